@@ -1,0 +1,8 @@
+# Everything here needs libc alone.
+sc_library(sc_model base model)
+target_link_libraries(sc_model PUBLIC m)
+
+if(NOT STAGECUT_BARE)
+  sc_library(sc_core cluster schedule profile cost sim plan)
+  target_link_libraries(sc_core PUBLIC sc_model)
+endif()

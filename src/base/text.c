@@ -1,0 +1,103 @@
+#include "base/text.h"
+
+#include "base/alloc.h"
+
+#include <assert.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+SC_PRINTF(2, 0) static void append(sc_text *text, const char *format, va_list arguments)
+{
+    va_list again;
+    va_copy(again, arguments);
+    const size_t room = text->capacity - text->length;
+    const int added = vsnprintf(room ? text->data + text->length : NULL, room, format, arguments);
+    assert(added >= 0);
+    if ((size_t)added >= room) {
+        text->capacity = 2 * (text->length + (size_t)added) + 1;
+        char *larger = sc_alloc((int64_t)text->capacity, 1);
+        if (text->data)
+            memcpy(larger, text->data, text->length);
+        vsnprintf(larger + text->length, (size_t)added + 1, format, again);
+        free(text->data);
+        text->data = larger;
+    }
+    text->length += (size_t)added;
+    va_end(again);
+}
+
+void sc_text_add(sc_text *text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    append(text, format, arguments);
+    va_end(arguments);
+}
+
+char *sc_text_take(sc_text *text)
+{
+    char *data = text->data ? text->data : sc_strdup("");
+    *text = (sc_text){0};
+    return data;
+}
+
+char *sc_format(const char *format, ...)
+{
+    sc_text text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    append(&text, format, arguments);
+    va_end(arguments);
+    return sc_text_take(&text);
+}
+
+void sc_notes_add(sc_notes *notes, const char *format, ...)
+{
+    if (!notes)
+        return;
+    sc_text text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    append(&text, format, arguments);
+    va_end(arguments);
+
+    char *line = sc_text_take(&text);
+    for (int i = 0; i < notes->count; i++)
+        if (strcmp(notes->lines[i], line) == 0) {
+            free(line);
+            return;
+        }
+    SC_APPEND(notes->lines, notes->count, line);
+}
+
+void sc_notes_free(sc_notes *notes)
+{
+    for (int i = 0; i < notes->count; i++)
+        free(notes->lines[i]);
+    free(notes->lines);
+    *notes = (sc_notes){0};
+}
+
+int sc_name_index(const char *const *names, const char *name)
+{
+    for (int i = 0; names[i]; i++)
+        if (strcmp(names[i], name) == 0)
+            return i;
+    return -1;
+}
+
+sc_status sc_name_parse(const char *const *names, const char *name, int *out, sc_error *err)
+{
+    const int index = sc_name_index(names, name);
+    if (index >= 0) {
+        *out = index;
+        return SC_OK;
+    }
+    sc_text choices = {0};
+    for (int i = 0; names[i]; i++)
+        sc_text_add(&choices, "%s%s", i == 0 ? "" : names[i + 1] ? ", " : " or ", names[i]);
+    sc_error_set(err, "'%.80s' is not known; use %s", name, choices.data);
+    free(choices.data);
+    return SC_ERR_INPUT;
+}
