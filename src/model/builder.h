@@ -1,0 +1,57 @@
+/* The state of one cutpoint while it is lowered, and the steps that its parts are made of.
+ * For use inside src/model. Each step appends ops and gives a view of its result. */
+#ifndef SC_BUILDER_H
+#define SC_BUILDER_H
+#include "model/model.h"
+#include "model/work.h"
+
+typedef struct {
+    sc_work *work;
+    const sc_job *job;
+    const sc_target_traits *target;
+    sc_shard shard;
+    sc_dtype dtype;
+    int64_t tokens;      /* of this device's microbatch */
+    bool split_sequence; /* between the parts, a device holds 1/tp of those tokens */
+    bool selective;      /* the ops being added are the core of an attention */
+    sc_view x;           /* the result of the last part */
+    sc_view stream;      /* what the next residual adds */
+} sc_builder;
+
+int64_t sc_build_rows(const sc_builder *b, sc_view x);
+sc_view sc_build_tensor(sc_builder *b, sc_tensor tensor);
+sc_view sc_build_parameter(sc_builder *b, int64_t rows, int64_t cols);
+sc_view sc_build_columns(sc_view x, int64_t first, int64_t cols);
+
+/* Appends `op` with a new first output. */
+sc_view sc_build_op(sc_builder *b, sc_op op, int64_t rows, int64_t cols, sc_dtype dtype);
+
+/* The same, with an output shaped like the first input. */
+sc_view sc_build_alike(sc_builder *b, sc_op op);
+
+sc_view sc_build_map(sc_builder *b, sc_view x, sc_function function);
+sc_view sc_build_affine(sc_builder *b, sc_view x, double scale, double shift);
+sc_view sc_build_pair(sc_builder *b, sc_op_kind kind, sc_view left, sc_view right);
+sc_view sc_build_copy(sc_builder *b, sc_view x);
+sc_view sc_build_cast(sc_builder *b, sc_view x, sc_dtype dtype); /* x, if it has that dtype */
+sc_view sc_build_dropout(sc_builder *b, sc_view x);              /* x, if the job has none */
+sc_view sc_build_linear(sc_builder *b, sc_view x, int64_t width, bool bias);
+sc_view sc_build_activation(sc_builder *b, sc_view x, sc_activation activation);
+sc_view sc_build_gated(sc_builder *b, sc_view gate, sc_view up, sc_activation activation);
+
+/* Each of a row's `heads` segments is normalised alone. */
+sc_view sc_build_layernorm(sc_builder *b, sc_view x, int heads, bool bias);
+sc_view sc_build_rmsnorm(sc_builder *b, sc_view x, int heads);
+
+/* Around a region whose weights are split over the tensor-parallel group, as in Megatron-LM.
+ * The op after sc_build_enter_split is the region's first linear. */
+sc_view sc_build_enter_split(sc_builder *b, sc_view x);
+sc_view sc_build_leave_split(sc_builder *b, sc_view x);
+
+/* count / tp. SC_ERR_INPUT, naming `what`, if tp does not divide it. */
+sc_status sc_build_split(const sc_builder *b, int count, const char *what, int *out, sc_error *err);
+
+/* Parts with a file of their own. */
+sc_status sc_lower_attention(sc_builder *b, const sc_part *part, sc_error *err);
+
+#endif

@@ -1,0 +1,91 @@
+#include "model/job.h"
+
+#include <stddef.h>
+
+const char *const sc_dtype_names[] = {"fp32", "fp16", "bf16", "fp8", "index", "mask", NULL};
+const char *const sc_precision_names[] = {"fp32", "fp16", "bf16", "fp8", NULL};
+const char *const sc_optimizer_names[] = {"adamw", "sgd", "lamb", NULL};
+const char *const sc_attention_names[] = {"flash", "standard", NULL};
+const char *const sc_target_names[] = {"any",      "megatron", "torchtitan", "deepspeed",
+                                       "nanotron", "pytorch",  "varuna",     NULL};
+
+/* docs/planning.md gives the totals and their sources. */
+static const sc_target_traits targets[SC_N_TARGETS] = {
+    [SC_FOR_ANY] = {.sequence_parallel = true,
+                    .vocab_multiple = 1,
+                    .bf16_gradient_bytes = 4,
+                    .fp16_gradient_bytes = 4},
+    [SC_FOR_MEGATRON] = {.sequence_parallel = true,
+                         .vocab_multiple = 128,
+                         .bf16_gradient_bytes = 4,
+                         .fp16_gradient_bytes = 2,
+                         .fp16_optimizer_extra_bytes = 4},
+    [SC_FOR_TORCHTITAN] = {.sequence_parallel = true,
+                           .vocab_multiple = 1,
+                           .bf16_gradient_bytes = 4,
+                           .fp16_gradient_bytes = 4},
+    [SC_FOR_DEEPSPEED] = {.vocab_multiple = 1,
+                          .bf16_gradient_bytes = 4,
+                          .fp16_gradient_bytes = 2,
+                          .fp16_optimizer_extra_bytes = 4},
+    [SC_FOR_NANOTRON] = {.sequence_parallel = true,
+                         .vocab_multiple = 1,
+                         .bf16_gradient_bytes = 6,
+                         .fp16_gradient_bytes = 6},
+    [SC_FOR_PYTORCH] = {.unfused = true,
+                        .vocab_multiple = 1,
+                        .no_master_weights = true,
+                        .bf16_gradient_bytes = 2,
+                        .fp16_gradient_bytes = 2},
+    [SC_FOR_VARUNA] = {.vocab_multiple = 1,
+                       .bf16_gradient_bytes = 2,
+                       .fp16_gradient_bytes = 2,
+                       .fp16_optimizer_extra_bytes = 4},
+};
+
+const sc_target_traits *sc_target_traits_of(sc_target target)
+{
+    return &targets[target];
+}
+
+sc_state_bytes sc_job_state_bytes(const sc_job *job)
+{
+    const sc_target_traits *target = &targets[job->target];
+    const int moments = sc_optimizer_moments(job->optimizer);
+    if (job->precision == SC_FP32)
+        return (sc_state_bytes){.weights = 4, .gradients = 4, .optimizer = 4 * moments};
+
+    const bool fp16 = job->precision == SC_FP16;
+    return (sc_state_bytes){
+        .weights = 2,
+        .gradients = fp16 ? target->fp16_gradient_bytes : target->bf16_gradient_bytes,
+        .optimizer = (target->no_master_weights ? 2 * moments : 4 + 4 * moments) +
+                     (fp16 ? target->fp16_optimizer_extra_bytes : 0)};
+}
+
+sc_dtype sc_job_dtype(const sc_job *job)
+{
+    return job->precision == SC_FP8 ? SC_BF16 : job->precision;
+}
+
+sc_dtype sc_job_gradient_dtype(const sc_job *job)
+{
+    return sc_job_state_bytes(job).gradients >= 4 ? SC_FP32 : sc_job_dtype(job);
+}
+
+int sc_dtype_bytes(sc_dtype dtype)
+{
+    static const int bytes[] = {
+        [SC_FP32] = 4, [SC_FP16] = 2, [SC_BF16] = 2, [SC_FP8] = 1, [SC_INDEX] = 8, [SC_MASK] = 1};
+    return bytes[dtype];
+}
+
+bool sc_dtype_is_float(sc_dtype dtype)
+{
+    return dtype <= SC_FP8;
+}
+
+int sc_optimizer_moments(sc_optimizer optimizer)
+{
+    return optimizer == SC_SGD ? 1 : 2;
+}

@@ -1,0 +1,181 @@
+#include "model/lifetime.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "model/traits.h"
+
+#include <limits.h>
+
+int sc_lifetime_step(const sc_work *work, int op, sc_pass pass, bool deferred)
+{
+    if (pass == SC_FORWARD || pass == SC_UPDATE)
+        return op;
+    return (pass == SC_WEIGHT_GRAD && deferred ? 3 : 2) * work->n_ops - 1 - op;
+}
+
+static void include(sc_span *span, int step)
+{
+    span->first = SC_MIN(span->first, step);
+    span->last = SC_MAX(span->last, step);
+}
+
+static bool covers(sc_span span, int step)
+{
+    return span.first <= step && step <= span.last;
+}
+
+/* Operands in the order of SC_IN and SC_OUT. */
+static int operand(const sc_op *op, int i)
+{
+    return i < SC_MAX_INPUTS ? op->in[i].tensor : op->out[i - SC_MAX_INPUTS];
+}
+
+enum { N_OPERANDS = SC_MAX_INPUTS + SC_MAX_OUTPUTS };
+
+/* A term that only its sum reads has the sum's gradient, so frameworks make no copy of it. */
+static void share_gradients(const sc_work *work, sc_lifetime *lives)
+{
+    int *readers = sc_alloc(work->n_tensors, sizeof *readers);
+    for (int o = 0; o < work->n_ops; o++)
+        for (int i = 0; i < SC_MAX_INPUTS; i++)
+            readers[work->ops[o].in[i].tensor]++;
+    for (int o = work->n_ops - 1; o >= 0; o--) {
+        const sc_op *op = &work->ops[o];
+        for (int i = 0; op->kind == SC_OP_ADD && i < 2; i++) {
+            const int term = op->in[i].tensor;
+            if (readers[term] == 1 && work->tensors[term].role == SC_ACTIVATION)
+                lives[term].gradient_owner = lives[op->out[0]].gradient_owner;
+        }
+    }
+    free(readers);
+}
+
+static void trace_backward(const sc_work *work, const sc_op *op, sc_pass pass, int step,
+                           sc_lifetime *lives)
+{
+    const unsigned gradients = sc_op_differentiates(work, op, pass), values = sc_op_reads(op, pass);
+    if (!gradients)
+        return;
+    include(&lives[lives[op->out[0]].gradient_owner].gradient, step);
+    for (int i = 0; i < N_OPERANDS; i++) {
+        sc_lifetime *life = &lives[operand(op, i)];
+        if (gradients & (1U << i))
+            include(&lives[life->gradient_owner].gradient, step);
+        if (values & (1U << i)) {
+            include(&life->value, step);
+            life->saved = true;
+        }
+    }
+}
+
+sc_lifetime *sc_lifetimes_of(const sc_work *work, bool deferred)
+{
+    const sc_span never = {INT_MAX, -1};
+    sc_lifetime *lives = sc_alloc(work->n_tensors, sizeof *lives);
+    for (int t = 0; t < work->n_tensors; t++) {
+        lives[t] = (sc_lifetime){.value = never, .gradient = never, .gradient_owner = t};
+        if (work->tensors[t].role != SC_ACTIVATION)
+            include(&lives[t].value, 0);
+    }
+    share_gradients(work, lives);
+
+    for (int o = 0; o < work->n_ops; o++) {
+        const sc_op *op = &work->ops[o];
+        for (int i = 0; i < N_OPERANDS; i++)
+            include(&lives[operand(op, i)].value, o);
+        lives[op->out[0]].remote = op->kind == SC_OP_REMOTE;
+        lives[op->out[0]].regathered = op->regather;
+        for (sc_pass pass = SC_INPUT_GRAD; pass <= SC_WEIGHT_GRAD; pass++)
+            trace_backward(work, op, pass, sc_lifetime_step(work, o, pass, deferred), lives);
+    }
+    if (work->output) {
+        include(&lives[work->output].value, work->n_ops - 1);
+        include(&lives[work->output].gradient, work->n_ops);
+    }
+    for (int t = 1; t < work->n_tensors; t++) /* The cutpoint before waits for this gradient. */
+        if (work->tensors[t].role == SC_INPUT)
+            include(&lives[t].gradient, 2 * work->n_ops - 1);
+    return lives;
+}
+
+static bool is_activation(const sc_tensor *tensor)
+{
+    return tensor->role != SC_PARAMETER && tensor->role != SC_STATE;
+}
+
+static bool touches(const sc_op *op, int tensor)
+{
+    for (int i = 0; i < N_OPERANDS; i++)
+        if (operand(op, i) == tensor)
+            return true;
+    return false;
+}
+
+static int64_t live_bytes(const sc_work *work, const sc_lifetime *lives, int step)
+{
+    const sc_op *op = &work->ops[step < work->n_ops ? step : 2 * work->n_ops - 1 - step];
+    int64_t bytes = 0;
+    for (int t = 1; t < work->n_tensors; t++) {
+        const sc_tensor *tensor = &work->tensors[t];
+        int copies = covers(lives[t].value, step) && (!lives[t].regathered || touches(op, t));
+        copies += covers(lives[t].gradient, step);
+        if (!is_activation(tensor)) /* An unfused op builds a weight's gradient in a temporary. */
+            copies = op->unfused && step >= work->n_ops && touches(op, t);
+        bytes += copies * sc_tensor_bytes(tensor);
+    }
+    return bytes;
+}
+
+/* Tensors that only recomputed ops touch. */
+static bool is_selective(const sc_work *work, int tensor)
+{
+    for (int o = 0; o < work->n_ops; o++)
+        if (!work->ops[o].selective && touches(&work->ops[o], tensor))
+            return false;
+    return work->tensors[tensor].role == SC_ACTIVATION;
+}
+
+static int64_t deferred_bytes(const sc_work *work)
+{
+    sc_lifetime *lives = sc_lifetimes_of(work, true);
+    const int first_step = 2 * work->n_ops;
+    int64_t bytes = 0;
+    for (int t = 1; t < work->n_tensors; t++)
+        if (is_activation(&work->tensors[t]))
+            bytes +=
+                ((lives[t].value.last >= first_step) + (lives[t].gradient.last >= first_step)) *
+                sc_tensor_bytes(&work->tensors[t]);
+    free(lives);
+    return bytes;
+}
+
+sc_footprint sc_footprint_of(const sc_work *work)
+{
+    sc_footprint sum = {.input_bytes = work->carried_bytes,
+                        .output_bytes =
+                            work->carried_bytes + sc_tensor_bytes(&work->tensors[work->output]),
+                        .deferred_bytes = deferred_bytes(work)};
+    sc_lifetime *lives = sc_lifetimes_of(work, false);
+    for (int t = 1; t < work->n_tensors; t++) {
+        const sc_tensor *tensor = &work->tensors[t];
+        const int64_t count = tensor->rows * tensor->cols, bytes = sc_tensor_bytes(tensor);
+        if (tensor->role == SC_PARAMETER) {
+            sum.parameters += count;
+            sum.tied_parameters += tensor->tied ? count : 0;
+            sum.expert_parameters += tensor->expert ? count : 0;
+        }
+        if (tensor->role == SC_INPUT)
+            sum.input_bytes += bytes;
+        if (is_activation(tensor) && lives[t].saved && !lives[t].regathered) {
+            sum.saved_bytes += bytes;
+            sum.table_bytes += tensor->role == SC_TABLE ? bytes : 0;
+            sum.selective_bytes += is_selective(work, t) ? bytes : 0;
+        }
+    }
+    for (int step = 0; step < 2 * work->n_ops; step++) {
+        const int64_t beyond = live_bytes(work, lives, step) - sum.saved_bytes;
+        sum.working_bytes = SC_MAX(sum.working_bytes, beyond);
+    }
+    free(lives);
+    return sum;
+}

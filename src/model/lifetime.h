@@ -1,0 +1,42 @@
+/* When each tensor of a work and its gradient need memory. The planner adds these up, and a
+ * program lays out its buffers by them. */
+#ifndef SC_LIFETIME_H
+#define SC_LIFETIME_H
+#include "model/work.h"
+
+/* Steps, both included. A span that is never live has first > last. */
+typedef struct {
+    int first, last;
+} sc_span;
+
+typedef struct {
+    sc_span value, gradient;
+    bool saved;         /* a backward pass reads the value */
+    bool remote;        /* other ranks fill it, so it is the result of an SC_OP_REMOTE */
+    bool regathered;    /* and they do so again for backward, so it need not be kept */
+    int gradient_owner; /* itself, or the sum whose gradient is also this term's */
+} sc_lifetime;
+
+/* With n ops, forward takes steps [0, n) and the input pass [n, 2n), last op first. Weight
+ * gradients share the step of their input pass, or take [2n, 3n) if they are deferred. */
+int sc_lifetime_step(const sc_work *work, int op, sc_pass pass, bool deferred);
+
+/* One for each tensor. The caller frees them. */
+sc_lifetime *sc_lifetimes_of(const sc_work *work, bool deferred);
+
+/* What one microbatch of a work needs on its device. */
+typedef struct {
+    int64_t parameters;        /* all that it holds */
+    int64_t tied_parameters;   /* those of them that an earlier cutpoint owns */
+    int64_t expert_parameters; /* those of them that expert parallelism shards */
+    int64_t input_bytes, output_bytes;
+    int64_t saved_bytes;     /* from forward until backward, with the input and the tables */
+    int64_t table_bytes;     /* the part that a device holds once for all layers and microbatches */
+    int64_t selective_bytes; /* the part that selective recomputation does not keep */
+    int64_t deferred_bytes;  /* from the input pass until a deferred weight pass */
+    int64_t working_bytes;   /* the most that it needs beyond saved_bytes while it runs */
+} sc_footprint;
+
+sc_footprint sc_footprint_of(const sc_work *work);
+
+#endif

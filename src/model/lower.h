@@ -1,0 +1,21 @@
+/* From a model's cutpoints to op lists. */
+#ifndef SC_LOWER_H
+#define SC_LOWER_H
+#include "model/model.h"
+#include "model/work.h"
+
+/* The work of model->layers[layer] on one device. The caller frees *out, which is NULL on failure.
+ * SC_ERR_INPUT: the shard does not divide the layer, or a size is impossible; the message says
+ * which. */
+sc_status sc_lower(const sc_model *model, int layer, const sc_job *job, sc_shard shard,
+                   sc_work **out, sc_error *err);
+
+/* Of the whole, unsharded model, without padding. A tied matrix counts once. */
+typedef struct {
+    int64_t parameters;
+    int64_t active_parameters; /* those that one token meets */
+} sc_model_size;
+
+sc_status sc_model_size_of(const sc_model *model, sc_model_size *out, sc_error *err);
+
+#endif

@@ -1,0 +1,67 @@
+#include "model/model.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/limits.h"
+
+#include <string.h>
+
+const char *const sc_part_names[] = {"embedding", "layernorm",  "rmsnorm",  "attention", "mlp",
+                                     "linear",    "activation", "residual", "head",      NULL};
+const char *const sc_activation_names[] = {"gelu", "gelu_tanh", "gelu_new", "silu", "relu", NULL};
+
+sc_model *sc_model_create(const char *name, const char *family)
+{
+    sc_model *model = sc_alloc(1, sizeof *model);
+    model->name = sc_strdup(name);
+    model->family = sc_strdup(family);
+    return model;
+}
+
+void sc_model_free(sc_model *model)
+{
+    if (!model)
+        return;
+    for (int i = 0; i < model->n_layers; i++) {
+        free(model->layers[i].name);
+        free(model->layers[i].parts);
+    }
+    sc_notes_free(&model->notes);
+    free(model->layers);
+    free(model->layer_of);
+    free(model->definition);
+    free(model->family);
+    free(model->name);
+    free(model);
+}
+
+sc_status sc_model_append(sc_model *model, const sc_layer *layer, int count, sc_error *err)
+{
+    if (count > SC_MAX_CUTPOINTS - model->n_cutpoints)
+        return sc_fail(err, SC_ERR_INPUT, "too many layers; a model has at most %d cutpoints",
+                       SC_MAX_CUTPOINTS);
+    sc_layer copy = *layer;
+    copy.name = sc_strdup(layer->name);
+    copy.parts = sc_copy(layer->parts, layer->n_parts, sizeof *layer->parts);
+    SC_APPEND(model->layers, model->n_layers, copy);
+    for (int i = 0; i < count; i++)
+        SC_APPEND(model->layer_of, model->n_cutpoints, model->n_layers - 1);
+    return SC_OK;
+}
+
+char *sc_model_cutpoint_name(const sc_model *model, int cutpoint)
+{
+    const char *name = model->layers[model->layer_of[cutpoint]].name;
+    int before = 0, all = 0;
+    for (int i = 0; i < model->n_cutpoints; i++)
+        if (strcmp(model->layers[model->layer_of[i]].name, name) == 0) {
+            before += i < cutpoint;
+            all++;
+        }
+    return all > 1 ? sc_format("%s.%d", name, before) : sc_strdup(name);
+}
+
+int sc_model_default_seq_len(const sc_model *model)
+{
+    return model->max_seq_len > 0 ? SC_MIN(model->max_seq_len, 2048) : 2048;
+}

@@ -1,0 +1,76 @@
+/* A model: a row of cutpoints, each a list of parts such as a norm, an attention or an MLP.
+ * Families and users' own files both come to this form. It holds no job settings. */
+#ifndef SC_MODEL_H
+#define SC_MODEL_H
+#include "base/error.h"
+#include "base/text.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    SC_PART_EMBEDDING,
+    SC_PART_LAYERNORM,
+    SC_PART_RMSNORM,
+    SC_PART_ATTENTION,
+    SC_PART_MLP,
+    SC_PART_LINEAR,
+    SC_PART_ACTIVATION,
+    SC_PART_RESIDUAL, /* adds the stream as it was after the last residual, or at the start */
+    SC_PART_HEAD,     /* the projection to the vocabulary, with the loss */
+    SC_N_PART_KINDS
+} sc_part_kind;
+
+/* gelu_new is gelu_tanh, which Hugging Face spells out op by op. */
+typedef enum { SC_GELU, SC_GELU_TANH, SC_GELU_NEW, SC_SILU, SC_RELU } sc_activation;
+
+extern const char *const sc_part_names[], *const sc_activation_names[];
+
+/* Each kind reads the fields that concern it. */
+typedef struct {
+    sc_part_kind kind;
+    int width; /* of an embedding or a linear's result; inside an MLP */
+    int vocab, positions;
+    int heads, kv_heads, head_dim;
+    int rotary_dim, window;
+    sc_activation activation;
+    bool bias, causal, gated, tied;
+    bool packed_qkv;   /* Hugging Face's module has one projection for q, k and v */
+    bool fp32_softmax; /* its eager attention takes the softmax in fp32 */
+} sc_part;
+
+/* One of the distinct kinds of cutpoint. */
+typedef struct {
+    char *name;
+    int input_width; /* 0 if it starts from token ids */
+    sc_part *parts;
+    int n_parts;
+    bool is_block; /* frameworks recompute and count blocks, not the ends */
+} sc_layer;
+
+typedef struct {
+    char *name;
+    char *family;            /* a config.json's model_type, or "custom" */
+    char *definition;        /* the JSON that it was read from, for profiles and plans to carry */
+    int max_seq_len;         /* 0 if not known */
+    bool has_position_table; /* so max_seq_len cannot be exceeded */
+    sc_layer *layers;
+    int *layer_of; /* for each cutpoint */
+    int n_layers, n_cutpoints;
+    sc_notes notes; /* what a user should know, such as a part that was left out */
+} sc_model;
+
+sc_model *sc_model_create(const char *name, const char *family);
+void sc_model_free(sc_model *model); /* Accepts NULL. */
+
+/* Appends `count` equal cutpoints, and copies `layer`.
+ * SC_ERR_INPUT: there are too many cutpoints. */
+sc_status sc_model_append(sc_model *model, const sc_layer *layer, int count, sc_error *err);
+
+/* "embedding", "block.0", ...: a name that repeats is numbered. The caller frees it. */
+char *sc_model_cutpoint_name(const sc_model *model, int cutpoint);
+
+/* The model's longest, at most 2048. */
+int sc_model_default_seq_len(const sc_model *model);
+
+#endif

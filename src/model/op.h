@@ -1,0 +1,149 @@
+/* The ops that every model is lowered to. This is also the contract that backends implement.
+ *
+ * Tensors are row-major matrices with a row for each token: T = batch x sequence length, sequence
+ * by sequence. Heads lie side by side in a row. An op's float operands have one dtype unless its
+ * comment says otherwise; arithmetic is in fp32. [x] marks an optional input. */
+#ifndef SC_OP_H
+#define SC_OP_H
+#include "model/job.h"
+
+typedef enum {
+    /* ids N x 1, table V x H, [base T x H] -> y.  y[t] = base[t] + table[ids[t % N]].
+     * `unfused`: the gradient is built as a dense V x H temporary and then added. */
+    SC_OP_EMBEDDING,
+    /* x T x K, w (groups N) x K, [bias groups x N] -> y T x N.  y = x w' + bias. Expert g of
+     * `groups` takes the g-th equal share of the rows of x and of w. `fp8`: the products run in
+     * fp8. `unfused`: dw goes to a temporary and is then added. */
+    SC_OP_LINEAR,
+    /* x, gain 1 x D, [bias 1 x D] -> y, mean T x heads, rstd T x heads.  Each of a row's `heads`
+     * segments of D values is normalised alone. mean and rstd are fp32 or of x's dtype. */
+    SC_OP_LAYERNORM,
+    /* x, gain 1 x D -> y, rstd T x heads (fp32).  Segments as above. */
+    SC_OP_RMSNORM,
+    /* x -> r T x heads.  r = 1 / sqrt(mean of the segment + epsilon). x is positive. */
+    SC_OP_MEAN_RSQRT,
+    /* x, r T x heads -> y.  Multiplies each segment by its r. */
+    SC_OP_SCALE_ROWS,
+    /* x, gain 1 x D -> y.  Multiplies each of `heads` segments by gain. */
+    SC_OP_GAIN,
+    /* x -> y = function(x). */
+    SC_OP_MAP,
+    /* gate, up -> y = function(gate) up.  The function is one of the activations. */
+    SC_OP_GLU,
+    SC_OP_ADD, /* a, b -> a + b */
+    SC_OP_MUL, /* a, b -> a b */
+    /* x -> y, in any float dtype. With `heads` > `kv_heads`, head h of y is head
+     * h / (heads / kv_heads) of x. */
+    SC_OP_COPY,
+    /* a T x (heads A), b T x (kv_heads B) -> y T x (heads (A + B)).  Each head of y is that head
+     * of a, then its head of b. kv_heads is 1 or heads. */
+    SC_OP_CONCAT,
+    /* x T x (heads D), table S x 2R (R cosines, then R sines) -> y.  In each head, with the table's
+     * row t % S:  y[i] = a x[i] cos[i] + b turn(x)[i] sin[i] for i < R, and a x[i] beyond.
+     * turn(x)[i] is -x[i + R/2] for i < R/2, else x[i - R/2]. */
+    SC_OP_ROPE,
+    /* q (batch Sq) x (heads D), k (batch Sk) x (kv_heads D), v (batch Sk) x (kv_heads Dv)
+     * -> y (batch Sq) x (heads Dv), logsumexp (batch heads Sq) x 1 (fp32).
+     * y = softmax(q k' / sqrt(D)) v, masked as for SC_OP_SOFTMAX. */
+    SC_OP_ATTENTION,
+    /* q, k as above with kv_heads = heads -> (batch heads Sq) x Sk.  a q k'. */
+    SC_OP_SCORES,
+    /* x -> y, along each row; `log` gives its logarithm. `causal`: query i = row % cols sees the
+     * keys j <= i. `window` > 0 also hides those with |i - j| >= window. Hidden keys give 0. */
+    SC_OP_SOFTMAX,
+    /* p (batch heads Sq) x Sk, v as above with kv_heads = heads -> (batch Sq) x (heads Dv). */
+    SC_OP_MIX,
+    /* x -> y, mask.  Drops with probability a and scales the rest by 1 / (1 - a). Element i of the
+     * output is kept if sc_op_keeps(i, a), so that all backends agree. */
+    SC_OP_DROPOUT,
+    /* logits T x V, labels (at least T) x 1 -> loss T x 1, logsumexp T x 1.  Both fp32. */
+    SC_OP_CROSS_ENTROPY,
+    /* log-probabilities T x V, labels -> loss T x 1, T as 1 x 1.  loss[t] = -x[t][labels[t]]. */
+    SC_OP_NLL,
+    /* x T x E -> values T x k, largest first; their columns T x k (index). */
+    SC_OP_TOP_K,
+    /* x T x H, slots T x k (index; a permutation) -> y (T k) x H.  y[slots[t][j]] = x[t].
+     * The slots are given, not computed, so that every expert gets the same number of rows. */
+    SC_OP_DISPATCH,
+    /* x (T k) x H, slots T x k, weights T x k (fp32 or x's dtype) -> y T x H.
+     * y[t] = sum over j of weights[t][j] x[slots[t][j]]. */
+    SC_OP_COMBINE,
+    /* x -> y of another height, filled by other ranks. No backend sees it: y and the gradient of x
+     * hold random values. `regather`: x is saved in place of y, and gathered again. */
+    SC_OP_REMOTE,
+    /* weights, [fp32 master], first moment, [second moment], each 1 x N; no outputs.  One step of
+     * `optimizer` in place, from the weights' gradient, which it leaves as it is. With
+     * g = gradient / a (a is the loss scale), w the master if there is one, no bias correction:
+     *   SGD    m = beta1 m + g;  w -= rate m
+     *   AdamW  m = beta1 m + (1 - beta1) g;  v = beta2 v + (1 - beta2) g g;
+     *          u = m / (sqrt(v) + epsilon) + decay w;  w -= rate u
+     *   LAMB   u as for AdamW;  w -= rate (|w| / |u|) u
+     * With a != 1, a gradient that is not finite skips the step. `unfused`: a pass for each term.
+     */
+    SC_OP_UPDATE,
+    SC_N_OP_KINDS
+} sc_op_kind;
+
+#define SC_NORM_EPSILON 1e-5F
+#define SC_UPDATE_RATE 1e-4F
+#define SC_UPDATE_BETA1 0.9F
+#define SC_UPDATE_BETA2 0.95F
+#define SC_UPDATE_EPSILON 1e-8F
+#define SC_UPDATE_DECAY 0.1F
+
+typedef enum {
+    SC_FN_GELU, /* with erf */
+    SC_FN_GELU_TANH,
+    SC_FN_SILU,
+    SC_FN_RELU, /* The activations end here. This and the next two differentiate from y. */
+    SC_FN_TANH,
+    SC_FN_SIGMOID,
+    SC_FN_SQUARE,
+    SC_FN_CUBE,
+    SC_FN_AFFINE, /* a x + b */
+    SC_N_FUNCTIONS
+} sc_function;
+
+/* The weight pass holds what a zero-bubble schedule can put off: the gradients of linear and
+ * embedding weights and of biases of linear ops. Norms give theirs in the input pass. */
+typedef enum { SC_FORWARD, SC_INPUT_GRAD, SC_WEIGHT_GRAD, SC_UPDATE, SC_N_PASSES } sc_pass;
+
+extern const char *const sc_function_names[], *const sc_pass_names[];
+
+enum { SC_MAX_INPUTS = 4, SC_MAX_OUTPUTS = 3 };
+
+/* Columns [first, first + cols) of a tensor. Tensors count from 1, so {0} is no operand. The views
+ * that read one tensor are equal or disjoint, and cover it. */
+typedef struct {
+    int tensor;
+    int64_t first, cols;
+} sc_view;
+
+typedef struct {
+    sc_op_kind kind;
+    sc_view in[SC_MAX_INPUTS];
+    int out[SC_MAX_OUTPUTS]; /* whole tensors; only out[0] has a gradient */
+    sc_function function;
+    sc_optimizer optimizer;
+    int batch, heads, kv_heads, groups; /* at least 1 once the op is in a work */
+    int repeats; /* likewise: launches in each pass, such as the steps of ring attention */
+    int window;
+    double a, b;
+    bool causal, log, fp8, unfused, regather;
+    bool selective; /* selective recomputation runs it again; no concern of a backend */
+} sc_op;
+
+/* A multiplicative hash with two rounds of mixing: cheap enough to stay memory-bound on a GPU. */
+#ifdef __CUDACC__
+__host__ __device__
+#endif
+    static inline bool
+    sc_op_keeps(int64_t element, float probability)
+{
+    uint32_t bits = (uint32_t)element * 0x9e3779b1U + (uint32_t)(element >> 32);
+    bits = (bits ^ (bits >> 15)) * 0x85ebca6bU;
+    bits = (bits ^ (bits >> 13)) * 0xc2b2ae35U;
+    return (float)(int32_t)(bits >> 8) >= probability * 16777216.0F;
+}
+
+#endif

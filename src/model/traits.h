@@ -1,0 +1,37 @@
+/* What each kind of op costs and keeps: FLOPs, bytes moved and the tensors saved for backward. */
+#ifndef SC_TRAITS_H
+#define SC_TRAITS_H
+#include "model/work.h"
+
+const char *sc_op_name(sc_op_kind kind);
+
+/* Sets of operands. */
+#define SC_IN(i) (1U << (i))
+#define SC_OUT(i) (1U << (SC_MAX_INPUTS + (i)))
+
+/* The operands whose values `pass` reads. A backend may read no others: their memory is reused. */
+unsigned sc_op_reads(const sc_op *op, sc_pass pass);
+
+/* The inputs whose gradients `pass` writes. An op with none has no such backward pass. */
+unsigned sc_op_differentiates(const sc_work *work, const sc_op *op, sc_pass pass);
+
+/* Whether the op launches anything in that pass. */
+bool sc_op_runs(const sc_work *work, const sc_op *op, sc_pass pass);
+
+/* `count` products of an m x k with a k x n matrix. */
+typedef struct {
+    int64_t m, n, k, count;
+} sc_product;
+
+/* The forward product of a linear, scores or mix op; count is 0 for the other kinds. */
+sc_product sc_op_product(const sc_work *work, const sc_op *op);
+
+/* The matrix FLOPs that the pass needs, a multiply-add counting two. Fused attention counts only
+ * the keys that it does not hide, and not the scores that its backward pass computes again. */
+double sc_op_flops(const sc_work *work, const sc_op *op, sc_pass pass);
+double sc_work_flops(const sc_work *work, sc_pass pass);
+
+/* The bytes that the pass reads and writes, if it touches each operand once. */
+double sc_op_bytes(const sc_work *work, const sc_op *op, sc_pass pass);
+
+#endif
