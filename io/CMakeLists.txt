@@ -1,0 +1,12 @@
+find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
+find_library(JANSSON_LIBRARY jansson REQUIRED)
+find_package(HDF5 1.10.2 REQUIRED COMPONENTS C)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_library(sc_io STATIC ${sources})
+target_include_directories(sc_io SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR} ${HDF5_C_INCLUDE_DIRS})
+target_link_libraries(sc_io PUBLIC sc_core ${JANSSON_LIBRARY} ${HDF5_C_LIBRARIES})
+
+include(embed.cmake)
+sc_embed(models)
+sc_embed(hardware)

@@ -1,0 +1,15 @@
+# sc_embed(FOLDER): writes embedded_FOLDER.c, the table of profiles/FOLDER/*.json for io/embedded.h.
+function(sc_embed folder)
+  file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/profiles/${folder}/*.json)
+  set(rows "")
+  foreach(file ${files})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+    get_filename_component(name ${file} NAME_WLE)
+    file(READ ${file} bytes HEX)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+    string(APPEND rows "    {\"${name}\", \"${bytes}\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT embedded_${folder}.c CONTENT
+       "#include \"io/embedded.h\"\nconst sc_embedded sc_embedded_${folder}[] = {\n${rows}    {0}};\n")
+  target_sources(sc_io PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded_${folder}.c)
+endfunction()

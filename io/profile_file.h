@@ -1,0 +1,26 @@
+/* A profile on disk: one HDF5 file that only ever grows. */
+#ifndef SC_PROFILE_FILE_H
+#define SC_PROFILE_FILE_H
+#include "base/error.h"
+#include "profile/profile.h"
+
+/* Whether the file starts as HDF5 files do. False if it cannot be read. */
+bool sc_profile_is_hdf5(const char *path);
+
+/* The caller frees *out, which is NULL on failure.
+ * SC_ERR_INPUT: the file is missing, damaged, foreign or of a later major version. */
+sc_status sc_profile_read(const char *path, sc_profile **out, sc_error *err);
+
+/* Makes missing folders, and finds out whether saving will work, without changing the profile.
+ * SC_ERR_INPUT: the place is not writable, or holds something that must not be rewritten. */
+sc_status sc_profile_check_writable(const char *path, sc_error *err);
+
+/* Adds the profile's rows to the file, creating it if need be, and waits up to timeout_s for other
+ * writers. Whatever happens, the file is either as it was or holds the union. */
+sc_status sc_profile_save(const char *path, const sc_profile *profile, double timeout_s,
+                          sc_error *err);
+
+/* "HDF5 1.10.8". The caller frees it. */
+char *sc_profile_library_version(void);
+
+#endif

@@ -1,0 +1,39 @@
+/* Timing a work on a device: warm up, then repeat until the spread is small or the budget spent. */
+#ifndef SC_SAMPLE_H
+#define SC_SAMPLE_H
+#include "base/stats.h"
+#include "kernels/program.h"
+
+/* Budgets count the device's own time, so a virtual clock spends them too. */
+typedef struct {
+    double warm_up_s; /* at most; warm-up ends sooner once times have settled */
+    double budget_s;
+    double precision; /* enough once the median's relative standard error is below this */
+    int min_samples;  /* taken even beyond the budget, unless one sample alone exceeds it */
+    int max_samples;
+    double timeout_s; /* for any one pass */
+    /* Called between passes, if not NULL. Anything but SC_OK ends the sampling with that status. */
+    sc_status (*between)(void *context, sc_error *err);
+    void *context;
+} sc_sampling;
+
+sc_sampling sc_sampling_default(void);
+
+/* Plain data, so that it can be sent between ranks. */
+typedef struct {
+    bool out_of_memory;
+    sc_stats passes[SC_N_PASSES]; /* an update has only SC_UPDATE; other works have the rest */
+    int64_t peak_bytes, workspace_bytes;
+    sc_device_state state;
+    char fallback[64];
+} sc_sample;
+
+/* Running out of memory is a result: SC_OK, with out_of_memory set. */
+sc_status sc_sample_work(sc_engine *engine, const sc_work *work, const sc_sampling *sampling,
+                         sc_sample *out, sc_error *err);
+
+/* The same for a program that exists already. */
+sc_status sc_sample_program(sc_program *program, const sc_sampling *sampling, sc_sample *out,
+                            sc_error *err);
+
+#endif

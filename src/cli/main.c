@@ -1,0 +1,129 @@
+/* The stagecut command. It links neither MPI nor CUDA, so that it plans on a laptop in
+ * milliseconds, and hands the commands that measure to its sibling, stagecut-mpi. */
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/suggest.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#pragma weak sc_command_profile
+#pragma weak sc_command_plan
+#pragma weak sc_command_explain
+#pragma weak sc_command_show
+#pragma weak sc_command_health
+#pragma weak sc_command_import
+#pragma weak sc_command_export
+
+static const sc_command *const commands[] = {
+    &sc_command_profile, &sc_command_plan,   &sc_command_explain, &sc_command_export,
+    &sc_command_show,    &sc_command_health, &sc_command_import};
+
+static void print_usage(FILE *to)
+{
+    fputs("usage: stagecut COMMAND [flags]\n\n"
+          "Profiles a model's layers and a cluster's links, and plans how to spread its training."
+          "\n\n",
+          to);
+    for (int i = 0; i < SC_COUNT(commands); i++)
+        if (commands[i])
+            fprintf(to, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\n'stagecut COMMAND --help' lists a command's flags.\n", to);
+}
+
+static sc_status find_command(const char *name, const sc_command **out, sc_error *err)
+{
+    sc_suggestion nearest = {.typed = name};
+    for (int i = 0; i < SC_COUNT(commands); i++) {
+        if (!commands[i])
+            continue;
+        *out = commands[i];
+        if (strcmp(commands[i]->name, name) == 0)
+            return SC_OK;
+        sc_suggestion_offer(&nearest, commands[i]->name);
+    }
+    if (nearest.best)
+        return sc_fail(err, SC_ERR_INPUT, "unknown command '%.80s'; did you mean '%s'?", name,
+                       nearest.best);
+    return sc_fail(err, SC_ERR_INPUT, "unknown command '%.80s'; see 'stagecut --help'", name);
+}
+
+/* Returns only if it fails. */
+static sc_status run_sibling(char **argv, sc_error *err)
+{
+    char *path = sc_path_beside_program("stagecut-mpi");
+    execv(path, argv);
+    if (errno == ENOENT)
+        sc_error_set(err,
+                     "%s needs MPI and BLAS, and this build has no %s; install them and "
+                     "build again, as scripts/quickstart does",
+                     argv[1], path);
+    else
+        sc_error_set(err, "cannot run %s: %s", path, strerror(errno));
+    free(path);
+    return SC_ERR_INPUT;
+}
+
+static bool asks_for_help(int argc, char **argv)
+{
+    for (int i = 2; i < argc && strcmp(argv[i], "--") != 0; i++)
+        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
+            return true;
+    return false;
+}
+
+static sc_status run(int argc, char **argv, sc_error *err)
+{
+    if (argc < 2) {
+        print_usage(stderr);
+        return SC_ERR_INPUT;
+    }
+    if (sc_name_index((const char *[]){"--help", "-h", "help", NULL}, argv[1]) >= 0) {
+        print_usage(stdout);
+        return SC_OK;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("stagecut " SC_VERSION);
+        return SC_OK;
+    }
+    const sc_command *command;
+    SC_TRY(find_command(argv[1], &command, err));
+    if (asks_for_help(argc, argv)) {
+        sc_command_print_help(command, stdout);
+        return SC_OK;
+    }
+    if (!command->run)
+        return run_sibling(argv, err);
+
+    sc_args *args;
+    SC_TRY(sc_args_parse(command, argc - 1, argv + 1, &args, err));
+    const sc_status status = command->run(args, err);
+    sc_args_free(args);
+    return status;
+}
+
+/* Under a launcher every rank meets the same bad input. */
+static bool is_later_rank(void)
+{
+    static const char *const variables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"};
+    for (int i = 0; i < SC_COUNT(variables); i++) {
+        const char *rank = getenv(variables[i]);
+        if (rank)
+            return strcmp(rank, "0") != 0;
+    }
+    return false;
+}
+
+int main(int argc, char **argv)
+{
+    sc_error err = {{0}};
+    const sc_status status = run(argc, argv, &err);
+    if (status == SC_ERR_INPUT && is_later_rank()) {
+        sleep(2); /* The launcher ends rank 0 once any rank fails, so let it speak first. */
+        return status;
+    }
+    return sc_finish(status, &err);
+}

@@ -1,0 +1,104 @@
+#include "cli/output.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+
+void sc_print_json(json_t *document)
+{
+    json_dumpf(document, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    putchar('\n');
+    json_decref(document);
+}
+
+void sc_print_warning(const char *format, ...)
+{
+    char text[2 * sizeof(sc_error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    fflush(stdout); /* so that the two streams keep their order in a log */
+    fprintf(stderr, "stagecut: warning: %s\n", text);
+}
+
+void sc_print_notes(const sc_notes *notes)
+{
+    for (int i = 0; i < notes->count; i++)
+        sc_print_warning("%s", notes->lines[i]);
+}
+
+int sc_finish(sc_status status, const sc_error *err)
+{
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == SC_OK) {
+        fprintf(stderr, "stagecut: cannot write the output: %s\n", strerror(errno));
+        return SC_ERR_RUN;
+    }
+    if (status != SC_OK && err->message[0])
+        fprintf(stderr, "stagecut: %s\n", err->message);
+    return status == SC_ERR_MEMORY ? SC_ERR_RUN : (int)status;
+}
+
+struct sc_table {
+    char **cells; /* row by row, the headings first */
+    int n_cells, n_columns;
+};
+
+void sc_table_add(sc_table *table, const char *format, ...)
+{
+    char text[1024], *rest = text;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    while (rest)
+        SC_APPEND(table->cells, table->n_cells, sc_strdup(strsep(&rest, "\t")));
+}
+
+sc_table *sc_table_create(const char *headings)
+{
+    sc_table *table = sc_alloc(1, sizeof *table);
+    sc_table_add(table, "%s", headings);
+    table->n_columns = table->n_cells;
+    return table;
+}
+
+static bool aligns_left(const sc_table *table, int cell)
+{
+    return table->cells[cell % table->n_columns][0] == '<';
+}
+
+static const char *shown(const sc_table *table, int cell)
+{
+    return table->cells[cell] + (cell < table->n_columns && aligns_left(table, cell));
+}
+
+void sc_table_print(sc_table *table)
+{
+    const int n_columns = table->n_columns;
+    int *widths = sc_alloc(n_columns, sizeof *widths);
+    for (int i = 0; i < table->n_cells; i++)
+        widths[i % n_columns] = SC_MAX(widths[i % n_columns], (int)strlen(shown(table, i)));
+
+    for (int first = 0; first + n_columns <= table->n_cells; first += n_columns) {
+        sc_text line = {0};
+        for (int c = 0; c < n_columns; c++)
+            sc_text_add(&line, "  %*s", aligns_left(table, c) ? -widths[c] : widths[c],
+                        shown(table, first + c));
+        while (line.length > 0 && line.data[line.length - 1] == ' ')
+            line.data[--line.length] = '\0';
+        char *text = sc_text_take(&line);
+        puts(text);
+        free(text);
+    }
+    for (int i = 0; i < table->n_cells; i++)
+        free(table->cells[i]);
+    free(table->cells);
+    free(table);
+    free(widths);
+}

@@ -1,0 +1,1 @@
+typedef int sc_placement_unit;

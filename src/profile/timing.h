@@ -1,0 +1,25 @@
+/* What a profile says that a work takes. */
+#ifndef SC_TIMING_H
+#define SC_TIMING_H
+#include "profile/profile.h"
+
+typedef struct {
+    bool found, out_of_memory;
+    double pass_s[SC_N_PASSES]; /* 0 for a pass that the work does not have */
+    double spread_s;            /* of their sum */
+    int64_t peak_bytes, workspace_bytes;
+    sc_dtype precision;
+    const char *fallback; /* borrowed; never NULL */
+} sc_timing;
+
+typedef struct sc_timings sc_timings;
+
+/* An index of the profile as it is now. The profile outlives it. */
+sc_timings *sc_timings_create(const sc_profile *profile);
+void sc_timings_free(sc_timings *timings); /* Accepts NULL. */
+
+/* The time on a healthy device of the class with the links quiet: the median over the ranks of
+ * the newest run that has it, each corrected by its probe if that shows it to be slow. */
+sc_timing sc_timings_find(const sc_timings *timings, sc_id class_id, sc_id work);
+
+#endif
