@@ -21,7 +21,9 @@ void sc_program_free(sc_program *program); /* Accepts NULL. */
  * often as wanted; forward may also run alone. */
 sc_status sc_program_launch(sc_program *program, sc_pass pass, sc_error *err);
 
-/* The same, and waits for its time. A pass that launches nothing takes 0. */
+bool sc_program_has_pass(const sc_program *program, sc_pass pass);
+
+/* Launches one pass, and waits for its time. A pass that launches nothing takes 0. */
 sc_status sc_program_time(sc_program *program, sc_pass pass, double timeout_s, double *elapsed_s,
                           sc_error *err);
 
@@ -31,6 +33,11 @@ int64_t sc_program_workspace_bytes(const sc_program *program);
 
 /* A slower way that stands in for one of its ops, or NULL. */
 const char *sc_program_fallback(const sc_program *program);
+
+sc_device_state sc_program_device_state(const sc_program *program);
+
+/* Whether the tensor, or its gradient, has a buffer. */
+bool sc_program_holds(const sc_program *program, int tensor, bool gradient);
 
 /* A whole tensor or its gradient, as rows x cols doubles whatever its dtype. */
 sc_status sc_program_read(sc_program *program, int tensor, bool gradient, double *values,

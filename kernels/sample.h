@@ -22,7 +22,7 @@ sc_sampling sc_sampling_default(void);
 /* Plain data, so that it can be sent between ranks. */
 typedef struct {
     bool out_of_memory;
-    sc_stats passes[SC_N_PASSES]; /* an update has only SC_UPDATE; other works have the rest */
+    sc_stats passes[SC_N_PASSES]; /* no samples for a pass that the work does not have */
     int64_t peak_bytes, workspace_bytes;
     sc_device_state state;
     char fallback[64];

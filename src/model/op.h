@@ -48,7 +48,7 @@ typedef enum {
     SC_OP_ATTENTION,
     /* q, k as above with kv_heads = heads -> (batch heads Sq) x Sk.  a q k'. */
     SC_OP_SCORES,
-    /* x -> y, along each row; `log` gives its logarithm. `causal`: query i = row % cols sees the
+    /* x -> y, along each row; `log` gives its logarithm, never with a mask. `causal`: query i = row % cols sees the
      * keys j <= i. `window` > 0 also hides those with |i - j| >= window. Hidden keys give 0. */
     SC_OP_SOFTMAX,
     /* p (batch heads Sq) x Sk, v as above with kv_heads = heads -> (batch Sq) x (heads Dv). */
@@ -95,7 +95,7 @@ typedef enum {
     SC_FN_GELU, /* with erf */
     SC_FN_GELU_TANH,
     SC_FN_SILU,
-    SC_FN_RELU, /* The activations end here. This and the next two differentiate from y. */
+    SC_FN_RELU, /* The activations end here. */
     SC_FN_TANH,
     SC_FN_SIGMOID,
     SC_FN_SQUARE,
@@ -103,6 +103,12 @@ typedef enum {
     SC_FN_AFFINE, /* a x + b */
     SC_N_FUNCTIONS
 } sc_function;
+
+/* Whether a map of this function is differentiated from y, and not from x. */
+static inline bool sc_function_saves_result(sc_function function)
+{
+    return function == SC_FN_RELU || function == SC_FN_TANH || function == SC_FN_SIGMOID;
+}
 
 /* The weight pass holds what a zero-bubble schedule can put off: the gradients of linear and
  * embedding weights and of biases of linear ops. Norms give theirs in the input pass. */

@@ -65,9 +65,7 @@ static unsigned map_reads(sc_function function)
 {
     if (function == SC_FN_AFFINE)
         return 0;
-    const bool from_result =
-        function == SC_FN_RELU || function == SC_FN_TANH || function == SC_FN_SIGMOID;
-    return from_result ? SC_OUT(0) : SC_IN(0);
+    return sc_function_saves_result(function) ? SC_OUT(0) : SC_IN(0);
 }
 
 unsigned sc_op_reads(const sc_op *op, sc_pass pass)

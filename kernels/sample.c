@@ -1,0 +1,101 @@
+#include "kernels/sample.h"
+
+#include "base/alloc.h"
+
+#include <math.h>
+#include <stdio.h>
+
+sc_sampling sc_sampling_default(void)
+{
+    return (sc_sampling){.warm_up_s = 0.2,
+                         .budget_s = 1.5,
+                         .precision = 0.005,
+                         .min_samples = 3,
+                         .max_samples = 200,
+                         .timeout_s = 300};
+}
+
+/* One of each pass, in training's order. times_s[SC_N_PASSES] gets their sum. */
+static sc_status run_cycle(sc_program *program, const sc_sampling *sampling, double *times_s,
+                           sc_error *err)
+{
+    times_s[SC_N_PASSES] = 0;
+    for (sc_pass pass = SC_FORWARD; pass < SC_N_PASSES; pass++) {
+        SC_TRY(sc_program_time(program, pass, sampling->timeout_s, &times_s[pass], err));
+        times_s[SC_N_PASSES] += times_s[pass];
+        if (sampling->between)
+            SC_TRY(sampling->between(sampling->context, err));
+    }
+    return SC_OK;
+}
+
+/* A GPU's clocks take tens of milliseconds to settle, however steady short passes look. */
+static sc_status warm_up(sc_program *program, const sc_sampling *sampling, sc_error *err)
+{
+    double spent_s = 0, before_s = 0, times_s[SC_N_PASSES + 1];
+    for (int i = 0; i < 10 * sampling->max_samples && spent_s <= sampling->warm_up_s; i++) {
+        SC_TRY(run_cycle(program, sampling, times_s, err));
+        const double cycle_s = times_s[SC_N_PASSES];
+        spent_s += cycle_s;
+        if (spent_s >= sampling->warm_up_s / 4 && fabs(cycle_s - before_s) <= 0.02 * cycle_s)
+            break;
+        before_s = cycle_s;
+    }
+    return SC_OK;
+}
+
+static bool is_enough(const sc_sampling *sampling, const double *cycles_s, int count)
+{
+    double spent_s = 0;
+    for (int i = 0; i < count; i++)
+        spent_s += cycles_s[i];
+    const sc_stats stats = sc_stats_of(cycles_s, count);
+    if (count < sampling->min_samples)
+        return stats.min_s > sampling->budget_s;
+    /* The standard error of a median is 1.25 sigma / sqrt(n); a few samples hide their sigma. */
+    const bool precise = count >= 2 * sampling->min_samples &&
+                         1.25 * stats.spread_s / sqrt(count) <= sampling->precision * stats.median_s;
+    return precise || spent_s >= sampling->budget_s || count == sampling->max_samples;
+}
+
+sc_status sc_sample_program(sc_program *program, const sc_sampling *sampling, sc_sample *out,
+                            sc_error *err)
+{
+    const char *fallback = sc_program_fallback(program);
+    *out = (sc_sample){.peak_bytes = sc_program_peak_bytes(program),
+                       .workspace_bytes = sc_program_workspace_bytes(program)};
+    snprintf(out->fallback, sizeof out->fallback, "%s", fallback ? fallback : "");
+    SC_TRY(warm_up(program, sampling, err));
+
+    const int64_t room = sampling->max_samples;
+    double *series_s = sc_alloc(room * (SC_N_PASSES + 1), sizeof *series_s);
+    sc_status status;
+    int count = 0;
+    do {
+        double times_s[SC_N_PASSES + 1] = {0};
+        status = run_cycle(program, sampling, times_s, err);
+        for (int pass = 0; pass <= SC_N_PASSES; pass++)
+            series_s[pass * room + count] = times_s[pass];
+    } while (status == SC_OK && !is_enough(sampling, series_s + SC_N_PASSES * room, ++count));
+
+    out->state = sc_program_device_state(program);
+    for (sc_pass pass = SC_FORWARD; status == SC_OK && pass < SC_N_PASSES; pass++)
+        if (sc_program_has_pass(program, pass))
+            out->passes[pass] = sc_stats_of(series_s + pass * room, count);
+    free(series_s);
+    return status;
+}
+
+sc_status sc_sample_work(sc_engine *engine, const sc_work *work, const sc_sampling *sampling,
+                         sc_sample *out, sc_error *err)
+{
+    sc_program *program;
+    sc_status status = sc_program_create(engine, work, (sc_program_options){.seed = 1}, &program, err);
+    if (status == SC_OK)
+        status = sc_sample_program(program, sampling, out, err);
+    sc_program_free(program);
+    if (status != SC_ERR_MEMORY)
+        return status;
+    *out = (sc_sample){.out_of_memory = true};
+    return SC_OK;
+}
