@@ -23,6 +23,11 @@ sc_view sc_build_parameter(sc_builder *b, int64_t rows, int64_t cols)
         b, (sc_tensor){.rows = rows, .cols = cols, .dtype = b->dtype, .role = SC_PARAMETER});
 }
 
+sc_view sc_build_indexes(sc_builder *b, int64_t rows, int64_t cols, int64_t limit)
+{
+    return sc_build_tensor(b, (sc_tensor){.rows = rows, .cols = cols, .dtype = SC_INDEX, .role = SC_DATA, .limit = limit});
+}
+
 sc_view sc_build_columns(sc_view x, int64_t first, int64_t cols)
 {
     return (sc_view){.tensor = x.tensor, .first = x.first + first, .cols = cols};
@@ -78,6 +83,11 @@ sc_view sc_build_cast(sc_builder *b, sc_view x, sc_dtype dtype)
     return sc_build_op(b, op, sc_build_rows(b, x), x.cols, dtype);
 }
 
+sc_view sc_build_resize(sc_builder *b, sc_view x, int64_t rows)
+{
+    return sc_build_op(b, (sc_op){.kind = SC_OP_REMOTE, .in = {x}}, rows, x.cols, dtype_of(b, x));
+}
+
 sc_view sc_build_dropout(sc_builder *b, sc_view x)
 {
     if (b->job->dropout == 0)
@@ -105,7 +115,7 @@ static sc_function function_of(sc_activation activation)
                                             [SC_GELU_TANH] = SC_FN_GELU_TANH,
                                             [SC_GELU_NEW] = SC_FN_GELU_TANH,
                                             [SC_SILU] = SC_FN_SILU,
-                                            [SC_RELU] = SC_FN_RELU};
+                                            [SC_RELU] = SC_FN_RELU, [SC_TANH] = SC_FN_TANH};
     return functions[activation];
 }
 
@@ -124,7 +134,7 @@ sc_view sc_build_activation(sc_builder *b, sc_view x, sc_activation activation)
 
 sc_view sc_build_gated(sc_builder *b, sc_view gate, sc_view up, sc_activation activation)
 {
-    if (b->target->unfused)
+    if (b->target->unfused || activation == SC_TANH)
         return sc_build_pair(b, SC_OP_MUL, sc_build_activation(b, gate, activation), up);
     return sc_build_alike(
         b, (sc_op){.kind = SC_OP_GLU, .in = {gate, up}, .function = function_of(activation)});
@@ -204,8 +214,7 @@ sc_view sc_build_leave_split(sc_builder *b, sc_view x)
     }
     sc_work_add_exchange(b->work, across_tp(b, SC_REDUCE_SCATTER, x, false));
     sc_work_add_exchange(b->work, across_tp(b, SC_ALL_GATHER, x, true));
-    const sc_op scatter = {.kind = SC_OP_REMOTE, .in = {x}};
-    return sc_build_op(b, scatter, b->tokens / b->shard.tp, x.cols, b->dtype);
+    return sc_build_resize(b, x, b->tokens / b->shard.tp);
 }
 
 sc_status sc_build_split(const sc_builder *b, int count, const char *what, int *out, sc_error *err)

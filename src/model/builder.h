@@ -16,11 +16,15 @@ typedef struct {
     bool selective;      /* the ops being added are the core of an attention */
     sc_view x;           /* the result of the last part */
     sc_view stream;      /* what the next residual adds */
+    sc_view branch;      /* a parallel branch's result, which it adds too */
+    sc_view normed;      /* the last norm's result */
+    sc_view memory;      /* an encoder's result */
 } sc_builder;
 
 int64_t sc_build_rows(const sc_builder *b, sc_view x);
 sc_view sc_build_tensor(sc_builder *b, sc_tensor tensor);
 sc_view sc_build_parameter(sc_builder *b, int64_t rows, int64_t cols);
+sc_view sc_build_indexes(sc_builder *b, int64_t rows, int64_t cols, int64_t limit);
 sc_view sc_build_columns(sc_view x, int64_t first, int64_t cols);
 
 /* Appends `op` with a new first output. */
@@ -34,6 +38,7 @@ sc_view sc_build_affine(sc_builder *b, sc_view x, double scale, double shift);
 sc_view sc_build_pair(sc_builder *b, sc_op_kind kind, sc_view left, sc_view right);
 sc_view sc_build_copy(sc_builder *b, sc_view x);
 sc_view sc_build_cast(sc_builder *b, sc_view x, sc_dtype dtype); /* x, if it has that dtype */
+sc_view sc_build_resize(sc_builder *b, sc_view x, int64_t rows);  /* an SC_OP_REMOTE */
 sc_view sc_build_dropout(sc_builder *b, sc_view x);              /* x, if the job has none */
 sc_view sc_build_linear(sc_builder *b, sc_view x, int64_t width, bool bias);
 sc_view sc_build_activation(sc_builder *b, sc_view x, sc_activation activation);
@@ -53,5 +58,7 @@ sc_status sc_build_split(const sc_builder *b, int count, const char *what, int *
 
 /* Parts with a file of their own. */
 sc_status sc_lower_attention(sc_builder *b, const sc_part *part, sc_error *err);
+sc_status sc_lower_mlp(sc_builder *b, const sc_part *part, sc_error *err);
+sc_status sc_lower_experts(sc_builder *b, const sc_part *part, sc_error *err);
 
 #endif

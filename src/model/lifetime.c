@@ -151,7 +151,7 @@ static int64_t deferred_bytes(const sc_work *work)
 
 sc_footprint sc_footprint_of(const sc_work *work)
 {
-    sc_footprint sum = {.input_bytes = work->carried_bytes,
+    sc_footprint sum = {.saved_bytes = work->routing_bytes,
                         .output_bytes =
                             work->carried_bytes + sc_tensor_bytes(&work->tensors[work->output]),
                         .deferred_bytes = deferred_bytes(work)};
@@ -163,6 +163,7 @@ sc_footprint sc_footprint_of(const sc_work *work)
             sum.parameters += count;
             sum.tied_parameters += tensor->tied ? count : 0;
             sum.expert_parameters += tensor->expert ? count : 0;
+            sum.idle_parameters += sc_whole((double)count * tensor->idle);
         }
         if (tensor->role == SC_INPUT)
             sum.input_bytes += bytes;

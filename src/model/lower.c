@@ -10,56 +10,60 @@ static int64_t local_vocab(const sc_builder *b, int vocab)
     return sc_round_up(vocab, (int64_t)b->target->vocab_multiple * b->shard.tp) / b->shard.tp;
 }
 
-static sc_view add_ids(sc_builder *b, int64_t count, int64_t limit)
-{
-    return sc_build_tensor(
-        b,
-        (sc_tensor){.rows = count, .cols = 1, .dtype = SC_INDEX, .role = SC_DATA, .limit = limit});
-}
-
-static sc_view look_up(sc_builder *b, int64_t n_ids, int64_t entries, int width, sc_view base)
+static sc_view look_up(sc_builder *b, int64_t n_ids, int64_t entries, int64_t width, sc_view base)
 {
     sc_op op = {.kind = SC_OP_EMBEDDING, .in[2] = base, .unfused = b->target->unfused};
-    op.in[0] = add_ids(b, n_ids, entries);
+    op.in[0] = sc_build_indexes(b, n_ids, 1, entries);
     op.in[1] = sc_build_parameter(b, entries, width);
-    return sc_build_op(b, op, b->tokens, width, b->dtype);
+    return sc_build_op(b, op, base.tensor ? sc_build_rows(b, base) : b->tokens, width, b->dtype);
+}
+
+/* Marks the matrix of the last op. */
+static void tie(sc_builder *b, bool tied)
+{
+    b->work->tensors[b->work->ops[b->work->n_ops - 1].in[1].tensor].tied = tied;
 }
 
 static sc_status lower_embedding(sc_builder *b, const sc_part *part, sc_error *err)
 {
     (void)err;
-    sc_view x = look_up(b, b->tokens, local_vocab(b, part->vocab), part->width, (sc_view){0});
-    if (part->positions > 0)
-        x = look_up(b, b->tokens / b->shard.microbatch, part->positions, part->width, x);
+    if (part->kind == SC_PART_DECODER)
+        b->memory = b->x;
+    const sc_view x = look_up(b, b->tokens, local_vocab(b, part->vocab), part->width, (sc_view){0});
+    tie(b, part->tied);
     b->x = b->stream = sc_build_dropout(b, sc_build_leave_split(b, x));
+    return SC_OK;
+}
+
+/* What a device holds between the parts. */
+static int64_t stream_rows(const sc_builder *b)
+{
+    return b->tokens / (b->split_sequence ? b->shard.tp : 1);
+}
+
+static sc_status lower_patches(sc_builder *b, const sc_part *part, sc_error *err)
+{
+    (void)err;
+    const sc_tensor pixels = {.rows = stream_rows(b), .cols = part->vocab, .dtype = b->dtype, .role = SC_DATA};
+    b->x = b->stream = sc_build_linear(b, sc_build_tensor(b, pixels), part->width, part->bias);
+    return SC_OK;
+}
+
+static sc_status lower_positions(sc_builder *b, const sc_part *part, sc_error *err)
+{
+    (void)err;
+    const int64_t n_ids = sc_build_rows(b, b->x) / b->shard.microbatch;
+    b->x = b->stream = look_up(b, n_ids, part->vocab, b->x.cols, b->x);
     return SC_OK;
 }
 
 static sc_status lower_norm(sc_builder *b, const sc_part *part, sc_error *err)
 {
     (void)err;
-    b->x = part->kind == SC_PART_LAYERNORM ? sc_build_layernorm(b, b->x, 1, part->bias)
+    b->x = b->normed = part->kind == SC_PART_LAYERNORM ? sc_build_layernorm(b, b->x, 1, part->bias)
                                            : sc_build_rmsnorm(b, b->x, 1);
-    return SC_OK;
-}
-
-static sc_status lower_mlp(sc_builder *b, const sc_part *part, sc_error *err)
-{
-    int width;
-    SC_TRY(sc_build_split(b, part->width, "the MLP's width", &width, err));
-    sc_view x = sc_build_enter_split(b, b->x);
-    if (!part->gated) {
-        x = sc_build_activation(b, sc_build_linear(b, x, width, part->bias), part->activation);
-    } else if (b->target->unfused) {
-        const sc_view gate = sc_build_linear(b, x, width, part->bias);
-        x = sc_build_gated(b, gate, sc_build_linear(b, x, width, part->bias), part->activation);
-    } else {
-        x = sc_build_linear(b, x, 2 * (int64_t)width, part->bias);
-        x = sc_build_gated(b, sc_build_columns(x, 0, width), sc_build_columns(x, width, width),
-                           part->activation);
-    }
-    x = sc_build_leave_split(b, sc_build_linear(b, x, b->x.cols, part->bias));
-    b->x = sc_build_dropout(b, x);
+    if (part->on_stream)
+        b->stream = b->x;
     return SC_OK;
 }
 
@@ -77,14 +81,41 @@ static sc_status lower_activation(sc_builder *b, const sc_part *part, sc_error *
     return SC_OK;
 }
 
+static sc_status add_to(sc_builder *b, sc_view other, sc_error *err)
+{
+    if (b->x.cols != other.cols || sc_build_rows(b, b->x) != sc_build_rows(b, other))
+        return sc_fail(err, SC_ERR_INPUT,
+                       "a residual adds widths %lld and %lld; end the branch in the shape that it "
+                       "started with",
+                       (long long)other.cols, (long long)b->x.cols);
+    b->x = sc_build_pair(b, SC_OP_ADD, other, b->x);
+    return SC_OK;
+}
+
+static sc_status lower_parallel(sc_builder *b, const sc_part *part, sc_error *err)
+{
+    if (b->branch.tensor)
+        SC_TRY(add_to(b, b->branch, err));
+    b->branch = b->x;
+    b->x = part->shared_norm && b->normed.tensor ? b->normed : b->stream;
+    return SC_OK;
+}
+
 static sc_status lower_residual(sc_builder *b, const sc_part *part, sc_error *err)
 {
     (void)part;
-    if (b->x.cols != b->stream.cols)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "a residual adds widths %lld and %lld; end the branch at the first of them",
-                       (long long)b->stream.cols, (long long)b->x.cols);
-    b->x = b->stream = sc_build_pair(b, SC_OP_ADD, b->stream, b->x);
+    if (b->branch.tensor)
+        SC_TRY(add_to(b, b->branch, err));
+    SC_TRY(add_to(b, b->stream, err));
+    b->stream = b->x;
+    b->branch = (sc_view){0};
+    return SC_OK;
+}
+
+static sc_status lower_pool(sc_builder *b, const sc_part *part, sc_error *err)
+{
+    (void)part, (void)err;
+    b->x = sc_build_resize(b, b->x, b->shard.microbatch);
     return SC_OK;
 }
 
@@ -93,7 +124,8 @@ static sc_view add_loss(sc_builder *b, sc_view logits)
     /* Every framework takes the loss in fp32. */
     sc_view x = sc_build_cast(b, logits, SC_FP32);
     sc_op op = {.kind = SC_OP_CROSS_ENTROPY};
-    int64_t labels = b->tokens, extra = b->tokens;
+    const int64_t rows = sc_build_rows(b, x);
+    int64_t labels = rows, extra = rows;
     if (b->target->unfused) {
         x = sc_build_alike(b, (sc_op){.kind = SC_OP_SOFTMAX, .in = {x}, .log = true});
         op.kind = SC_OP_NLL;
@@ -102,32 +134,37 @@ static sc_view add_loss(sc_builder *b, sc_view logits)
         labels += b->shard.microbatch == 1;
     }
     op.in[0] = x;
-    op.in[1] = add_ids(b, labels, x.cols);
+    op.in[1] = sc_build_indexes(b, labels, 1, x.cols);
     op.out[1] = sc_build_tensor(b, (sc_tensor){.rows = extra, .cols = 1, .dtype = SC_FP32}).tensor;
-    return sc_build_op(b, op, b->tokens, 1, SC_FP32);
+    return sc_build_op(b, op, rows, 1, SC_FP32);
 }
 
 static sc_status lower_head(sc_builder *b, const sc_part *part, sc_error *err)
 {
     (void)err;
-    const sc_view logits =
-        sc_build_linear(b, sc_build_enter_split(b, b->x), local_vocab(b, part->vocab), part->bias);
-    sc_op *projection = &b->work->ops[b->work->n_ops - 1];
-    projection->fp8 = false; /* fp8 recipes leave the head in 16 bits. */
-    b->work->tensors[projection->in[1].tensor].tied = part->tied;
+    const sc_view x = part->labels ? b->x : sc_build_enter_split(b, b->x);
+    const sc_view logits = sc_build_linear(b, x, part->labels ? part->vocab : local_vocab(b, part->vocab), part->bias);
+    b->work->ops[b->work->n_ops - 1].fp8 = false; /* fp8 recipes leave the head in 16 bits. */
+    tie(b, part->tied);
     b->x = add_loss(b, logits);
     return SC_OK;
 }
 
 static sc_status (*const lowerers[SC_N_PART_KINDS])(sc_builder *, const sc_part *, sc_error *) = {
     [SC_PART_EMBEDDING] = lower_embedding,
+    [SC_PART_PATCHES] = lower_patches,
+    [SC_PART_POSITIONS] = lower_positions,
+    [SC_PART_DECODER] = lower_embedding,
     [SC_PART_LAYERNORM] = lower_norm,
     [SC_PART_RMSNORM] = lower_norm,
     [SC_PART_ATTENTION] = sc_lower_attention,
-    [SC_PART_MLP] = lower_mlp,
+    [SC_PART_MLP] = sc_lower_mlp,
+    [SC_PART_EXPERTS] = sc_lower_experts,
     [SC_PART_LINEAR] = lower_linear,
     [SC_PART_ACTIVATION] = lower_activation,
+    [SC_PART_PARALLEL] = lower_parallel,
     [SC_PART_RESIDUAL] = lower_residual,
+    [SC_PART_POOL] = lower_pool,
     [SC_PART_HEAD] = lower_head,
 };
 
@@ -141,13 +178,16 @@ static sc_status lower_layer(sc_builder *b, const sc_layer *layer, sc_error *err
                        "multiple of that, not %d",
                        b->shard.tp, cp, pieces, seq_len);
     if (layer->input_width > 0)
-        b->x = b->stream = sc_build_tensor(
-            b, (sc_tensor){.rows = b->tokens / (b->split_sequence ? b->shard.tp : 1),
+        b->x = b->stream = sc_build_tensor(b, (sc_tensor){.rows = stream_rows(b),
                            .cols = layer->input_width,
                            .dtype = b->dtype,
                            .role = SC_INPUT});
-    for (int i = 0; i < layer->n_parts; i++)
-        SC_TRY(lowerers[layer->parts[i].kind](b, &layer->parts[i], err));
+    for (const sc_part *part = layer->parts; part < layer->parts + layer->n_parts; part++) {
+        SC_TRY(lowerers[part->kind](b, part, err));
+        if (part->extra_parameters > 0)
+            sc_build_parameter(b, 1, part->extra_parameters);
+    }
+    b->work->carried_bytes = sc_tensor_bytes(&b->work->tensors[b->memory.tensor]);
     b->work->output = b->x.tensor;
     return sc_work_check(b->work, err);
 }
@@ -183,9 +223,11 @@ sc_status sc_model_size_of(const sc_model *model, sc_model_size *out, sc_error *
         const sc_footprint footprint = sc_footprint_of(work);
         sc_work_free(work);
         for (int i = 0; i < model->n_cutpoints; i++)
-            if (model->layer_of[i] == layer)
-                out->parameters += footprint.parameters - footprint.tied_parameters;
+            if (model->layer_of[i] == layer) {
+                const int64_t own = footprint.parameters - footprint.tied_parameters;
+                out->parameters += own;
+                out->active_parameters += own - footprint.idle_parameters;
+            }
     }
-    out->active_parameters = out->parameters;
     return SC_OK;
 }

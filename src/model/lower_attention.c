@@ -10,8 +10,20 @@ typedef struct {
     int heads, kv_heads;
 } operands;
 
-static void project(sc_builder *b, const sc_part *part, sc_view x, operands *in)
+static void project_across(sc_builder *b, const sc_part *part, operands *in)
 {
+    const int64_t kv_cols = (int64_t)in->kv_heads * part->head_dim;
+    if (!b->memory.tensor)
+        b->memory = sc_build_tensor(b, (sc_tensor){.rows = sc_build_rows(b, b->x), .cols = b->x.cols, .dtype = b->dtype, .role = SC_INPUT});
+    in->q = sc_build_linear(b, sc_build_enter_split(b, b->x), (int64_t)in->heads * part->head_dim, part->bias);
+    const sc_view kv = sc_build_linear(b, sc_build_enter_split(b, b->memory), 2 * kv_cols, part->bias);
+    in->k = sc_build_columns(kv, 0, kv_cols);
+    in->v = sc_build_columns(kv, kv_cols, kv_cols);
+}
+
+static void project(sc_builder *b, const sc_part *part, operands *in)
+{
+    const sc_view x = sc_build_enter_split(b, b->x);
     const int64_t q_cols = (int64_t)in->heads * part->head_dim;
     const int64_t kv_cols = (int64_t)in->kv_heads * part->head_dim;
     if (b->target->unfused && !part->packed_qkv) {
@@ -41,16 +53,58 @@ static sc_view rotate(sc_builder *b, sc_view x, int heads, sc_view table)
     return sc_build_pair(b, SC_OP_ADD, straight, sc_build_alike(b, op));
 }
 
-static void add_rotary(sc_builder *b, const sc_part *part, operands *in)
+static sc_view rotary_table(sc_builder *b, const sc_part *part)
 {
-    const sc_view table = sc_build_tensor(b, (sc_tensor){.rows = b->tokens / b->shard.microbatch,
+    return sc_build_tensor(b, (sc_tensor){.rows = b->tokens / b->shard.microbatch,
                                                          .cols = 2 * (int64_t)part->rotary_dim,
                                                          .dtype = b->dtype,
                                                          .role = SC_TABLE});
+}
+
+static void make_plain(sc_builder *b, const sc_part *part, operands *in)
+{
+    (part->cross ? project_across : project)(b, part, in);
+    if (part->qk_norm != SC_QK_PLAIN) {
+        in->q = sc_build_rmsnorm(b, in->q, part->qk_norm == SC_QK_BY_HEAD ? in->heads : 1);
+        in->k = sc_build_rmsnorm(b, in->k, part->qk_norm == SC_QK_BY_HEAD ? in->kv_heads : 1);
+    }
+    if (part->rotary_dim == 0)
+        return;
+    const sc_view table = rotary_table(b, part);
     in->q = rotate(b, in->q, in->heads, table);
     in->k = rotate(b, in->k, in->kv_heads, table);
     if (!b->target->unfused) /* Or the saved v would pin the unrotated q and k too. */
         in->v = sc_build_copy(b, in->v);
+}
+
+/* DeepSeek-V2's: q, k and v expand from low-rank vectors, and all heads share k's rotary part. */
+static void make_latent(sc_builder *b, const sc_part *part, operands *in)
+{
+    const sc_view table = rotary_table(b, part);
+    sc_view q = b->x;
+    if (part->q_rank > 0)
+        q = sc_build_rmsnorm(b, sc_build_linear(b, q, part->q_rank, part->bias), 1);
+    q = sc_build_linear(b, sc_build_enter_split(b, q), (int64_t)in->heads * part->head_dim, false);
+    in->q = rotate(b, q, in->heads, table);
+
+    const int64_t k_cols = (int64_t)in->heads * (part->head_dim - part->rotary_dim);
+    const int64_t v_cols = (int64_t)in->heads * part->value_dim;
+    const sc_view down = sc_build_linear(b, b->x, part->kv_rank + part->rotary_dim, part->bias);
+    sc_view kv = sc_build_rmsnorm(b, sc_build_columns(down, 0, part->kv_rank), 1);
+    kv = sc_build_linear(b, sc_build_enter_split(b, kv), k_cols + v_cols, false);
+    sc_op join = {.kind = SC_OP_CONCAT, .heads = in->heads, .kv_heads = 1};
+    join.in[0] = sc_build_columns(kv, 0, k_cols);
+    join.in[1] = sc_build_enter_split(b, sc_build_columns(down, part->kv_rank, part->rotary_dim));
+    join.in[1] = rotate(b, join.in[1], 1, table);
+    in->k = sc_build_op(b, join, b->tokens, q.cols, b->dtype);
+    in->v = sc_build_copy(b, sc_build_columns(kv, k_cols, v_cols));
+    in->kv_heads = in->heads;
+}
+
+/* GPT-NeoX's module: v stays a view of the packed projection, while q and k are rotated copies. */
+static bool pins_projection(const sc_builder *b, const sc_part *part)
+{
+    return b->target->unfused && part->packed_qkv && part->rotary_dim > 0;
 }
 
 /* Context parallelism passes keys and values round a ring, and their gradients on the way back. */
@@ -91,7 +145,7 @@ static sc_view fused_core(sc_builder *b, const sc_part *part, const operands *in
     const sc_view y = sc_build_op(b, op, b->tokens, cols, b->dtype);
     if (b->shard.cp > 1)
         add_ring(b, in, steps);
-    return y;
+    return pins_projection(b, part) ? sc_build_copy(b, y) : y;
 }
 
 /* A batched product needs a head of k and v for each head of q; PyTorch's also copies to make its
@@ -115,7 +169,8 @@ static sc_view standard_core(sc_builder *b, const sc_part *part, const operands 
                 .a = unfused ? 1 : scale};
     op.in[0] = spread_heads(b, in->q, in->heads, in->heads);
     op.in[1] = spread_heads(b, in->k, in->kv_heads, in->heads);
-    const sc_view v = spread_heads(b, in->v, in->kv_heads, in->heads);
+    const bool v_is_view = pins_projection(b, part) && op.batch == 1 && in->kv_heads == in->heads;
+    const sc_view v = v_is_view ? in->v : spread_heads(b, in->v, in->kv_heads, in->heads);
     sc_view p = sc_build_op(b, op, sc_mul(b->tokens, in->heads), seq_len, b->dtype);
 
     if (unfused) /* One pass scales, and another adds the mask. */
@@ -141,14 +196,12 @@ sc_status sc_lower_attention(sc_builder *b, const sc_part *part, sc_error *err)
     if (b->shard.cp > 1 && b->job->attention != SC_FLASH)
         return sc_fail(err, SC_ERR_INPUT, "context parallelism needs --attention flash");
 
-    project(b, part, sc_build_enter_split(b, b->x), &in);
-    if (part->rotary_dim > 0)
-        add_rotary(b, part, &in);
+    (part->kv_rank > 0 ? make_latent : make_plain)(b, part, &in);
     b->selective = true;
     const sc_view y =
         b->job->attention == SC_FLASH ? fused_core(b, part, &in) : standard_core(b, part, &in);
     b->selective = false;
-    b->x = sc_build_leave_split(b, sc_build_linear(b, y, b->x.cols, part->bias));
+    b->x = sc_build_leave_split(b, sc_build_linear(b, y, b->x.cols, part->out_bias));
     b->x = sc_build_dropout(b, b->x);
     return SC_OK;
 }

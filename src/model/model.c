@@ -6,9 +6,9 @@
 
 #include <string.h>
 
-const char *const sc_part_names[] = {"embedding", "layernorm",  "rmsnorm",  "attention", "mlp",
-                                     "linear",    "activation", "residual", "head",      NULL};
-const char *const sc_activation_names[] = {"gelu", "gelu_tanh", "gelu_new", "silu", "relu", NULL};
+const char *const sc_part_names[] = {"embedding", "patches", "positions", "decoder", "layernorm", "rmsnorm", "attention", "mlp", "experts", "linear", "activation", "parallel", "residual", "pool", "head", NULL};
+const char *const sc_activation_names[] = {"gelu", "gelu_tanh", "gelu_new", "silu", "relu", "tanh", NULL};
+const char *const sc_qk_norm_names[] = {"none", "head", "whole", NULL};
 
 sc_model *sc_model_create(const char *name, const char *family)
 {
@@ -27,6 +27,7 @@ void sc_model_free(sc_model *model)
         free(model->layers[i].parts);
     }
     sc_notes_free(&model->notes);
+    free(model->transformer);
     free(model->layers);
     free(model->layer_of);
     free(model->definition);
@@ -45,8 +46,22 @@ sc_status sc_model_append(sc_model *model, const sc_layer *layer, int count, sc_
     copy.parts = sc_copy(layer->parts, layer->n_parts, sizeof *layer->parts);
     SC_APPEND(model->layers, model->n_layers, copy);
     for (int i = 0; i < count; i++)
-        SC_APPEND(model->layer_of, model->n_cutpoints, model->n_layers - 1);
+        sc_model_repeat(model, model->n_layers - 1);
     return SC_OK;
+}
+
+void sc_model_repeat(sc_model *model, int layer)
+{
+    SC_APPEND(model->layer_of, model->n_cutpoints, layer);
+}
+
+const sc_part *sc_model_find_part(const sc_model *model, sc_part_kind kind)
+{
+    for (const sc_layer *layer = model->layers; layer < model->layers + model->n_layers; layer++)
+        for (int i = 0; i < layer->n_parts; i++)
+            if (layer->parts[i].kind == kind)
+                return &layer->parts[i];
+    return NULL;
 }
 
 char *sc_model_cutpoint_name(const sc_model *model, int cutpoint)

@@ -10,31 +10,49 @@
 
 typedef enum {
     SC_PART_EMBEDDING,
+    SC_PART_PATCHES,   /* projects `vocab` pixel values for each token */
+    SC_PART_POSITIONS, /* adds rows of a learned table of `vocab` entries */
+    SC_PART_DECODER,   /* keeps the stream for cross attention, and embeds the decoder's ids */
     SC_PART_LAYERNORM,
     SC_PART_RMSNORM,
     SC_PART_ATTENTION,
     SC_PART_MLP,
+    SC_PART_EXPERTS,
     SC_PART_LINEAR,
     SC_PART_ACTIVATION,
+    SC_PART_PARALLEL, /* holds a branch's result for the next residual, and starts another */
     SC_PART_RESIDUAL, /* adds the stream as it was after the last residual, or at the start */
-    SC_PART_HEAD,     /* the projection to the vocabulary, with the loss */
+    SC_PART_POOL,     /* keeps one token of each sequence */
+    SC_PART_HEAD,     /* the projection to the vocabulary or the labels, with the loss */
     SC_N_PART_KINDS
 } sc_part_kind;
 
 /* gelu_new is gelu_tanh, which Hugging Face spells out op by op. */
-typedef enum { SC_GELU, SC_GELU_TANH, SC_GELU_NEW, SC_SILU, SC_RELU } sc_activation;
+typedef enum { SC_GELU, SC_GELU_TANH, SC_GELU_NEW, SC_SILU, SC_RELU, SC_TANH } sc_activation;
 
-extern const char *const sc_part_names[], *const sc_activation_names[];
+/* Of queries and keys: an RMSNorm for each head, or one over all heads. */
+typedef enum { SC_QK_PLAIN, SC_QK_BY_HEAD, SC_QK_WHOLE } sc_qk_norm;
 
-/* Each kind reads the fields that concern it. */
+extern const char *const sc_part_names[], *const sc_activation_names[], *const sc_qk_norm_names[];
+
+/* Each kind reads the fields that concern it. docs/models.md describes them. */
 typedef struct {
     sc_part_kind kind;
-    int width; /* of an embedding or a linear's result; inside an MLP */
-    int vocab, positions;
+    int width; /* of an embedding or a linear's result; inside an MLP or an expert */
+    int vocab;
     int heads, kv_heads, head_dim;
     int rotary_dim, window;
+    int q_rank, kv_rank, value_dim; /* kv_rank > 0: latent attention */
+    int experts, top_k, shared_width;
+    int extra_parameters; /* small ones that no op stands for, such as attention sinks */
     sc_activation activation;
-    bool bias, causal, gated, tied;
+    sc_qk_norm qk_norm;
+    bool bias, out_bias; /* an attention's out_bias is that of its last projection */
+    bool causal, cross, gated, tied;
+    bool shared_gate;  /* a learned gate scales the shared expert */
+    bool on_stream;    /* a norm whose result is the stream, as after BERT's residuals */
+    bool shared_norm;  /* a parallel branch starts from the last norm's result, not the stream */
+    bool labels;       /* a head of a few classes, which is neither padded nor split */
     bool packed_qkv;   /* Hugging Face's module has one projection for q, k and v */
     bool fp32_softmax; /* its eager attention takes the softmax in fp32 */
 } sc_part;
@@ -48,8 +66,11 @@ typedef struct {
     bool is_block; /* frameworks recompute and count blocks, not the ends */
 } sc_layer;
 
+typedef struct sc_transformer sc_transformer;
+
 typedef struct {
     char *name;
+    sc_transformer *transformer; /* what a family's config.json said; NULL for other models */
     char *family;            /* a config.json's model_type, or "custom" */
     char *definition;        /* the JSON that it was read from, for profiles and plans to carry */
     int max_seq_len;         /* 0 if not known */
@@ -66,6 +87,12 @@ void sc_model_free(sc_model *model); /* Accepts NULL. */
 /* Appends `count` equal cutpoints, and copies `layer`.
  * SC_ERR_INPUT: there are too many cutpoints. */
 sc_status sc_model_append(sc_model *model, const sc_layer *layer, int count, sc_error *err);
+
+/* Appends one more cutpoint of a layer that the model has. It must have room. */
+void sc_model_repeat(sc_model *model, int layer);
+
+/* The first part of that kind, or NULL. */
+const sc_part *sc_model_find_part(const sc_model *model, sc_part_kind kind);
 
 /* "embedding", "block.0", ...: a name that repeats is numbered. The caller frees it. */
 char *sc_model_cutpoint_name(const sc_model *model, int cutpoint);

@@ -22,6 +22,7 @@ typedef struct {
     int64_t limit; /* of index data: values lie below it; 0 asks for a permutation */
     bool tied;     /* a parameter that an earlier cutpoint owns */
     bool expert;   /* a parameter that expert parallelism shards */
+    double idle;   /* the share of such a parameter that a token does not meet */
 } sc_tensor;
 
 typedef enum { SC_AXIS_TP, SC_AXIS_CP, SC_AXIS_EP } sc_axis;
@@ -46,6 +47,7 @@ typedef struct {
     int n_tensors, n_ops, n_exchanges;
     int output;            /* the tensor whose gradient starts the backward pass; 0 in an update */
     int64_t carried_bytes; /* passed on beside the output, such as an encoder's result */
+    int64_t routing_bytes; /* saved for backward by bookkeeping that no op stands for */
 } sc_work;
 
 sc_work *sc_work_create(int batch, int seq_len, sc_dtype gradient_dtype);

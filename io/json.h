@@ -1,0 +1,48 @@
+/* JSON as people and Python write it, read into structs through tables of fields. */
+#ifndef SC_JSON_H
+#define SC_JSON_H
+#include "base/error.h"
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+/* An object. NaN and Infinity become null; comments and trailing commas are dropped. The caller
+ * owns *out, which is NULL on failure. */
+sc_status sc_json_parse(const char *text, json_t **out, sc_error *err);
+sc_status sc_json_read(const char *path, json_t **out, sc_error *err); /* Errors name the path. */
+
+/* Text that need not be UTF-8, as a path may not be. */
+json_t *sc_json_text(const char *text);
+
+typedef enum {
+    SC_FIELD_INT,     /* int, up to SC_MAX_DIMENSION */
+    SC_FIELD_BOOL,    /* bool */
+    SC_FIELD_NUMBER,  /* double, not negative */
+    SC_FIELD_BYTES,   /* int64_t; also "80GiB" */
+    SC_FIELD_RATE,    /* double; also "50GB/s" */
+    SC_FIELD_SECONDS, /* double; also "5us" */
+    SC_FIELD_CHOICE,  /* an enum, by `choices` */
+    SC_FIELD_TEXT,    /* const char *, borrowed from the JSON */
+    SC_FIELD_OTHER,   /* known, and read by the caller */
+} sc_field_type;
+
+typedef struct {
+    const char *key;
+    sc_field_type type;
+    size_t offset;
+    const char *const *choices;
+} sc_field;
+
+/* Stores one value, which may be spelled 4096, 4096.0 or "4096". A null stores zero. */
+sc_status sc_json_store(const sc_field *field, const json_t *value, void *record, sc_error *err);
+
+/* Stores those of `fields`, which ends with {0}, that the object has. With `strict`, a key that is
+ * not among them is refused. */
+sc_status sc_json_store_all(const sc_field *fields, json_t *object, bool strict, void *record,
+                            sc_error *err);
+
+/* The reverse: adds the record's fields to the object. */
+void sc_json_add_all(const sc_field *fields, const void *record, json_t *object);
+
+#endif

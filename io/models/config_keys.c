@@ -1,0 +1,134 @@
+#include "io/models/config_keys.h"
+
+#include "base/alloc.h"
+
+#include <assert.h>
+#include <string.h>
+
+static const char *const place_names[] = {"before", "after_residual", "after_branch", "around", NULL};
+static const char *const head_names[] = {"language", "pretraining", "none", NULL};
+
+#define KEYS(keys, type, field) {" " keys " ", SC_FIELD_##type, offsetof(sc_config, field), NULL}
+#define CHOICE(key, field, names) {" " key " ", SC_FIELD_CHOICE, offsetof(sc_config, field), names}
+
+/* A row's key lists the names that families use. Every row that has a name is set. */
+static const sc_field fields[] = {
+    KEYS("hidden_size n_embd n_embed d_model", INT, t.hidden),
+    KEYS("num_hidden_layers n_layer n_layers num_layers", INT, t.layers),
+    KEYS("num_decoder_layers", INT, t.decoder_layers),
+    KEYS("vocab_size padded_vocab_size", INT, t.vocab),
+    KEYS("max_position_embeddings n_positions max_seq_len seq_length", INT, t.max_seq_len),
+    KEYS("word_embed_proj_dim", INT, t.embedding_width),
+    KEYS("type_vocab_size", INT, t.token_types),
+    KEYS("relative_attention_num_buckets", INT, t.relative_buckets),
+    KEYS("tie_word_embeddings", BOOL, t.tied),
+    KEYS("learned_positions", BOOL, learned_positions),
+    KEYS("position_offset", INT, position_offset),
+    KEYS("image_size", INT, image_size),
+    KEYS("patch_size", INT, patch_size),
+    KEYS("num_channels", INT, channels),
+
+    KEYS("num_attention_heads n_head n_heads num_heads", INT, t.attention.heads),
+    KEYS("num_key_value_heads num_kv_heads", INT, t.attention.kv_heads),
+    KEYS("head_dim d_kv kv_channels", INT, t.attention.head_dim),
+    KEYS("multi_query multi_query_attention", BOOL, multi_query),
+    KEYS("multi_query_group_num", INT, query_groups),
+    KEYS("partial_rotary_factor rotary_pct", NUMBER, rotary_share),
+    KEYS("rotary_dim qk_rope_head_dim", INT, rotary_dim),
+    KEYS("qk_nope_head_dim", INT, plain_dim),
+    KEYS("q_lora_rank", INT, t.attention.q_rank),
+    KEYS("kv_lora_rank", INT, t.attention.kv_rank),
+    KEYS("v_head_dim", INT, t.attention.value_dim),
+    KEYS("alibi", BOOL, alibi),
+    KEYS("is_decoder", BOOL, t.attention.causal),
+    KEYS("packed_qkv", BOOL, t.attention.packed_qkv),
+    KEYS("fp32_softmax", BOOL, t.attention.fp32_softmax),
+    KEYS("qk_layernorm", BOOL, qk_norm),
+    CHOICE("qk_norm", t.attention.qk_norm, sc_qk_norm_names),
+    KEYS("sliding_window window_size", INT, t.attention.window),
+    KEYS("use_sliding_window", BOOL, use_window),
+    KEYS("max_window_layers", INT, first_windowed),
+    KEYS("full_every sliding_window_pattern", INT, full_every),
+    KEYS("layer_types attention_layers mlp_only_layers", OTHER, t),
+
+    KEYS("intermediate_size n_inner ffn_dim ffn_hidden_size d_ff", INT, t.mlp.width),
+    KEYS("expansion_ratio", NUMBER, ffn_ratio),
+    KEYS("gated", BOOL, t.mlp.gated),
+    KEYS("hidden_act hidden_activation activation_function activation feed_forward_proj", TEXT, activation),
+    KEYS("num_local_experts num_experts n_routed_experts", INT, t.experts.experts),
+    KEYS("num_experts_per_tok", INT, t.experts.top_k),
+    KEYS("moe_intermediate_size", INT, t.experts.width),
+    KEYS("shared_expert_intermediate_size", INT, t.experts.shared_width),
+    KEYS("shared_gate", BOOL, t.experts.shared_gate),
+    KEYS("n_shared_experts", INT, shared_experts),
+    KEYS("first_k_dense_replace", INT, first_routed),
+    KEYS("decoder_sparse_step", INT, routed_every),
+
+#define EVERY_BIAS "use_bias enable_bias bias add_bias_linear"
+    KEYS(EVERY_BIAS, BOOL, bias),
+    KEYS(EVERY_BIAS " mlp_bias", BOOL, t.mlp.bias),
+    KEYS(EVERY_BIAS " attention_bias out_bias", BOOL, t.attention.out_bias),
+    KEYS(EVERY_BIAS " attention_bias qkv_bias use_qkv_bias add_qkv_bias", BOOL, t.attention.bias),
+    KEYS("head_bias", BOOL, t.head_bias),
+
+    KEYS("rms_norm rmsnorm", BOOL, t.rms_norm),
+    KEYS("norm_bias", BOOL, t.norm_bias),
+    KEYS("embedding_norm", BOOL, t.embedding_norm),
+    KEYS("_remove_final_layer_norm", BOOL, t.no_final_norm),
+    KEYS("post_layer_norm", BOOL, final_norm),
+    KEYS("do_layer_norm_before", BOOL, norm_before),
+    CHOICE("norm_place", t.norm_place, place_names),
+    KEYS("parallel_attn use_parallel_residual", BOOL, parallel),
+    KEYS("num_ln_in_parallel_attn", INT, parallel_norms),
+    KEYS("new_decoder_architecture", BOOL, new_decoder),
+    KEYS("pooler", BOOL, t.pooler),
+    KEYS("masked_language", BOOL, t.masked_language),
+    CHOICE("head", t.head, head_names),
+};
+
+static sc_status store(const char *key, const json_t *value, sc_config *config, sc_error *err)
+{
+    char word[80];
+    snprintf(word, sizeof word, " %s ", key);
+    int found = 0;
+    for (int i = 0; i < SC_COUNT(fields); i++)
+        if (strstr(fields[i].key, word)) {
+            sc_field field = fields[i];
+            field.key = key;
+            SC_TRY(sc_json_store(&field, value, config, err));
+            found++;
+        }
+    assert(found > 0);
+    return SC_OK;
+}
+
+static sc_status read_key(const char *key, const char *usual, json_t *file, sc_config *config, sc_error *err)
+{
+    const bool fixed = key[0] == '!';
+    const json_t *value = fixed ? NULL : json_object_get(file, key);
+    if (!value && !fixed) /* where transformers 5 saves the rotary settings */
+        value = json_object_get(json_object_get(file, "rope_parameters"), key);
+    if (value && (usual || !json_is_null(value)))
+        return store(key, value, config, err);
+    if (!usual)
+        return SC_OK;
+    /* The file keeps the text alive, for the fields that borrow it. */
+    char slot[80];
+    snprintf(slot, sizeof slot, "default of %s", key);
+    json_object_set_new(file, slot, json_string(usual));
+    return store(key + fixed, json_object_get(file, slot), config, err);
+}
+
+sc_status sc_config_read_keys(const char *keys, json_t *file, sc_config *config, sc_error *err)
+{
+    char *copy = sc_strdup(keys), *rest = copy;
+    sc_status status = SC_OK;
+    while (rest && status == SC_OK) {
+        char *usual = strsep(&rest, " ");
+        const char *key = strsep(&usual, "=");
+        if (key[0])
+            status = read_key(key, usual, file, config, err);
+    }
+    free(copy);
+    return status;
+}

@@ -1,0 +1,131 @@
+/* Our own format: a list of cutpoints, each a list of ops. docs/models.md describes it. */
+#include "base/alloc.h"
+#include "base/limits.h"
+#include "io/models/readers.h"
+#include "model/part.h"
+
+#define PART(name, type) {#name, SC_FIELD_##type, offsetof(sc_part, name), NULL}
+
+static const sc_field part_fields[] = {
+    {"op", SC_FIELD_CHOICE, offsetof(sc_part, kind), sc_part_names},
+    {"activation", SC_FIELD_CHOICE, offsetof(sc_part, activation), sc_activation_names},
+    {"qk_norm", SC_FIELD_CHOICE, offsetof(sc_part, qk_norm), sc_qk_norm_names},
+    PART(width, INT), PART(vocab, INT), PART(heads, INT), PART(kv_heads, INT), PART(head_dim, INT),
+    PART(rotary_dim, INT), PART(window, INT), PART(q_rank, INT), PART(kv_rank, INT),
+    PART(value_dim, INT), PART(experts, INT), PART(top_k, INT), PART(shared_width, INT),
+    PART(extra_parameters, INT), PART(bias, BOOL), PART(out_bias, BOOL), PART(causal, BOOL),
+    PART(cross, BOOL), PART(gated, BOOL), PART(tied, BOOL), PART(shared_gate, BOOL),
+    PART(on_stream, BOOL), PART(shared_norm, BOOL), PART(labels, BOOL), {0}};
+
+typedef struct {
+    sc_model *model;
+    int width;         /* of the stream so far; 0 before the first op and after a head */
+    int start_width;   /* where the branch began */
+    sc_part embedding; /* the first, which later matrices may be tied to */
+    bool pooled;
+} reader;
+
+static sc_status check_place(const reader *r, const sc_part *part, sc_error *err)
+{
+    const bool starts = part->kind == SC_PART_EMBEDDING || part->kind == SC_PART_PATCHES;
+    const int width = part->kind == SC_PART_HEAD ? r->width : part->width;
+    if (starts && r->width > 0)
+        return sc_fail(err, SC_ERR_INPUT, "it discards the stream; put it first in the model");
+    if (!starts && r->width == 0)
+        return sc_fail(err, SC_ERR_INPUT, "it has no input; start the model with an embedding or give \"input_width\", and put nothing after the head");
+    if (part->tied && (r->embedding.vocab != part->vocab || r->embedding.width != width))
+        return sc_fail(err, SC_ERR_INPUT, "it is tied, but no embedding before it has its shape; make them equal or untie it");
+    if (r->pooled && part->kind != SC_PART_LINEAR && part->kind != SC_PART_ACTIVATION && !(part->kind == SC_PART_HEAD && part->labels))
+        return sc_fail(err, SC_ERR_INPUT, "only linear, activation and a head of labels can follow a pool, in its cutpoint; move it");
+    return SC_OK;
+}
+
+static sc_status read_part(reader *r, json_t *op, sc_part *part, sc_error *err)
+{
+    if (!json_is_string(json_object_get(op, "op")))
+        return sc_fail(err, SC_ERR_INPUT, "it has no \"op\"; write, say, {\"op\": \"layernorm\"}");
+    *part = (sc_part){.causal = true};
+    SC_TRY(sc_json_store_all(part_fields, op, true, part, err));
+    if (!json_object_get(op, "bias"))
+        part->bias = part->kind == SC_PART_LAYERNORM;
+    if (!json_object_get(op, "out_bias"))
+        part->out_bias = part->bias;
+    part->causal &= !part->cross;
+    part->kv_heads = part->kv_heads ? part->kv_heads : part->heads;
+    if (!part->head_dim && part->heads && r->width % part->heads == 0)
+        part->head_dim = r->width / part->heads;
+    SC_TRY(sc_part_check(part, err));
+    SC_TRY(check_place(r, part, err));
+
+    r->pooled |= part->kind == SC_PART_POOL;
+    r->width = part->kind == SC_PART_PARALLEL ? r->start_width : sc_part_output_width(part, r->width);
+    if (part->kind <= SC_PART_DECODER || part->kind == SC_PART_RESIDUAL || part->on_stream)
+        r->start_width = r->width;
+    if (part->kind == SC_PART_EMBEDDING)
+        r->embedding = *part;
+    return SC_OK;
+}
+
+static sc_status read_cutpoint(reader *r, json_t *object, sc_error *err)
+{
+    typedef struct {
+        const char *name;
+        int repeat;
+    } header;
+    static const sc_field fields[] = {{"name", SC_FIELD_TEXT, offsetof(header, name), NULL},
+                                      {"repeat", SC_FIELD_INT, offsetof(header, repeat), NULL},
+                                      {"ops", SC_FIELD_OTHER, 0, NULL},
+                                      {0}};
+    header h = {.repeat = 1};
+    SC_TRY(sc_json_store_all(fields, object, true, &h, err));
+    json_t *ops = json_object_get(object, "ops");
+    if (json_array_size(ops) < 1 || json_array_size(ops) > SC_MAX_PARTS || h.repeat < 1)
+        return sc_fail(err, SC_ERR_INPUT, "give it from 1 to %d \"ops\", and a \"repeat\" of at least 1", SC_MAX_PARTS);
+    if (r->pooled)
+        return sc_fail(err, SC_ERR_INPUT, "it follows a pool; put its ops in the pool's cutpoint");
+
+    sc_part *parts = sc_alloc((int64_t)json_array_size(ops), sizeof *parts);
+    sc_layer layer = {.name = (char *)(h.name ? h.name : "layer"), .input_width = r->width, .parts = parts};
+    sc_status status = SC_OK;
+    r->start_width = r->width;
+    while (status == SC_OK && layer.n_parts < (int)json_array_size(ops)) {
+        status = read_part(r, json_array_get(ops, (size_t)layer.n_parts), &parts[layer.n_parts], err);
+        if (status != SC_OK)
+            sc_error_prefix(err, "op %d", layer.n_parts);
+        layer.n_parts++;
+    }
+    layer.is_block = layer.input_width > 0 && r->width > 0;
+    if (status == SC_OK && h.repeat > 1 && (r->width != layer.input_width || r->pooled))
+        status = sc_fail(err, SC_ERR_INPUT, "it changes the stream's shape, so it cannot repeat; remove \"repeat\"");
+    if (status == SC_OK)
+        status = sc_model_append(r->model, &layer, h.repeat, err);
+    free(parts);
+    return status;
+}
+
+sc_status sc_read_custom(json_t *document, sc_model *model, sc_error *err)
+{
+    typedef struct {
+        int max_seq_len, input_width;
+    } header;
+    static const sc_field fields[] = {
+        {"max_seq_len", SC_FIELD_INT, offsetof(header, max_seq_len), NULL},
+        {"input_width", SC_FIELD_INT, offsetof(header, input_width), NULL},
+        {"name", SC_FIELD_OTHER, 0, NULL},
+        {"description", SC_FIELD_OTHER, 0, NULL},
+        {"cutpoints", SC_FIELD_OTHER, 0, NULL},
+        {0}};
+    header h = {0};
+    SC_TRY(sc_json_store_all(fields, document, true, &h, err));
+    json_t *cutpoints = json_object_get(document, "cutpoints");
+    if (json_array_size(cutpoints) == 0)
+        return sc_fail(err, SC_ERR_INPUT, "\"cutpoints\" should be a list of at least one; see docs/models.md");
+    model->max_seq_len = h.max_seq_len;
+    reader r = {.model = model, .width = h.input_width};
+    for (size_t i = 0; i < json_array_size(cutpoints); i++)
+        if (read_cutpoint(&r, json_array_get(cutpoints, i), err) != SC_OK) {
+            sc_error_prefix(err, "cutpoints[%zu]", i);
+            return SC_ERR_INPUT;
+        }
+    return SC_OK;
+}

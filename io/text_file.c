@@ -1,0 +1,98 @@
+#include "io/text_file.h"
+
+#include "base/alloc.h"
+#include "base/limits.h"
+#include "base/units.h"
+
+#include <errno.h>
+#include <iconv.h>
+#include <stdio.h>
+#include <string.h>
+
+static sc_status read_bytes(const char *path, char **out, size_t *size, sc_error *err)
+{
+    FILE *file = fopen(path, "rb");
+    if (!file)
+        return sc_fail(err, SC_ERR_INPUT, "cannot read %s: %s; check the path", path, strerror(errno));
+    char *bytes = NULL;
+    size_t room = 0;
+    *size = 0;
+    while (*size == room && room <= SC_MAX_TEXT_BYTES) { /* A pipe has no size to ask for. */
+        char *larger = sc_alloc((int64_t)(room = 4 * room + 65536) + 1, 1);
+        if (bytes)
+            memcpy(larger, bytes, *size);
+        free(bytes);
+        bytes = larger;
+        *size += fread(bytes + *size, 1, room - *size, file);
+    }
+    sc_status status = SC_OK;
+    if (ferror(file))
+        status = sc_fail(err, SC_ERR_INPUT, "cannot read %s: %s; give a file", path, strerror(errno));
+    else if (*size > SC_MAX_TEXT_BYTES)
+        status = sc_fail(err, SC_ERR_INPUT, "%s is over %s; is it the right file?", path,
+                         sc_label_bytes(SC_MAX_TEXT_BYTES).text);
+    fclose(file);
+    *out = bytes;
+    return status;
+}
+
+/* NULL if the bytes are not text in that encoding. */
+static char *decode(char *bytes, size_t size, const char *encoding)
+{
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return NULL;
+    size_t room = 3 * size;
+    char *text = sc_alloc((int64_t)room + 1, 1), *end = text;
+    const bool whole = iconv(converter, &bytes, &size, &end, &room) != (size_t)-1;
+    iconv_close(converter);
+    if (whole && strlen(text) == (size_t)(end - text))
+        return text;
+    free(text);
+    return NULL;
+}
+
+static char *decode_any(char *bytes, size_t size)
+{
+    if (size >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || (bytes[0] && !bytes[1])))
+        return decode(bytes, size, "UTF-16LE");
+    if (size >= 2 && (memcmp(bytes, "\xfe\xff", 2) == 0 || (!bytes[0] && bytes[1])))
+        return decode(bytes, size, "UTF-16BE");
+    char *text = decode(bytes, size, "UTF-8");
+    return text ? text : decode(bytes, size, "WINDOWS-1252");
+}
+
+static void tidy(char *text)
+{
+    const char *from = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+    for (; *from; from++) {
+        if (from[0] == '\xc2' && from[1] == '\xa0') /* a no-break space */
+            *text++ = ' ', from++;
+        else if (*from == '\r' && from[1] != '\n')
+            *text++ = '\n';
+        else if (*from != '\r' && *from != '\x1a')
+            *text++ = *from;
+    }
+    *text = '\0';
+}
+
+sc_status sc_text_file_read(const char *path, char **out, sc_error *err)
+{
+    char *bytes = NULL;
+    size_t size = 0;
+    const sc_status status = read_bytes(path, &bytes, &size, err);
+    char *text = status == SC_OK ? decode_any(bytes, size) : NULL;
+    free(bytes);
+    *out = NULL;
+    if (status != SC_OK)
+        return status;
+    if (!text)
+        return sc_fail(err, SC_ERR_INPUT, "%s is not text; is it the right file?", path);
+    tidy(text);
+    if (!text[strspn(text, " \t\n")]) {
+        free(text);
+        return sc_fail(err, SC_ERR_INPUT, "%s is empty; copy or write it again", path);
+    }
+    *out = text;
+    return SC_OK;
+}
