@@ -42,3 +42,11 @@ void *sc_grow(void *items, int64_t count, size_t size)
         return or_abort(NULL);
     return or_abort(realloc(items, bytes));
 }
+
+void *sc_alloc_growing(int64_t count, size_t size)
+{
+    int64_t room = 1;
+    while (room < count)
+        room *= 2;
+    return sc_alloc(room, size);
+}

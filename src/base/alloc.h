@@ -12,7 +12,10 @@ void *sc_alloc(int64_t count, size_t size) __attribute__((returns_nonnull));
 void *sc_copy(const void *items, int64_t count, size_t size) __attribute__((returns_nonnull));
 char *sc_strdup(const char *text) __attribute__((returns_nonnull));
 
-/* Makes room for item number `count` in an array that only ever grew through this function. */
+/* Like sc_alloc, for an array that will go on to grow. */
+void *sc_alloc_growing(int64_t count, size_t size) __attribute__((returns_nonnull));
+
+/* Makes room for item number `count` in such an array, or in one that started as NULL. */
 void *sc_grow(void *items, int64_t count, size_t size) __attribute__((returns_nonnull));
 
 /* Appends one item to such an array: SC_APPEND(work->ops, work->n_ops, op). */

@@ -1,7 +1,7 @@
-/* Slow devices and links: those that stand out from their peers in one run. */
+/* Slow devices and links: those that stand out from their peers, or from an earlier run. */
 #ifndef SC_HEALTH_H
 #define SC_HEALTH_H
-#include "profile/profile.h"
+#include "profile/roster.h"
 
 /* A slowdown is time over the typical time of the class or tier. `confirmed`: it was measured
  * again and was slow again. What was slow at first and not again is not listed. */
@@ -16,26 +16,27 @@ typedef struct {
     int from, to;
     const char *from_host, *to_host;
     bool between_nodes;
-    int64_t bytes; /* the message size that showed it */
     double slowdown;
     bool confirmed;
     const char *bad_host; /* if this is one of a host's many slow links; NULL if the link alone */
 } sc_slow_link;
 
-/* Strings are borrowed from the profile. */
+/* Strings are borrowed from the profile. Starts as {0}. */
 typedef struct {
     sc_slow_device *devices;
     sc_slow_link *links;
     const char **exclude; /* hosts whose absence leaves nothing slow */
     int n_devices, n_links, n_exclude;
+    int devices_judged, links_judged;
 } sc_health;
 
-/* The newest run that has probes or measured sends, or 0. */
-sc_id sc_health_newest_run(const sc_profile *profile);
+/* Devices are judged by the run's probe, and links by their bandwidth. The caller frees each. */
+sc_health sc_health_of(const sc_profile *profile, const sc_roster *roster);
+sc_health sc_health_of_devices(const sc_profile *profile, const sc_roster *roster);
 
-/* Devices are judged by the forward pass of the run's probe, and links by their largest common
- * size, both with a quiet background. The caller frees the result. */
-sc_health sc_health_of(const sc_profile *profile, sc_id run);
+/* What is slower than the same device or link was in an earlier run. It excludes no hosts. */
+sc_health sc_health_since(const sc_profile *profile, const sc_roster *roster, const sc_roster *earlier);
+
 void sc_health_free(sc_health *health);
 
 #endif

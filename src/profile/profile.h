@@ -1,5 +1,5 @@
 /* A profile in memory: a growing set of observations, keyed by what ran and on which class of
- * device. Each row type is a table of the file; docs/profile-format.md describes the columns.
+ * device. Each row type is a table of the file; docs/profiles.md describes the columns.
  * Ids are hashes of content, or random for runs, so that merging is a union of sets. */
 #ifndef SC_PROFILE_H
 #define SC_PROFILE_H
@@ -7,6 +7,8 @@
 #include "base/hash.h"
 #include "base/stats.h"
 #include "model/op.h"
+
+#define SC_IMPORTED "imported" /* as a backend or a transport */
 
 typedef enum { SC_ORIGIN_MEASURED, SC_ORIGIN_IMPORTED } sc_origin;
 typedef enum { SC_RESULT_OK, SC_RESULT_OUT_OF_MEMORY, SC_RESULT_UNREACHABLE } sc_result;
@@ -147,5 +149,11 @@ const sc_model_row *sc_profile_model(const sc_profile *profile, sc_id id);
 const sc_job_row *sc_profile_job(const sc_profile *profile, sc_id run);
 const sc_class_row *sc_profile_class(const sc_profile *profile, sc_id id);
 const sc_device_row *sc_profile_device(const sc_profile *profile, sc_id run, int rank);
+
+/* The row that adding this one would replace. */
+const sc_layer_row *sc_profile_layer(const sc_profile *profile, const sc_layer_row *like);
+const sc_transfer_row *sc_profile_transfer(sc_profile *profile, const sc_transfer_row *like);
+
+double sc_profile_run_time(const sc_profile *profile, sc_id run); /* 0 if there is no such run */
 
 #endif

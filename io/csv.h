@@ -1,0 +1,31 @@
+/* Tables of text, as programs and spreadsheets save them. Columns are found by name. */
+#ifndef SC_CSV_H
+#define SC_CSV_H
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct sc_csv sc_csv;
+
+/* The header is the first line that has a column called `column`, in any letter case; commas,
+ * semicolons, tabs or bars may separate them. NULL if there is no such line. */
+sc_csv *sc_csv_parse(const char *text, const char *column);
+void sc_csv_free(sc_csv *csv); /* Accepts NULL. */
+
+/* SC_ERR_INPUT: one of `columns`, which ends with NULL, is missing, a name is there twice, a row is
+ * longer than the header, or there are no rows. */
+sc_status sc_csv_check(const sc_csv *csv, const char *const *columns, sc_error *err);
+
+int sc_csv_n_rows(const sc_csv *csv);
+int sc_csv_line(const sc_csv *csv, int row); /* counted from 1 in the file */
+
+/* Without blanks at its ends; empty if the row or the table lacks the column. */
+const char *sc_csv_cell(const sc_csv *csv, int row, const char *column);
+
+/* These name the line and the column in an error. An empty cell leaves *out as it is if `optional`. */
+sc_status sc_csv_int(const sc_csv *csv, int row, const char *column, bool optional, int64_t min, int64_t max, int64_t *out, sc_error *err);
+sc_status sc_csv_seconds(const sc_csv *csv, int row, const char *column, bool optional, double *out, sc_error *err);
+sc_status sc_csv_bytes(const sc_csv *csv, int row, const char *column, int64_t *out, sc_error *err);
+
+#endif

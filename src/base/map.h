@@ -1,0 +1,16 @@
+/* A hash table from 64-bit keys to positions in the caller's own array. */
+#ifndef SC_MAP_H
+#define SC_MAP_H
+#include "base/hash.h"
+
+/* Starts as {0}. */
+typedef struct {
+    struct sc_map_entry *entries;
+    int64_t capacity, count;
+} sc_map;
+
+int64_t sc_map_get(const sc_map *map, sc_id key); /* -1 if it is not there */
+void sc_map_put(sc_map *map, sc_id key, int64_t position);
+void sc_map_free(sc_map *map);
+
+#endif

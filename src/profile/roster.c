@@ -1,0 +1,87 @@
+#include "profile/roster.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+
+#include <string.h>
+
+sc_id sc_roster_newest_run(const sc_profile *profile, double before_s)
+{
+    const sc_run_row *newest = NULL;
+    for (const sc_run_row *run = profile->runs; run < profile->runs + profile->n_runs; run++)
+        if (run->time_s < before_s && (!newest || run->time_s >= newest->time_s) &&
+            sc_profile_device(profile, run->id, 0))
+            newest = run;
+    return newest ? newest->id : 0;
+}
+
+static bool has_same_ranks(const sc_profile *profile, const sc_roster *roster, sc_id run)
+{
+    for (int rank = 0; rank < roster->n_ranks; rank++) {
+        const sc_device_row *ours = roster->devices[rank];
+        const sc_device_row *theirs = sc_profile_device(profile, run, rank);
+        if (!theirs || theirs->class_id != ours->class_id || theirs->node != ours->node ||
+            strcmp(theirs->host, ours->host) != 0 || strcmp(theirs->uuid, ours->uuid) != 0)
+            return false;
+    }
+    return roster->n_ranks > 0 && !sc_profile_device(profile, run, roster->n_ranks);
+}
+
+static void count_nodes(sc_roster *roster)
+{
+    int *ranks_on = sc_alloc(roster->n_ranks, sizeof *ranks_on);
+    for (int rank = 0; rank < roster->n_ranks; rank++) {
+        const int here = ++ranks_on[roster->devices[rank]->node % roster->n_ranks];
+        roster->n_nodes += here == 1;
+        roster->ranks_per_node = SC_MAX(roster->ranks_per_node, here);
+    }
+    free(ranks_on);
+}
+
+sc_roster sc_roster_of(const sc_profile *profile, sc_id run)
+{
+    sc_roster roster = {.run = run};
+    for (const sc_device_row *device; (device = sc_profile_device(profile, run, roster.n_ranks));) {
+        roster.devices = sc_grow(roster.devices, roster.n_ranks, sizeof(sc_device_row *));
+        roster.devices[roster.n_ranks++] = device;
+    }
+    count_nodes(&roster);
+
+    const double start_s = sc_profile_run_time(profile, run);
+    for (const sc_run_row *other = profile->runs; other < profile->runs + profile->n_runs; other++) {
+        if (other->time_s > start_s || !has_same_ranks(profile, &roster, other->id))
+            continue;
+        SC_APPEND(roster.runs, roster.n_runs, other->id);
+        for (int i = roster.n_runs - 1; i > 0 && sc_profile_run_time(profile, roster.runs[i - 1]) > other->time_s; i--) {
+            roster.runs[i] = roster.runs[i - 1];
+            roster.runs[i - 1] = other->id;
+        }
+    }
+    return roster;
+}
+
+void sc_roster_free(sc_roster *roster)
+{
+    free(roster->devices);
+    free(roster->runs);
+    *roster = (sc_roster){0};
+}
+
+int sc_roster_age(const sc_roster *roster, sc_id run)
+{
+    for (int i = roster->n_runs - 1; i >= 0; i--)
+        if (roster->runs[i] == run)
+            return i;
+    return -1;
+}
+
+bool sc_transfer_is_training(const sc_transfer_row *row)
+{
+    return row->result == SC_RESULT_OK && row->operation < SC_HOST_TO_DEVICE &&
+           row->stats.median_s > 0 && strcmp(row->transport, "p2p") != 0;
+}
+
+bool sc_transfer_is_link(const sc_transfer_row *row)
+{
+    return row->operation == SC_SEND && row->load == SC_LOAD_QUIET && sc_transfer_is_training(row);
+}

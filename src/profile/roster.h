@@ -1,0 +1,30 @@
+/* The ranks of one run, and the earlier runs whose ranks stood in the same places. Such runs
+ * continue each other: a job that was stopped and started again is one survey of the links. */
+#ifndef SC_ROSTER_H
+#define SC_ROSTER_H
+#include "profile/profile.h"
+
+/* Borrows from the profile, until rows are added to its devices. */
+typedef struct {
+    sc_id run;
+    const sc_device_row **devices; /* by rank */
+    int n_ranks, n_nodes, ranks_per_node; /* of the fullest node */
+    sc_id *runs;                          /* this one and those that it continues, oldest first */
+    int n_runs;
+} sc_roster;
+
+/* The newest run that had devices and started before `before_s`, or 0. */
+sc_id sc_roster_newest_run(const sc_profile *profile, double before_s);
+
+/* Of a run without devices, an empty one. The caller frees it. */
+sc_roster sc_roster_of(const sc_profile *profile, sc_id run);
+void sc_roster_free(sc_roster *roster);
+
+/* Its place in roster->runs, or -1. */
+int sc_roster_age(const sc_roster *roster, sc_id run);
+
+/* Whether it is a send over the transport that training uses, with nothing else running. */
+bool sc_transfer_is_link(const sc_transfer_row *row);
+bool sc_transfer_is_training(const sc_transfer_row *row); /* not a raw copy, and it has a time */
+
+#endif

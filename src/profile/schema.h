@@ -1,0 +1,51 @@
+/* The profile's tables and columns as data, for the code that merges, reads and writes them. */
+#ifndef SC_SCHEMA_H
+#define SC_SCHEMA_H
+#include "profile/profile.h"
+
+#include <stddef.h>
+
+typedef enum {
+    SC_COLUMN_ID,
+    SC_COLUMN_INT,
+    SC_COLUMN_LONG,
+    SC_COLUMN_REAL,
+    SC_COLUMN_BOOL,
+    SC_COLUMN_TEXT,
+    SC_COLUMN_CHOICE, /* an enum, stored by name */
+} sc_column_type;
+
+typedef struct {
+    const char *name;
+    sc_column_type type;
+    size_t offset;
+    int min; /* of a number */
+    const char *const *choices;
+} sc_column;
+
+typedef struct {
+    const char *name;
+    size_t row_bytes, rows_at, count_at; /* the last two are offsets in sc_profile */
+    int n_keys;                          /* the first columns tell rows apart */
+    const sc_column *columns;            /* ends with {0} */
+} sc_table_schema;
+
+typedef enum {
+    SC_RUNS, SC_MODELS, SC_JOBS, SC_LAYERS, SC_CLASSES, SC_DEVICES, SC_WORK, SC_COMPUTE, SC_GROUPS, SC_TRANSFERS,
+    SC_N_TABLES
+} sc_table_id;
+
+extern const sc_table_schema sc_tables[SC_N_TABLES];
+
+size_t sc_column_bytes(sc_column_type type); /* in a row */
+
+int64_t sc_profile_count(const sc_profile *profile, sc_table_id table);
+void *sc_profile_rows(const sc_profile *profile, sc_table_id table);
+
+/* For readers: gives an empty table `count` zeroed rows, to be filled in place. */
+void *sc_profile_reserve(sc_profile *profile, sc_table_id table, int64_t count);
+
+/* The profile's own copy of a string. Rows hold no others. */
+const char *sc_profile_intern(sc_profile *profile, const char *text);
+
+#endif
