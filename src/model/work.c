@@ -151,6 +151,7 @@ sc_work *sc_work_create_update(const sc_job *job, int64_t parameters)
     const sc_dtype dtype = sc_job_dtype(job);
     const sc_dtype state = target->no_master_weights ? dtype : SC_FP32;
     sc_work *work = sc_work_create(0, 0, sc_job_gradient_dtype(job));
+    parameters = SC_MIN(parameters, 1 << 26);
     sc_op op = {.kind = SC_OP_UPDATE,
                 .optimizer = job->optimizer,
                 .unfused = target->unfused,

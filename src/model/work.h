@@ -66,7 +66,8 @@ sc_status sc_work_check(const sc_work *work, sc_error *err);
 /* What ran, and nothing else: its hash is the key in a profile. The caller frees it. */
 char *sc_work_text(const sc_work *work);
 
-/* One optimizer step over that many parameters. */
+/* One optimizer step over that many parameters, or over 2^26 of them: beyond any cache, its time
+ * grows in proportion. */
 sc_work *sc_work_create_update(const sc_job *job, int64_t parameters);
 
 int64_t sc_tensor_bytes(const sc_tensor *tensor);

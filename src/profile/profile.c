@@ -226,10 +226,18 @@ const sc_layer_row *sc_profile_layer(const sc_profile *profile, const sc_layer_r
     return (void *)find(profile, SC_LAYERS, like);
 }
 
-const sc_transfer_row *sc_profile_transfer(sc_profile *profile, const sc_transfer_row *like)
+const sc_compute_row *sc_profile_compute(const sc_profile *profile, const sc_compute_row *like)
+{
+    return (void *)find(profile, SC_COMPUTE, like);
+}
+
+const sc_transfer_row *sc_profile_transfer(const sc_profile *profile, const sc_transfer_row *like)
 {
     sc_transfer_row key = *like;
-    key.transport = sc_profile_intern(profile, like->transport);
+    const int64_t at = sc_map_get(&profile->store->string_at, sc_hash_text(like->transport));
+    if (at < 0)
+        return NULL;
+    key.transport = profile->store->strings[at];
     return (void *)find(profile, SC_TRANSFERS, &key);
 }
 

@@ -152,7 +152,8 @@ const sc_device_row *sc_profile_device(const sc_profile *profile, sc_id run, int
 
 /* The row that adding this one would replace. */
 const sc_layer_row *sc_profile_layer(const sc_profile *profile, const sc_layer_row *like);
-const sc_transfer_row *sc_profile_transfer(sc_profile *profile, const sc_transfer_row *like);
+const sc_compute_row *sc_profile_compute(const sc_profile *profile, const sc_compute_row *like);
+const sc_transfer_row *sc_profile_transfer(const sc_profile *profile, const sc_transfer_row *like);
 
 double sc_profile_run_time(const sc_profile *profile, sc_id run); /* 0 if there is no such run */
 

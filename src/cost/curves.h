@@ -1,0 +1,33 @@
+/* A profile's transfers as curves of time against size, one for each operation and group shape. */
+#ifndef SC_CURVES_H
+#define SC_CURVES_H
+#include "cluster/cluster.h"
+#include "cost/price.h"
+#include "profile/profile.h"
+
+typedef struct {
+    double bytes, time_s;
+} sc_point;
+
+typedef struct {
+    sc_collective operation;
+    sc_group group;   /* a send has 2 ranks, on 1 node or 2 */
+    sc_point *points; /* by size; at least one */
+    int n_points;
+} sc_curve;
+
+typedef struct {
+    sc_curve *curves;
+    int count;
+} sc_curves;
+
+/* Each point is the median of the newest run that has it. `class_id` 0 takes every class. */
+sc_curves sc_curves_of(const sc_profile *profile, sc_id class_id);
+void sc_curves_free(sc_curves *curves);
+
+/* The curve of that operation and tier whose group is most like this one, or NULL. */
+const sc_curve *sc_curves_nearest(const sc_curves *curves, sc_collective operation, sc_group group);
+
+sc_price sc_curve_at(const sc_curve *curve, double bytes);
+
+#endif

@@ -1,0 +1,32 @@
+/* What a transfer takes: as stated, as measured, by the datasheet, or by a labelled guess. */
+#ifndef SC_LINKS_H
+#define SC_LINKS_H
+#include "cluster/cluster.h"
+#include "cluster/hardware.h"
+#include "cost/price.h"
+#include "profile/profile.h"
+
+/* [0] is inside a node and [1] between nodes. */
+typedef struct {
+    const sc_profile *profile; /* or NULL */
+    sc_id class_id;
+    const sc_hardware *hardware;       /* or NULL */
+    double bytes_per_s[2], latency_s[2]; /* a bandwidth above 0 replaces everything else */
+} sc_link_sources;
+
+typedef struct sc_links sc_links;
+
+/* The hardware outlives the links. */
+sc_links *sc_links_create(const sc_link_sources *sources);
+void sc_links_free(sc_links *links); /* Accepts NULL. */
+
+sc_price sc_links_price(sc_links *links, sc_collective operation, sc_group group, double bytes);
+
+/* What a transfer adds to compute_s of work that runs beside it. All of it, unless a profile or the
+ * hardware says that the two overlap. */
+sc_price sc_links_exposed(const sc_links *links, sc_price transfer, double compute_s);
+
+/* What stood in for a tier that was priced though the profile lacks it; otherwise NULL. */
+const char *sc_links_stand_in(const sc_links *links, bool between_nodes);
+
+#endif

@@ -1,0 +1,106 @@
+#include "plan/balance.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+
+#include <math.h>
+
+typedef struct {
+    const sc_sim *sim;
+    int n_cutpoints, n_stages;
+    sc_stage_score *score;
+    double limit_bytes;
+    double highest;  /* of the last trial's stages */
+    double next_cap; /* the lowest score that it turned down: no lower cap changes anything */
+} balancer;
+
+static bool accepts(balancer *b, int stage, int first, int end, double cap)
+{
+    const double score = b->score(b->sim, stage, first, end);
+    if (score > cap && score >= b->next_cap)
+        return false;
+    if (b->limit_bytes < INFINITY && sc_sim_stage_bytes(b->sim, stage, first, end) > b->limit_bytes)
+        return false;
+    if (score > cap)
+        b->next_cap = score;
+    return score <= cap;
+}
+
+/* Each stage in turn takes all that it can. Stages are much alike, so it starts from the last size. */
+static bool try_cap(balancer *b, double cap, int *cut)
+{
+    b->highest = 0;
+    b->next_cap = INFINITY;
+    cut[0] = 0;
+    for (int s = 0, size = b->n_cutpoints / b->n_stages; s < b->n_stages; s++) {
+        const int first = cut[s], latest = b->n_cutpoints - (b->n_stages - 1 - s);
+        const int earliest = s == b->n_stages - 1 ? latest : first + 1;
+        int good = earliest - 1, bad = latest + 1, end = SC_MIN(SC_MAX(first + size, earliest), latest);
+        for (int stride = 1; bad - good > 1; stride *= 2) {
+            const bool ok = accepts(b, s, first, end, cap);
+            *(ok ? &good : &bad) = end;
+            end += ok ? stride : -stride;
+            if (end <= good || end >= bad) {
+                end = (good + bad) / 2;
+                stride = b->n_cutpoints; /* From here on it bisects. */
+            }
+        }
+        if (good < earliest)
+            return false;
+        cut[s + 1] = good;
+        size = good - first;
+        b->highest = fmax(b->highest, b->score(b->sim, s, first, good));
+    }
+    return true;
+}
+
+double sc_balance_stages(const sc_sim *sim, int n_cutpoints, int n_stages, sc_stage_score *score,
+                         double limit_bytes, double enough, int *cut)
+{
+    balancer b = {.sim = sim, .n_cutpoints = n_cutpoints, .n_stages = n_stages, .score = score, .limit_bytes = limit_bytes};
+    if (!try_cap(&b, enough, cut))
+        return b.next_cap;
+    /* Both ends of the bisection move to scores that occur, so it ends on the exact answer. */
+    double low = 0, high = b.highest;
+    bool holds_cut = true;
+    for (double drop = 0.02; low < high * (1 - 1e-12); drop *= 4) {
+        holds_cut = try_cap(&b, fmax(high * (1 - fmin(drop, 1)), (low + high) / 2), cut);
+        if (holds_cut)
+            high = b.highest;
+        else
+            low = b.next_cap;
+    }
+    if (!holds_cut)
+        try_cap(&b, high, cut);
+    return high;
+}
+
+void sc_balance_chunks(const sc_sim *sim, int n_cutpoints, int ranks, int chunks, int *cut)
+{
+    const int n_stages = ranks * chunks, n_inner = n_cutpoints - 2;
+    const double each_s = sc_sim_work_s(sim, 1, n_cutpoints - 1) / n_inner;
+    double *rank_s = sc_alloc(ranks + n_stages, sizeof *rank_s), *stage_s = rank_s + ranks;
+    int *counts = cut + 1;
+    for (int s = 0; s < n_stages; s++) {
+        const int only = s == 0 ? 0 : n_cutpoints - 1;
+        counts[s] = 1;
+        stage_s[s] = s == 0 || s == n_stages - 1 ? sc_sim_work_s(sim, only, only + 1) : each_s;
+        rank_s[s % ranks] += stage_s[s];
+    }
+    /* Ties go to later ranks and chunks, which hold fewer microbatches. */
+    for (int left = n_cutpoints - n_stages; left > 0; left--) {
+        int rank = ranks - 1;
+        for (int r = ranks - 2; r >= 0; r--)
+            rank = rank_s[r] < rank_s[rank] * (1 - 1e-9) ? r : rank;
+        int stage = n_stages - ranks + rank;
+        for (int s = stage - ranks; s >= 0; s -= ranks)
+            stage = stage_s[s] < stage_s[stage] * (1 - 1e-9) ? s : stage;
+        counts[stage]++;
+        stage_s[stage] += each_s;
+        rank_s[rank] += each_s;
+    }
+    cut[0] = 0;
+    for (int s = 0; s < n_stages; s++)
+        cut[s + 1] += cut[s];
+    free(rank_s);
+}

@@ -1,0 +1,17 @@
+/* First cuts, made from the simulator's floors without replaying anything. */
+#ifndef SC_BALANCE_H
+#define SC_BALANCE_H
+#include "sim/sim.h"
+
+typedef double sc_stage_score(const sc_sim *sim, int stage, int first, int end);
+
+/* With one chunk: the cut whose highest score is lowest, among those within limit_bytes. Gives that
+ * score, or INFINITY if no cut fits. Once the score is known to exceed `enough`, it gives some
+ * such figure and no cut. */
+double sc_balance_stages(const sc_sim *sim, int n_cutpoints, int n_stages, sc_stage_score *score,
+                         double limit_bytes, double enough, int *cut);
+
+/* With several chunks: evens out the ranks first, and each rank's chunks second. */
+void sc_balance_chunks(const sc_sim *sim, int n_cutpoints, int ranks, int chunks, int *cut);
+
+#endif

@@ -1,0 +1,219 @@
+/* The most balanced cut is often not the fastest, so the simulator has the last word: on every cut
+ * of a small model, and otherwise on those that moving one cutpoint at a time leads to. */
+#include "plan/cut.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "plan/balance.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    FEW_CUTS = 2000,      /* so many are all tried */
+    FEW_CUTPOINTS = 24,
+    CLIMB_EFFORT = 400000, /* instructions replayed for one layout; about a millisecond */
+    CLIMB_MOVES = 600,
+};
+
+/* What climbing may be hoped to gain. A first cut that is slower by more is left as it is. */
+#define HOPE_PLAIN 1.15
+#define HOPE_INTERLEAVED 1.02
+#define TIE (1 + 1e-9)
+
+typedef struct {
+    const sc_cut_request *request;
+    sc_sim *sim;
+    int n_stages;
+    int *best, *trial;
+    sc_cut_result result;
+} cutter;
+
+static void copy_cut(const cutter *c, int *to, const int *from)
+{
+    memcpy(to, from, (size_t)(c->n_stages + 1) * sizeof *to);
+}
+
+/* The trial fits. */
+static bool improves(cutter *c)
+{
+    const double step_s = sc_sim_step_s(c->sim, c->trial);
+    c->result.simulated = true;
+    if (step_s * TIE >= c->result.step_s)
+        return false;
+    c->result.step_s = step_s;
+    copy_cut(c, c->best, c->trial);
+    return true;
+}
+
+static double bar_s(const cutter *c)
+{
+    return fmin(c->result.step_s / TIE, c->request->to_beat_s * TIE);
+}
+
+static void try_every_cut(cutter *c)
+{
+    const int n = c->request->n_cutpoints;
+    int *trial = c->trial, stage = 0;
+    trial[0] = trial[1] = 0;
+    while (stage >= 0) {
+        const int first = trial[stage], latest = n - (c->n_stages - 1 - stage);
+        const int end = trial[stage + 1] = stage == c->n_stages - 1 && trial[stage + 1] < n ? n : trial[stage + 1] + 1;
+        if (end > latest || sc_sim_stage_floor_s(c->sim, stage, first, end) > bar_s(c) ||
+            sc_sim_stage_bytes(c->sim, stage, first, end) > c->request->limit_bytes)
+            stage--; /* A longer stage is no better. */
+        else if (stage == c->n_stages - 1)
+            improves(c);
+        else
+            trial[++stage + 1] = end;
+    }
+}
+
+static bool has_few_cuts(int n_cutpoints, int n_stages)
+{
+    double count = 1;
+    for (int i = 1; i < SC_MIN(n_stages, n_cutpoints - n_stages + 1); i++)
+        count = count * (n_cutpoints - i) / i;
+    return n_cutpoints <= FEW_CUTPOINTS && count <= FEW_CUTS;
+}
+
+/* Stage `from` gives up a cutpoint and `to` gains one. False if that would empty a stage. */
+static bool shift(cutter *c, int from, int to)
+{
+    if (to < 0 || to >= c->n_stages || c->best[from + 1] - c->best[from] == 1)
+        return false;
+    copy_cut(c, c->trial, c->best);
+    for (int bound = SC_MIN(from, to) + 1; bound <= SC_MAX(from, to); bound++)
+        c->trial[bound] += from < to ? -1 : 1;
+    return true;
+}
+
+static void climb(cutter *c)
+{
+    const int64_t stop = sc_sim_effort(c->sim) + CLIMB_EFFORT;
+    int moves = 0;
+    for (int reach = 1; reach < c->n_stages; reach++)
+        for (int i = 0; i < 2 * c->n_stages; i++) {
+            if (c->result.step_s <= c->result.floor_s * TIE || sc_sim_effort(c->sim) > stop || moves > CLIMB_MOVES)
+                return;
+            if (!shift(c, i / 2, i / 2 + (i % 2 ? reach : -reach)))
+                continue;
+            moves++;
+            if (sc_sim_cut_floor_s(c->sim, c->trial) * TIE < c->result.step_s &&
+                sc_sim_peak_bytes(c->sim, c->trial) <= c->request->limit_bytes && improves(c)) {
+                reach = 1;
+                i = -1;
+            }
+        }
+}
+
+static void cut_plain(cutter *c)
+{
+    const sc_cut_request *r = c->request;
+    const bool few = has_few_cuts(r->n_cutpoints, c->n_stages);
+    const double enough_s = r->simulate_all ? INFINITY : r->to_beat_s * TIE;
+    const double floor_s = sc_balance_stages(c->sim, r->n_cutpoints, c->n_stages, sc_sim_stage_floor_s, r->limit_bytes, enough_s, c->trial);
+    c->result.floor_s = floor_s;
+    if (floor_s <= enough_s && floor_s < INFINITY)
+        improves(c);
+    if (few) {
+        try_every_cut(c);
+        c->result.floor_s = c->result.step_s;
+    } else if (floor_s <= r->to_beat_s * TIE && c->result.step_s < r->to_beat_s * HOPE_PLAIN) {
+        climb(c);
+    }
+    if (floor_s == INFINITY && c->result.step_s == INFINITY)
+        c->result.outcome = SC_CUT_TOO_LARGE;
+}
+
+/* The trial is the first cut. */
+static void cut_from_trial(cutter *c, bool may_move)
+{
+    const sc_cut_request *r = c->request;
+    const double hope = may_move ? HOPE_INTERLEAVED : TIE;
+    if (!r->simulate_all && sc_sim_cut_floor_s(c->sim, c->trial) > r->to_beat_s * hope)
+        return;
+    if (sc_sim_peak_bytes(c->sim, c->trial) > r->limit_bytes) {
+        c->result.outcome = SC_CUT_TOO_LARGE;
+        return;
+    }
+    improves(c);
+    if (!may_move)
+        c->result.floor_s = c->result.step_s;
+    else if (c->result.step_s < r->to_beat_s * hope)
+        climb(c);
+}
+
+static void first_cut(const sc_cut_request *r, const sc_layout *layout, sc_stage_score *score, int *cut)
+{
+    if (r->given)
+        memcpy(cut, r->given, (size_t)(sc_layout_stages(layout) + 1) * sizeof *cut);
+    else if (layout->chunks > 1)
+        sc_balance_chunks(r->sim, r->n_cutpoints, layout->mesh.pp, layout->chunks, cut);
+    else
+        sc_balance_stages(r->sim, r->n_cutpoints, layout->mesh.pp, score, INFINITY, INFINITY, cut);
+}
+
+static bool fits_with(const sc_cut_request *r, sc_layout *layout, int blocks, const int *cut)
+{
+    layout->recompute.blocks = blocks;
+    sc_sim_set_layout(r->sim, layout);
+    return sc_sim_peak_bytes(r->sim, cut) <= r->limit_bytes;
+}
+
+/* The fewest recomputed blocks with which the balanced cut fits. None at all, and all of them, are
+ * other layouts. */
+static sc_cut_outcome count_blocks(const sc_cut_request *r, sc_layout *layout, int *cut)
+{
+    sc_layout plain = *layout;
+    plain.recompute.kind = SC_RECOMPUTE_NONE;
+    sc_sim_set_layout(r->sim, &plain);
+    first_cut(r, layout, sc_sim_stage_floor_s, cut);
+    if ((!r->simulate_all && sc_sim_cut_floor_s(r->sim, cut) > r->to_beat_s * HOPE_INTERLEAVED) || sc_sim_peak_bytes(r->sim, cut) <= r->limit_bytes)
+        return SC_CUT_TOO_SLOW;
+    int too_few = 0, enough = 0;
+    for (int s = 0; s < sc_layout_stages(layout); s++)
+        enough = SC_MAX(enough, cut[s + 1] - cut[s] - 1);
+    if (enough == 0 || !fits_with(r, layout, enough, cut))
+        return SC_CUT_TOO_LARGE;
+    while (enough - too_few > 1) {
+        const int middle = (too_few + enough) / 2;
+        *(fits_with(r, layout, middle, cut) ? &enough : &too_few) = middle;
+    }
+    layout->recompute.blocks = enough;
+    return SC_CUT_FOUND;
+}
+
+sc_cut_result sc_cut_fastest(const sc_cut_request *request, sc_layout *layout, int *cut)
+{
+    if (layout->recompute.kind == SC_RECOMPUTE_BLOCK && layout->recompute.blocks == 0) {
+        const sc_cut_outcome outcome = count_blocks(request, layout, cut);
+        if (outcome != SC_CUT_FOUND)
+            return (sc_cut_result){.outcome = outcome};
+    }
+    sc_sim_set_layout(request->sim, layout);
+    cutter c = {.request = request, .sim = request->sim, .n_stages = sc_layout_stages(layout), .best = cut,
+                .result = {.outcome = SC_CUT_TOO_SLOW, .step_s = INFINITY}};
+    c.trial = sc_alloc(c.n_stages + 1, sizeof *c.trial);
+    if (request->given || layout->chunks > 1) {
+        c.result.floor_s = layout->microbatches * sc_sim_work_s(c.sim, 0, request->n_cutpoints) / layout->mesh.pp;
+        first_cut(request, layout, NULL, c.trial);
+        cut_from_trial(&c, !request->given);
+    } else {
+        cut_plain(&c);
+    }
+    free(c.trial);
+    if (c.result.step_s < INFINITY && c.result.step_s <= request->to_beat_s * TIE)
+        c.result.outcome = SC_CUT_FOUND;
+    c.result.floor_s = fmin(c.result.floor_s, c.result.step_s);
+    return c.result;
+}
+
+double sc_cut_smallest(const sc_cut_request *request, sc_layout *layout, int *cut)
+{
+    if (layout->recompute.kind == SC_RECOMPUTE_BLOCK && layout->recompute.blocks == 0)
+        layout->recompute.kind = SC_RECOMPUTE_FULL;
+    sc_sim_set_layout(request->sim, layout);
+    first_cut(request, layout, sc_sim_stage_bytes, cut);
+    return sc_sim_peak_bytes(request->sim, cut);
+}

@@ -1,0 +1,31 @@
+/* Where to cut the model for one layout. */
+#ifndef SC_CUT_H
+#define SC_CUT_H
+#include "sim/sim.h"
+
+typedef struct {
+    sc_sim *sim;
+    int n_cutpoints;
+    double limit_bytes;
+    const int *given;   /* the only cut allowed, or NULL */
+    double to_beat_s;   /* a cut that cannot beat this need not be found */
+    bool simulate_all;  /* but one is simulated even so */
+} sc_cut_request;
+
+typedef enum { SC_CUT_FOUND, SC_CUT_TOO_SLOW, SC_CUT_TOO_LARGE } sc_cut_outcome;
+
+typedef struct {
+    sc_cut_outcome outcome;
+    bool simulated;
+    double step_s;
+    double floor_s; /* no cut that fits is faster; equal to step_s if this one is proven best */
+} sc_cut_result;
+
+/* The fastest cut that fits. It sets the simulator's layout, and a layout that asks for the fewest
+ * recomputed blocks that fit gets its count. `cut` has room for n_cutpoints + 1 bounds. */
+sc_cut_result sc_cut_fastest(const sc_cut_request *request, sc_layout *layout, int *cut);
+
+/* The cut with the lowest peak, whatever the limit. Gives that peak. */
+double sc_cut_smallest(const sc_cut_request *request, sc_layout *layout, int *cut);
+
+#endif

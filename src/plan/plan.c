@@ -1,0 +1,95 @@
+#include "plan/plan.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "plan/rules.h"
+#include "plan/targets.h"
+
+#include <math.h>
+
+void sc_plan_complete(sc_plan *plan, sc_sim *sim, const sc_setting *setting)
+{
+    sc_sim_set_layout(sim, &plan->layout);
+    plan->step_s = sc_sim_step_s(sim, plan->cut);
+    plan->ranks = sc_alloc(plan->layout.mesh.pp, sizeof *plan->ranks);
+    sc_sim_report(sim, plan->cut, plan->ranks, &plan->sources);
+    for (int rank = 0; rank < plan->layout.mesh.pp; rank++)
+        if (plan->ranks[rank].peak_bytes > plan->ranks[plan->fullest_rank].peak_bytes)
+            plan->fullest_rank = rank;
+    plan->peak_bytes = sc_whole(plan->ranks[plan->fullest_rank].peak_bytes);
+    plan->fits = plan->peak_bytes <= setting->cluster.memory_bytes;
+}
+
+sc_plan sc_plan_copy(const sc_plan *plan)
+{
+    sc_plan copy = *plan;
+    copy.cut = sc_copy(plan->cut, sc_layout_stages(&plan->layout) + 1, sizeof *plan->cut);
+    if (plan->ranks)
+        copy.ranks = sc_copy(plan->ranks, plan->layout.mesh.pp, sizeof *plan->ranks);
+    return copy;
+}
+
+void sc_plan_free(sc_plan *plan)
+{
+    free(plan->cut);
+    free(plan->ranks);
+    *plan = (sc_plan){0};
+}
+
+bool sc_plan_dictated_cut(const sc_setting *setting, const sc_ints *split, int n_stages, int *cut)
+{
+    const sc_target_abilities *target = sc_target_abilities_of(setting->costs->sources.job.target);
+    cut[0] = 0;
+    for (int s = 0; s < split->count; s++)
+        cut[s + 1] = cut[s] + split->values[s];
+    if (target->own_cut)
+        target->own_cut(setting->costs, n_stages, cut);
+    return target->own_cut || split->count > 0;
+}
+
+bool sc_cut_has_empty_stage(const int *cut, int n_stages)
+{
+    for (int s = 0; s < n_stages; s++)
+        if (cut[s + 1] <= cut[s])
+            return true;
+    return false;
+}
+
+sc_status sc_plan_explain(const sc_setting *setting, sc_layout layout, const sc_ints *split,
+                          int global_batch, sc_plan *out, sc_error *err)
+{
+    sc_costs *costs = setting->costs;
+    const sc_rule_facts facts = sc_rule_facts_of(costs->sources.model, &costs->sources.job, costs->n_cutpoints, global_batch);
+    SC_TRY(sc_rules_check(&facts, &layout, err));
+    const int n_stages = sc_layout_stages(&layout);
+    if (split->count && split->count != n_stages)
+        return sc_fail(err, SC_ERR_INPUT, "--split has %d stages, but pp x chunks is %d; make them agree", split->count, n_stages);
+    const sc_shard_cost *cost = sc_costs_of(costs, sc_layout_shard(&layout));
+    if (cost->coverage != SC_COVERED)
+        return sc_fail(err, SC_ERR_INPUT, "%s", cost->why);
+
+    int *given = sc_alloc(n_stages + 1, sizeof *given);
+    const bool dictated = sc_plan_dictated_cut(setting, split, n_stages, given);
+    if (dictated && sc_cut_has_empty_stage(given, n_stages)) {
+        free(given);
+        return sc_fail(err, SC_ERR_INPUT, "the target's own split leaves one of %d stages empty; use a smaller --pp", n_stages);
+    }
+    const sc_cut_request request = {.sim = sc_sim_create(setting), .n_cutpoints = costs->n_cutpoints,
+                                    .limit_bytes = (double)setting->cluster.memory_bytes + 0.49,
+                                    .given = dictated ? given : NULL, .to_beat_s = INFINITY};
+    *out = (sc_plan){.layout = layout, .cut = sc_alloc(n_stages + 1, sizeof(int))};
+    sc_cut_result result = sc_cut_fastest(&request, &out->layout, out->cut);
+    if (result.outcome == SC_CUT_TOO_SLOW) { /* The fewest recomputed blocks that fit are none. */
+        out->layout.recompute = (sc_recompute){0};
+        result = sc_cut_fastest(&request, &out->layout, out->cut);
+    }
+    if (result.outcome != SC_CUT_FOUND) {
+        out->layout = layout;
+        sc_cut_smallest(&request, &out->layout, out->cut);
+    }
+    sc_plan_complete(out, request.sim, setting);
+    out->floor_s = result.outcome == SC_CUT_FOUND ? result.floor_s : out->step_s;
+    sc_sim_free(request.sim);
+    free(given);
+    return SC_OK;
+}

@@ -1,0 +1,348 @@
+#include "plan/search.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/limits.h"
+
+#include <math.h>
+#include <string.h>
+
+#define TIE (1 + 1e-9)
+
+enum { ADVICE_CANDIDATES = 400000 }; /* how long to look for a GPU count that would do */
+
+typedef struct {
+    sc_layout layout;
+    double floor_s;
+    int order; /* simpler layouts come first, and win ties */
+} candidate;
+
+typedef struct {
+    const sc_query *query;
+    sc_space space;
+    sc_sim *sim;
+    sc_ranking ranking;
+    int room;       /* for plans */
+    double limit_s; /* plans must be faster than this too */
+    bool counting;  /* rejections are recorded */
+    bool exhaustive;
+    double limit_bytes;
+    const sc_shard_cost *cost; /* of the layouts being visited */
+    candidate *candidates;     /* of one mesh */
+    int n_candidates;
+    int *cut, *given;
+} search;
+
+static search begin(const sc_query *query)
+{
+    const int n = query->setting->costs->n_cutpoints;
+    return (search){.query = query,
+                    .space = sc_space_create(query->setting, query->choices, query->global_batch),
+                    .sim = sc_sim_create(query->setting),
+                    .room = 1,
+                    .limit_s = INFINITY,
+                    .limit_bytes = (double)query->setting->cluster.memory_bytes + 0.49,
+                    .candidates = sc_alloc_growing(0, sizeof(candidate)),
+                    .cut = sc_alloc(n + 1, sizeof(int)),
+                    .given = sc_alloc(n + 1, sizeof(int))};
+}
+
+static sc_ranking end(search *s)
+{
+    sc_sim_free(s->sim);
+    sc_space_free(&s->space);
+    free(s->candidates);
+    free(s->given);
+    free(s->cut);
+    return s->ranking;
+}
+
+void sc_ranking_free(sc_ranking *ranking)
+{
+    for (int i = 0; i < ranking->n_plans; i++)
+        sc_plan_free(&ranking->plans[i]);
+    free(ranking->plans);
+    free(ranking->rejections);
+    free(ranking->gaps);
+    *ranking = (sc_ranking){0};
+}
+
+static void reject(search *s, const char *name, const char *reason)
+{
+    sc_ranking *r = &s->ranking;
+    for (int i = 0; s->counting && i < r->n_rejections; i++)
+        if (r->rejections[i].name == name) {
+            r->rejections[i].count++;
+            return;
+        }
+    if (s->counting)
+        SC_APPEND(r->rejections, r->n_rejections, (sc_rejection){name, reason, 1});
+}
+
+static void reject_for_memory(search *s)
+{
+    reject(s, "memory", "a stage does not fit");
+}
+
+static void note_gap(search *s, sc_shard shard)
+{
+    sc_ranking *r = &s->ranking;
+    for (int i = 0; i < r->n_gaps; i++)
+        if (memcmp(&r->gaps[i], &shard, sizeof shard) == 0)
+            return;
+    SC_APPEND(r->gaps, r->n_gaps, shard);
+}
+
+static void consider(void *context, const sc_layout *layout)
+{
+    static const char *const names[] = {[SC_NOT_MEASURED] = "not-measured", [SC_OUT_OF_MEMORY] = "out-of-memory", [SC_INDIVISIBLE] = "shapes"};
+    search *s = context;
+    const sc_rule *broken = sc_rule_broken(&s->space.facts, layout);
+    if (broken) {
+        reject(s, broken->name, broken->reason);
+        return;
+    }
+    if (!s->cost)
+        s->cost = sc_costs_of(s->query->setting->costs, sc_layout_shard(layout));
+    if (s->cost->coverage != SC_COVERED) {
+        reject(s, names[s->cost->coverage], s->cost->why);
+        if (s->cost->coverage == SC_NOT_MEASURED)
+            note_gap(s, s->cost->shard);
+        return;
+    }
+    s->ranking.candidates++;
+    if (sc_sim_floor_bytes(s->sim, layout, s->cost) > s->limit_bytes)
+        reject_for_memory(s);
+    else
+        SC_APPEND(s->candidates, s->n_candidates, (candidate){*layout, sc_sim_floor_s(layout, s->cost), s->n_candidates});
+}
+
+static int lowest_floor_first(const void *left, const void *right)
+{
+    const candidate *a = left, *b = right;
+    return a->floor_s != b->floor_s ? (a->floor_s > b->floor_s ? 1 : -1) : a->order - b->order;
+}
+
+static void list_candidates(search *s, sc_mesh mesh)
+{
+    const sc_ints *sizes = &s->space.values.microbatch;
+    s->n_candidates = 0;
+    for (int i = 0; i < sizes->count; i++) {
+        s->cost = NULL;
+        if (sc_space_tries(&s->space, mesh, sizes->values[i]) && (s->counting || s->query->global_batch % sc_mul(mesh.dp, sizes->values[i]) == 0))
+            sc_space_visit(&s->space, mesh, sizes->values[i], consider, s);
+    }
+}
+
+/* The work of the mesh's best microbatch size, spread evenly. */
+static double mesh_floor_s(search *s, sc_mesh mesh)
+{
+    const sc_ints *sizes = &s->space.values.microbatch;
+    double floor_s = INFINITY;
+    for (int i = 0; i < sizes->count; i++) {
+        const int size = sizes->values[i];
+        if (!sc_space_tries(&s->space, mesh, size) || s->query->global_batch % sc_mul(mesh.dp, size) != 0)
+            continue;
+        const sc_shard_cost *cost = sc_costs_of(s->query->setting->costs, (sc_shard){size, mesh.tp, mesh.cp, mesh.ep});
+        const int microbatches = s->query->global_batch / mesh.dp / size;
+        if (cost->coverage == SC_COVERED)
+            floor_s = fmin(floor_s, microbatches * fmax(cost->total_s / mesh.pp, cost->slowest_layer_s));
+    }
+    return floor_s;
+}
+
+/* False if the target's own cut is unusable. */
+static bool make_request(search *s, const sc_layout *layout, double to_beat_s, sc_cut_request *out)
+{
+    const bool dictated = sc_plan_dictated_cut(s->query->setting, &s->query->choices->split, sc_layout_stages(layout), s->given);
+    *out = (sc_cut_request){.sim = s->sim, .n_cutpoints = s->space.facts.n_cutpoints, .limit_bytes = s->limit_bytes,
+                            .given = dictated ? s->given : NULL, .to_beat_s = to_beat_s, .simulate_all = s->exhaustive};
+    if (!dictated || !sc_cut_has_empty_stage(s->given, sc_layout_stages(layout)))
+        return true;
+    reject(s, "empty-stage", "the target's own split leaves a stage empty");
+    return false;
+}
+
+static double bar_s(const search *s)
+{
+    const sc_ranking *r = &s->ranking;
+    return fmin(s->limit_s, r->n_plans == s->room ? r->plans[r->n_plans - 1].step_s : INFINITY);
+}
+
+/* Takes the plan. Of equal ones, the first found stays ahead. */
+static void insert(search *s, sc_plan plan)
+{
+    sc_ranking *r = &s->ranking;
+    int at = r->n_plans;
+    SC_APPEND(r->plans, r->n_plans, plan);
+    for (; at > 0 && plan.step_s * TIE < r->plans[at - 1].step_s; at--)
+        r->plans[at] = r->plans[at - 1];
+    r->plans[at] = plan;
+    if (r->n_plans > s->room)
+        sc_plan_free(&r->plans[--r->n_plans]);
+}
+
+static void search_mesh(search *s, sc_mesh mesh)
+{
+    list_candidates(s, mesh);
+    qsort(s->candidates, (size_t)s->n_candidates, sizeof(candidate), lowest_floor_first);
+    sc_plan best = {.step_s = INFINITY};
+    int best_order = 0;
+    for (candidate *c = s->candidates; c < s->candidates + s->n_candidates; c++) {
+        const double to_beat_s = fmin(bar_s(s), best.step_s);
+        sc_cut_request request;
+        if (c->floor_s > to_beat_s * TIE && !s->exhaustive)
+            break;
+        if (!make_request(s, &c->layout, to_beat_s, &request))
+            continue;
+        const sc_cut_result result = sc_cut_fastest(&request, &c->layout, s->cut);
+        s->ranking.simulated += result.simulated;
+        if (result.outcome == SC_CUT_TOO_LARGE)
+            reject_for_memory(s);
+        if (result.outcome != SC_CUT_FOUND || result.step_s * TIE >= s->limit_s)
+            continue;
+        const sc_plan found = {.layout = c->layout, .cut = s->cut, .step_s = result.step_s, .floor_s = result.floor_s};
+        if (s->query->variants) {
+            insert(s, sc_plan_copy(&found));
+        } else if (found.step_s * TIE < best.step_s || c->order < best_order) {
+            sc_plan_free(&best);
+            best = sc_plan_copy(&found);
+            best_order = c->order;
+        }
+    }
+    if (best.cut)
+        insert(s, best);
+}
+
+typedef struct {
+    sc_mesh mesh;
+    double floor_s;
+} bounded_mesh;
+
+static int lowest_mesh_first(const void *left, const void *right)
+{
+    const bounded_mesh *a = left, *b = right;
+    if (a->floor_s != b->floor_s)
+        return a->floor_s > b->floor_s ? 1 : -1;
+    return a->mesh.pp != b->mesh.pp ? a->mesh.pp - b->mesh.pp : memcmp(&a->mesh, &b->mesh, sizeof a->mesh);
+}
+
+static void search_meshes(search *s, const sc_mesh *meshes, int count)
+{
+    bounded_mesh *sorted = sc_alloc(count, sizeof *sorted);
+    for (int i = 0; i < count; i++)
+        sorted[i] = (bounded_mesh){meshes[i], mesh_floor_s(s, meshes[i])};
+    qsort(sorted, (size_t)count, sizeof *sorted, lowest_mesh_first);
+    for (int i = 0; i < count && (s->counting || sorted[i].floor_s <= bar_s(s)); i++)
+        search_mesh(s, sorted[i].mesh);
+    free(sorted);
+}
+
+static void search_between(search *s, int min_gpus, int max_gpus)
+{
+    int count;
+    sc_mesh *meshes = sc_space_meshes(&s->space, min_gpus, max_gpus, &count);
+    search_meshes(s, meshes, count);
+    free(meshes);
+}
+
+sc_ranking sc_search_rank(const sc_query *query, int gpus)
+{
+    search s = begin(query);
+    s.room = query->top;
+    s.counting = true;
+    s.exhaustive = query->exhaustive;
+    search_between(&s, gpus, gpus);
+
+    s.counting = s.ranking.candidates == 0; /* so that a refusal can give its reasons */
+    s.exhaustive = false;
+    s.limit_s = s.ranking.n_plans > 0 ? s.ranking.plans[0].step_s : INFINITY;
+    search_between(&s, 1, gpus - 1);
+    for (int i = 0; i < s.ranking.n_plans; i++) {
+        s.ranking.plans[i].gpus_available = gpus;
+        sc_plan_complete(&s.ranking.plans[i], s.sim, query->setting);
+    }
+    return end(&s);
+}
+
+sc_ranking sc_search_morph(const sc_query *query, const sc_ints *counts)
+{
+    search s = begin(query);
+    sc_plan *plans = NULL;
+    int n_plans = 0, n_meshes, next = 0;
+    sc_mesh *meshes = sc_space_meshes(&s.space, 1, counts->values[counts->count - 1], &n_meshes);
+    for (int i = 0; i < counts->count; i++) {
+        const int first = next;
+        while (next < n_meshes && sc_mesh_gpus(meshes[next]) <= counts->values[i])
+            next++;
+        s.counting = s.ranking.candidates == 0;
+        search_meshes(&s, meshes + first, next - first);
+        if (s.ranking.n_plans == 0)
+            continue;
+        if (!s.ranking.plans[0].ranks)
+            sc_plan_complete(&s.ranking.plans[0], s.sim, query->setting);
+        SC_APPEND(plans, n_plans, sc_plan_copy(&s.ranking.plans[0]));
+        plans[n_plans - 1].gpus_available = counts->values[i];
+    }
+    free(meshes);
+    if (s.ranking.n_plans > 0)
+        sc_plan_free(&s.ranking.plans[0]);
+    free(s.ranking.plans);
+    s.ranking.plans = plans;
+    s.ranking.n_plans = n_plans;
+    return end(&s);
+}
+
+/* Replaces *best with any layout of the mesh whose peak is below s->limit_bytes, which follows. */
+static void shrink(search *s, sc_mesh mesh, sc_plan *best)
+{
+    list_candidates(s, mesh);
+    for (candidate *c = s->candidates; c < s->candidates + s->n_candidates; c++) {
+        sc_cut_request request;
+        if (!make_request(s, &c->layout, INFINITY, &request))
+            continue;
+        const double bytes = sc_cut_smallest(&request, &c->layout, s->cut);
+        if (bytes < s->limit_bytes) {
+            sc_plan_free(best);
+            *best = sc_plan_copy(&(sc_plan){.layout = c->layout, .cut = s->cut});
+            s->limit_bytes = bytes;
+        }
+    }
+}
+
+bool sc_search_nearest(const sc_query *query, int gpus, sc_plan *out)
+{
+    search s = begin(query);
+    int count;
+    sc_mesh *meshes = sc_space_meshes(&s.space, 1, gpus, &count);
+    *out = (sc_plan){0};
+    s.limit_bytes = INFINITY;
+    for (int i = count - 1; i >= 0 && (!out->cut || s.ranking.candidates < ADVICE_CANDIDATES); i--)
+        shrink(&s, meshes[i], out);
+    if (out->cut)
+        sc_plan_complete(out, s.sim, query->setting);
+    free(meshes);
+    sc_ranking ranking = end(&s);
+    sc_ranking_free(&ranking);
+    return out->cut != NULL;
+}
+
+int sc_search_fewest_gpus(const sc_query *query, int gpus, int *tried_up_to)
+{
+    search s = begin(query);
+    sc_plan found = {0};
+    int count, i = 0;
+    int64_t examined = 0;
+    sc_mesh *meshes = sc_space_meshes(&s.space, gpus + 1, SC_MAX_GPUS, &count);
+    for (; i < count && !found.cut && examined < ADVICE_CANDIDATES; i++) {
+        shrink(&s, meshes[i], &found);
+        examined += s.n_candidates + 4;
+    }
+    *tried_up_to = i < count ? sc_mesh_gpus(meshes[i]) - 1 : SC_MAX_GPUS;
+    const int fewest = found.cut ? sc_mesh_gpus(found.layout.mesh) : 0;
+    sc_plan_free(&found);
+    free(meshes);
+    sc_ranking ranking = end(&s);
+    sc_ranking_free(&ranking);
+    return fewest;
+}

@@ -1,0 +1,222 @@
+#include "plan/space.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "plan/targets.h"
+
+/* Where a dimension is left to us. Flags reach beyond these. */
+enum {
+    MAX_CHUNKS = 16,
+    MIN_RING_TOKENS = 2048,        /* on one rank of cp: less cannot hide the ring's traffic */
+    MAX_MICROBATCH_TOKENS = 32768, /* on one rank of cp: more gains no speed */
+};
+
+void sc_choices_free(sc_choices *c)
+{
+    sc_ints *lists[] = {&c->dp, &c->tp, &c->pp, &c->cp, &c->ep, &c->microbatch, &c->chunks, &c->zero, &c->schedule, &c->split};
+    for (int i = 0; i < SC_COUNT(lists); i++)
+        free(lists[i]->values);
+    free(c->recompute);
+    *c = (sc_choices){0};
+}
+
+static void add(sc_ints *list, int value)
+{
+    SC_APPEND(list->values, list->count, value);
+}
+
+/* A copy of what was asked, else the divisors of `whole`. */
+static sc_ints asked_or_divisors(const sc_ints *asked, int whole)
+{
+    sc_ints list = {0};
+    for (int i = 0; i < asked->count; i++)
+        add(&list, asked->values[i]);
+    for (int d = 1; asked->count == 0 && d <= whole / d; d++)
+        if (whole % d == 0) {
+            add(&list, d);
+            add(&list, whole / d);
+        }
+    sc_ints_sort_unique(&list);
+    return list;
+}
+
+static sc_ints asked_or_bits(const sc_ints *asked, unsigned bits, int count)
+{
+    sc_ints list = asked_or_divisors(asked, 0);
+    for (int i = 0; asked->count == 0 && i < count; i++)
+        if (bits & SC_BIT(i))
+            add(&list, i);
+    return list;
+}
+
+/* With a datasheet, every sensible shard; and always those that were measured. */
+static void choose_shards(sc_space *space)
+{
+    static const int sizes[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512};
+    const sc_costs *costs = space->setting->costs;
+    const sc_choices *asked = space->asked;
+    const sc_target_abilities *can = sc_target_abilities_of(space->facts.job.target);
+    const bool estimates = costs->sources.hardware && costs->sources.model;
+    int longest_ring = 1;
+    while (space->facts.job.attention == SC_FLASH && space->facts.job.seq_len / longest_ring >= 2 * MIN_RING_TOKENS)
+        longest_ring *= 2;
+
+    sc_choices *v = &space->values;
+    v->tp = asked_or_divisors(&asked->tp, estimates && can->tp ? space->setting->cluster.gpus_per_node : 1);
+    v->cp = asked_or_divisors(&asked->cp, estimates && can->cp ? longest_ring : 1);
+    v->ep = asked_or_divisors(&asked->ep, estimates && can->ep ? SC_MAX(space->facts.experts, 1) : 1);
+    v->microbatch = asked_or_divisors(&asked->microbatch, 0);
+    for (int i = 0; estimates && asked->microbatch.count == 0 && i < SC_COUNT(sizes); i++)
+        add(&v->microbatch, sizes[i]);
+
+    sc_ints *lists[] = {&v->microbatch, &v->tp, &v->cp, &v->ep};
+    const sc_ints *fixed[] = {&asked->microbatch, &asked->tp, &asked->cp, &asked->ep};
+    for (int d = 0; d < SC_COUNT(lists); d++) {
+        for (int i = 0; fixed[d]->count == 0 && i < costs->n_profiled; i++) {
+            const sc_shard s = costs->profiled[i];
+            add(lists[d], (int[]){s.microbatch, s.tp, s.cp, s.ep}[d]);
+        }
+        if (lists[d]->count == 0)
+            add(lists[d], 1);
+        sc_ints_sort_unique(lists[d]);
+    }
+}
+
+sc_space sc_space_create(const sc_setting *setting, const sc_choices *asked, int global_batch)
+{
+    const sc_cost_sources *sources = &setting->costs->sources;
+    const sc_target_abilities *can = sc_target_abilities_of(sources->job.target);
+    sc_space space = {.setting = setting, .asked = asked, .facts = sc_rule_facts_of(sources->model, &sources->job, setting->costs->n_cutpoints, global_batch)};
+    sc_choices *v = &space.values;
+    choose_shards(&space);
+    v->dp = asked_or_divisors(&asked->dp, global_batch);
+    v->zero = asked_or_bits(&asked->zero, can->zero_stages, 4);
+
+    /* Varuna's order is for slow, jittery networks; a table's backward pass is not split. */
+    unsigned schedules = can->schedules & ~(sources->model ? 0 : SC_BIT(SC_ZERO_BUBBLE));
+    if (sources->job.target != SC_FOR_VARUNA)
+        schedules &= ~SC_BIT(SC_VARUNA);
+    v->schedule = asked_or_bits(&asked->schedule, schedules, SC_N_SCHEDULES);
+
+    for (int i = 0; i < asked->n_recompute; i++)
+        SC_APPEND(v->recompute, v->n_recompute, asked->recompute[i]);
+    /* Fused attention keeps nothing that selective recomputation could drop. */
+    const bool selective = sources->model && sources->job.attention == SC_STANDARD;
+    for (sc_recompute_kind kind = 0; asked->n_recompute == 0 && kind <= SC_RECOMPUTE_BLOCK; kind++)
+        if (can->recompute_kinds & SC_BIT(kind) && (kind != SC_RECOMPUTE_SELECTIVE || selective))
+            SC_APPEND(v->recompute, v->n_recompute, (sc_recompute){.kind = kind});
+    return space;
+}
+
+void sc_space_free(sc_space *space)
+{
+    sc_choices_free(&space->values);
+}
+
+static int fewest_gpus_first(const void *left, const void *right)
+{
+    const sc_mesh *a = left, *b = right;
+    const int differences[] = {sc_mesh_gpus(*a) - sc_mesh_gpus(*b), a->pp - b->pp, a->tp - b->tp, a->cp - b->cp, a->ep - b->ep};
+    for (int i = 0; i < SC_COUNT(differences); i++)
+        if (differences[i])
+            return differences[i];
+    return 0;
+}
+
+typedef struct {
+    sc_mesh *meshes;
+    int count, min_gpus, max_gpus;
+} mesh_list;
+
+static void add_pipelines(const sc_space *space, sc_mesh mesh, mesh_list *list)
+{
+    const sc_choices *asked = space->asked;
+    const int64_t stage = sc_mul(sc_mul(mesh.dp, mesh.tp), mesh.cp);
+    const int64_t deepest = asked->pp.count ? asked->pp.values[asked->pp.count - 1] : space->facts.n_cutpoints;
+    for (int64_t pp = SC_MAX(sc_ceil_div(list->min_gpus, stage), 1); pp <= SC_MIN(list->max_gpus / stage, deepest); pp++) {
+        if ((asked->pp.count && !sc_ints_has(&asked->pp, (int)pp)) || asked->split.count % pp != 0)
+            continue;
+        mesh.pp = (int)pp;
+        for (int i = 0; i < space->values.ep.count; i++) {
+            mesh.ep = space->values.ep.values[i];
+            if (stage % mesh.ep == 0 || asked->ep.count)
+                SC_APPEND(list->meshes, list->count, mesh);
+        }
+    }
+}
+
+sc_mesh *sc_space_meshes(const sc_space *space, int min_gpus, int max_gpus, int *count)
+{
+    const sc_choices *v = &space->values;
+    mesh_list list = {sc_alloc_growing(0, sizeof(sc_mesh)), 0, min_gpus, max_gpus};
+    for (int d = 0; d < v->dp.count; d++)
+        for (int t = 0; t < v->tp.count; t++)
+            for (int c = 0; c < v->cp.count; c++)
+                add_pipelines(space, (sc_mesh){.dp = v->dp.values[d], .tp = v->tp.values[t], .cp = v->cp.values[c]}, &list);
+    qsort(list.meshes, (size_t)list.count, sizeof(sc_mesh), fewest_gpus_first);
+    *count = list.count;
+    return list.meshes;
+}
+
+bool sc_space_tries(const sc_space *space, sc_mesh mesh, int microbatch)
+{
+    const sc_cost_sources *sources = &space->setting->costs->sources;
+    return space->asked->microbatch.count > 0 || microbatch == 1 || sources->profile ||
+           (int64_t)microbatch * sources->job.seq_len / mesh.cp <= MAX_MICROBATCH_TOKENS;
+}
+
+typedef struct {
+    const sc_space *space;
+    void (*visit)(void *context, const sc_layout *layout);
+    void *context;
+} visitor;
+
+static bool tries_zero(const sc_space *space, const sc_layout *layout)
+{
+    const sc_mesh mesh = layout->mesh;
+    if (space->asked->zero.count || layout->zero == space->values.zero.values[0])
+        return true;
+    if (mesh.dp * mesh.cp == 1 && (!space->facts.experts || (mesh.tp == 1 && mesh.ep == 1)))
+        return false; /* nothing to shard over */
+    return layout->zero < 2 || mesh.pp == 1 || space->setting->runtime.keeps_gathered;
+}
+
+static void visit_savings(const visitor *v, sc_layout layout)
+{
+    const sc_choices *values = &v->space->values;
+    for (int r = 0; r < values->n_recompute; r++)
+        for (int z = 0; z < values->zero.count; z++) {
+            layout.recompute = values->recompute[r];
+            layout.zero = values->zero.values[z];
+            const bool moot = layout.schedule == SC_VARUNA && layout.recompute.kind != SC_RECOMPUTE_FULL && !v->space->asked->n_recompute;
+            if (!moot && tries_zero(v->space, &layout))
+                v->visit(v->context, &layout);
+        }
+}
+
+static void visit_chunks(const visitor *v, sc_layout layout)
+{
+    const sc_choices *asked = v->space->asked;
+    const bool interleaved = layout.schedule == SC_INTERLEAVED;
+    const int most = SC_MAX(SC_MIN(v->space->facts.n_cutpoints / layout.mesh.pp, MAX_CHUNKS), 2);
+    const int count = asked->chunks.count ? asked->chunks.count : asked->split.count || !interleaved ? 1 : most - 1;
+    for (int i = 0; i < count; i++) {
+        layout.chunks = asked->chunks.count ? asked->chunks.values[i] : asked->split.count ? asked->split.count / layout.mesh.pp : interleaved ? i + 2 : 1;
+        if ((asked->schedule.count || (layout.chunks > 1) == interleaved) &&
+            (!asked->split.count || asked->split.count == (int64_t)layout.mesh.pp * layout.chunks))
+            visit_savings(v, layout);
+    }
+}
+
+void sc_space_visit(const sc_space *space, sc_mesh mesh, int microbatch,
+                    void (*visit)(void *context, const sc_layout *layout), void *context)
+{
+    const visitor v = {space, visit, context};
+    sc_layout layout = {.mesh = mesh, .microbatch = microbatch, .microbatches = (int)(space->facts.global_batch / sc_mul(mesh.dp, microbatch))};
+    /* Without a pipeline the schedules do not differ. */
+    const int count = mesh.pp == 1 && !space->asked->schedule.count && !space->asked->chunks.count ? 1 : space->values.schedule.count;
+    for (int i = 0; i < count; i++) {
+        layout.schedule = (sc_schedule_kind)space->values.schedule.values[i];
+        visit_chunks(&v, layout);
+    }
+}

@@ -1,0 +1,19 @@
+/* What each training framework can run, and how it runs it. docs/frameworks.md gives the sources. */
+#ifndef SC_TARGETS_H
+#define SC_TARGETS_H
+#include "cost/layers.h"
+#include "sim/layout.h"
+
+#define SC_BIT(value) (1U << (value))
+
+typedef struct {
+    unsigned schedules, zero_stages, recompute_kinds; /* bits of what it offers */
+    bool tp, cp, ep;
+    sc_runtime runtime;
+    /* Where it cuts by itself, or NULL if it takes any cut. The cut may leave a stage empty. */
+    void (*own_cut)(const sc_costs *costs, int n_stages, int *cut);
+} sc_target_abilities;
+
+const sc_target_abilities *sc_target_abilities_of(sc_target target);
+
+#endif

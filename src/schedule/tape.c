@@ -1,0 +1,93 @@
+#include "schedule/tape.h"
+
+#include "base/alloc.h"
+
+#include <string.h>
+
+typedef struct {
+    int after;     /* the entry whose result it needs; entry 0 is done from the start */
+    uint16_t slot; /* in the durations */
+    uint16_t rank;
+} entry;
+
+struct sc_tape {
+    entry *entries;
+    double *arrival_s;
+    int length, ranks;
+};
+
+static int64_t key_of(sc_pipeline shape, sc_action action, int stage, int microbatch)
+{
+    return ((int64_t)microbatch * shape.ranks * shape.chunks + stage) * 2 + action;
+}
+
+/* What it needs from another stage, or -1. A rank's own order covers the rest. */
+static int64_t needs(sc_pipeline shape, sc_instruction i)
+{
+    if (i.action == SC_DO_FORWARD && i.stage > 0)
+        return key_of(shape, SC_DO_FORWARD, i.stage - 1, i.microbatch);
+    if (i.action == SC_DO_BACKWARD && i.stage < shape.ranks * shape.chunks - 1)
+        return key_of(shape, SC_DO_BACKWARD, i.stage + 1, i.microbatch);
+    return -1;
+}
+
+sc_tape *sc_tape_create(const sc_schedule *schedule)
+{
+    const sc_pipeline shape = schedule->shape;
+    const int length = schedule->first[shape.ranks];
+    sc_tape *tape = sc_alloc(1, sizeof *tape);
+    *tape = (sc_tape){.entries = sc_alloc(length + 1, sizeof(entry)), .arrival_s = sc_alloc(length + 1, sizeof(double)), .ranks = shape.ranks};
+    int *next = sc_copy(schedule->first, shape.ranks, sizeof *next);
+    int *entry_of = sc_alloc(key_of(shape, 0, 0, shape.microbatches), sizeof *entry_of);
+
+    /* One instruction of each rank in turn, so that neighbours on the tape seldom wait for each
+     * other and the processor can overlap them. */
+    for (int before = -1; tape->length > before;) {
+        before = tape->length;
+        for (int rank = 0; rank < shape.ranks; rank++) {
+            if (next[rank] == schedule->first[rank + 1])
+                continue;
+            const sc_instruction i = schedule->instructions[next[rank]];
+            const int64_t needed = needs(shape, i);
+            if (needed >= 0 && (!entry_of[needed] || entry_of[needed] > before))
+                continue;
+            tape->entries[++tape->length] = (entry){needed < 0 ? 0 : entry_of[needed], (uint16_t)(i.stage * SC_N_ACTIONS + (int)i.action), (uint16_t)rank};
+            if (i.action <= SC_DO_BACKWARD)
+                entry_of[key_of(shape, i.action, i.stage, i.microbatch)] = tape->length;
+            next[rank]++;
+        }
+    }
+    free(entry_of);
+    free(next);
+    if (tape->length == length)
+        return tape;
+    sc_tape_free(tape);
+    return NULL;
+}
+
+void sc_tape_free(sc_tape *tape)
+{
+    if (!tape)
+        return;
+    free(tape->arrival_s);
+    free(tape->entries);
+    free(tape);
+}
+
+int sc_tape_length(const sc_tape *tape)
+{
+    return tape->length;
+}
+
+void sc_tape_replay(sc_tape *tape, const sc_duration *durations, double *rank_end_s)
+{
+    double *restrict arrival_s = tape->arrival_s;
+    memset(rank_end_s, 0, (size_t)tape->ranks * sizeof *rank_end_s);
+    for (int i = 1; i <= tape->length; i++) {
+        const entry e = tape->entries[i];
+        const double free_s = rank_end_s[e.rank], ready_s = arrival_s[e.after];
+        const double end_s = (free_s > ready_s ? free_s : ready_s) + durations[e.slot].busy_s;
+        rank_end_s[e.rank] = end_s;
+        arrival_s[i] = end_s + durations[e.slot].lag_s;
+    }
+}

@@ -1,0 +1,23 @@
+/* A schedule sorted once so that every instruction follows the one that it waits for. Replaying it
+ * with a layout's times is then a single pass. */
+#ifndef SC_TAPE_H
+#define SC_TAPE_H
+#include "schedule/schedule.h"
+
+typedef struct sc_tape sc_tape;
+
+/* NULL if the schedule deadlocks. */
+sc_tape *sc_tape_create(const sc_schedule *schedule);
+void sc_tape_free(sc_tape *tape); /* Accepts NULL. */
+
+int sc_tape_length(const sc_tape *tape);
+
+typedef struct {
+    double busy_s; /* the rank's */
+    double lag_s;  /* from then until the result has arrived */
+} sc_duration;
+
+/* `durations` is indexed by stage x SC_N_ACTIONS + action. Sets when each rank has finished. */
+void sc_tape_replay(sc_tape *tape, const sc_duration *durations, double *rank_end_s);
+
+#endif

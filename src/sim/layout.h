@@ -1,0 +1,50 @@
+/* A layout: how one training step is spread over the devices, apart from where the cuts lie. */
+#ifndef SC_LAYOUT_H
+#define SC_LAYOUT_H
+#include "base/units.h"
+#include "cluster/cluster.h"
+#include "model/job.h"
+#include "schedule/schedule.h"
+
+typedef enum { SC_RECOMPUTE_NONE, SC_RECOMPUTE_SELECTIVE, SC_RECOMPUTE_FULL, SC_RECOMPUTE_BLOCK } sc_recompute_kind;
+
+typedef struct {
+    sc_recompute_kind kind;
+    int blocks; /* SC_RECOMPUTE_BLOCK: the first so many of each stage; 0 asks for the fewest that fit */
+} sc_recompute;
+
+/* none, selective, full, block or block:K */
+sc_status sc_recompute_parse(const char *text, sc_recompute *out, sc_error *err);
+sc_label sc_recompute_label(sc_recompute recompute);
+
+typedef struct {
+    sc_mesh mesh;
+    int chunks, microbatch, microbatches, zero;
+    sc_recompute recompute;
+    sc_schedule_kind schedule;
+} sc_layout;
+
+static inline int sc_layout_stages(const sc_layout *layout)
+{
+    return layout->mesh.pp * layout->chunks;
+}
+
+static inline sc_shard sc_layout_shard(const sc_layout *layout)
+{
+    return (sc_shard){layout->microbatch, layout->mesh.tp, layout->mesh.cp, layout->mesh.ep};
+}
+
+static inline sc_pipeline sc_layout_pipeline(const sc_layout *layout)
+{
+    return (sc_pipeline){layout->schedule, layout->mesh.pp, layout->chunks, layout->microbatches};
+}
+
+/* How a target framework runs a layout. */
+typedef struct {
+    bool pipeline_first;     /* in the order of ranks */
+    bool overlaps_gradients; /* reduces them during the last backward pass */
+    bool overlaps_interleaved_sends;
+    bool keeps_gathered; /* in a pipeline, ZeRO-3 gathers once a step */
+} sc_runtime;
+
+#endif

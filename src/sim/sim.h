@@ -1,0 +1,81 @@
+/* A layout's step: its timeline and its memory. Tensor, context, expert and data-parallel peers run
+ * in lockstep, so a cluster reduces to one timeline for each pipeline rank.
+ *
+ * A cut is an array of stages + 1 bounds: stage s has the cutpoints from cut[s] up to cut[s + 1]. */
+#ifndef SC_SIM_H
+#define SC_SIM_H
+#include "cost/layers.h"
+#include "sim/layout.h"
+
+/* The costs, and the cluster's stragglers, outlive the simulator. */
+typedef struct {
+    sc_costs *costs;
+    sc_cluster cluster;
+    sc_runtime runtime;
+    double bytes_per_parameter; /* 0: the job's own */
+} sc_setting;
+
+typedef struct sc_sim sc_sim;
+
+sc_sim *sc_sim_create(const sc_setting *setting);
+void sc_sim_free(sc_sim *sim); /* Accepts NULL. */
+
+/* Everything below is about this layout, whose shard is covered, until the next call. */
+void sc_sim_set_layout(sc_sim *sim, const sc_layout *layout);
+
+/* Cheap floors that hold for every cut. They need no sc_sim_set_layout. */
+double sc_sim_floor_s(const sc_layout *layout, const sc_shard_cost *cost);
+double sc_sim_floor_bytes(const sc_sim *sim, const sc_layout *layout, const sc_shard_cost *cost);
+
+/* One microbatch's forward and backward time in cutpoints first up to end. */
+double sc_sim_work_s(const sc_sim *sim, int first, int end);
+
+/* With one chunk: no step is shorter, and the rank's peak is exactly this, if that stage has those
+ * cutpoints. Neither falls when the stage grows at either end. */
+double sc_sim_stage_floor_s(const sc_sim *sim, int stage, int first, int end);
+double sc_sim_stage_bytes(const sc_sim *sim, int stage, int first, int end);
+
+/* No step with this cut is shorter. */
+double sc_sim_cut_floor_s(sc_sim *sim, const int *cut);
+double sc_sim_step_s(sc_sim *sim, const int *cut);
+double sc_sim_peak_bytes(sc_sim *sim, const int *cut); /* of the fullest rank, with the reserve */
+
+/* The instructions replayed so far: a measure of effort that does not depend on the machine. */
+int64_t sc_sim_effort(const sc_sim *sim);
+
+typedef enum {
+    SC_MEMORY_WEIGHTS,
+    SC_MEMORY_GRADIENTS,
+    SC_MEMORY_OPTIMIZER,
+    SC_MEMORY_ACTIVATIONS, /* of the microbatches in flight */
+    SC_MEMORY_WORKING,     /* the running layer's temporaries, logits and recomputed activations */
+    SC_MEMORY_BUFFERS,     /* gathered parameters, and messages between stages */
+    SC_MEMORY_RESERVE,
+    SC_N_MEMORY_PARTS
+} sc_memory_part;
+
+typedef enum {
+    SC_TIME_COMPUTE,
+    SC_TIME_RECOMPUTE,
+    SC_TIME_LAYER_TRAFFIC, /* of tp, cp and ep */
+    SC_TIME_SHARD_TRAFFIC, /* of ZeRO-2 and ZeRO-3 */
+    SC_TIME_SENDS,
+    SC_TIME_IDLE,
+    SC_TIME_GRADIENTS, /* their reduction, with that of tied weights */
+    SC_TIME_UPDATE,    /* with the gather of the new weights */
+    SC_N_TIME_PARTS
+} sc_time_part;
+
+extern const char *const sc_memory_part_names[], *const sc_time_part_names[];
+
+/* A rank's times add up to the step, and its bytes to its peak. */
+typedef struct {
+    double times_s[SC_N_TIME_PARTS], bytes[SC_N_MEMORY_PARTS];
+    double peak_bytes;
+    int in_flight;
+} sc_rank_report;
+
+/* Fills one report for each pipeline rank, and adds all priced time to `sources`. */
+void sc_sim_report(sc_sim *sim, const int *cut, sc_rank_report *ranks, sc_tally *sources);
+
+#endif

@@ -1,0 +1,64 @@
+/* Inside the simulator: a layout's figures as running sums over the cutpoints, so that any stage
+ * costs two look-ups. For use inside src/sim. */
+#ifndef SC_SIM_STATE_H
+#define SC_SIM_STATE_H
+#include "base/map.h"
+#include "schedule/tape.h"
+#include "sim/sim.h"
+
+/* Of one cutpoint, or summed over several. */
+typedef struct {
+    double forward_s, backward_s, weights_s, update_s;
+    double recompute_s;                /* if it is recomputed */
+    double saved_bytes, dropped_bytes; /* the second: what recomputing it saves */
+    double deferred_bytes;
+    double parameters[2]; /* dense without tied ones, and of experts */
+} sc_sums;
+
+/* Of one layer: what is not summed, since a rank pays only for its largest. */
+typedef enum { SC_TOP_WORKING, SC_TOP_GATHERED, SC_TOP_TABLES, SC_TOP_TIED, SC_N_TOPS } sc_top;
+
+typedef struct {
+    sc_sums sums;
+    double tops[SC_N_TOPS];
+    sc_tally shard_traffic;
+} sc_layer_figures;
+
+struct sc_sim {
+    sc_setting setting;
+    sc_state_bytes state;
+    int n_cutpoints;
+    int *blocks_before, *block_at; /* for each bound; the cutpoint of each block, then the end */
+    int *run_end;                  /* where each cutpoint's run of equal layers ends */
+
+    sc_layout layout;
+    const sc_shard_cost *cost;
+    sc_placement placement;
+    sc_group replicas[2];
+    sc_state_bytes held[2]; /* bytes for each dense and expert parameter, after sharding */
+    bool gathers_layers;    /* ZeRO-3's traffic is part of every pass */
+    sc_layer_figures *layers;
+    sc_sums *before;     /* for each bound */
+    sc_straggler *slow;  /* for each pipeline rank */
+    double tail_floor_s; /* after the last backward pass */
+
+    sc_tape **tapes;
+    int n_tapes;
+    sc_map tape_at;
+    int64_t tape_entries, effort;
+    sc_duration *durations; /* scratch, as are the next three */
+    double *ends_s, *shorter_ends_s, *stage_bytes;
+};
+
+/* Recomputation is applied: recompute_s is spent and dropped_bytes are not held. */
+sc_sums sc_sim_stage(const sc_sim *sim, int stage, int first, int end);
+
+/* Raises each of `tops` to that of any cutpoint from first up to end. */
+void sc_sim_raise_tops(const sc_sim *sim, int first, int end, double *tops);
+
+void sc_sim_set_state(sc_sim *sim); /* `held` */
+double sc_sim_rank_bytes(sc_sim *sim, const int *cut, int rank, double *parts);
+void sc_sim_report_times(sc_sim *sim, const int *cut, sc_rank_report *ranks, sc_tally *sources);
+void sc_sim_drop_tapes(sc_sim *sim);
+
+#endif

@@ -1,0 +1,231 @@
+/* A step's time: the pipeline, replayed; then the gradients' reduction and the optimizer. */
+#include "sim/state.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+
+#include <assert.h>
+#include <math.h>
+
+const char *const sc_time_part_names[] = {"compute", "recompute", "layer_traffic", "shard_traffic", "sends", "idle", "gradients", "update", NULL};
+
+enum {
+    MAX_CACHED_ENTRIES = 4 << 20, /* of all tapes: 64 MB */
+    LONG_TAPE = 8192,             /* beyond this, a pipeline in its steady state is extrapolated */
+};
+
+void sc_sim_drop_tapes(sc_sim *sim)
+{
+    for (int i = 0; i < sim->n_tapes; i++)
+        sc_tape_free(sim->tapes[i]);
+    free(sim->tapes);
+    sc_map_free(&sim->tape_at);
+    sim->tapes = NULL;
+    sim->n_tapes = 0;
+    sim->tape_entries = 0;
+}
+
+static void replay(sc_sim *sim, int microbatches, double *ends_s)
+{
+    sc_pipeline shape = sc_layout_pipeline(&sim->layout);
+    shape.microbatches = microbatches;
+    const sc_id key = (sc_id)shape.kind << 60 | (sc_id)shape.ranks << 45 | (sc_id)shape.chunks << 30 | (sc_id)microbatches;
+    int64_t at = sc_map_get(&sim->tape_at, key);
+    if (at < 0) {
+        if (sim->tape_entries > MAX_CACHED_ENTRIES)
+            sc_sim_drop_tapes(sim);
+        sc_schedule *schedule = sc_schedule_create(shape);
+        sc_tape *tape = sc_tape_create(schedule);
+        sc_schedule_free(schedule);
+        assert(tape);
+        sc_map_put(&sim->tape_at, key, at = sim->n_tapes++);
+        sim->tapes = sc_grow(sim->tapes, at, sizeof(sc_tape *));
+        sim->tapes[at] = tape;
+        sim->tape_entries += sc_tape_length(tape);
+    }
+    sc_tape_replay(sim->tapes[at], sim->durations, ends_s);
+    sim->effort += sc_tape_length(sim->tapes[at]);
+}
+
+/* Sets ends_s. Once a pipeline is full, each further round of microbatches adds the same time. */
+static void run_pipeline(sc_sim *sim)
+{
+    const int pp = sim->layout.mesh.pp, m = sim->layout.microbatches, n_stages = sc_layout_stages(&sim->layout);
+    const int round = pp * (int)sc_ceil_div(LONG_TAPE / 8, (int64_t)pp * n_stages);
+    const int shorter = 2 * round + m % round, longer = shorter + round;
+    if (m <= shorter + longer) {
+        replay(sim, m, sim->ends_s);
+        return;
+    }
+    replay(sim, shorter, sim->shorter_ends_s);
+    replay(sim, longer, sim->ends_s);
+    double period_s = 0; /* for each microbatch; a slightly slower rank may not yet have shown */
+    for (int rank = 0; rank < pp; rank++) {
+        double busy_s = 0;
+        for (int s = rank; s < n_stages; s += pp)
+            for (int action = 0; action < SC_N_ACTIONS; action++)
+                busy_s += sim->durations[s * SC_N_ACTIONS + action].busy_s;
+        period_s = fmax(period_s, fmax(busy_s, (sim->ends_s[rank] - sim->shorter_ends_s[rank]) / round));
+    }
+    for (int rank = 0; rank < pp; rank++)
+        sim->ends_s[rank] += (m - longer) * period_s;
+}
+
+static sc_price price_pair(const sc_sim *sim, sc_collective operation, int from, int to, double bytes)
+{
+    const sc_group hop = sc_placement_hop(&sim->placement, from, to);
+    sc_price price = sc_links_price(sim->setting.costs->sources.links, operation, hop, bytes);
+    price.s *= fmax(sim->slow[from].links[hop.nodes > 1], sim->slow[to].links[hop.nodes > 1]);
+    return price;
+}
+
+/* Between `stage` and the next, each way. */
+static sc_price price_send(const sc_sim *sim, const int *cut, int stage)
+{
+    const int pp = sim->layout.mesh.pp;
+    if (stage < 0 || stage == sc_layout_stages(&sim->layout) - 1)
+        return (sc_price){0};
+    const sc_layer_cost *last = &sim->cost->layers[sim->setting.costs->layer_of[cut[stage + 1] - 1]];
+    return price_pair(sim, SC_SEND, stage % pp, (stage + 1) % pp, (double)last->footprint.output_bytes);
+}
+
+/* A send occupies its rank, unless the target overlaps it with the next pass. */
+static sc_duration with_send(const sc_sim *sim, double compute_s, sc_price send)
+{
+    const bool overlaps = sim->layout.chunks > 1 && sim->setting.runtime.overlaps_interleaved_sends;
+    const double busy_s = overlaps ? sc_links_exposed(sim->setting.costs->sources.links, send, compute_s).s : send.s;
+    return (sc_duration){compute_s + busy_s, send.s - busy_s};
+}
+
+static void set_durations(sc_sim *sim, const int *cut)
+{
+    const sc_schedule_kind kind = sim->layout.schedule;
+    sc_price back = {0};
+    for (int s = 0; s < sc_layout_stages(&sim->layout); s++) {
+        const sc_sums sums = sc_sim_stage(sim, s, cut[s], cut[s + 1]);
+        const double slow = sim->slow[s % sim->layout.mesh.pp].compute;
+        const double weights_s = kind == SC_ZERO_BUBBLE ? sums.weights_s : 0, again_s = kind == SC_VARUNA ? sums.recompute_s : 0;
+        const sc_price onward = price_send(sim, cut, s);
+        sc_duration *to = &sim->durations[(ptrdiff_t)s * SC_N_ACTIONS];
+        to[SC_DO_FORWARD] = with_send(sim, slow * sums.forward_s, onward);
+        to[SC_DO_BACKWARD] = with_send(sim, slow * (sums.backward_s + (sums.weights_s - weights_s) + (sums.recompute_s - again_s)), back);
+        to[SC_DO_WEIGHTS] = (sc_duration){slow * weights_s, 0};
+        to[SC_DO_RECOMPUTE] = (sc_duration){slow * again_s, 0};
+        back = onward;
+    }
+}
+
+/* What a rank does once a step. */
+typedef struct {
+    double reduce_s, tied_s, update_s;
+} tail;
+
+/* Over the replicas. The first cutpoint's gradients come last and its weights are needed first, so
+ * only the others' share can hide behind `behind_s`. */
+static double replicas_s(const sc_sim *sim, int rank, sc_collective operation, const double *parameters, double bytes_each, double first_share, double behind_s, sc_tally *sources)
+{
+    sc_links *links = sim->setting.costs->sources.links;
+    sc_price all = {0};
+    for (int i = 0; i < 2; i++) {
+        const sc_price price = sc_links_price(links, operation, sim->replicas[i], parameters[i] * bytes_each);
+        all = (sc_price){all.s + price.s * sim->slow[rank].links[sim->replicas[i].nodes > 1], SC_MAX(all.source, price.source)};
+    }
+    if (sim->setting.runtime.overlaps_gradients)
+        all.s = all.s * first_share + sc_links_exposed(links, (sc_price){all.s * (1 - first_share), all.source}, behind_s).s;
+    return sc_tally_add(sources, all);
+}
+
+static tail tail_of(const sc_sim *sim, const int *cut, int rank, sc_tally *sources)
+{
+    const sc_layout *layout = &sim->layout;
+    const sc_sums *first = &sim->layers[sim->setting.costs->layer_of[cut[rank]]].sums;
+    double parameters[2] = {0}, tops[SC_N_TOPS] = {0}, forward_s = 0, backward_s = 0, update_s = 0;
+    for (int s = rank; s < sc_layout_stages(layout); s += layout->mesh.pp) {
+        const sc_sums sums = sc_sim_stage(sim, s, cut[s], cut[s + 1]);
+        if (rank > 0 && sim->setting.costs->has_tied)
+            sc_sim_raise_tops(sim, cut[s], cut[s + 1], tops);
+        parameters[0] += sums.parameters[0];
+        parameters[1] += sums.parameters[1];
+        forward_s += sums.forward_s;
+        backward_s += sums.weights_s + (layout->schedule == SC_ZERO_BUBBLE ? 0 : sums.backward_s + sums.recompute_s);
+        update_s += sums.update_s;
+    }
+    tail t = {0};
+    const double tied = tops[SC_TOP_TIED], gradient_bytes = fmin(sim->state.gradients, 4);
+    if (tied > 0) { /* The copy's step costs what the embedding's does, parameter for parameter. */
+        const sc_sums *embedding = &sim->layers[sim->setting.costs->layer_of[0]].sums;
+        update_s += embedding->update_s * tied / fmax(embedding->parameters[0], tied);
+        parameters[0] += tied;
+        t.tied_s = sc_tally_add(sources, price_pair(sim, SC_ALL_REDUCE, 0, rank, tied * gradient_bytes));
+    }
+    t.update_s = update_s * sim->slow[rank].compute;
+    if (sim->gathers_layers)
+        return t;
+    const double share = (first->parameters[0] + first->parameters[1]) / fmax(parameters[0] + parameters[1], 1);
+    if (layout->zero != 2)
+        t.reduce_s = replicas_s(sim, rank, layout->zero ? SC_REDUCE_SCATTER : SC_ALL_REDUCE, parameters, gradient_bytes, fmin(share, 1), backward_s, sources);
+    if (layout->zero > 0)
+        t.update_s += replicas_s(sim, rank, SC_ALL_GATHER, parameters, sim->state.weights, fmin(share, 1), forward_s, sources);
+    return t;
+}
+
+/* Clipping the gradients' norm makes every rank wait for all reductions before its update. */
+double sc_sim_step_s(sc_sim *sim, const int *cut)
+{
+    set_durations(sim, cut);
+    run_pipeline(sim);
+    double reduced_s = 0, tied_s = 0, update_s = 0;
+    for (int rank = 0; rank < sim->layout.mesh.pp; rank++) {
+        const tail t = tail_of(sim, cut, rank, NULL);
+        reduced_s = fmax(reduced_s, sim->ends_s[rank] + t.reduce_s);
+        tied_s += t.tied_s;
+        update_s = fmax(update_s, t.update_s);
+    }
+    return reduced_s + tied_s + update_s;
+}
+
+static void report_stage(const sc_sim *sim, const int *cut, int stage, double *times_s, sc_tally *sources)
+{
+    const double m = sim->layout.microbatches, slow = sim->slow[stage % sim->layout.mesh.pp].compute;
+    const sc_sums sums = sc_sim_stage(sim, stage, cut[stage], cut[stage + 1]);
+    const double again = sums.forward_s > 0 ? sums.recompute_s / sums.forward_s : 0;
+    double traffic_s = 0, own_s = 0, busy_s = 0;
+    for (int i = cut[stage]; i < cut[stage + 1]; i++) {
+        const int index = sim->setting.costs->layer_of[i];
+        const sc_layer_cost *layer = &sim->cost->layers[index];
+        traffic_s += layer->traffic_s[0] + layer->traffic_s[1];
+        own_s += layer->pass_s[SC_FORWARD] + layer->pass_s[SC_INPUT_GRAD] + layer->pass_s[SC_WEIGHT_GRAD];
+        sc_tally_add_all(sources, &layer->tallies[0], m * (1 + again));
+        sc_tally_add_all(sources, &layer->tallies[1], m);
+        sc_tally_add_all(sources, &sim->layers[index].shard_traffic, m);
+        sc_tally_add(sources, (sc_price){sim->layers[index].sums.update_s, layer->update_source});
+    }
+    for (int action = 0; action < SC_N_ACTIONS; action++)
+        busy_s += sim->durations[stage * SC_N_ACTIONS + action].busy_s;
+    const double passes_s = sums.forward_s + sums.backward_s + sums.weights_s;
+    const sc_price send = price_send(sim, cut, stage);
+    sc_tally_add(sources, (sc_price){2 * m * send.s, send.source});
+    times_s[SC_TIME_COMPUTE] += m * slow * (own_s - traffic_s);
+    times_s[SC_TIME_RECOMPUTE] += m * slow * sums.recompute_s;
+    times_s[SC_TIME_LAYER_TRAFFIC] += m * slow * traffic_s;
+    times_s[SC_TIME_SHARD_TRAFFIC] += m * slow * (passes_s - own_s);
+    times_s[SC_TIME_SENDS] += m * (busy_s - slow * (passes_s + sums.recompute_s));
+}
+
+void sc_sim_report_times(sc_sim *sim, const int *cut, sc_rank_report *ranks, sc_tally *sources)
+{
+    const double step_s = sc_sim_step_s(sim, cut);
+    for (int rank = 0; rank < sim->layout.mesh.pp; rank++) {
+        double *times_s = ranks[rank].times_s, busy_s = 0;
+        for (int s = rank; s < sc_layout_stages(&sim->layout); s += sim->layout.mesh.pp)
+            report_stage(sim, cut, s, times_s, sources);
+        const tail t = tail_of(sim, cut, rank, sources);
+        times_s[SC_TIME_GRADIENTS] = t.reduce_s + t.tied_s;
+        times_s[SC_TIME_UPDATE] = t.update_s;
+        for (int part = 0; part < SC_N_TIME_PARTS; part++)
+            busy_s += times_s[part];
+        times_s[SC_TIME_IDLE] = step_s - busy_s;
+        for (int part = 0; part < SC_N_TIME_PARTS; part++) /* what rounding left of a difference */
+            times_s[part] = times_s[part] > 1e-10 * step_s ? times_s[part] : 0;
+    }
+}
