@@ -211,3 +211,10 @@ sc_label sc_label_int(int64_t count)
     }
     return label;
 }
+
+sc_label sc_label_id(uint64_t id)
+{
+    sc_label label;
+    snprintf(label.text, sizeof label.text, "%016" PRIx64, id);
+    return label;
+}

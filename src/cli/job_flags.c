@@ -46,7 +46,9 @@ sc_status sc_job_from_flags(const sc_args *args, const sc_model *model, sc_job *
 char *sc_job_describe(const sc_job *job)
 {
     sc_text text = {0};
-    sc_text_add(&text, "seq-len %d, %s, %s attention, %s", job->seq_len,
+    if (job->seq_len > 0) /* A layer table need not say. */
+        sc_text_add(&text, "seq-len %d, ", job->seq_len);
+    sc_text_add(&text, "%s, %s attention, %s",
                 sc_precision_names[job->precision], sc_attention_names[job->attention],
                 sc_optimizer_names[job->optimizer]);
     if (job->dropout > 0)

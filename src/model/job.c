@@ -43,6 +43,11 @@ static const sc_target_traits targets[SC_N_TARGETS] = {
                        .fp16_optimizer_extra_bytes = 4},
 };
 
+bool sc_job_equal(const sc_job *a, const sc_job *b)
+{
+    return a->seq_len == b->seq_len && a->precision == b->precision && a->optimizer == b->optimizer && a->attention == b->attention && a->target == b->target && a->dropout == b->dropout;
+}
+
 const sc_target_traits *sc_target_traits_of(sc_target target)
 {
     return &targets[target];

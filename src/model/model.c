@@ -55,6 +55,14 @@ void sc_model_repeat(sc_model *model, int layer)
     SC_APPEND(model->layer_of, model->n_cutpoints, layer);
 }
 
+int sc_model_run_end(const sc_model *model, int cutpoint)
+{
+    int end = cutpoint + 1;
+    while (end < model->n_cutpoints && model->layer_of[end] == model->layer_of[cutpoint])
+        end++;
+    return end;
+}
+
 const sc_part *sc_model_find_part(const sc_model *model, sc_part_kind kind)
 {
     for (const sc_layer *layer = model->layers; layer < model->layers + model->n_layers; layer++)

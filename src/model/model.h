@@ -91,6 +91,9 @@ sc_status sc_model_append(sc_model *model, const sc_layer *layer, int count, sc_
 /* Appends one more cutpoint of a layer that the model has. It must have room. */
 void sc_model_repeat(sc_model *model, int layer);
 
+/* The first cutpoint after this one that is of another layer, or the end. */
+int sc_model_run_end(const sc_model *model, int cutpoint);
+
 /* The first part of that kind, or NULL. */
 const sc_part *sc_model_find_part(const sc_model *model, sc_part_kind kind);
 

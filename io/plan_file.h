@@ -1,0 +1,45 @@
+/* PLAN.json. Each plan carries its model and job, so that later commands need no other file. */
+#ifndef SC_PLAN_FILE_H
+#define SC_PLAN_FILE_H
+#include "io/json.h"
+#include "plan/plan.h"
+
+enum { SC_PLAN_FORMAT = 1 };
+
+/* What plans were made for. All borrowed. */
+typedef struct {
+    const sc_setting *setting;
+    const char *model_name, *profile_path; /* the second may be NULL */
+    const sc_link_sources *links;
+    int global_batch;
+    double tokens; /* to train on; 0 if not given */
+} sc_plan_context;
+
+/* 0 where it cannot be known. */
+typedef struct {
+    double tokens_per_s, mfu, days;
+} sc_plan_rates;
+
+sc_plan_rates sc_plan_rates_of(const sc_plan *plan, const sc_plan_context *context);
+
+/* With `detailed`, each rank's time and memory part by part. The caller owns it. */
+json_t *sc_plan_json(const sc_plan *plan, const sc_plan_context *context, bool detailed);
+
+/* A plan as read back. */
+typedef struct {
+    sc_layout layout;
+    int *cut, n_cutpoints;
+    int global_batch, gpus_per_node;
+    bool fits;
+    sc_job job;
+    sc_model *model; /* NULL if it was planned from a layer table */
+} sc_stored_plan;
+
+/* Plan number `pick`, from 1, of the output of `plan`, `profile` or `explain`. */
+sc_status sc_plan_read(const char *path, int pick, sc_stored_plan *out, sc_error *err);
+void sc_stored_plan_free(sc_stored_plan *plan);
+
+/* A job's settings, by the names that plans and `show` use. */
+extern const sc_field sc_job_fields[];
+
+#endif

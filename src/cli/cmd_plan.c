@@ -1,0 +1,24 @@
+#include "cli/commands.h"
+#include "cli/job_flags.h"
+#include "cli/output.h"
+#include "cli/plan_flags.h"
+#include "cli/planning.h"
+
+static sc_status run(const sc_args *args, sc_error *err)
+{
+    json_t *document = sc_args_has(args, "json") ? json_object() : NULL;
+    const sc_status status = sc_planning_rank(args, sc_args_operand(args, 0), 0, document, err);
+    if (document && status != SC_ERR_INPUT)
+        sc_print_json(document);
+    else
+        json_decref(document);
+    return status;
+}
+
+const sc_command sc_command_plan = {
+    .name = "plan",
+    .summary = "Ranks layouts, from a profile or from a model and a datasheet.",
+    .operand = "SOURCE",
+    .example = "stagecut plan llama-3-8b --hardware h100-sxm --gpus 16 --global-batch 128",
+    .groups = {&sc_source_flags, &sc_cluster_flags, &sc_job_flags, &sc_layout_flags, &sc_ranking_flags},
+    .run = run};

@@ -1,0 +1,25 @@
+#include "cli/commands.h"
+#include "cli/job_flags.h"
+#include "cli/show.h"
+#include "cli/source.h"
+
+static const sc_flag_group shard_flags = {
+    "One device's share of a model",
+    (const sc_flag[]){{"microbatch", "N", "sequences in a microbatch (1)", 0},
+                      {"tp", "N", "tensor-parallel ranks (1)", 0},
+                      {"cp", "N", "context-parallel ranks (1)", 0},
+                      {"ep", "N", "expert-parallel ranks (1)", 0},
+                      {0}}};
+
+static sc_status run(const sc_args *args, sc_error *err)
+{
+    const char *file = sc_args_operand(args, 0);
+    return (sc_source_is_profile(file) ? sc_show_profile : sc_show_model)(args, file, err);
+}
+
+const sc_command sc_command_show = {.name = "show",
+                                    .summary = "Shows what a model or a profile holds.",
+                                    .operand = "FILE",
+                                    .example = "stagecut show llama-3-8b --seq-len 8192",
+                                    .groups = {&sc_job_flags, &shard_flags},
+                                    .run = run};

@@ -1,0 +1,160 @@
+#include "cli/plan_flags.h"
+
+#include "base/alloc.h"
+#include "base/limits.h"
+
+#include <string.h>
+
+const sc_flag_group sc_source_flags = {
+    "The source",
+    (const sc_flag[]){{"hardware", "NAME|FILE", "estimate from a datasheet: h100-sxm, a100-80gb, b200, ...", 0},
+                      {"model", "MODEL", "which of a profile's models, or another (the newest)", 0},
+                      {"class", "ID|NAME", "which of a profile's classes of device (the newest)", 0},
+                      {"exclude", "HOSTS", "leave out these profiled hosts, as in n1,n[4-6]", 0},
+                      {0}}};
+
+const sc_flag_group sc_cluster_flags = {
+    "The cluster",
+    (const sc_flag[]){
+        {"global-batch", "N", "sequences in a step; never changed", 0},
+        {"gpus", "N", "devices to plan for; a list or range plans each count (as profiled)", 0},
+        {"gpus-per-node", "N", "devices in a node (as profiled, the hardware's, else 8)", 0},
+        {"memory", "SIZE", "of one device (the device's own)", 0},
+        {"reserve", "SIZE", "kept for the context, buffers and fragmentation", 0},
+        {"bytes-per-parameter", "N", "weights, gradients and optimizer state, unsharded", 0},
+        {"bandwidth", "RATE[,RATE]", "inside a node, and between nodes; replaces measurements", 0},
+        {"latency", "TIME[,TIME]", "of those links (0)", 0},
+        {"tokens", "N", "tokens to train on, such as 15T, to show days", 0},
+        {0}}};
+
+const sc_flag_group sc_layout_flags = {
+    "The layout (a value fixes a dimension, a list limits it)",
+    (const sc_flag[]){{"dp", "LIST", "data-parallel replicas", 0},
+                      {"tp", "LIST", "tensor-parallel ranks", 0},
+                      {"pp", "LIST", "pipeline ranks", 0},
+                      {"cp", "LIST", "context-parallel ranks", 0},
+                      {"ep", "LIST", "expert-parallel ranks", 0},
+                      {"microbatch", "LIST", "sequences in a microbatch", 0},
+                      {"chunks", "LIST", "interleaved stages on each pipeline rank", 0},
+                      {"zero", "LIST", "ZeRO stage, 0 to 3; 3 is FSDP", 0},
+                      {"recompute", "LIST", "none, selective, full, block:K, or block for the least that fits", 0},
+                      {"schedule", "LIST", "gpipe, 1f1b, interleaved, zero-bubble or varuna", 0},
+                      {"split", "N,N,...", "cutpoints in each stage", 0},
+                      {0}}};
+
+const sc_flag_group sc_ranking_flags = {
+    "The ranking",
+    (const sc_flag[]){{"top", "K", "plans to list (10)", 0},
+                      {"variants", NULL, "list every layout, not just the best for each dp, tp, pp, cp and ep", 0},
+                      {"exhaustive", NULL, "simulate every layout that fits", 0},
+                      {0}}};
+
+typedef sc_status item_reader(const char *item, sc_plan_flags *out, sc_error *err);
+
+static sc_status read_items(const sc_args *args, const char *name, item_reader *read, sc_plan_flags *out, sc_error *err)
+{
+    if (!sc_args_has(args, name))
+        return SC_OK;
+    char *copy = sc_strdup(sc_args_text(args, name)), *rest = copy;
+    sc_status status = SC_OK;
+    while (rest && status == SC_OK)
+        status = read(strsep(&rest, ","), out, err);
+    free(copy);
+    if (status != SC_OK)
+        sc_error_prefix(err, "--%s", name);
+    return status;
+}
+
+static sc_status read_schedule(const char *item, sc_plan_flags *out, sc_error *err)
+{
+    int kind;
+    sc_ints *list = &out->choices.schedule;
+    SC_TRY(sc_name_parse(sc_schedule_names, item, &kind, err));
+    SC_APPEND(list->values, list->count, kind);
+    sc_ints_sort_unique(list);
+    return SC_OK;
+}
+
+static sc_status read_recompute(const char *item, sc_plan_flags *out, sc_error *err)
+{
+    sc_recompute recompute;
+    sc_choices *choices = &out->choices;
+    SC_TRY(sc_recompute_parse(item, &recompute, err));
+    for (int i = 0; i < choices->n_recompute; i++)
+        if (choices->recompute[i].kind == recompute.kind && choices->recompute[i].blocks == recompute.blocks)
+            return SC_OK;
+    SC_APPEND(choices->recompute, choices->n_recompute, recompute);
+    return SC_OK;
+}
+
+static sc_status read_stage_size(const char *item, sc_plan_flags *out, sc_error *err)
+{
+    int64_t size;
+    sc_ints *list = &out->choices.split;
+    SC_TRY(sc_parse_int(item, 1, SC_MAX_CUTPOINTS, &size, err));
+    SC_APPEND(list->values, list->count, (int)size);
+    return SC_OK;
+}
+
+/* A or A,B: inside a node and between nodes. */
+static sc_status read_tiers(const sc_args *args, const char *name, sc_status (*parse)(const char *, double *, sc_error *), double min, double max, double *out, sc_error *err)
+{
+    if (!sc_args_has(args, name))
+        return SC_OK;
+    char *first = sc_strdup(sc_args_text(args, name)), *second = first;
+    strsep(&second, ",");
+    sc_status status = SC_OK;
+    for (int tier = 0; tier < 2 && status == SC_OK; tier++) {
+        status = parse(tier && second ? second : first, &out[tier], err);
+        if (status == SC_OK && (out[tier] < min || out[tier] > max))
+            status = sc_fail(err, SC_ERR_INPUT, "%g is impossible; give from %g to %g, or add a unit", out[tier], min, max);
+    }
+    free(first);
+    if (status != SC_OK)
+        sc_error_prefix(err, "--%s", name);
+    return status;
+}
+
+static sc_status read_choices(const sc_args *args, sc_plan_flags *out, sc_error *err)
+{
+    sc_choices *c = &out->choices;
+    SC_TRY(sc_args_ints(args, "dp", 1, SC_MAX_GPUS, &c->dp, err));
+    SC_TRY(sc_args_ints(args, "tp", 1, SC_MAX_SHARDS, &c->tp, err));
+    SC_TRY(sc_args_ints(args, "pp", 1, SC_MAX_CUTPOINTS, &c->pp, err));
+    SC_TRY(sc_args_ints(args, "cp", 1, SC_MAX_SHARDS, &c->cp, err));
+    SC_TRY(sc_args_ints(args, "ep", 1, SC_MAX_SHARDS, &c->ep, err));
+    SC_TRY(sc_args_ints(args, "microbatch", 1, SC_MAX_MICROBATCH, &c->microbatch, err));
+    SC_TRY(sc_args_ints(args, "chunks", 1, SC_MAX_CUTPOINTS, &c->chunks, err));
+    SC_TRY(sc_args_ints(args, "zero", 0, 3, &c->zero, err));
+    SC_TRY(read_items(args, "schedule", read_schedule, out, err));
+    SC_TRY(read_items(args, "recompute", read_recompute, out, err));
+    return read_items(args, "split", read_stage_size, out, err);
+}
+
+sc_status sc_plan_flags_read(const sc_args *args, sc_plan_flags *out, sc_error *err)
+{
+    *out = (sc_plan_flags){.top = 10, .reserve_bytes = -1};
+    SC_TRY(sc_args_ints(args, "gpus", 1, SC_MAX_GPUS, &out->gpus, err));
+    SC_TRY(sc_args_int(args, "global-batch", 1, SC_MAX_GLOBAL_BATCH, &out->global_batch, err));
+    SC_TRY(sc_args_int(args, "gpus-per-node", 1, SC_MAX_GPUS, &out->gpus_per_node, err));
+    SC_TRY(sc_args_int(args, "top", 1, SC_MAX_DIMENSION, &out->top, err));
+    SC_TRY(sc_args_bytes(args, "memory", &out->memory_bytes, err));
+    SC_TRY(sc_args_bytes(args, "reserve", &out->reserve_bytes, err));
+    SC_TRY(sc_args_real(args, "bytes-per-parameter", sc_parse_number, &out->bytes_per_parameter, err));
+    SC_TRY(sc_args_real(args, "tokens", sc_parse_amount, &out->tokens, err));
+    SC_TRY(read_tiers(args, "bandwidth", sc_parse_rate, 1, 1e30, out->bytes_per_s, err));
+    SC_TRY(read_tiers(args, "latency", sc_parse_duration, 0, 3600, out->latency_s, err));
+    if (sc_args_has(args, "memory") && out->memory_bytes == 0)
+        return sc_fail(err, SC_ERR_INPUT, "--memory: nothing fits in 0 bytes; give a size such as 80GiB");
+    if (sc_args_has(args, "bytes-per-parameter") && (out->bytes_per_parameter == 0 || out->bytes_per_parameter > 1024))
+        return sc_fail(err, SC_ERR_INPUT, "--bytes-per-parameter: give more than 0 and at most 1024, such as 18");
+    if (sc_args_has(args, "latency") && !sc_args_has(args, "bandwidth"))
+        return sc_fail(err, SC_ERR_INPUT, "--latency describes the links of --bandwidth; give both");
+    return read_choices(args, out, err);
+}
+
+void sc_plan_flags_free(sc_plan_flags *flags)
+{
+    free(flags->gpus.values);
+    sc_choices_free(&flags->choices);
+}

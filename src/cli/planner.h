@@ -1,0 +1,39 @@
+/* Everything that planning needs, put together from a source and the flags. */
+#ifndef SC_PLANNER_H
+#define SC_PLANNER_H
+#include "cli/plan_flags.h"
+#include "cli/source.h"
+#include "io/plan_file.h"
+#include "plan/stragglers.h"
+
+/* It points into itself, so it stays where it was opened. */
+typedef struct {
+    sc_plan_flags flags;
+    sc_plan_source source;
+    sc_roster roster; /* of the newest run on the source's class */
+    sc_health health;
+    sc_machines machines;
+    const char *exclude;
+    sc_link_sources link_sources;
+    sc_links *links;
+    sc_setting setting;
+    sc_plan_context context;
+} sc_planner;
+
+/* As for sc_source_open. The caller closes it, also on failure. */
+sc_status sc_planner_open(const sc_args *args, const char *name, sc_id run, sc_planner *out, sc_error *err);
+void sc_planner_close(sc_planner *planner);
+
+/* SC_ERR_INPUT: --split does not suit the model or the target. */
+sc_status sc_planner_check_split(const sc_ints *split, int n_cutpoints, sc_target target, sc_error *err);
+
+/* What would measure those shards: "run: stagecut profile ...". The caller frees it. */
+char *sc_planner_remedy(const sc_planner *planner, const sc_shard *shards, int n_shards);
+
+/* Warns of link tiers that were priced though nobody measured them. */
+void sc_planner_warn_of_links(const sc_planner *planner);
+
+/* Two lines that say what is planned, and from what. */
+void sc_planner_print_heading(const sc_planner *planner, const char *gpus);
+
+#endif

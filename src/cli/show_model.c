@@ -1,0 +1,92 @@
+#include "base/alloc.h"
+#include "base/limits.h"
+#include "cli/job_flags.h"
+#include "cli/output.h"
+#include "cli/show.h"
+#include "io/model_file.h"
+#include "io/plan_file.h"
+#include "model/lifetime.h"
+#include "model/lower.h"
+#include "model/traits.h"
+
+typedef struct {
+    sc_footprint footprint;
+    double forward_flops;
+} figures;
+
+/* A tied matrix counts where it first appears, so the cutpoints add up to the model. */
+static int64_t own_parameters(const figures *f)
+{
+    return f->footprint.parameters - f->footprint.tied_parameters;
+}
+
+static void print_json(const sc_model *model, const sc_job *job, sc_shard shard, sc_model_size size, const figures *layers)
+{
+    json_t *cutpoints = json_array();
+    for (int i = 0; i < model->n_cutpoints; i++) {
+        const figures *f = &layers[model->layer_of[i]];
+        char *name = sc_model_cutpoint_name(model, i);
+        json_array_append_new(cutpoints, json_pack("{so sI sI sf sI sI}", "name", sc_json_text(name), "parameters", (json_int_t)own_parameters(f),
+                                                   "tied_parameters", (json_int_t)f->footprint.tied_parameters, "forward_flops", f->forward_flops,
+                                                   "saved_bytes", (json_int_t)f->footprint.saved_bytes, "output_bytes", (json_int_t)f->footprint.output_bytes));
+        free(name);
+    }
+    json_t *document = json_pack("{so ss sI sI si}", "name", sc_json_text(model->name), "family", model->family, "parameters", (json_int_t)size.parameters,
+                                 "active_parameters", (json_int_t)size.active_parameters, "microbatch", shard.microbatch);
+    sc_json_add_all(sc_job_fields, job, document);
+    json_object_set_new(document, "cutpoints", cutpoints);
+    sc_print_json(document);
+}
+
+static void print_text(const sc_model *model, const sc_job *job, sc_shard shard, sc_model_size size, const figures *layers)
+{
+    char *settings = sc_job_describe(job);
+    printf("%s (%s): %s parameters", model->name, model->family, sc_label_int(size.parameters).text);
+    if (size.active_parameters != size.parameters)
+        printf(", %s of them active", sc_label_int(size.active_parameters).text);
+    printf("\nmicrobatch %d, %s\n\n", shard.microbatch, settings);
+    free(settings);
+    sc_table *table = sc_table_create("cutpoints\t<name\tparameters\tforward FLOPs\tsaved\toutput");
+    for (int first = 0, last; first < model->n_cutpoints; first = last + 1) {
+        const int layer = model->layer_of[first];
+        const figures *f = &layers[layer];
+        last = sc_model_run_end(model, first) - 1;
+        sc_table_add(table, last > first ? "%d-%d" : "%d", first, last);
+        sc_table_add(table, "%s%s\t%s\t%.3g\t%s\t%s", model->layers[layer].name, f->footprint.tied_parameters ? " (tied)" : "", sc_label_int(own_parameters(f)).text,
+                     f->forward_flops, sc_label_bytes(f->footprint.saved_bytes).text, sc_label_bytes(f->footprint.output_bytes).text);
+    }
+    sc_table_print(table);
+}
+
+static sc_status show(const sc_args *args, const sc_model *model, figures *layers, sc_error *err)
+{
+    sc_job job = {.precision = SC_BF16};
+    sc_shard shard = {1, 1, 1, 1};
+    sc_model_size size;
+    SC_TRY(sc_job_from_flags(args, model, &job, err));
+    SC_TRY(sc_args_int(args, "microbatch", 1, SC_MAX_MICROBATCH, &shard.microbatch, err));
+    SC_TRY(sc_args_int(args, "tp", 1, SC_MAX_SHARDS, &shard.tp, err));
+    SC_TRY(sc_args_int(args, "cp", 1, SC_MAX_SHARDS, &shard.cp, err));
+    SC_TRY(sc_args_int(args, "ep", 1, SC_MAX_SHARDS, &shard.ep, err));
+    SC_TRY(sc_model_size_of(model, &size, err));
+    for (int layer = 0; layer < model->n_layers; layer++) {
+        sc_work *work;
+        SC_TRY(sc_lower(model, layer, &job, shard, &work, err));
+        layers[layer] = (figures){sc_footprint_of(work), sc_work_flops(work, SC_FORWARD)};
+        sc_work_free(work);
+    }
+    (sc_args_has(args, "json") ? print_json : print_text)(model, &job, shard, size, layers);
+    sc_print_notes(&model->notes);
+    return SC_OK;
+}
+
+sc_status sc_show_model(const sc_args *args, const char *source, sc_error *err)
+{
+    sc_model *model;
+    SC_TRY(sc_model_load(source, &model, err));
+    figures *layers = sc_alloc(model->n_layers, sizeof *layers);
+    const sc_status status = show(args, model, layers, err);
+    free(layers);
+    sc_model_free(model);
+    return status;
+}

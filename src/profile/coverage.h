@@ -1,0 +1,18 @@
+/* The layers that a profile covers: each model, job, class and shard once, from its newest run. */
+#ifndef SC_COVERAGE_H
+#define SC_COVERAGE_H
+#include "profile/timing.h"
+
+/* Borrows from the profile. */
+typedef struct {
+    const sc_layer_row *row;
+    const sc_job_row *job;
+    const sc_model_row *model;
+    const sc_class_row *class_row;
+    sc_timing timing;
+} sc_covered_layer;
+
+/* Those that ran out of memory are among them. The caller frees the array. */
+sc_covered_layer *sc_covered_layers(const sc_profile *profile, int *count);
+
+#endif
