@@ -7,6 +7,12 @@ add_library(sc_io STATIC ${sources})
 target_include_directories(sc_io SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR} ${HDF5_C_INCLUDE_DIRS})
 target_link_libraries(sc_io PUBLIC sc_core ${JANSSON_LIBRARY} ${HDF5_C_LIBRARIES})
 
+# We make no parallel calls, but that build's header includes mpi.h.
+if(HDF5_IS_PARALLEL)
+  find_package(MPI REQUIRED COMPONENTS C)
+  target_link_libraries(sc_io PUBLIC MPI::MPI_C)
+endif()
+
 include(embed.cmake)
 sc_embed(models)
 sc_embed(hardware)

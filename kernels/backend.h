@@ -35,6 +35,7 @@ typedef struct {
     bool synthetic;       /* a test double: nothing that it reports is a measurement */
 
     char uuid[64];       /* empty if ranks may share the device, as they do a CPU */
+    char host[64];       /* empty, unless a test double plays another host */
     char libraries[256]; /* every library's version, for the record */
     bool fp32_only;      /* every float tensor is stored and computed in fp32 */
     sc_dtype default_precision;

@@ -10,16 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#pragma weak sc_command_profile
-#pragma weak sc_command_plan
-#pragma weak sc_command_explain
-#pragma weak sc_command_show
-#pragma weak sc_command_health
-#pragma weak sc_command_import
-#pragma weak sc_command_export
-
 static const sc_command *const commands[] = {
-    &sc_command_profile, &sc_command_plan,   &sc_command_explain, &sc_command_export,
+    &sc_command_profile, &sc_command_plan,   &sc_command_explain,
     &sc_command_show,    &sc_command_health, &sc_command_import};
 
 static void print_usage(FILE *to)
@@ -29,8 +21,7 @@ static void print_usage(FILE *to)
           "\n\n",
           to);
     for (int i = 0; i < SC_COUNT(commands); i++)
-        if (commands[i])
-            fprintf(to, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+        fprintf(to, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\n'stagecut COMMAND --help' lists a command's flags.\n", to);
 }
 
@@ -38,8 +29,6 @@ static sc_status find_command(const char *name, const sc_command **out, sc_error
 {
     sc_suggestion nearest = {.typed = name};
     for (int i = 0; i < SC_COUNT(commands); i++) {
-        if (!commands[i])
-            continue;
         *out = commands[i];
         if (strcmp(commands[i]->name, name) == 0)
             return SC_OK;
@@ -55,6 +44,8 @@ static sc_status find_command(const char *name, const sc_command **out, sc_error
 static sc_status run_sibling(char **argv, sc_error *err)
 {
     char *path = sc_path_beside_program("stagecut-mpi");
+    /* Or OpenBLAS starts a thread for every core as it loads, in every rank. */
+    setenv("OPENBLAS_NUM_THREADS", "1", 0);
     execv(path, argv);
     if (errno == ENOENT)
         sc_error_set(err,
@@ -105,25 +96,8 @@ static sc_status run(int argc, char **argv, sc_error *err)
     return status;
 }
 
-/* Under a launcher every rank meets the same bad input. */
-static bool is_later_rank(void)
-{
-    static const char *const variables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"};
-    for (int i = 0; i < SC_COUNT(variables); i++) {
-        const char *rank = getenv(variables[i]);
-        if (rank)
-            return strcmp(rank, "0") != 0;
-    }
-    return false;
-}
-
 int main(int argc, char **argv)
 {
     sc_error err = {{0}};
-    const sc_status status = run(argc, argv, &err);
-    if (status == SC_ERR_INPUT && is_later_rank()) {
-        sleep(2); /* The launcher ends rank 0 once any rank fails, so let it speak first. */
-        return status;
-    }
-    return sc_finish(status, &err);
+    return sc_finish_on_first_rank(run(argc, argv, &err), &err);
 }

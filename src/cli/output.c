@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 void sc_print_json(json_t *document)
 {
@@ -42,6 +43,25 @@ int sc_finish(sc_status status, const sc_error *err)
     if (status != SC_OK && err->message[0])
         fprintf(stderr, "stagecut: %s\n", err->message);
     return status == SC_ERR_MEMORY ? SC_ERR_RUN : (int)status;
+}
+
+static bool is_later_rank(void)
+{
+    static const char *const variables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
+    for (int i = 0; i < SC_COUNT(variables); i++) {
+        const char *rank = getenv(variables[i]);
+        if (rank)
+            return strcmp(rank, "0") != 0;
+    }
+    return false;
+}
+
+int sc_finish_on_first_rank(sc_status status, const sc_error *err)
+{
+    if (status != SC_ERR_INPUT || !is_later_rank())
+        return sc_finish(status, err);
+    sleep(2); /* The launcher ends rank 0 once any rank fails, so let it speak first. */
+    return status;
 }
 
 struct sc_table {

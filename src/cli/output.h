@@ -12,6 +12,9 @@ void sc_print_notes(const sc_notes *notes); /* as warnings */
 /* Prints the message of a failure, if it has one, and gives the exit status. */
 int sc_finish(sc_status status, const sc_error *err);
 
+/* The same where MPI is not running: under a launcher, every rank meets the same bad input. */
+int sc_finish_on_first_rank(sc_status status, const sc_error *err);
+
 /* A table whose columns take the width of their cells. */
 typedef struct sc_table sc_table;
 

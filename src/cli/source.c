@@ -40,14 +40,13 @@ static const sc_class_row *class_of_run(const sc_profile *profile, sc_id run, co
     return best;
 }
 
-/* The newest job of that model and class, and of those, one that the job flags do not change. */
-static const sc_job_row *choose_job(const sc_args *args, const sc_profile *profile, const char *model)
+const sc_job_row *sc_source_choose_job(const sc_args *args, const sc_profile *profile, const char *model, const char *wanted_class)
 {
     const sc_job_row *best = NULL;
     bool best_agrees = false;
     for (const sc_job_row *row = profile->jobs; row < profile->jobs + profile->n_jobs; row++) {
         if ((model && strcmp(sc_profile_model(profile, row->model)->name, model) != 0) ||
-            !class_of_run(profile, row->run, sc_args_text(args, "class")))
+            !class_of_run(profile, row->run, wanted_class))
             continue;
         sc_job flagged = row->settings;
         sc_error ignored;
@@ -87,11 +86,11 @@ static sc_status open_profile(const sc_args *args, sc_id run, sc_plan_source *so
     SC_TRY(sc_profile_read(source->path, &source->profile, err));
     const sc_profile *profile = source->profile;
     const char *wanted = sc_args_text(args, "model"), *wanted_class = sc_args_text(args, "class");
-    const sc_job_row *job = run ? sc_profile_job(profile, run) : choose_job(args, profile, wanted);
+    const sc_job_row *job = run ? sc_profile_job(profile, run) : sc_source_choose_job(args, profile, wanted, wanted_class);
     if (wanted && !job) { /* A model from elsewhere may still have its layers here. */
         SC_TRY(sc_model_load(wanted, &source->model, err));
-        job = choose_job(args, profile, source->model->name);
-        job = job ? job : choose_job(args, profile, NULL);
+        job = sc_source_choose_job(args, profile, source->model->name, wanted_class);
+        job = job ? job : sc_source_choose_job(args, profile, NULL, wanted_class);
     }
     if (!job && wanted_class)
         return sc_fail(err, SC_ERR_INPUT, "%s has no layers of a class like '%.80s'; 'stagecut show' lists its classes", source->path, wanted_class);

@@ -24,4 +24,8 @@ void sc_source_free(sc_plan_source *source);
 
 bool sc_source_is_profile(const char *name);
 
+/* The newest job of that model and class, preferring one that the job flags leave as it is. NULL
+ * stands for any model or class, and for no such job. */
+const sc_job_row *sc_source_choose_job(const sc_args *args, const sc_profile *profile, const char *model, const char *wanted_class);
+
 #endif

@@ -1,0 +1,18 @@
+if(STAGECUT_BARE OR NOT STAGECUT_MPI)
+  return()
+endif()
+find_package(MPI COMPONENTS C)
+if(NOT MPI_C_FOUND OR NOT CBLAS_LIBRARY OR NOT CBLAS_INCLUDE_DIR)
+  message(STATUS "MPI or CBLAS was not found: building the planner alone")
+  return()
+endif()
+
+sc_library(sc_mpi .)
+target_link_libraries(sc_mpi PUBLIC sc_core sc_kernels MPI::MPI_C)
+
+file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cli/mpi/*.c)
+add_executable(stagecut-mpi ${sources})
+target_link_libraries(stagecut-mpi PRIVATE sc_cli sc_mpi)
+set_target_properties(stagecut-mpi PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_dependencies(stagecut stagecut-mpi)
+install(TARGETS stagecut-mpi)

@@ -1,0 +1,22 @@
+/* Some of a team's ranks that measure a link together. Only they take part in its operations. */
+#ifndef SC_CIRCLE_H
+#define SC_CIRCLE_H
+#include "kernels/backend.h"
+#include "mpi/team.h"
+
+typedef struct {
+    sc_team *team;
+    const int *members; /* ranks of the team */
+    int count, place;   /* this rank is members[place] */
+} sc_circle;
+
+/* Collective. Each value becomes the largest of any member's. */
+void sc_circle_max(const sc_circle *circle, double *values, int count);
+
+/* For a transport's `join`. Its context is the circle, which outlives the call. */
+sc_peers sc_circle_peers(const sc_circle *circle);
+
+/* Host buffers over MPI: the links of a backend that has no transport. It joins circles only. */
+extern const sc_transport_api sc_mpi_transport;
+
+#endif

@@ -1,0 +1,121 @@
+/* Timing work with the links quiet: the probe that every rank runs, then each rank's share. */
+#include "mpi/job.h"
+
+#include "base/alloc.h"
+#include "profile/health.h"
+#include "profile/timing.h"
+
+/* A product and an activation: the one shows slow arithmetic, the other slow memory. */
+sc_work *sc_probe_create(const sc_device_info *device)
+{
+    const int rows = device->shares_memory ? 256 : 8192, width = device->shares_memory ? 768 : 4096;
+    sc_work *work = sc_work_create(1, rows, SC_FP32);
+    sc_tensor tensor = {.rows = rows, .cols = width, .dtype = device->default_precision};
+    const int product = sc_work_add_tensor(work, tensor);
+    work->output = sc_work_add_tensor(work, tensor);
+    tensor.role = SC_INPUT;
+    const sc_view x = sc_work_whole(work, sc_work_add_tensor(work, tensor));
+    tensor.role = SC_PARAMETER;
+    tensor.rows = width;
+    const sc_view w = sc_work_whole(work, sc_work_add_tensor(work, tensor));
+    sc_work_add_op(work, (sc_op){.kind = SC_OP_LINEAR, .in = {x, w}, .out = {product}});
+    sc_work_add_op(work, (sc_op){.kind = SC_OP_MAP, .function = SC_FN_SILU, .in = {sc_work_whole(work, product)}, .out = {work->output}});
+    return work;
+}
+
+static sc_status between_passes(void *context, sc_error *err)
+{
+    err->message[0] = '\0';
+    return sc_team_pulse(context, true) ? SC_STOPPED : SC_OK;
+}
+
+static sc_status measure(sc_profiling_job *job, int task, int attempt, sc_error *err)
+{
+    sc_sampling sampling = sc_sampling_default();
+    sampling.timeout_s = sc_team_timeout_s(job->team);
+    sampling.between = between_passes;
+    sampling.context = job->team;
+    if (task < 0) {
+        sampling.budget_s = 0.3;
+        sampling.min_samples = 5;
+    }
+    sc_sample_post post = {.rank = job->rank, .task = task, .attempt = attempt};
+    SC_TRY(sc_sample_work(job->engine, task < 0 ? job->probe : job->request->wanted->tasks[task].work, &sampling, &post.sample, err));
+    sc_team_post(job->team, SC_POST_SAMPLE, &post, sizeof post);
+    if (task < 0 && attempt == 0)
+        job->probe_s = post.sample.passes[SC_FORWARD].median_s;
+    return SC_OK;
+}
+
+sc_status sc_phase_probe(sc_profiling_job *job, sc_error *err)
+{
+    sc_ledger_begin_phase(job, "probe", 0, 0);
+    SC_TRY(sc_team_meet(job->team, measure(job, -1, 0, err), err));
+
+    bool *suspects = sc_alloc(job->seating.n_ranks, sizeof *suspects);
+    if (job->ledger) {
+        sc_roster roster = sc_roster_of(job->ledger->profile, job->ledger->run.id);
+        sc_health health = sc_health_of_devices(job->ledger->profile, &roster);
+        for (int i = 0; i < health.n_devices; i++)
+            suspects[health.devices[i].rank] = true;
+        sc_health_free(&health);
+        sc_roster_free(&roster);
+    }
+    bool *again = sc_team_share(job->team, suspects, &(int64_t){job->seating.n_ranks});
+    const sc_status status = again[job->rank] ? measure(job, -1, 1, err) : SC_OK;
+    free(again);
+    free(suspects);
+    return sc_team_meet(job->team, status, err);
+}
+
+/* Wanted minus present, for one class. */
+static void deal_class(sc_profiling_job *job, const sc_timings *timings, sc_id class_id, sc_assignment **deal, int *count)
+{
+    const sc_wanted *wanted = job->request->wanted;
+    sc_ints ranks = {0};
+    for (int rank = 0; rank < job->seating.n_ranks; rank++)
+        if (job->class_of[rank] == class_id)
+            SC_APPEND(ranks.values, ranks.count, rank);
+    if (ranks.count == 0)
+        return;
+    bool *missing = sc_alloc(wanted->n_tasks, sizeof *missing);
+    for (int i = 0; i < wanted->n_tasks; i++)
+        missing[i] = job->ledger->remeasure || !sc_timings_find(timings, class_id, wanted->tasks[i].id).found;
+    for (int i = 0; i < wanted->n_tasks; i++) {
+        const sc_task *task = &wanted->tasks[i];
+        const bool is_new = missing[i] || (task->update >= 0 && missing[task->update]);
+        if (task->work->output)
+            ++*(is_new ? &job->ledger->measured : &job->ledger->reused);
+    }
+    sc_wanted_deal(wanted, missing, &ranks, deal, count);
+    free(missing);
+    free(ranks.values);
+}
+
+sc_status sc_phase_compute(sc_profiling_job *job, sc_error *err)
+{
+    sc_assignment *made = NULL;
+    int count = 0;
+    if (job->ledger) {
+        const sc_profile *profile = job->ledger->profile;
+        sc_timings *timings = sc_timings_create(profile);
+        for (int64_t i = 0; i < profile->n_classes; i++)
+            deal_class(job, timings, profile->classes[i].id, &made, &count);
+        sc_timings_free(timings);
+    }
+    int64_t bytes = count * (int64_t)sizeof *made;
+    sc_assignment *deal = sc_team_share(job->team, made, &bytes);
+    count = (int)(bytes / (int64_t)sizeof *deal);
+    free(made);
+
+    double effort = 1;
+    for (int i = 0; i < count; i++)
+        effort += job->request->wanted->tasks[deal[i].task].effort;
+    sc_ledger_begin_phase(job, "compute", count, effort);
+    sc_status status = SC_OK;
+    for (int i = 0; i < count && status == SC_OK; i++)
+        if (deal[i].rank == job->rank)
+            status = measure(job, deal[i].task, 0, err);
+    free(deal);
+    return sc_team_meet(job->team, status, err);
+}

@@ -1,0 +1,121 @@
+#include "mpi/launch.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/text.h"
+
+#include <math.h>
+#include <mpi.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define START_UP_S 120.0 /* Thousands of ranks take this long, whatever the timeout. */
+
+/* Signal handlers can reach nothing but globals. */
+static volatile sig_atomic_t stop_signal;
+static char alarm_text[400];
+
+static void note_stop(int number)
+{
+    stop_signal = number;
+}
+
+static void give_up(int number)
+{
+    (void)number;
+    (void)!write(STDERR_FILENO, alarm_text, strlen(alarm_text));
+    _exit(SC_ERR_RUN);
+}
+
+static void handle(int number, void (*handler)(int))
+{
+    sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, NULL);
+}
+
+int sc_launch_signal(void)
+{
+    return stop_signal;
+}
+
+void sc_launch_guard(double timeout_s, const char *doing)
+{
+    char host[128] = "";
+    int rank = 0;
+    gethostname(host, sizeof host - 1);
+    if (sc_launch_has_mpi())
+        MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    snprintf(alarm_text, sizeof alarm_text,
+             "stagecut: rank %d on %s waited %g s for the others while %s; a rank or a link is down, or --timeout is too short\n", rank, host, timeout_s, doing);
+    handle(SIGALRM, give_up);
+    alarm((unsigned)fmin(ceil(timeout_s), 1e8) + (rank > 0 ? 2 : 0)); /* Rank 0 speaks first. */
+}
+
+void sc_launch_unguard(void)
+{
+    alarm(0);
+}
+
+bool sc_launch_has_mpi(void)
+{
+    int started = 0, finished = 0;
+    MPI_Initialized(&started);
+    MPI_Finalized(&finished);
+    return started && !finished;
+}
+
+static bool was_launched(void)
+{
+#ifdef OPEN_MPI
+    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK");
+#else
+    return true; /* Other libraries have launchers that we cannot recognise. */
+#endif
+}
+
+static long count_in(const char *variable)
+{
+    const char *text = getenv(variable);
+    return text ? strtol(text, NULL, 10) : 0;
+}
+
+sc_status sc_launch_start(double timeout_s, sc_error *err)
+{
+    const int signals[] = {SIGTERM, SIGINT, SIGUSR1};
+    int size = 1;
+    for (int i = 0; i < SC_COUNT(signals); i++)
+        handle(signals[i], note_stop);
+    handle(SIGXFSZ, SIG_IGN); /* A file size limit then fails the write, as a full disk does. */
+    if (was_launched()) {
+        sc_launch_guard(fmax(timeout_s, START_UP_S), "starting MPI");
+        MPI_Init(NULL, NULL);
+        sc_launch_unguard();
+        MPI_Comm_size(MPI_COMM_WORLD, &size);
+    }
+    /* A batch script has SLURM_NTASKS too, so only a step's own count tells. */
+    const long in_step = count_in("SLURM_STEP_NUM_TASKS"), by_pmi = count_in("PMI_SIZE");
+    if (size == 1 && SC_MAX(in_step, by_pmi) > 1)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%ld tasks were started, but each is an MPI job of its own; launch with 'srun --mpi=pmix' (see 'srun --mpi=list'), or with the mpirun of the MPI that stagecut was built with",
+                       SC_MAX(in_step, by_pmi));
+    return SC_OK;
+}
+
+void sc_launch_finish(double timeout_s)
+{
+    if (!sc_launch_has_mpi())
+        return;
+    sc_launch_guard(fmax(timeout_s, 10), "ending MPI, with all results saved");
+    MPI_Finalize();
+    sc_launch_unguard();
+}
+
+char *sc_launch_library(void)
+{
+    char text[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+    int length;
+    if (sc_launch_has_mpi())
+        MPI_Get_library_version(text, &length);
+    return sc_format("%.*s", (int)strcspn(text, ",\n"), text);
+}

@@ -1,0 +1,24 @@
+/* Starting and ending MPI, and the signals that ask a job to stop. */
+#ifndef SC_LAUNCH_H
+#define SC_LAUNCH_H
+#include "base/error.h"
+
+#include <stdbool.h>
+
+/* A process that no launcher started runs alone, without MPI's slow start-up.
+ * SC_ERR_INPUT: it is one of several tasks that cannot find each other. */
+sc_status sc_launch_start(double timeout_s, sc_error *err);
+void sc_launch_finish(double timeout_s);
+
+bool sc_launch_has_mpi(void);
+char *sc_launch_library(void); /* "Open MPI v4.1.4", or empty. The caller frees it. */
+
+/* SIGTERM, SIGINT or SIGUSR1 has come, once or more: its number, else 0. */
+int sc_launch_signal(void);
+
+/* Some MPI calls have no form that can time out. Between these two, the process says where it is
+ * stuck and exits with status 1 once timeout_s has passed. */
+void sc_launch_guard(double timeout_s, const char *doing);
+void sc_launch_unguard(void);
+
+#endif

@@ -1,0 +1,208 @@
+/* Rank 0's books: who takes part, results as they arrive, saving and progress. */
+#include "mpi/job.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/map.h"
+#include "mpi/launch.h"
+
+#include <string.h>
+
+#define SAVING_SHARE 0.04 /* of the job's time */
+
+static void note_sample(sc_profiling_job *job, const sc_sample_post *post)
+{
+    sc_ledger *ledger = job->ledger;
+    const sc_wanted *wanted = job->request->wanted;
+    const sc_sample *sample = &post->sample;
+    const sc_task *task = post->task < 0 ? NULL : &wanted->tasks[post->task];
+    sc_compute_row row = {.run = ledger->run.id,
+                          .class_id = job->class_of[post->rank],
+                          .work = task ? task->id : ledger->run.probe,
+                          .rank = post->rank,
+                          .load = post->load,
+                          .attempt = post->attempt,
+                          .result = sample->out_of_memory ? SC_RESULT_OUT_OF_MEMORY : SC_RESULT_OK,
+                          .peak_bytes = sample->peak_bytes,
+                          .workspace_bytes = sample->workspace_bytes,
+                          .precision = task && !job->engine->info.fp32_only ? wanted->job.precision : job->engine->info.default_precision,
+                          .fallback = sample->fallback,
+                          .clock_hz = sample->state.clock_hz,
+                          .throttle_reasons = sample->state.throttle_reasons};
+    for (row.pass = SC_FORWARD; row.pass < SC_N_PASSES; row.pass++) {
+        row.stats = sample->passes[row.pass];
+        if (row.stats.samples > 0 || row.pass == SC_FORWARD) /* Every work leaves a row. */
+            sc_profile_add_compute(ledger->profile, row);
+    }
+    if (sample->out_of_memory && task && task->work->batch > 0)
+        sc_notes_add(&ledger->notes, "a layer ran out of memory at microbatch %d; that is stored, and plans avoid it", task->work->batch);
+    else if (sample->out_of_memory)
+        sc_notes_add(&ledger->notes, "rank %d ran out of memory for %s", post->rank, task ? "an optimizer step" : "the probe");
+    if (sample->fallback[0])
+        sc_notes_add(&ledger->notes, "%s stood in for a faster kernel that this device lacks", sample->fallback);
+    if (task)
+        sc_ledger_step(job, task->effort);
+}
+
+static void note_sweep(sc_profiling_job *job, const sc_sweep_post *post)
+{
+    sc_profile *profile = job->ledger->profile;
+    sc_transfer_row row = post->row;
+    row.run = job->ledger->run.id;
+    row.class_id = job->class_of[row.from >= 0 ? row.from : row.to];
+    row.transport = post->transport;
+    if (row.group >= 0) { /* The post names the group by its leader. */
+        int *members = sc_alloc(row.ranks, sizeof *members);
+        sc_rounds_members(&job->seating, (sc_group){row.ranks, row.nodes}, row.to, members);
+        for (int i = 0; i < row.ranks; i++)
+            sc_profile_add_group(profile, (sc_group_row){row.run, row.group, members[i]});
+        free(members);
+    }
+    if (row.from < 0)
+        row.to = -1;
+    for (int i = 0; i < post->n_sizes; i++) {
+        row.bytes = post->sizes[i].bytes;
+        row.stats = post->sizes[i].stats;
+        sc_profile_add_transfer(profile, row);
+    }
+}
+
+static void receive(void *context, int kind, const void *data, size_t bytes)
+{
+    (void)bytes;
+    sc_profiling_job *job = context;
+    if (kind == SC_POST_SAMPLE) {
+        note_sample(job, data);
+    } else if (kind == SC_POST_SWEEP) {
+        note_sweep(job, data);
+    } else {
+        const sc_overhead_post *post = data;
+        sc_device_row device = *sc_profile_device(job->ledger->profile, job->ledger->run.id, post->rank);
+        device.transport_bytes = post->bytes;
+        sc_profile_add_device(job->ledger->profile, device);
+    }
+    job->unsaved = true;
+}
+
+static sc_status save(sc_profiling_job *job, sc_error *err)
+{
+    if (!job->unsaved)
+        return SC_OK;
+    const double start_s = sc_clock_now_s();
+    job->unsaved = false;
+    const sc_status status = job->ledger->save(job->ledger->context, err);
+    job->ledger->saved |= status == SC_OK;
+    job->next_save_s = start_s + (sc_clock_now_s() - start_s) / SAVING_SHARE;
+    return status == SC_OK ? SC_OK : SC_ERR_RUN;
+}
+
+static sc_status attend(void *context, sc_error *err)
+{
+    sc_profiling_job *job = context;
+    const double now_s = sc_clock_now_s();
+    if (now_s >= job->next_save_s || sc_launch_signal()) /* SIGKILL may follow within a second. */
+        SC_TRY(save(job, err));
+    return now_s > job->ledger->deadline_s ? sc_fail(err, SC_STOPPED, "--time-limit was reached") : SC_OK;
+}
+
+static void before_abort(void *context)
+{
+    sc_error ignored;
+    save(context, &ignored);
+}
+
+sc_status sc_ledger_close(sc_profiling_job *job, sc_error *err)
+{
+    sc_team_listen(job->team, (sc_listener){0});
+    return job->ledger ? save(job, err) : SC_OK;
+}
+
+static sc_status add_devices(sc_profiling_job *job, const sc_device_info *infos, int *node_of, sc_error *err)
+{
+    const int n_ranks = sc_team_size(job->team), per_node = job->request->gpus_per_node;
+    sc_map rank_with = {0}, seen_on = {0}, node_at = {0};
+    sc_status status = SC_OK;
+    for (int rank = 0; rank < n_ranks && status == SC_OK; rank++) {
+        const sc_device_info *info = &infos[rank];
+        const char *host = info->host[0] ? info->host : sc_team_host(job->team, rank);
+        const int64_t twin = info->uuid[0] ? sc_map_get(&rank_with, sc_hash_text(info->uuid)) : -1;
+        if (twin >= 0)
+            status = sc_fail(err, SC_ERR_INPUT, "ranks %d and %d on %s have the same GPU, %s; start one rank for each GPU, and under Slurm try --gpu-bind=none", (int)twin, rank, host, info->uuid);
+        if (strcmp(info->backend, infos[0].backend) != 0)
+            status = sc_fail(err, SC_ERR_INPUT, "rank 0 chose the %s backend, and rank %d on %s the %s one; give --device to see why", infos[0].backend, rank, host, info->backend);
+        sc_map_put(&rank_with, sc_hash_text(info->uuid), rank);
+
+        const sc_id machine = sc_hash_text(host) + (sc_id)sc_team_first_on_host(job->team, rank);
+        const int64_t turn = sc_map_get(&seen_on, machine) + 1, part = per_node ? turn / per_node : 0;
+        const sc_id node = sc_hash_bytes(machine, &part, sizeof part);
+        sc_map_put(&seen_on, machine, turn);
+        if (sc_map_get(&node_at, node) < 0)
+            sc_map_put(&node_at, node, node_at.count);
+        node_of[rank] = (int)sc_map_get(&node_at, node);
+
+        job->class_of[rank] = sc_profile_add_class(job->ledger->profile,
+            (sc_class_row){.backend = info->backend, .name = info->name, .library = info->library, .kernel = info->kernel, .revision = info->revision, .threads = info->threads,
+                           .memory_bytes = info->memory_bytes, .power_limit_w = info->power_limit_w, .shares_memory = info->shares_memory, .synthetic = info->synthetic});
+        sc_profile_add_device(job->ledger->profile, (sc_device_row){.run = job->ledger->run.id, .class_id = job->class_of[rank], .rank = rank, .node = node_of[rank], .host = host,
+                                                                    .uuid = info->uuid, .context_bytes = info->context_bytes, .launch_s = info->launch_s});
+        if (job->class_of[rank] != job->class_of[0])
+            sc_notes_add(&job->ledger->notes, "the ranks have several classes of device; each is measured, and 'plan --class' picks one");
+    }
+    sc_map_free(&node_at);
+    sc_map_free(&seen_on);
+    sc_map_free(&rank_with);
+    return status;
+}
+
+sc_status sc_ledger_open(sc_profiling_job *job, sc_error *err)
+{
+    sc_ledger *ledger = job->ledger;
+    const int n_ranks = sc_team_size(job->team);
+    sc_device_info *infos = sc_alloc(ledger ? n_ranks : 0, sizeof *infos);
+    int *node_of = sc_alloc(n_ranks, sizeof *node_of);
+    sc_status status = SC_OK;
+    sc_team_gather(job->team, &job->engine->info, sizeof *infos, infos);
+    if (ledger) {
+        char *probe = sc_work_text(job->probe);
+        ledger->run.probe = sc_profile_add_work(ledger->profile, probe);
+        free(probe);
+        sc_profile_add_run(ledger->profile, ledger->run);
+        if (job->request->wanted)
+            sc_wanted_record(job->request->wanted, ledger->run.id, ledger->profile);
+        job->class_of = sc_alloc(n_ranks, sizeof *job->class_of);
+        status = add_devices(job, infos, node_of, err);
+        sc_team_listen(job->team, (sc_listener){receive, attend, before_abort, job});
+    }
+    status = sc_team_meet(job->team, status, err);
+    if (status == SC_OK) {
+        int *shared = sc_team_share(job->team, node_of, &(int64_t){n_ranks * (int64_t)sizeof *node_of});
+        job->seating = sc_seating_create(shared, n_ranks);
+        free(shared);
+    }
+    free(node_of);
+    free(infos);
+    return status;
+}
+
+void sc_ledger_begin_phase(sc_profiling_job *job, const char *phase, int steps, double effort)
+{
+    sc_team_set_phase(job->team, job->phase = phase);
+    job->phase_start_s = sc_clock_now_s();
+    job->steps_done = 0;
+    job->steps_total = steps;
+    job->effort_done = 0;
+    job->effort_total = effort;
+    if (job->ledger && steps > 0)
+        job->ledger->progress(job->ledger->context, phase, 0, steps, -1);
+}
+
+void sc_ledger_step(sc_profiling_job *job, double effort)
+{
+    if (!job->ledger)
+        return;
+    job->effort_done += effort;
+    /* Short steps take more samples, so time goes as much by their number as by their effort. */
+    const double share = (++job->steps_done / (double)job->steps_total + job->effort_done / job->effort_total) / 2;
+    const double left_s = (sc_clock_now_s() - job->phase_start_s) * (1 - share) / share;
+    job->ledger->progress(job->ledger->context, job->phase, job->steps_done, job->steps_total, left_s);
+}

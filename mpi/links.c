@@ -1,0 +1,192 @@
+/* The link phase: runs the steps, one after another on all ranks, and then confirms suspects. */
+#include "mpi/link_steps.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+
+#include <stdio.h>
+
+/* Beyond these ranks a pair keeps only its smallest and largest size, and a group nothing: curves
+ * need few sweeps, and health only the ends. */
+enum { DETAILED_RANKS = 64 };
+
+/* The open channel, which steps share while they can. */
+typedef struct {
+    sc_wire wire;
+    sc_circle circle;
+    int *members;
+    sc_link_step opened_for;
+    bool is_open; /* though a rank in no group has no channel */
+} line;
+
+static void hang_up(line *l)
+{
+    if (l->wire.channel)
+        l->wire.api->leave(l->wire.channel, false);
+    l->wire.channel = NULL;
+    l->is_open = false;
+}
+
+/* Large enough to pass any cache and to level a GPU's links, and the same on all ranks. */
+static int64_t capacity_of(const sc_profiling_job *job)
+{
+    if (!job->engine->info.shares_memory)
+        return INT64_C(1) << 30;
+    int64_t bytes = 64 << 20;
+    while (bytes > 4 << 20 && bytes * job->seating.most > 256 << 20)
+        bytes /= 4;
+    return bytes;
+}
+
+/* 0 if this rank is in none. */
+static int list_members(const sc_profiling_job *job, const sc_transport_api *api, const sc_link_step *step, int *members)
+{
+    if (step->kind == SC_STEP_COLLECTIVE)
+        return sc_rounds_members(&job->seating, step->shape, job->rank, members) ? step->shape.ranks : 0;
+    int count = 0;
+    for (int rank = 0; rank < job->seating.n_ranks; rank++)
+        if (step->kind == SC_STEP_COPY ? rank == job->rank : !api->one_host || job->seating.node_of[rank] == job->seating.node_of[job->rank])
+            members[count++] = rank;
+    return count;
+}
+
+static int place_of(const sc_circle *circle, int rank)
+{
+    int place = 0;
+    while (place < circle->count && circle->members[place] != rank)
+        place++;
+    return place;
+}
+
+static bool shares_channel(const sc_link_step *a, const sc_link_step *b)
+{
+    if (a->transport != b->transport || (a->kind != b->kind && SC_MAX(a->kind, b->kind) > SC_STEP_OVERLAP))
+        return false;
+    return a->kind != SC_STEP_COLLECTIVE || a->number == b->number;
+}
+
+static sc_status dial(line *l, const sc_link_step *step, sc_error *err)
+{
+    sc_profiling_job *job = l->wire.job;
+    if (l->is_open && shares_channel(&l->opened_for, step))
+        return SC_OK;
+    hang_up(l);
+    int n_transports;
+    l->wire.api = &sc_job_transports(job, &n_transports)[step->transport];
+    l->circle = (sc_circle){job->team, l->members, list_members(job, l->wire.api, step, l->members), 0};
+    l->circle.place = place_of(&l->circle, job->rank);
+    l->opened_for = *step;
+    l->is_open = true;
+    /* Meeting first finds a dead rank by name, which joining could not. */
+    SC_TRY(sc_team_meet(job->team, SC_OK, err));
+    const sc_peers peers = sc_circle_peers(&l->circle);
+    sc_overhead_post overhead = {.rank = job->rank};
+    if (l->circle.count > 0 && l->wire.api->join(job->engine->device, &peers, l->wire.capacity_bytes, &l->wire.channel, &overhead.bytes, err) != SC_OK)
+        sc_team_abort(job->team, err->message);
+    if (overhead.bytes > 0 && step->transport == 0 && step->kind == SC_STEP_PAIRS)
+        sc_team_post(job->team, SC_POST_OVERHEAD, &overhead, sizeof overhead);
+    return sc_team_meet(job->team, SC_OK, err);
+}
+
+/* One way, by the two ranks alone. */
+static void measure_pair(const line *l, int from, int to, int attempt)
+{
+    sc_profiling_job *job = l->wire.job;
+    const bool sends = job->rank == from;
+    const sc_circle pair = {job->team, (const int[]){from, to}, 2, !sends};
+    const int peer = place_of(&l->circle, sends ? to : from);
+    sc_sweep_post post = {.row = {.operation = SC_SEND, .from = from, .to = to, .group = -1, .ranks = 2,
+                                  .nodes = job->seating.node_of[from] == job->seating.node_of[to] ? 1 : 2, .attempt = attempt}};
+    double unreachable = sends && l->wire.api->reaches && !l->wire.api->reaches(l->wire.channel, peer);
+    sc_circle_max(&pair, &unreachable, 1);
+    if (unreachable > 0) {
+        snprintf(post.transport, sizeof post.transport, "%s", l->wire.api->name);
+        post.row.result = SC_RESULT_UNREACHABLE;
+        post.n_sizes = 1;
+    }
+    const sc_message message = {.operation = SC_SEND, .to = sends ? peer : -1, .from = sends ? -1 : peer};
+    if ((unreachable > 0 || sc_wire_sweep(&l->wire, &pair, message, SC_MIN(from, to) >= DETAILED_RANKS, &post)) && sends)
+        sc_team_post(job->team, SC_POST_SWEEP, &post, sizeof post);
+}
+
+static void measure_circle(const line *l, const sc_link_step *step)
+{
+    const sc_profiling_job *job = l->wire.job;
+    const int leader = l->members[0];
+    const bool alone = step->kind == SC_STEP_COPY;
+    sc_sweep_post post = {.row = {.operation = step->operation, .from = alone ? leader : -1, .to = leader,
+                                  .group = alone ? -1 : step->number * DETAILED_RANKS + leader, .ranks = l->circle.count, .nodes = alone ? 1 : step->shape.nodes}};
+    const sc_message message = {.operation = step->operation, .to = -1, .from = -1};
+    if (sc_wire_sweep(&l->wire, &l->circle, message, leader >= DETAILED_RANKS, &post) && job->rank == leader && (alone || leader < DETAILED_RANKS))
+        sc_team_post(job->team, SC_POST_SWEEP, &post, sizeof post);
+}
+
+static sc_status run_step(line *l, const sc_link_step *step, sc_error *err)
+{
+    sc_profiling_job *job = l->wire.job;
+    sc_status status = SC_OK;
+    SC_TRY(dial(l, step, err));
+    if (step->kind == SC_STEP_PAIRS) {
+        const int peer = sc_rounds_partner(&job->seating, step->number, job->rank);
+        if (peer >= 0) {
+            measure_pair(l, SC_MIN(job->rank, peer), SC_MAX(job->rank, peer), 0);
+            measure_pair(l, SC_MAX(job->rank, peer), SC_MIN(job->rank, peer), 0);
+        }
+    } else if (step->kind == SC_STEP_OVERLAP) {
+        status = sc_wire_overlap(&l->wire, &l->circle, err);
+    } else if (l->wire.channel) {
+        measure_circle(l, step);
+    }
+    SC_TRY(sc_team_meet(job->team, status, err));
+    sc_ledger_step(job, 1);
+    return SC_OK;
+}
+
+/* Shares rank 0's array, which it frees. */
+static void *share(sc_team *team, void *items, int *count, size_t size)
+{
+    int64_t bytes = *count * (int64_t)size;
+    void *copy = sc_team_share(team, items, &bytes);
+    *count = (int)(bytes / (int64_t)size);
+    free(items);
+    return copy;
+}
+
+static sc_status confirm_suspects(line *l, sc_error *err)
+{
+    sc_profiling_job *job = l->wire.job;
+    int count = 0, n_rounds = 0;
+    sc_suspect *suspects = job->ledger ? sc_link_suspects(job, &count) : NULL;
+    suspects = share(job->team, suspects, &count, sizeof *suspects);
+    for (int i = 0; i < count; i++)
+        n_rounds = SC_MAX(n_rounds, suspects[i].round + 1);
+    sc_ledger_begin_phase(job, "slow links again", n_rounds, n_rounds);
+    sc_status status = count > 0 ? dial(l, &(sc_link_step){.kind = SC_STEP_PAIRS}, err) : SC_OK;
+    for (int round = 0; round < n_rounds && status == SC_OK; round++) {
+        for (const sc_suspect *s = suspects; s < suspects + count; s++)
+            if (s->round == round && (s->from == job->rank || s->to == job->rank))
+                measure_pair(l, s->from, s->to, 1);
+        status = sc_team_meet(job->team, SC_OK, err);
+        sc_ledger_step(job, 1);
+    }
+    free(suspects);
+    return status;
+}
+
+sc_status sc_phase_links(sc_profiling_job *job, sc_error *err)
+{
+    int count = 0;
+    sc_link_step *steps = job->ledger ? sc_link_steps_missing(job, &count) : NULL;
+    steps = share(job->team, steps, &count, sizeof *steps);
+    line l = {.wire = {.job = job, .capacity_bytes = capacity_of(job)}, .members = sc_alloc(job->seating.n_ranks, sizeof(int))};
+    sc_ledger_begin_phase(job, "links", count, count);
+    sc_status status = SC_OK;
+    for (int i = 0; i < count && status == SC_OK; i++)
+        status = run_step(&l, &steps[i], err);
+    if (status == SC_OK && count > 0)
+        status = confirm_suspects(&l, err);
+    hang_up(&l);
+    free(l.members);
+    free(steps);
+    return status;
+}

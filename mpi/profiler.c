@@ -1,0 +1,31 @@
+#include "mpi/job.h"
+
+#include "base/alloc.h"
+
+static sc_status run_phases(sc_profiling_job *job, sc_error *err)
+{
+    SC_TRY(sc_ledger_open(job, err));
+    SC_TRY(sc_phase_probe(job, err));
+    if (job->request->wanted)
+        SC_TRY(sc_phase_compute(job, err));
+    return job->request->links ? sc_phase_links(job, err) : SC_OK;
+}
+
+sc_status sc_profiler_run(sc_team *team, sc_engine *engine, const sc_profiling *request, sc_error *err)
+{
+    sc_profiling_job job = {.team = team,
+                            .engine = engine,
+                            .request = request,
+                            .rank = sc_team_rank(team),
+                            .probe = sc_probe_create(&engine->info),
+                            .ledger = sc_team_rank(team) == 0 ? request->ledger : NULL};
+    const sc_status status = run_phases(&job, err);
+    /* The last save tells all ranks how it went, unless a failure has done so already. */
+    sc_team_set_phase(team, "saving");
+    const sc_status saved = sc_team_meet(team, sc_ledger_close(&job, err), err);
+    sc_work_free(job.probe);
+    sc_seating_free(&job.seating);
+    free(job.class_of);
+    /* A stop that comes after the last result has stopped nothing. */
+    return status == SC_OK && saved == SC_STOPPED ? SC_OK : saved;
+}

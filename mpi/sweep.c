@@ -1,0 +1,175 @@
+/* Timing messages on a channel. Members agree on every time, so they all take the same turns. */
+#include "mpi/job.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/clock.h"
+
+#include <math.h>
+#include <stdio.h>
+
+enum { MAX_SAMPLES = 7, MAX_REPEATS = 50, LEVEL_FROM_BYTES = 16 << 20 };
+
+#define BATCH_S 0.5e-3   /* short messages repeat for this long, to outlast the ranks' skew */
+#define BUDGET_S 0.03    /* for one size, once it has three samples */
+#define LONGEST_S 0.125  /* beyond this, the next size would take over half a second */
+
+static void start(const sc_wire *wire, const sc_message *message)
+{
+    sc_error err;
+    if (wire->api->start(wire->channel, message, &err) != SC_OK)
+        sc_team_abort(wire->job->team, err.message);
+}
+
+static bool is_done(const sc_wire *wire, double *elapsed_s)
+{
+    sc_error err;
+    bool done = false;
+    if (wire->api->poll(wire->channel, &done, elapsed_s, &err) != SC_OK)
+        sc_team_abort(wire->job->team, err.message);
+    return done;
+}
+
+static double agree(const sc_circle *circle, double time_s)
+{
+    double values[] = {time_s, sc_team_pulse(circle->team, false)};
+    sc_circle_max(circle, values, SC_COUNT(values));
+    return values[1] > 0 ? -1 : fmax(values[0], 1e-9);
+}
+
+double sc_wire_time(const sc_wire *wire, const sc_circle *circle, const sc_message *message)
+{
+    double elapsed_s = 0;
+    start(wire, message);
+    for (const double since_s = sc_clock_now_s(); !is_done(wire, &elapsed_s);)
+        sc_team_keep_waiting(circle->team, since_s, circle->count == 2 ? circle->members[1 - circle->place] : -1);
+    return agree(circle, elapsed_s / message->repeats);
+}
+
+/* The first transfer makes connections and fills caches, so it counts only if it is long. */
+static bool sample(const sc_wire *wire, const sc_circle *circle, sc_message message, sc_stats *out)
+{
+    double times_s[MAX_SAMPLES], spent_s = 0;
+    message.repeats = 1;
+    times_s[0] = sc_wire_time(wire, circle, &message);
+    if (times_s[0] < 0)
+        return false;
+    int count = times_s[0] > LONGEST_S && message.bytes >= 1 << 20;
+    const int fewest = count ? 2 : 3;
+    message.repeats = (int)fmin(ceil(BATCH_S / times_s[0]), MAX_REPEATS);
+    for (; count < fewest || (count < MAX_SAMPLES && spent_s < BUDGET_S); count++) {
+        times_s[count] = sc_wire_time(wire, circle, &message);
+        if (times_s[count] < 0)
+            return false;
+        spent_s += times_s[count] * message.repeats;
+    }
+    *out = sc_stats_of(times_s, count);
+    return true;
+}
+
+bool sc_wire_sweep(const sc_wire *wire, const sc_circle *circle, sc_message message, bool thin, sc_sweep_post *out)
+{
+    const int64_t unit = 16 * (int64_t)(message.operation == SC_SEND ? 1 : circle->count);
+    double before = 0;
+    out->n_sizes = 0;
+    snprintf(out->transport, sizeof out->transport, "%s", wire->api->name);
+    for (int64_t size = 16; size <= wire->capacity_bytes; size *= size < 1024 ? 64 : 4) {
+        const int64_t bytes = SC_MAX(size / unit, 1) * unit;
+        if (bytes > wire->capacity_bytes || (out->n_sizes > 0 && bytes == message.bytes))
+            continue;
+        const int at = thin ? SC_MIN(out->n_sizes, 1) : out->n_sizes;
+        out->sizes[at].bytes = message.bytes = bytes;
+        if (!sample(wire, circle, message, &out->sizes[at].stats))
+            return false;
+        out->n_sizes = at + 1;
+        const double time_s = out->sizes[at].stats.min_s, rate = (double)bytes / time_s;
+        if ((time_s > LONGEST_S && size > 1024) || (size >= LEVEL_FROM_BYTES && fabs(rate / before - 1) < 0.03))
+            break;
+        before = rate;
+    }
+    return true;
+}
+
+/* An all-reduce of `*quiet` each, repeated until it outlasts several passes of the probe. */
+static bool choose_reference(const sc_wire *wire, const sc_circle *circle, sc_message *message, sc_stats *quiet)
+{
+    const int64_t unit = 16 * (int64_t)circle->count;
+    const double wanted_s = 4 * agree(circle, wire->job->probe_s);
+    for (int64_t size = 1 << 18; wanted_s > 0; size *= 4) {
+        message->bytes = SC_MAX(size / unit, 1) * unit;
+        if (!sample(wire, circle, *message, quiet))
+            return false;
+        if (quiet->median_s >= wanted_s || 4 * size > wire->capacity_bytes) {
+            message->repeats = (int)fmin(ceil(wanted_s / quiet->median_s), MAX_REPEATS);
+            return true;
+        }
+    }
+    return false;
+}
+
+typedef struct {
+    double *passes_s;
+    int n_passes;
+} record;
+
+/* Gives the transfer's time. MPI moves data only while it is polled, and that time is the rank's. */
+static double run_both(const sc_wire *wire, const sc_circle *circle, const sc_message *message, sc_program *probe, record *busy)
+{
+    const bool polls_on_device = wire->api == &sc_mpi_transport;
+    const double since_s = sc_clock_now_s();
+    double elapsed_s = 0, sum_s = 0;
+    int count = 0;
+    sc_error err;
+    start(wire, message);
+    for (bool done = false; !done; count++) {
+        double pass_s;
+        if (sc_program_time(probe, SC_FORWARD, sc_team_timeout_s(circle->team), &pass_s, &err) != SC_OK)
+            sc_team_abort(circle->team, err.message);
+        const double polled_s = sc_clock_now_s();
+        done = is_done(wire, &elapsed_s);
+        sum_s += pass_s + (polls_on_device ? sc_clock_now_s() - polled_s : 0);
+        sc_team_keep_waiting(circle->team, since_s, -1);
+    }
+    SC_APPEND(busy->passes_s, busy->n_passes, sum_s / count);
+    return agree(circle, elapsed_s / message->repeats);
+}
+
+static void post_reference(const sc_wire *wire, sc_load load, int64_t bytes, sc_stats stats)
+{
+    const sc_seating *seating = &wire->job->seating;
+    sc_sweep_post post = {.row = {.operation = SC_ALL_REDUCE, .from = -1, .group = -1, .ranks = seating->n_ranks, .nodes = seating->n_nodes, .load = load, .attempt = 1},
+                          .n_sizes = 1, .sizes = {{bytes, stats}}};
+    snprintf(post.transport, sizeof post.transport, "%s", wire->api->name);
+    if (wire->job->rank == 0)
+        sc_team_post(wire->job->team, SC_POST_SWEEP, &post, sizeof post);
+}
+
+sc_status sc_wire_overlap(const sc_wire *wire, const sc_circle *circle, sc_error *err)
+{
+    sc_profiling_job *job = wire->job;
+    sc_message message = {.operation = SC_ALL_REDUCE, .to = -1, .from = -1};
+    sc_program *probe;
+    const sc_status status = sc_program_create(job->engine, job->probe, (sc_program_options){0}, &probe, err);
+    double failed = status != SC_OK, transfers_s[3], spent_s = 0;
+    sc_circle_max(circle, &failed, 1);
+
+    sc_stats quiet;
+    record busy = {0};
+    int count = 0;
+    bool going = failed == 0 && choose_reference(wire, circle, &message, &quiet);
+    for (; going && count < SC_COUNT(transfers_s) && spent_s < 1; count++) {
+        transfers_s[count] = run_both(wire, circle, &message, probe, &busy);
+        going = transfers_s[count] > 0;
+        spent_s += transfers_s[count] * message.repeats;
+    }
+    if (going) {
+        sc_sample_post post = {.rank = job->rank, .task = -1, .load = SC_LOAD_BUSY};
+        post.sample.passes[SC_FORWARD] = sc_stats_of(busy.passes_s, busy.n_passes);
+        sc_team_post(job->team, SC_POST_SAMPLE, &post, sizeof post);
+        post_reference(wire, SC_LOAD_QUIET, message.bytes, quiet);
+        post_reference(wire, SC_LOAD_BUSY, message.bytes, sc_stats_of(transfers_s, count));
+    }
+    free(busy.passes_s);
+    sc_program_free(probe);
+    return status == SC_ERR_MEMORY ? SC_OK : status;
+}

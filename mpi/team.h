@@ -1,0 +1,57 @@
+/* The ranks of a job, with rank 0 as their leader. No wait lasts for ever: ranks send it their
+ * results and a heartbeat, so that it can name the one that has gone silent. */
+#ifndef SC_TEAM_H
+#define SC_TEAM_H
+#include "base/error.h"
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct sc_team sc_team;
+
+/* On rank 0. Any may be NULL. */
+typedef struct {
+    void (*receive)(void *context, int kind, const void *data, size_t bytes);
+    /* While there is time, as in a meeting. Anything but SC_OK stops the job with that status. */
+    sc_status (*attend)(void *context, sc_error *err);
+    void (*before_abort)(void *context);
+    void *context;
+} sc_listener;
+
+sc_team *sc_team_create(double timeout_s); /* Collective. */
+void sc_team_free(sc_team *team);
+
+int sc_team_rank(const sc_team *team);
+int sc_team_size(const sc_team *team);
+double sc_team_timeout_s(const sc_team *team);
+const char *sc_team_host(const sc_team *team, int rank);
+int sc_team_first_on_host(const sc_team *team, int rank); /* the lowest rank of its host */
+
+void sc_team_listen(sc_team *team, sc_listener listener);
+void sc_team_set_phase(sc_team *team, const char *phase); /* static text, for errors */
+
+/* To rank 0's listener, before the next meeting ends. `kind` is not negative. */
+void sc_team_post(sc_team *team, int kind, const void *data, size_t bytes);
+
+/* Call it often. Gives whether the job is stopping. With `attend`, rank 0 may take its time. */
+bool sc_team_pulse(sc_team *team, bool attend);
+
+/* Collective. Gives every rank the first failure of any, else SC_STOPPED if the job is stopping.
+ * Rank 0 gets the message, and the others an empty one. */
+sc_status sc_team_meet(sc_team *team, sc_status status, sc_error *err);
+
+/* Collective, after a meeting. Every rank gets a copy of rank 0's bytes, and frees it. */
+void *sc_team_share(sc_team *team, const void *data, int64_t *bytes);
+void sc_team_gather(sc_team *team, const void *mine, size_t bytes, void *all); /* to rank 0 */
+
+/* A wait that is not over: ends the job if it has lasted too long. `peer` is -1 for several. */
+void sc_team_keep_waiting(sc_team *team, double since_s, int peer);
+void sc_team_wait(sc_team *team, MPI_Request *request, int peer);
+
+/* Has the message printed once, with this rank, its host and the phase, and ends the job with
+ * status 1. For failures that leave other ranks waiting. */
+void sc_team_abort(sc_team *team, const char *message) __attribute__((noreturn));
+
+#endif

@@ -1,0 +1,116 @@
+#include "mpi/circle.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "mpi/launch.h"
+
+#include <math.h>
+#include <string.h>
+
+struct sc_channel {
+    MPI_Comm comm;
+    int size;
+    char *out, *in;
+    sc_message message;
+    MPI_Request request;
+    int step, n_steps;
+    double started_s, loaded_s; /* the second: when the full messages were through */
+};
+
+static sc_status join(sc_device *device, const sc_peers *peers, int64_t capacity_bytes, sc_channel **out, int64_t *overhead_bytes, sc_error *err)
+{
+    (void)device, (void)err;
+    const sc_circle *circle = peers->context;
+    sc_channel *channel = *out = sc_alloc(1, sizeof *channel);
+    MPI_Group world, group;
+    sc_launch_guard(peers->timeout_s + 2, "forming a group, in phase 'links'");
+    MPI_Comm_group(MPI_COMM_WORLD, &world);
+    MPI_Group_incl(world, circle->count, circle->members, &group);
+    MPI_Comm_create_group(MPI_COMM_WORLD, group, 1, &channel->comm);
+    MPI_Group_free(&group);
+    MPI_Group_free(&world);
+    sc_launch_unguard();
+    channel->size = circle->count;
+    /* Untouched pages would all be one page of zeroes, and so always in the cache. */
+    channel->out = memset(sc_alloc(2 * capacity_bytes, 1), 0x3c, 2 * (size_t)capacity_bytes);
+    channel->in = channel->out + capacity_bytes;
+    *overhead_bytes = 0;
+    return SC_OK;
+}
+
+static void leave(sc_channel *channel, bool abort)
+{
+    if (!abort)
+        MPI_Comm_free(&channel->comm);
+    free(channel->out);
+    free(channel);
+}
+
+/* A send returns once its bytes are buffered, so each is answered by an empty message. As many
+ * empty round trips follow, which tell how much of the time the answers took. */
+static void post_send(sc_channel *c)
+{
+    const sc_message *m = &c->message;
+    const bool answer = c->step % 2, sender = m->to >= 0;
+    const int bytes = answer || c->step >= 2 * m->repeats ? 0 : (int)m->bytes;
+    if (c->step == 2 * m->repeats)
+        c->loaded_s = sc_clock_now_s();
+    if (sender != answer)
+        MPI_Isend(c->out, bytes, MPI_BYTE, sender ? m->to : m->from, 0, c->comm, &c->request);
+    else
+        MPI_Irecv(c->in, bytes, MPI_BYTE, sender ? m->to : m->from, 0, c->comm, &c->request);
+}
+
+static void post(sc_channel *c)
+{
+    const int floats = (int)(c->message.bytes / 4), part = floats / c->size;
+    switch (c->message.operation) {
+    case SC_ALL_REDUCE:
+        MPI_Iallreduce(c->out, c->in, floats, MPI_FLOAT, MPI_SUM, c->comm, &c->request);
+        break;
+    case SC_ALL_GATHER:
+        MPI_Iallgather(c->out, part, MPI_FLOAT, c->in, part, MPI_FLOAT, c->comm, &c->request);
+        break;
+    case SC_REDUCE_SCATTER:
+        MPI_Ireduce_scatter_block(c->out, c->in, part, MPI_FLOAT, MPI_SUM, c->comm, &c->request);
+        break;
+    case SC_ALL_TO_ALL:
+        MPI_Ialltoall(c->out, part, MPI_FLOAT, c->in, part, MPI_FLOAT, c->comm, &c->request);
+        break;
+    default:
+        post_send(c);
+    }
+}
+
+static sc_status start(sc_channel *channel, const sc_message *message, sc_error *err)
+{
+    (void)err;
+    channel->message = *message;
+    channel->step = 0;
+    channel->n_steps = message->repeats * (message->operation == SC_SEND ? 4 : 1);
+    channel->started_s = sc_clock_now_s();
+    post(channel);
+    return SC_OK;
+}
+
+static sc_status poll(sc_channel *channel, bool *done, double *elapsed_s, sc_error *err)
+{
+    (void)err;
+    for (int finished; MPI_Test(&channel->request, &finished, MPI_STATUS_IGNORE), finished && ++channel->step < channel->n_steps;)
+        post(channel);
+    *done = channel->step == channel->n_steps;
+    const double now_s = sc_clock_now_s(), full_s = channel->loaded_s - channel->started_s;
+    if (channel->message.operation != SC_SEND)
+        *elapsed_s = now_s - channel->started_s;
+    else /* Only the sender sees both ends. */
+        *elapsed_s = channel->message.to < 0 ? 0 : full_s - fmin(now_s - channel->loaded_s, full_s) / 2;
+    return SC_OK;
+}
+
+const sc_transport_api sc_mpi_transport = {
+    .name = "mpi",
+    .operations = 1U << SC_SEND | 1U << SC_ALL_REDUCE | 1U << SC_ALL_GATHER | 1U << SC_REDUCE_SCATTER | 1U << SC_ALL_TO_ALL,
+    .join = join,
+    .leave = leave,
+    .start = start,
+    .poll = poll};

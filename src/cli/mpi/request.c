@@ -1,0 +1,162 @@
+#include "cli/mpi/request.h"
+
+#include "base/alloc.h"
+#include "base/limits.h"
+#include "cli/job_flags.h"
+#include "cli/plan_flags.h"
+#include "cli/planner.h"
+#include "io/model_file.h"
+#include "io/profile_file.h"
+#include "model/lower.h"
+#include "plan/targets.h"
+
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MAX_SHARDS = 1024, MAX_DEFAULT_EP = 64 };
+
+static sc_status check_plan_flags(const sc_args *args, sc_error *err)
+{
+    sc_plan_flags flags;
+    const sc_status status = sc_plan_flags_read(args, &flags, err);
+    sc_plan_flags_free(&flags);
+    if (status == SC_OK && sc_args_has(args, "gpus") && !sc_args_has(args, "global-batch"))
+        return sc_fail(err, SC_ERR_INPUT, "--gpus is for planning, which needs --global-batch too; give both or neither");
+    return status;
+}
+
+sc_status sc_request_read(const sc_args *args, sc_request *out, sc_error *err)
+{
+    int only = -1;
+    *out = (sc_request){.gpu_index = -1, .threads = 1, .time_limit_s = INFINITY};
+    SC_TRY(check_plan_flags(args, err));
+    SC_TRY(sc_args_choice(args, "only", (const char *[]){"compute", "links", NULL}, &only, err));
+    SC_TRY(sc_args_int(args, "gpu-index", 0, 1024, &out->gpu_index, err));
+    SC_TRY(sc_args_int(args, "threads", 1, 1024, &out->threads, err));
+    SC_TRY(sc_args_int(args, "gpus-per-node", 1, SC_MAX_GPUS, &out->gpus_per_node, err));
+    SC_TRY(sc_args_real(args, "time-limit", sc_parse_duration, &out->time_limit_s, err));
+    SC_TRY(sc_args_ints(args, "microbatch", 1, SC_MAX_MICROBATCH, &out->microbatch, err));
+    SC_TRY(sc_args_ints(args, "tp", 1, SC_MAX_SHARDS, &out->tp, err));
+    SC_TRY(sc_args_ints(args, "cp", 1, SC_MAX_SHARDS, &out->cp, err));
+    SC_TRY(sc_args_ints(args, "ep", 1, SC_MAX_SHARDS, &out->ep, err));
+    SC_TRY(sc_args_ints(args, "cutpoints", 0, SC_MAX_CUTPOINTS, &out->cutpoints, err));
+    out->compute = only != 1;
+    out->links = only != 0;
+    if (sc_args_has(args, "add-to-existing") && sc_args_has(args, "remeasure"))
+        return sc_fail(err, SC_ERR_INPUT, "--add-to-existing skips what is there, and --remeasure does not; give one of them");
+    return SC_OK;
+}
+
+void sc_request_free(sc_request *request)
+{
+    const sc_ints *lists[] = {&request->microbatch, &request->tp, &request->cp, &request->ep, &request->cutpoints};
+    for (int i = 0; i < SC_COUNT(lists); i++)
+        free(lists[i]->values);
+}
+
+static sc_status open_profile(const sc_args *args, sc_request_files *files, sc_error *err)
+{
+    if (access(files->path, F_OK) == 0 && !sc_args_has(args, "add-to-existing") && !sc_args_has(args, "remeasure"))
+        return sc_fail(err, SC_ERR_INPUT, "%s exists already; give --add-to-existing, --remeasure or another -o", files->path);
+    SC_TRY(sc_profile_read_to_add(files->path, &files->profile, err));
+    return sc_profile_check_writable(files->path, err);
+}
+
+/* A model that the profile holds needs no other file. Otherwise the error stays as it is. */
+static sc_status take_stored_model(const char *name, sc_request_files *files, sc_error *err)
+{
+    sc_profile *profile;
+    sc_error ignored;
+    sc_status status = SC_ERR_INPUT;
+    if (access(name, F_OK) == 0 || sc_profile_read(files->path, &profile, &ignored) != SC_OK)
+        return status;
+    for (int64_t i = profile->n_models - 1; i >= 0 && !files->model; i--)
+        if (strcmp(profile->models[i].name, name) == 0 && profile->models[i].definition[0])
+            status = sc_model_parse(name, profile->models[i].definition, &files->model, err);
+    sc_profile_free(profile);
+    return status;
+}
+
+sc_status sc_request_open_files(const sc_args *args, sc_request_files *out, sc_error *err)
+{
+    const char *source = sc_args_operand(args, 0), *output = sc_args_text(args, "output");
+    *out = (sc_request_files){0};
+    sc_status status = sc_model_load(source, &out->model, err);
+    out->path = output ? sc_strdup(output) : sc_format("profiles/%s.h5", out->model ? out->model->name : source);
+    if (status != SC_OK)
+        status = take_stored_model(source, out, err);
+    return status == SC_OK ? open_profile(args, out, err) : status;
+}
+
+void sc_request_close_files(sc_request_files *files)
+{
+    sc_model_free(files->model);
+    sc_profile_free(files->profile);
+    free(files->path);
+}
+
+sc_status sc_request_job(const sc_args *args, const sc_request_files *files, const sc_device_info *device, sc_job *out, sc_error *err)
+{
+    const sc_job_row *earlier = sc_source_choose_job(args, files->profile, files->model->name, device->backend);
+    *out = earlier ? earlier->settings : (sc_job){.precision = device->default_precision};
+    SC_TRY(sc_job_from_flags(args, files->model, out, err));
+    sc_plan_flags flags;
+    sc_status status = sc_plan_flags_read(args, &flags, err);
+    if (status == SC_OK)
+        status = sc_planner_check_split(&flags.choices.split, files->model->n_cutpoints, out->target, err);
+    sc_plan_flags_free(&flags);
+    return status;
+}
+
+static bool divides_every_layer(const sc_model *model, const sc_job *job, sc_shard shard)
+{
+    bool divides = true;
+    for (int layer = 0; divides && layer < model->n_layers; layer++) {
+        sc_work *work;
+        sc_error ignored;
+        divides = sc_lower(model, layer, job, shard, &work, &ignored) == SC_OK;
+        sc_work_free(work);
+    }
+    return divides;
+}
+
+/* What was asked, else 1 and those powers of two up to `most` that the model allows. */
+static sc_ints degrees(const sc_ints *asked, int most, const sc_model *model, const sc_job *job, bool experts)
+{
+    sc_ints list = {0};
+    for (int i = 0; i < asked->count; i++)
+        SC_APPEND(list.values, list.count, asked->values[i]);
+    for (int degree = 1; asked->count == 0 && degree <= most; degree *= 2)
+        if (degree == 1 || divides_every_layer(model, job, (sc_shard){1, experts ? 1 : degree, 1, experts ? degree : 1}))
+            SC_APPEND(list.values, list.count, degree);
+    return list;
+}
+
+sc_status sc_request_wanted(const sc_request *request, const sc_model *model, const sc_job *job, int node_gpus, sc_wanted *out, sc_error *err)
+{
+    const sc_target_abilities *can = sc_target_abilities_of(job->target);
+    const bool has_experts = sc_model_find_part(model, SC_PART_EXPERTS) != NULL;
+    sc_ints lists[] = {degrees(&request->tp, can->tp ? node_gpus : 1, model, job, false),
+                       degrees(&request->cp, 1, model, job, false),
+                       degrees(&request->ep, can->ep && has_experts && node_gpus > 1 ? MAX_DEFAULT_EP : 1, model, job, true)};
+    const sc_ints sizes = request->microbatch.count ? request->microbatch : (sc_ints){(int[]){1, 2, 4}, 3};
+    const int64_t count = (int64_t)sizes.count * lists[0].count * lists[1].count * lists[2].count;
+    sc_status status = SC_OK;
+    *out = (sc_wanted){0};
+    if (count > MAX_SHARDS)
+        status = sc_fail(err, SC_ERR_INPUT, "--microbatch, --tp, --cp and --ep make %lld combinations; ask for at most %d", (long long)count, MAX_SHARDS);
+    else if (!has_experts && lists[2].values[lists[2].count - 1] > 1)
+        status = sc_fail(err, SC_ERR_INPUT, "%s has no experts; leave out --ep", model->name);
+    sc_shard *shards = sc_alloc(status == SC_OK ? count : 0, sizeof *shards);
+    for (int i = 0; status == SC_OK && i < count; i++) {
+        const int by_tp = i / sizes.count, by_cp = by_tp / lists[0].count, by_ep = by_cp / lists[1].count;
+        shards[i] = (sc_shard){sizes.values[i % sizes.count], lists[0].values[by_tp % lists[0].count], lists[1].values[by_cp % lists[1].count], lists[2].values[by_ep]};
+    }
+    if (status == SC_OK)
+        status = sc_wanted_create(model, job, shards, (int)count, &request->cutpoints, out, err);
+    free(shards);
+    for (int i = 0; i < SC_COUNT(lists); i++)
+        free(lists[i].values);
+    return status;
+}
