@@ -64,7 +64,8 @@ static record read_record(cursor *c, char separator)
 static bool names(const char *heading, const char *column)
 {
     for (heading += strspn(heading, "# "); *heading && *column; heading++, column++)
-        if (tolower((unsigned char)*heading) != *column && !(*column == '_' && strchr(" -", *heading)))
+        if (tolower((unsigned char)*heading) != *column &&
+            !(*column == '_' && strchr(" -", *heading)))
             return false;
     return *heading == *column;
 }
@@ -134,8 +135,11 @@ sc_status sc_csv_check(const sc_csv *csv, const char *const *columns, sc_error *
     }
     for (int i = 0; i < csv->n_rows; i++)
         if (csv->rows[i].n_cells > csv->header.n_cells)
-            return sc_fail(err, SC_ERR_INPUT, "line %d has more cells than the header; write numbers without commas", csv->rows[i].line);
-    return csv->n_rows > 0 ? SC_OK : sc_fail(err, SC_ERR_INPUT, "it has a header but no rows; add them");
+            return sc_fail(err, SC_ERR_INPUT,
+                           "line %d has more cells than the header; write numbers without commas",
+                           csv->rows[i].line);
+    return csv->n_rows > 0 ? SC_OK
+                           : sc_fail(err, SC_ERR_INPUT, "it has a header but no rows; add them");
 }
 
 int sc_csv_n_rows(const sc_csv *csv)
@@ -167,7 +171,8 @@ static bool is_grouped(const char *text)
 }
 
 /* The cell with a decimal point, and a whole number without its grouping. */
-static sc_status spell_number(const sc_csv *csv, int row, const char *column, bool whole, char *to, size_t room, sc_error *err)
+static sc_status spell_number(const sc_csv *csv, int row, const char *column, bool whole, char *to,
+                              size_t room, sc_error *err)
 {
     const char *cell = sc_csv_cell(csv, row, column);
     if (!cell[0])
@@ -183,23 +188,27 @@ static sc_status spell_number(const sc_csv *csv, int row, const char *column, bo
     return SC_OK;
 }
 
-static sc_status placed(const sc_csv *csv, int row, const char *column, sc_status status, sc_error *err)
+static sc_status placed(const sc_csv *csv, int row, const char *column, sc_status status,
+                        sc_error *err)
 {
     if (status != SC_OK)
         sc_error_prefix(err, "line %d, column %s", sc_csv_line(csv, row), column);
     return status;
 }
 
-sc_status sc_csv_int(const sc_csv *csv, int row, const char *column, bool optional, int64_t min, int64_t max, int64_t *out, sc_error *err)
+sc_status sc_csv_int(const sc_csv *csv, int row, const char *column, bool optional, int64_t min,
+                     int64_t max, int64_t *out, sc_error *err)
 {
     char text[64];
     if (optional && !sc_csv_cell(csv, row, column)[0])
         return SC_OK;
     const sc_status status = spell_number(csv, row, column, true, text, sizeof text, err);
-    return placed(csv, row, column, status == SC_OK ? sc_parse_int(text, min, max, out, err) : status, err);
+    return placed(csv, row, column,
+                  status == SC_OK ? sc_parse_int(text, min, max, out, err) : status, err);
 }
 
-sc_status sc_csv_seconds(const sc_csv *csv, int row, const char *column, bool optional, double *out, sc_error *err)
+sc_status sc_csv_seconds(const sc_csv *csv, int row, const char *column, bool optional, double *out,
+                         sc_error *err)
 {
     char text[64];
     if (optional && !sc_csv_cell(csv, row, column)[0])
@@ -219,6 +228,7 @@ sc_status sc_csv_bytes(const sc_csv *csv, int row, const char *column, int64_t *
     if (status == SC_OK)
         status = sc_parse_bytes(text, out, err);
     if (status == SC_OK && *out > SC_MAX_WORK_BYTES)
-        status = sc_fail(err, SC_ERR_INPUT, "it is over %s; give bytes", sc_label_bytes(SC_MAX_WORK_BYTES).text);
+        status = sc_fail(err, SC_ERR_INPUT, "it is over %s; give bytes",
+                         sc_label_bytes(SC_MAX_WORK_BYTES).text);
     return placed(csv, row, column, status, err);
 }

@@ -23,9 +23,12 @@ int sc_csv_line(const sc_csv *csv, int row); /* counted from 1 in the file */
 /* Without blanks at its ends; empty if the row or the table lacks the column. */
 const char *sc_csv_cell(const sc_csv *csv, int row, const char *column);
 
-/* These name the line and the column in an error. An empty cell leaves *out as it is if `optional`. */
-sc_status sc_csv_int(const sc_csv *csv, int row, const char *column, bool optional, int64_t min, int64_t max, int64_t *out, sc_error *err);
-sc_status sc_csv_seconds(const sc_csv *csv, int row, const char *column, bool optional, double *out, sc_error *err);
+/* These name the line and the column in an error. An empty cell leaves *out as it is if `optional`.
+ */
+sc_status sc_csv_int(const sc_csv *csv, int row, const char *column, bool optional, int64_t min,
+                     int64_t max, int64_t *out, sc_error *err);
+sc_status sc_csv_seconds(const sc_csv *csv, int row, const char *column, bool optional, double *out,
+                         sc_error *err);
 sc_status sc_csv_bytes(const sc_csv *csv, int row, const char *column, int64_t *out, sc_error *err);
 
 #endif

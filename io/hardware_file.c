@@ -6,32 +6,34 @@
 #include <string.h>
 #include <unistd.h>
 
-#define FIELD(key, type, name) {key, SC_FIELD_##type, offsetof(sc_hardware, name), NULL}
+#define FIELD(key, type, name)                                                                     \
+    {                                                                                              \
+        key, SC_FIELD_##type, offsetof(sc_hardware, name), NULL                                    \
+    }
 #define SAME(type, name) FIELD(#name, type, name)
 
-static const sc_field fields[] = {
-    FIELD("name", OTHER, name),
-    FIELD("base", OTHER, name),
-    FIELD("source", OTHER, name),
-    FIELD("memory", BYTES, memory_bytes),
-    FIELD("reserve", BYTES, reserve_bytes),
-    FIELD("memory_bandwidth", RATE, memory_bytes_per_s),
-    SAME(NUMBER, fp32_tflops),
-    SAME(NUMBER, fp16_tflops),
-    SAME(NUMBER, bf16_tflops),
-    SAME(NUMBER, fp8_tflops),
-    SAME(INT, multiprocessors),
-    SAME(INT, gpus_per_node),
-    FIELD("node_bandwidth", RATE, node_bytes_per_s),
-    FIELD("network_bandwidth", RATE, network_bytes_per_s),
-    FIELD("node_latency", SECONDS, node_latency_s),
-    FIELD("network_latency", SECONDS, network_latency_s),
-    FIELD("launch", SECONDS, launch_s),
-    SAME(NUMBER, matrix_efficiency),
-    SAME(NUMBER, attention_efficiency),
-    SAME(NUMBER, memory_efficiency),
-    SAME(NUMBER, link_efficiency),
-    {0}};
+static const sc_field fields[] = {FIELD("name", OTHER, name),
+                                  FIELD("base", OTHER, name),
+                                  FIELD("source", OTHER, name),
+                                  FIELD("memory", BYTES, memory_bytes),
+                                  FIELD("reserve", BYTES, reserve_bytes),
+                                  FIELD("memory_bandwidth", RATE, memory_bytes_per_s),
+                                  SAME(NUMBER, fp32_tflops),
+                                  SAME(NUMBER, fp16_tflops),
+                                  SAME(NUMBER, bf16_tflops),
+                                  SAME(NUMBER, fp8_tflops),
+                                  SAME(INT, multiprocessors),
+                                  SAME(INT, gpus_per_node),
+                                  FIELD("node_bandwidth", RATE, node_bytes_per_s),
+                                  FIELD("network_bandwidth", RATE, network_bytes_per_s),
+                                  FIELD("node_latency", SECONDS, node_latency_s),
+                                  FIELD("network_latency", SECONDS, network_latency_s),
+                                  FIELD("launch", SECONDS, launch_s),
+                                  SAME(NUMBER, matrix_efficiency),
+                                  SAME(NUMBER, attention_efficiency),
+                                  SAME(NUMBER, memory_efficiency),
+                                  SAME(NUMBER, link_efficiency),
+                                  {0}};
 
 static const sc_hardware defaults = {.reserve_bytes = INT64_C(4) << 30,
                                      .multiprocessors = 108,
@@ -68,7 +70,8 @@ static sc_status check(const sc_hardware *h, sc_error *err)
         double value, min, max;
     } ranges[] = {{"memory", (double)h->memory_bytes, 1e6, 1e15},
                   {"memory_bandwidth", h->memory_bytes_per_s, 1e6, 1e18},
-                  {"bf16_tflops\" or \"fp16_tflops", h->fp32_tflops + h->fp16_tflops + h->bf16_tflops, 1e-3, 1e7},
+                  {"bf16_tflops\" or \"fp16_tflops",
+                   h->fp32_tflops + h->fp16_tflops + h->bf16_tflops, 1e-3, 1e7},
                   {"node_bandwidth", h->node_bytes_per_s, 1e4, 1e18},
                   {"network_bandwidth", h->network_bytes_per_s, 1e4, 1e18},
                   {"node_latency", h->node_latency_s, 0, 1},
@@ -82,7 +85,9 @@ static sc_status check(const sc_hardware *h, sc_error *err)
                   {"link_efficiency", h->link_efficiency, 1e-3, 1}};
     for (int i = 0; i < SC_COUNT(ranges); i++)
         if (ranges[i].value < ranges[i].min || ranges[i].value > ranges[i].max)
-            return sc_fail(err, SC_ERR_INPUT, "\"%s\" is missing or not from %g to %g; give it with its unit, or start from a built-in with \"base\"",
+            return sc_fail(err, SC_ERR_INPUT,
+                           "\"%s\" is missing or not from %g to %g; give it with its unit, or "
+                           "start from a built-in with \"base\"",
                            ranges[i].key, ranges[i].min, ranges[i].max);
     return SC_OK;
 }
@@ -93,7 +98,10 @@ static sc_status read_document(json_t *document, const char *path, sc_hardware *
     const char *name = json_string_value(json_object_get(document, "name"));
     if (base)
         SC_TRY(read_built_in(base, out, err));
-    snprintf(out->name, sizeof out->name, "%s", name ? name : strrchr(path, '/') ? strrchr(path, '/') + 1 : path);
+    snprintf(out->name, sizeof out->name, "%s",
+             name                 ? name
+             : strrchr(path, '/') ? strrchr(path, '/') + 1
+                                  : path);
     SC_TRY(sc_json_store_all(fields, document, true, out, err));
     return check(out, err);
 }

@@ -27,7 +27,9 @@ static sc_stats stated(double time_s)
 
 static sc_status refuse_repeat(const importer *in, int row, sc_error *err)
 {
-    return sc_fail(err, SC_ERR_INPUT, "line %d repeats an earlier row with other figures; keep one of them", sc_csv_line(in->csv, row));
+    return sc_fail(err, SC_ERR_INPUT,
+                   "line %d repeats an earlier row with other figures; keep one of them",
+                   sc_csv_line(in->csv, row));
 }
 
 static sc_status add_layer(const importer *in, int row, sc_id class_id, sc_error *err)
@@ -38,16 +40,19 @@ static sc_status add_layer(const importer *in, int row, sc_id class_id, sc_error
     SC_TRY(sc_csv_int(in->csv, row, "cutpoint", false, 0, SC_MAX_CUTPOINTS - 1, &cutpoint, err));
     SC_TRY(sc_csv_int(in->csv, row, "microbatch", false, 1, SC_MAX_MICROBATCH, &microbatch, err));
     SC_TRY(sc_csv_int(in->csv, row, "tp", true, 1, SC_MAX_GPUS, &tp, err));
-    SC_TRY(sc_csv_int(in->csv, row, "parameters", false, 0, SC_MAX_WORK_BYTES, &layer.parameters, err));
+    SC_TRY(sc_csv_int(in->csv, row, "parameters", false, 0, SC_MAX_WORK_BYTES, &layer.parameters,
+                      err));
     SC_TRY(sc_csv_seconds(in->csv, row, "forward_s", false, &pass_s[SC_FORWARD], err));
     SC_TRY(sc_csv_seconds(in->csv, row, "backward_s", false, &pass_s[SC_INPUT_GRAD], err));
     SC_TRY(sc_csv_seconds(in->csv, row, "update_s", true, &pass_s[SC_UPDATE], err));
     SC_TRY(sc_csv_bytes(in->csv, row, "saved_bytes", &layer.saved_bytes, err));
     SC_TRY(sc_csv_bytes(in->csv, row, "output_bytes", &layer.output_bytes, err));
 
-    char *text = sc_format("imported microbatch=%d forward_s=%.17g backward_s=%.17g update_s=%.17g parameters=%lld saved_bytes=%lld output_bytes=%lld",
-                           (int)microbatch, pass_s[SC_FORWARD], pass_s[SC_INPUT_GRAD], pass_s[SC_UPDATE],
-                           (long long)layer.parameters, (long long)layer.saved_bytes, (long long)layer.output_bytes);
+    char *text = sc_format("imported microbatch=%d forward_s=%.17g backward_s=%.17g update_s=%.17g "
+                           "parameters=%lld saved_bytes=%lld output_bytes=%lld",
+                           (int)microbatch, pass_s[SC_FORWARD], pass_s[SC_INPUT_GRAD],
+                           pass_s[SC_UPDATE], (long long)layer.parameters,
+                           (long long)layer.saved_bytes, (long long)layer.output_bytes);
     layer.work = layer.update = sc_profile_add_work(in->profile, text);
     free(text);
     layer.first = layer.last = (int)cutpoint;
@@ -58,14 +63,20 @@ static sc_status add_layer(const importer *in, int row, sc_id class_id, sc_error
     sc_profile_add_layer(in->profile, layer);
     for (sc_pass pass = SC_FORWARD; pass < SC_N_PASSES; pass++)
         if (pass != SC_WEIGHT_GRAD)
-            sc_profile_add_compute(in->profile, (sc_compute_row){.run = in->run, .class_id = class_id, .work = layer.work, .pass = pass, .stats = stated(pass_s[pass]), .precision = in->job.precision});
+            sc_profile_add_compute(in->profile, (sc_compute_row){.run = in->run,
+                                                                 .class_id = class_id,
+                                                                 .work = layer.work,
+                                                                 .pass = pass,
+                                                                 .stats = stated(pass_s[pass]),
+                                                                 .precision = in->job.precision});
     return SC_OK;
 }
 
 static sc_status import_layers(const importer *in, sc_error *err)
 {
     const sc_id model = sc_profile_add_model(in->profile, in->model, "");
-    const sc_id class_id = sc_profile_add_class(in->profile, (sc_class_row){.backend = SC_IMPORTED, .name = "layer table"});
+    const sc_id class_id = sc_profile_add_class(
+        in->profile, (sc_class_row){.backend = SC_IMPORTED, .name = "layer table"});
     sc_profile_add_job(in->profile, (sc_job_row){in->run, model, in->job});
     for (int row = 0; row < sc_csv_n_rows(in->csv); row++)
         SC_TRY(add_layer(in, row, class_id, err));
@@ -89,16 +100,22 @@ static sc_status read_operation(const importer *in, int row, sc_collective *out,
 static sc_status import_links(const importer *in, sc_error *err)
 {
     for (int row = 0; row < sc_csv_n_rows(in->csv); row++) {
-        sc_transfer_row transfer = {.run = in->run, .transport = SC_IMPORTED, .from = -1, .to = -1, .group = -1};
+        sc_transfer_row transfer = {
+            .run = in->run, .transport = SC_IMPORTED, .from = -1, .to = -1, .group = -1};
         int64_t ranks, nodes;
         double time_s;
         SC_TRY(read_operation(in, row, &transfer.operation, err));
-        SC_TRY(sc_csv_int(in->csv, row, "ranks", false, transfer.operation < SC_HOST_TO_DEVICE ? 2 : 1, SC_MAX_GPUS, &ranks, err));
+        SC_TRY(sc_csv_int(in->csv, row, "ranks", false,
+                          transfer.operation < SC_HOST_TO_DEVICE ? 2 : 1, SC_MAX_GPUS, &ranks,
+                          err));
         SC_TRY(sc_csv_int(in->csv, row, "nodes", false, 1, ranks, &nodes, err));
         SC_TRY(sc_csv_bytes(in->csv, row, "bytes", &transfer.bytes, err));
         SC_TRY(sc_csv_seconds(in->csv, row, "time_s", false, &time_s, err));
         if (time_s == 0)
-            return sc_fail(err, SC_ERR_INPUT, "line %d: no transfer takes 0 s; remove the row, or plan with --bandwidth", sc_csv_line(in->csv, row));
+            return sc_fail(
+                err, SC_ERR_INPUT,
+                "line %d: no transfer takes 0 s; remove the row, or plan with --bandwidth",
+                sc_csv_line(in->csv, row));
         transfer.ranks = (int)ranks;
         transfer.nodes = (int)nodes;
         transfer.stats = stated(time_s);
@@ -113,7 +130,10 @@ static const struct {
     const char *name, *columns[8]; /* The first column tells the kinds apart. */
     sc_status (*import)(const importer *in, sc_error *err);
 } kinds[] = {
-    {"layer table", {"cutpoint", "microbatch", "forward_s", "backward_s", "parameters", "saved_bytes", "output_bytes"}, import_layers},
+    {"layer table",
+     {"cutpoint", "microbatch", "forward_s", "backward_s", "parameters", "saved_bytes",
+      "output_bytes"},
+     import_layers},
     {"link table", {"operation", "ranks", "nodes", "bytes", "time_s"}, import_links},
 };
 
@@ -131,18 +151,32 @@ static sc_status import_text(const char *text, importer *in, const char **kind, 
         sc_csv_free(csv);
         return status;
     }
-    return sc_fail(err, SC_ERR_INPUT, "it is no profile, layer table (with a column 'cutpoint') or link table (with a column 'operation'); see docs/profiles.md");
+    return sc_fail(err, SC_ERR_INPUT,
+                   "it is no profile, layer table (with a column 'cutpoint') or link table (with a "
+                   "column 'operation'); see docs/profiles.md");
 }
 
-static sc_status read_table(const char *path, const sc_import_options *options, sc_profile *profile, const char **kind, sc_error *err)
+static sc_status read_table(const char *path, const sc_import_options *options, sc_profile *profile,
+                            const char **kind, sc_error *err)
 {
     char *text;
     SC_TRY(sc_text_file_read(path, &text, err));
-    const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path, *ending = strrchr(file, '.');
-    char *model = options->model ? sc_strdup(options->model)
-                                 : sc_format("%.*s", ending && ending > file ? (int)(ending - file) : (int)strlen(file), file);
-    importer in = {.profile = profile, .run = sc_hash_bytes(sc_hash_text(model), text, strlen(text)), .model = model, .job = options->job};
-    sc_profile_add_run(profile, (sc_run_row){.id = in.run, .time_s = sc_clock_unix_s(), .origin = SC_ORIGIN_IMPORTED, .version = SC_VERSION, .command = options->command});
+    const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path,
+               *ending = strrchr(file, '.');
+    char *model =
+        options->model
+            ? sc_strdup(options->model)
+            : sc_format("%.*s", ending && ending > file ? (int)(ending - file) : (int)strlen(file),
+                        file);
+    importer in = {.profile = profile,
+                   .run = sc_hash_bytes(sc_hash_text(model), text, strlen(text)),
+                   .model = model,
+                   .job = options->job};
+    sc_profile_add_run(profile, (sc_run_row){.id = in.run,
+                                             .time_s = sc_clock_unix_s(),
+                                             .origin = SC_ORIGIN_IMPORTED,
+                                             .version = SC_VERSION,
+                                             .command = options->command});
     const sc_status status = import_text(text, &in, kind, err);
     if (status != SC_OK)
         sc_error_prefix(err, "%s", path);
@@ -151,11 +185,13 @@ static sc_status read_table(const char *path, const sc_import_options *options, 
     return status;
 }
 
-sc_status sc_import_file(const char *path, const sc_import_options *options, sc_profile *profile, const char **kind, sc_error *err)
+sc_status sc_import_file(const char *path, const sc_import_options *options, sc_profile *profile,
+                         const char **kind, sc_error *err)
 {
     sc_profile *rows = sc_profile_is_hdf5(path) ? NULL : sc_profile_create();
     *kind = "profile";
-    const sc_status status = rows ? read_table(path, options, rows, kind, err) : sc_profile_read(path, &rows, err);
+    const sc_status status =
+        rows ? read_table(path, options, rows, kind, err) : sc_profile_read(path, &rows, err);
     if (status == SC_OK)
         sc_profile_merge(profile, rows);
     sc_profile_free(rows);

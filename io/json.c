@@ -67,10 +67,12 @@ sc_status sc_json_parse(const char *text, json_t **out, sc_error *err)
         *out = json_loads(strict, JSON_DECODE_INT_AS_REAL, &problem);
     free(strict);
     if (!*out && json_error_code(&problem) == json_error_premature_end_of_input)
-        return sc_fail(err, SC_ERR_INPUT, "the JSON is cut short at line %d; copy the file again", problem.line);
+        return sc_fail(err, SC_ERR_INPUT, "the JSON is cut short at line %d; copy the file again",
+                       problem.line);
     if (!*out)
-        return sc_fail(err, SC_ERR_INPUT, "not valid JSON at line %d: %s; mend it or give another file",
-                       problem.line, problem.text);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "not valid JSON at line %d: %s; mend it or give another file", problem.line,
+                       problem.text);
     if (json_is_object(*out))
         return SC_OK;
     json_decref(*out);
@@ -106,7 +108,8 @@ json_t *sc_json_text(const char *text)
 
 static sc_status store_text(const sc_field *field, const char *text, void *to, sc_error *err)
 {
-    static const char *const truths[] = {"false", "true", "False", "True", "0", "1", "FALSE", "TRUE", NULL};
+    static const char *const truths[] = {"false", "true",  "False", "True", "0",
+                                         "1",     "FALSE", "TRUE",  NULL};
     int64_t whole = 0;
     switch (field->type) {
     case SC_FIELD_INT:
@@ -117,7 +120,8 @@ static sc_status store_text(const sc_field *field, const char *text, void *to, s
         *(bool *)to = sc_name_index(truths, text) % 2 == 1;
         return sc_name_index(truths, text) >= 0
                    ? SC_OK
-                   : sc_fail(err, SC_ERR_INPUT, "'%.40s' is neither true nor false; use one of those", text);
+                   : sc_fail(err, SC_ERR_INPUT,
+                             "'%.40s' is neither true nor false; use one of those", text);
     case SC_FIELD_BYTES:
         return sc_parse_bytes(text, to, err);
     case SC_FIELD_RATE:
@@ -140,10 +144,11 @@ sc_status sc_json_store(const sc_field *field, const json_t *value, void *record
         *(const char **)to = json_string_value(value);
         return json_is_string(value) || json_is_null(value)
                    ? SC_OK
-                   : sc_fail(err, SC_ERR_INPUT, "\"%s\" should be text; put it in quotes", field->key);
+                   : sc_fail(err, SC_ERR_INPUT, "\"%s\" should be text; put it in quotes",
+                             field->key);
     }
-    char *spelled = json_is_string(value) ? sc_strdup(json_string_value(value))
-                    : !json_is_null(value)            ? json_dumps(value, JSON_ENCODE_ANY)
+    char *spelled = json_is_string(value)            ? sc_strdup(json_string_value(value))
+                    : !json_is_null(value)           ? json_dumps(value, JSON_ENCODE_ANY)
                     : field->type == SC_FIELD_CHOICE ? sc_strdup(field->choices[0])
                                                      : sc_strdup("0");
     const sc_status status = store_text(field, spelled, to, err);
@@ -166,7 +171,8 @@ sc_status sc_json_store_all(const sc_field *fields, json_t *object, bool strict,
         if (field->key)
             SC_TRY(sc_json_store(field, json_object_iter_value(at), record, err));
         else if (strict && nearest.best)
-            return sc_fail(err, SC_ERR_INPUT, "unknown key \"%.60s\"; did you mean \"%s\"?", nearest.typed, nearest.best);
+            return sc_fail(err, SC_ERR_INPUT, "unknown key \"%.60s\"; did you mean \"%s\"?",
+                           nearest.typed, nearest.best);
         else if (strict)
             return sc_fail(err, SC_ERR_INPUT, "unknown key \"%.60s\"; remove it", nearest.typed);
     }
@@ -195,5 +201,6 @@ void sc_json_add_all(const sc_field *fields, const void *record, json_t *object)
 {
     for (const sc_field *field = fields; field->key; field++)
         if (field->type != SC_FIELD_OTHER)
-            json_object_set_new(object, field->key, value_of(field, (const char *)record + field->offset));
+            json_object_set_new(object, field->key,
+                                value_of(field, (const char *)record + field->offset));
 }

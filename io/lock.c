@@ -67,7 +67,8 @@ static void break_if_stale(const char *folder, watch *seen)
         char *draft = sc_format("%s/%s/" DRAFT, folder, owner);
         struct stat found = {0};
         stat(draft, &found);
-        const sc_id state = sc_hash_bytes(sc_hash_text(owner), &found.st_size, sizeof found.st_size);
+        const sc_id state =
+            sc_hash_bytes(sc_hash_text(owner), &found.st_size, sizeof found.st_size);
         if (state != seen->state)
             *seen = (watch){state, sc_clock_now_s()};
         if (is_dead(owner) || sc_clock_now_s() - seen->since_s > STALE_AFTER_S) {
@@ -102,7 +103,8 @@ sc_status sc_lock_acquire(const char *file, double timeout_s, sc_lock *out, sc_e
     char *resolved = realpath(file, NULL); /* A link stays a link. */
     out->file = resolved ? resolved : sc_strdup(file);
     out->folder = sc_format("%s.lock", out->file);
-    out->own_folder = sc_format("%s/%" PRIx64 "-%ld-%" PRIx64, out->folder, process_space(), (long)getpid(), random);
+    out->own_folder = sc_format("%s/%" PRIx64 "-%ld-%" PRIx64, out->folder, process_space(),
+                                (long)getpid(), random);
     out->draft = sc_format("%s/" DRAFT, out->own_folder);
 
     const double deadline_s = sc_clock_now_s() + timeout_s + STALE_AFTER_S;
@@ -117,7 +119,8 @@ sc_status sc_lock_acquire(const char *file, double timeout_s, sc_lock *out, sc_e
     if (problem == EEXIST)
         sc_error_set(err, "%s stays locked; if no job is writing it, remove %s", file, out->folder);
     else
-        sc_error_set(err, "cannot write %s: %s; choose another place with -o", file, strerror(problem));
+        sc_error_set(err, "cannot write %s: %s; choose another place with -o", file,
+                     strerror(problem));
     sc_lock_release(out);
     return problem == EEXIST ? SC_ERR_RUN : SC_ERR_INPUT;
 }

@@ -2,8 +2,8 @@
  *
  * The lock is a folder beside the file, since mkdir is atomic where flock is refused or covers one
  * node. Its owner writes the new file inside a subfolder of its own. Breaking a stale lock removes
- * that subfolder, so an owner that was only slow can no longer commit: it starts again, and nobody's
- * update is lost. */
+ * that subfolder, so an owner that was only slow can no longer commit: it starts again, and
+ * nobody's update is lost. */
 #ifndef SC_LOCK_H
 #define SC_LOCK_H
 #include "base/error.h"

@@ -18,7 +18,8 @@ sc_status sc_model_parse(const char *name, const char *definition, sc_model **ou
     SC_TRY(sc_json_parse(definition, &document, err));
     const bool custom = json_object_get(document, "cutpoints") != NULL;
     const char *own_name = custom ? json_string_value(json_object_get(document, "name")) : NULL;
-    sc_model *model = sc_model_create(own_name && own_name[0] && !strchr(own_name, '/') ? own_name : name, "custom");
+    sc_model *model = sc_model_create(
+        own_name && own_name[0] && !strchr(own_name, '/') ? own_name : name, "custom");
     model->definition = json_dumps(document, JSON_COMPACT | JSON_SORT_KEYS);
     sc_status status = (custom ? sc_read_custom : sc_read_config)(document, model, err);
     json_decref(document);
@@ -69,8 +70,11 @@ static char *cache_folder(void)
 {
     static const struct {
         const char *variable, *below;
-    } places[] = {{"HF_HUB_CACHE", ""}, {"HUGGINGFACE_HUB_CACHE", ""}, {"HF_HOME", "/hub"},
-                  {"XDG_CACHE_HOME", "/huggingface/hub"}, {"HOME", "/.cache/huggingface/hub"}};
+    } places[] = {{"HF_HUB_CACHE", ""},
+                  {"HUGGINGFACE_HUB_CACHE", ""},
+                  {"HF_HOME", "/hub"},
+                  {"XDG_CACHE_HOME", "/huggingface/hub"},
+                  {"HOME", "/.cache/huggingface/hub"}};
     for (int i = 0; i < SC_COUNT(places); i++) {
         const char *folder = getenv(places[i].variable);
         if (folder && folder[0])
@@ -90,7 +94,8 @@ static char *find_in_cache(const char *id)
     sc_error ignored;
     if (sc_text_file_read(reference, &revision, &ignored) != SC_OK)
         revision = sc_strdup("*");
-    char *pattern = sc_format("%s/snapshots/%.*s/config.json", folder, (int)strcspn(revision, " \n"), revision);
+    char *pattern =
+        sc_format("%s/snapshots/%.*s/config.json", folder, (int)strcspn(revision, " \n"), revision);
     glob_t found;
     if (glob(pattern, 0, NULL, &found) == 0)
         path = sc_strdup(found.gl_pathv[0]);
@@ -108,7 +113,8 @@ static sc_status refuse(const char *source, sc_error *err)
     char *hint = strchr(source, '/') || strstr(source, ".json") || strstr(source, ".h5")
                      ? sc_strdup("check the path")
                      : sc_embedded_hint(sc_embedded_models, source);
-    sc_error_set(err, "no such file, built-in model or cached Hugging Face model: '%.300s'; %s", source, hint);
+    sc_error_set(err, "no such file, built-in model or cached Hugging Face model: '%.300s'; %s",
+                 source, hint);
     free(hint);
     return SC_ERR_INPUT;
 }

@@ -16,11 +16,21 @@ const sc_field sc_job_fields[] = {
     {"dropout", SC_FIELD_NUMBER, offsetof(sc_job, dropout), NULL},
     {0}};
 
-#define COUNT(key, field) {key, SC_FIELD_INT, offsetof(sc_layout, field), NULL}
+#define COUNT(key, field)                                                                          \
+    {                                                                                              \
+        key, SC_FIELD_INT, offsetof(sc_layout, field), NULL                                        \
+    }
 
 static const sc_field layout_fields[] = {
-    COUNT("dp", mesh.dp), COUNT("tp", mesh.tp), COUNT("pp", mesh.pp), COUNT("cp", mesh.cp), COUNT("ep", mesh.ep),
-    COUNT("chunks", chunks), COUNT("microbatch", microbatch), COUNT("microbatches", microbatches), COUNT("zero", zero),
+    COUNT("dp", mesh.dp),
+    COUNT("tp", mesh.tp),
+    COUNT("pp", mesh.pp),
+    COUNT("cp", mesh.cp),
+    COUNT("ep", mesh.ep),
+    COUNT("chunks", chunks),
+    COUNT("microbatch", microbatch),
+    COUNT("microbatches", microbatches),
+    COUNT("zero", zero),
     {"schedule", SC_FIELD_CHOICE, offsetof(sc_layout, schedule), sc_schedule_names},
     {0}};
 
@@ -35,8 +45,10 @@ sc_plan_rates sc_plan_rates_of(const sc_plan *plan, const sc_plan_context *conte
     if (rates.tokens_per_s > 0)
         rates.days = context->tokens / rates.tokens_per_s / 86400;
     if (sources->hardware && sources->model) { /* An unsharded sequence has no padding or copies. */
-        const double flops = sc_costs_of(costs, (sc_shard){1, 1, 1, 1})->flops * context->global_batch;
-        rates.mfu = flops / plan->step_s / sc_mesh_gpus(plan->layout.mesh) / sc_estimate_peak_flops(sources->hardware, sources->job.precision);
+        const double flops =
+            sc_costs_of(costs, (sc_shard){1, 1, 1, 1})->flops * context->global_batch;
+        rates.mfu = flops / plan->step_s / sc_mesh_gpus(plan->layout.mesh) /
+                    sc_estimate_peak_flops(sources->hardware, sources->job.precision);
     }
     return rates;
 }
@@ -51,8 +63,10 @@ static json_t *stages_json(const sc_plan *plan)
     json_t *stages = json_array();
     for (int s = 0; s < sc_layout_stages(&plan->layout); s++) {
         const int rank = s % plan->layout.mesh.pp;
-        json_array_append_new(stages, json_pack("{si si si sI si}", "first", plan->cut[s], "last", plan->cut[s + 1] - 1,
-                                                "replicas", plan->layout.mesh.dp, "peak_bytes", (json_int_t)sc_whole(plan->ranks[rank].peak_bytes), "rank", rank));
+        json_array_append_new(
+            stages, json_pack("{si si si sI si}", "first", plan->cut[s], "last",
+                              plan->cut[s + 1] - 1, "replicas", plan->layout.mesh.dp, "peak_bytes",
+                              (json_int_t)sc_whole(plan->ranks[rank].peak_bytes), "rank", rank));
     }
     return stages;
 }
@@ -65,8 +79,10 @@ static json_t *ranks_json(const sc_plan *plan)
         for (int part = 0; part < SC_N_TIME_PARTS; part++)
             json_object_set_new(times, sc_time_part_names[part], json_real(r->times_s[part]));
         for (int part = 0; part < SC_N_MEMORY_PARTS; part++)
-            json_object_set_new(bytes, sc_memory_part_names[part], json_integer(sc_whole(r->bytes[part])));
-        json_array_append_new(ranks, json_pack("{si so so}", "in_flight", r->in_flight, "time_s", times, "memory_bytes", bytes));
+            json_object_set_new(bytes, sc_memory_part_names[part],
+                                json_integer(sc_whole(r->bytes[part])));
+        json_array_append_new(ranks, json_pack("{si so so}", "in_flight", r->in_flight, "time_s",
+                                               times, "memory_bytes", bytes));
     }
     return ranks;
 }
@@ -75,35 +91,39 @@ static json_t *cluster_json(const sc_plan_context *context)
 {
     const sc_cluster *cluster = &context->setting->cluster;
     const sc_link_sources *links = context->links;
-    return json_pack("{si so sI so so* s[oo] s[ff]}", "gpus_per_node", cluster->gpus_per_node,
-                     "memory_bytes", cluster->memory_bytes < SC_NO_LIMIT ? json_integer(cluster->memory_bytes) : json_null(),
-                     "reserve_bytes", (json_int_t)cluster->reserve_bytes,
-                     "bytes_per_parameter", known(context->setting->bytes_per_parameter),
-                     "hardware", links->hardware ? sc_hardware_json(links->hardware) : NULL,
-                     "bandwidth", known(links->bytes_per_s[0]), known(links->bytes_per_s[1]),
-                     "latency_s", links->latency_s[0], links->latency_s[1]);
+    return json_pack(
+        "{si so sI so so* s[oo] s[ff]}", "gpus_per_node", cluster->gpus_per_node, "memory_bytes",
+        cluster->memory_bytes < SC_NO_LIMIT ? json_integer(cluster->memory_bytes) : json_null(),
+        "reserve_bytes", (json_int_t)cluster->reserve_bytes, "bytes_per_parameter",
+        known(context->setting->bytes_per_parameter), "hardware",
+        links->hardware ? sc_hardware_json(links->hardware) : NULL, "bandwidth",
+        known(links->bytes_per_s[0]), known(links->bytes_per_s[1]), "latency_s",
+        links->latency_s[0], links->latency_s[1]);
 }
 
 json_t *sc_plan_json(const sc_plan *plan, const sc_plan_context *context, bool detailed)
 {
     const sc_cost_sources *sources = &context->setting->costs->sources;
     const sc_plan_rates rates = sc_plan_rates_of(plan, context);
-    json_t *object = json_pack("{si si si}", "format_version", SC_PLAN_FORMAT, "gpus", sc_mesh_gpus(plan->layout.mesh), "gpus_available", plan->gpus_available);
+    json_t *object =
+        json_pack("{si si si}", "format_version", SC_PLAN_FORMAT, "gpus",
+                  sc_mesh_gpus(plan->layout.mesh), "gpus_available", plan->gpus_available);
     json_t *job = json_object();
     sc_json_add_all(layout_fields, &plan->layout, object);
     sc_json_add_all(sc_job_fields, &sources->job, job);
     json_t *rest = json_pack(
-        "{ss si sf sf sI sb so so so so s{sf sf sf} so* s{so so*} so so so*}",
-        "recompute", sc_recompute_label(plan->layout.recompute).text, "global_batch", context->global_batch,
-        "step_s", plan->step_s, "best_cut_at_least_s", SC_MIN(plan->floor_s, plan->step_s), "peak_bytes", (json_int_t)plan->peak_bytes, "fits", plan->fits,
-        "tokens_per_s", known(rates.tokens_per_s), "mfu", known(rates.mfu), "days", known(rates.days),
-        "stages", stages_json(plan), "sources",
-        "measured", sc_tally_share(&plan->sources, SC_MEASURED), "interpolated", sc_tally_share(&plan->sources, SC_INTERPOLATED),
-        "datasheet", sc_tally_share(&plan->sources, SC_DATASHEET),
-        "ranks", detailed ? ranks_json(plan) : NULL,
-        "model", "name", sc_json_text(context->model_name), "definition", sources->model ? json_loads(sources->model->definition, 0, NULL) : NULL,
-        "job", job, "cluster", cluster_json(context),
-        "profile", context->profile_path ? sc_json_text(context->profile_path) : NULL);
+        "{ss si sf sf sI sb so so so so s{sf sf sf} so* s{so so*} so so so*}", "recompute",
+        sc_recompute_label(plan->layout.recompute).text, "global_batch", context->global_batch,
+        "step_s", plan->step_s, "best_cut_at_least_s", SC_MIN(plan->floor_s, plan->step_s),
+        "peak_bytes", (json_int_t)plan->peak_bytes, "fits", plan->fits, "tokens_per_s",
+        known(rates.tokens_per_s), "mfu", known(rates.mfu), "days", known(rates.days), "stages",
+        stages_json(plan), "sources", "measured", sc_tally_share(&plan->sources, SC_MEASURED),
+        "interpolated", sc_tally_share(&plan->sources, SC_INTERPOLATED), "datasheet",
+        sc_tally_share(&plan->sources, SC_DATASHEET), "ranks", detailed ? ranks_json(plan) : NULL,
+        "model", "name", sc_json_text(context->model_name), "definition",
+        sources->model ? json_loads(sources->model->definition, 0, NULL) : NULL, "job", job,
+        "cluster", cluster_json(context), "profile",
+        context->profile_path ? sc_json_text(context->profile_path) : NULL);
     json_object_update(object, rest);
     json_decref(rest);
     return object;
@@ -113,7 +133,8 @@ json_t *sc_plan_json(const sc_plan *plan, const sc_plan_context *context, bool d
 
 static sc_status read_cut(json_t *stages, sc_stored_plan *out, sc_error *err)
 {
-    static const sc_field fields[] = {{"first", SC_FIELD_INT, 0, NULL}, {"last", SC_FIELD_INT, sizeof(int), NULL}, {0}};
+    static const sc_field fields[] = {
+        {"first", SC_FIELD_INT, 0, NULL}, {"last", SC_FIELD_INT, sizeof(int), NULL}, {0}};
     const int64_t n_stages = (int64_t)out->layout.mesh.pp * out->layout.chunks;
     if ((int64_t)json_array_size(stages) != n_stages)
         return sc_fail(err, SC_ERR_INPUT, "it should have pp x chunks \"stages\"; " NOT_A_PLAN);
@@ -122,7 +143,8 @@ static sc_status read_cut(json_t *stages, sc_stored_plan *out, sc_error *err)
         int ends[2] = {-1, -1};
         SC_TRY(sc_json_store_all(fields, json_array_get(stages, (size_t)s), false, ends, err));
         if (ends[0] != out->cut[s] || ends[1] < ends[0] || ends[1] >= SC_MAX_CUTPOINTS)
-            return sc_fail(err, SC_ERR_INPUT, "stage %d does not start where the one before ends; " NOT_A_PLAN, s);
+            return sc_fail(err, SC_ERR_INPUT,
+                           "stage %d does not start where the one before ends; " NOT_A_PLAN, s);
         out->n_cutpoints = out->cut[s + 1] = ends[1] + 1;
     }
     if (out->model && out->n_cutpoints != out->model->n_cutpoints)
@@ -146,10 +168,11 @@ static sc_status read_model(json_t *model, sc_stored_plan *out, sc_error *err)
 
 static sc_status read_plan(json_t *plan, sc_stored_plan *out, sc_error *err)
 {
-    static const sc_field fields[] = {{"global_batch", SC_FIELD_INT, offsetof(sc_stored_plan, global_batch), NULL},
-                                      {"gpus_per_node", SC_FIELD_INT, offsetof(sc_stored_plan, gpus_per_node), NULL},
-                                      {"fits", SC_FIELD_BOOL, offsetof(sc_stored_plan, fits), NULL},
-                                      {0}};
+    static const sc_field fields[] = {
+        {"global_batch", SC_FIELD_INT, offsetof(sc_stored_plan, global_batch), NULL},
+        {"gpus_per_node", SC_FIELD_INT, offsetof(sc_stored_plan, gpus_per_node), NULL},
+        {"fits", SC_FIELD_BOOL, offsetof(sc_stored_plan, fits), NULL},
+        {0}};
     static const sc_field version_field = {"format_version", SC_FIELD_INT, 0, NULL};
     const char *recompute = json_string_value(json_object_get(plan, "recompute"));
     int version = 0;
@@ -157,7 +180,9 @@ static sc_status read_plan(json_t *plan, sc_stored_plan *out, sc_error *err)
         return sc_fail(err, SC_ERR_INPUT, "it is not a plan; " NOT_A_PLAN);
     SC_TRY(sc_json_store(&version_field, json_object_get(plan, version_field.key), &version, err));
     if (version > SC_PLAN_FORMAT)
-        return sc_fail(err, SC_ERR_INPUT, "its format, %d, is newer than this stagecut reads; upgrade stagecut", version);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "its format, %d, is newer than this stagecut reads; upgrade stagecut",
+                       version);
     SC_TRY(sc_json_store_all(layout_fields, plan, false, &out->layout, err));
     SC_TRY(sc_json_store_all(fields, plan, false, out, err));
     SC_TRY(sc_json_store_all(fields, json_object_get(plan, "cluster"), false, out, err));
@@ -166,8 +191,8 @@ static sc_status read_plan(json_t *plan, sc_stored_plan *out, sc_error *err)
 
     const sc_layout *l = &out->layout;
     const int64_t gpus = sc_mul(sc_mul(l->mesh.dp, l->mesh.tp), sc_mul(l->mesh.pp, l->mesh.cp));
-    if (gpus < 1 || gpus > SC_MAX_GPUS || !l->mesh.ep || !l->chunks || !l->microbatch || !l->microbatches ||
-        l->microbatch > SC_MAX_MICROBATCH || l->zero > 3 || !out->gpus_per_node)
+    if (gpus < 1 || gpus > SC_MAX_GPUS || !l->mesh.ep || !l->chunks || !l->microbatch ||
+        !l->microbatches || l->microbatch > SC_MAX_MICROBATCH || l->zero > 3 || !out->gpus_per_node)
         return sc_fail(err, SC_ERR_INPUT, "a dimension is missing or out of range; " NOT_A_PLAN);
     SC_TRY(read_model(json_object_get(plan, "model"), out, err));
     return read_cut(json_object_get(plan, "stages"), out, err);
@@ -182,9 +207,11 @@ sc_status sc_plan_read(const char *path, int pick, sc_stored_plan *out, sc_error
     const int count = plans ? (int)json_array_size(plans) : 1;
     sc_status status;
     if (count == 0)
-        status = sc_fail(err, SC_ERR_INPUT, "it holds no plan; run 'stagecut plan --json' until one fits");
+        status = sc_fail(err, SC_ERR_INPUT,
+                         "it holds no plan; run 'stagecut plan --json' until one fits");
     else if (pick > count)
-        status = sc_fail(err, SC_ERR_INPUT, "it has no plan %d; give --pick from 1 to %d", pick, count);
+        status =
+            sc_fail(err, SC_ERR_INPUT, "it has no plan %d; give --pick from 1 to %d", pick, count);
     else
         status = read_plan(plans ? json_array_get(plans, (size_t)pick - 1) : document, out, err);
     json_decref(document);

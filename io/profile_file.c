@@ -26,9 +26,13 @@ static sc_status read_file(const char *path, sc_profile **out, int *minor, sc_er
 {
     *out = NULL;
     if (access(path, R_OK) != 0)
-        return sc_fail(err, SC_ERR_INPUT, "cannot read %s: %s; check the path", path, strerror(errno));
+        return sc_fail(err, SC_ERR_INPUT, "cannot read %s: %s; check the path", path,
+                       strerror(errno));
     if (!sc_profile_is_hdf5(path))
-        return sc_fail(err, SC_ERR_INPUT, "%s is not a stagecut profile, or is damaged at its start; give a file that 'stagecut profile' or 'import' wrote", path);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%s is not a stagecut profile, or is damaged at its start; give a file that "
+                       "'stagecut profile' or 'import' wrote",
+                       path);
     sc_hdf5_set_up();
     sc_profile *profile = sc_profile_create();
     const sc_status status = sc_hdf5_read(path, profile, minor, err);
@@ -60,8 +64,12 @@ sc_status sc_profile_read_to_add(const char *path, sc_profile **out, sc_error *e
     sc_profile_free(*out);
     *out = NULL;
     if (minor <= SC_FORMAT_MINOR)
-        return sc_fail(err, SC_ERR_INPUT, "%s is read-only; make it writable or choose another place with -o", path);
-    return sc_fail(err, SC_ERR_INPUT, "%s is from a newer stagecut, and rewriting it would lose what that added; upgrade, or choose another place with -o", path);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%s is read-only; make it writable or choose another place with -o", path);
+    return sc_fail(err, SC_ERR_INPUT,
+                   "%s is from a newer stagecut, and rewriting it would lose what that added; "
+                   "upgrade, or choose another place with -o",
+                   path);
 }
 
 sc_status sc_profile_check_writable(const char *path, sc_error *err)
@@ -73,7 +81,8 @@ sc_status sc_profile_check_writable(const char *path, sc_error *err)
     return SC_OK;
 }
 
-static sc_status save_locked(const sc_lock *lock, const char *path, const sc_profile *profile, sc_error *err)
+static sc_status save_locked(const sc_lock *lock, const char *path, const sc_profile *profile,
+                             sc_error *err)
 {
     sc_profile *all;
     SC_TRY(sc_profile_read_to_add(path, &all, err));
@@ -87,11 +96,14 @@ static sc_status save_locked(const sc_lock *lock, const char *path, const sc_pro
     if (saved)
         return SC_OK;
     errno = problem;
-    return sc_fail(err, SC_ERR_RUN, "cannot save %s: %s; what it held before is intact, so make room and run the command again with --add-to-existing",
+    return sc_fail(err, SC_ERR_RUN,
+                   "cannot save %s: %s; what it held before is intact, so make room and run the "
+                   "command again with --add-to-existing",
                    path, problem ? strerror(problem) : "HDF5 failed");
 }
 
-sc_status sc_profile_save(const char *path, const sc_profile *profile, double timeout_s, sc_error *err)
+sc_status sc_profile_save(const char *path, const sc_profile *profile, double timeout_s,
+                          sc_error *err)
 {
     SC_TRY(sc_path_make_folders(path, err));
     sc_status status = SC_OK;

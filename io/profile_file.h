@@ -11,7 +11,8 @@ bool sc_profile_is_hdf5(const char *path);
  * SC_ERR_INPUT: the file is missing, damaged, foreign or of a later major version. */
 sc_status sc_profile_read(const char *path, sc_profile **out, sc_error *err);
 
-/* The same, but a missing file is an empty profile, and one that must not be rewritten is refused. */
+/* The same, but a missing file is an empty profile, and one that must not be rewritten is refused.
+ */
 sc_status sc_profile_read_to_add(const char *path, sc_profile **out, sc_error *err);
 
 /* Makes missing folders. SC_ERR_INPUT: the place is not writable. */

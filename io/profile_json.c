@@ -10,9 +10,12 @@ static json_t *runs_json(const sc_profile *profile)
 {
     json_t *runs = json_array();
     for (const sc_run_row *r = profile->runs; r < profile->runs + profile->n_runs; r++)
-        json_array_append_new(runs, json_pack("{ss sf ss so so so so}", "run", sc_label_id(r->id).text, "time_s", r->time_s,
-                                              "origin", r->origin == SC_ORIGIN_IMPORTED ? "imported" : "measured", "version", sc_json_text(r->version),
-                                              "command", sc_json_text(r->command), "job_id", sc_json_text(r->job_id), "libraries", sc_json_text(r->libraries)));
+        json_array_append_new(
+            runs,
+            json_pack("{ss sf ss so so so so}", "run", sc_label_id(r->id).text, "time_s", r->time_s,
+                      "origin", r->origin == SC_ORIGIN_IMPORTED ? "imported" : "measured",
+                      "version", sc_json_text(r->version), "command", sc_json_text(r->command),
+                      "job_id", sc_json_text(r->job_id), "libraries", sc_json_text(r->libraries)));
     return runs;
 }
 
@@ -22,10 +25,14 @@ static json_t *devices_json(const sc_profile *profile)
     for (int64_t i = 0; i < profile->n_devices; i++) {
         const sc_device_row *d = &profile->devices[i];
         const sc_class_row *c = sc_profile_class(profile, d->class_id);
-        json_array_append_new(devices, json_pack("{ss si so si ss so so so so so sI sb}", "run", sc_label_id(d->run).text, "rank", d->rank, "host", sc_json_text(d->host), "node", d->node,
-                                                 "class", sc_label_id(c->id).text, "name", sc_json_text(c->name), "backend", sc_json_text(c->backend),
-                                                 "library", sc_json_text(c->library), "kernel", sc_json_text(c->kernel), "uuid", sc_json_text(d->uuid),
-                                                 "memory_bytes", (json_int_t)c->memory_bytes, "synthetic", c->synthetic));
+        json_array_append_new(
+            devices,
+            json_pack("{ss si so si ss so so so so so sI sb}", "run", sc_label_id(d->run).text,
+                      "rank", d->rank, "host", sc_json_text(d->host), "node", d->node, "class",
+                      sc_label_id(c->id).text, "name", sc_json_text(c->name), "backend",
+                      sc_json_text(c->backend), "library", sc_json_text(c->library), "kernel",
+                      sc_json_text(c->kernel), "uuid", sc_json_text(d->uuid), "memory_bytes",
+                      (json_int_t)c->memory_bytes, "synthetic", c->synthetic));
     }
     return devices;
 }
@@ -33,16 +40,22 @@ static json_t *devices_json(const sc_profile *profile)
 static json_t *layer_json(const sc_covered_layer *l, int cutpoint)
 {
     const sc_shard shard = l->row->shard;
-    json_t *object = json_pack("{so ss si si si si si sI sI sI}", "model", sc_json_text(l->model->name), "class", sc_label_id(l->class_row->id).text,
-                               "cutpoint", cutpoint, "tp", shard.tp, "cp", shard.cp, "ep", shard.ep, "microbatch", shard.microbatch,
-                               "parameters", (json_int_t)l->row->parameters, "saved_bytes", (json_int_t)l->row->saved_bytes, "output_bytes", (json_int_t)l->row->output_bytes);
+    json_t *object =
+        json_pack("{so ss si si si si si sI sI sI}", "model", sc_json_text(l->model->name), "class",
+                  sc_label_id(l->class_row->id).text, "cutpoint", cutpoint, "tp", shard.tp, "cp",
+                  shard.cp, "ep", shard.ep, "microbatch", shard.microbatch, "parameters",
+                  (json_int_t)l->row->parameters, "saved_bytes", (json_int_t)l->row->saved_bytes,
+                  "output_bytes", (json_int_t)l->row->output_bytes);
     sc_json_add_all(sc_job_fields, &l->job->settings, object);
     if (l->timing.out_of_memory)
         return object;
     const double *pass_s = l->timing.pass_s;
-    json_t *times = json_pack("{ss ss sf sf sf sf sI so}", "precision", sc_precision_names[l->timing.precision], "requested_precision", sc_precision_names[l->job->settings.precision],
-                              "forward_s", pass_s[SC_FORWARD], "backward_s", pass_s[SC_INPUT_GRAD] + pass_s[SC_WEIGHT_GRAD], "weight_grad_s", pass_s[SC_WEIGHT_GRAD],
-                              "spread_s", l->timing.spread_s, "peak_bytes", (json_int_t)l->timing.peak_bytes, "fallback", sc_json_text(l->timing.fallback));
+    json_t *times = json_pack(
+        "{ss ss sf sf sf sf sI so}", "precision", sc_precision_names[l->timing.precision],
+        "requested_precision", sc_precision_names[l->job->settings.precision], "forward_s",
+        pass_s[SC_FORWARD], "backward_s", pass_s[SC_INPUT_GRAD] + pass_s[SC_WEIGHT_GRAD],
+        "weight_grad_s", pass_s[SC_WEIGHT_GRAD], "spread_s", l->timing.spread_s, "peak_bytes",
+        (json_int_t)l->timing.peak_bytes, "fallback", sc_json_text(l->timing.fallback));
     json_object_update(object, times);
     json_decref(times);
     return object;
@@ -57,26 +70,39 @@ static json_t *host_json(const sc_profile *profile, sc_id run, int rank)
 static void add_transfer(const sc_profile *profile, const sc_transfer_row *t, json_t *document)
 {
     const bool training = sc_transfer_is_training(t);
-    json_t *object = json_pack("{ss so sI sf}", "run", sc_label_id(t->run).text, "transport", sc_json_text(t->transport), "bytes", (json_int_t)t->bytes, "time_s", t->stats.median_s);
+    json_t *object = json_pack("{ss so sI sf}", "run", sc_label_id(t->run).text, "transport",
+                               sc_json_text(t->transport), "bytes", (json_int_t)t->bytes, "time_s",
+                               t->stats.median_s);
     const double algbw = (double)t->bytes / t->stats.median_s;
-    json_t *rest = t->from >= 0 ? json_pack("{si si so so}", "from", t->from, "to", t->to, "from_host", host_json(profile, t->run, t->from), "to_host", host_json(profile, t->run, t->to))
-                                : json_pack("{sf sf}", "algbw", algbw, "busbw", algbw * sc_collective_bus_factor(t->operation, t->ranks));
+    json_t *rest = t->from >= 0
+                       ? json_pack("{si si so so}", "from", t->from, "to", t->to, "from_host",
+                                   host_json(profile, t->run, t->from), "to_host",
+                                   host_json(profile, t->run, t->to))
+                       : json_pack("{sf sf}", "algbw", algbw, "busbw",
+                                   algbw * sc_collective_bus_factor(t->operation, t->ranks));
     json_object_update(object, rest);
     json_decref(rest);
     json_object_set_new(object, "operation", json_string(sc_collective_names[t->operation]));
     json_object_set_new(object, "ranks", json_integer(t->ranks));
     json_object_set_new(object, "nodes", json_integer(t->nodes));
-    json_array_append_new(json_object_get(document, !training ? "copies" : t->from >= 0 ? "links" : "collectives"), object);
+    json_array_append_new(json_object_get(document, !training      ? "copies"
+                                                    : t->from >= 0 ? "links"
+                                                                   : "collectives"),
+                          object);
 }
 
 json_t *sc_profile_json(const sc_profile *profile)
 {
-    json_t *document = json_pack("{so so s[] s[] s[] s[] s[]}", "runs", runs_json(profile), "devices", devices_json(profile), "layers", "out_of_memory", "links", "collectives", "copies");
+    json_t *document = json_pack("{so so s[] s[] s[] s[] s[]}", "runs", runs_json(profile),
+                                 "devices", devices_json(profile), "layers", "out_of_memory",
+                                 "links", "collectives", "copies");
     int n_layers;
     sc_covered_layer *layers = sc_covered_layers(profile, &n_layers);
     for (const sc_covered_layer *l = layers; l < layers + n_layers; l++)
         for (int cutpoint = l->row->first; cutpoint <= l->row->last; cutpoint++)
-            json_array_append_new(json_object_get(document, l->timing.out_of_memory ? "out_of_memory" : "layers"), layer_json(l, cutpoint));
+            json_array_append_new(
+                json_object_get(document, l->timing.out_of_memory ? "out_of_memory" : "layers"),
+                layer_json(l, cutpoint));
     free(layers);
     for (int64_t i = 0; i < profile->n_transfers; i++) {
         const sc_transfer_row *t = &profile->transfers[i];

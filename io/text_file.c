@@ -13,7 +13,8 @@ static sc_status read_bytes(const char *path, char **out, size_t *size, sc_error
 {
     FILE *file = fopen(path, "rb");
     if (!file)
-        return sc_fail(err, SC_ERR_INPUT, "cannot read %s: %s; check the path", path, strerror(errno));
+        return sc_fail(err, SC_ERR_INPUT, "cannot read %s: %s; check the path", path,
+                       strerror(errno));
     char *bytes = NULL;
     size_t room = 0;
     *size = 0;
@@ -27,7 +28,8 @@ static sc_status read_bytes(const char *path, char **out, size_t *size, sc_error
     }
     sc_status status = SC_OK;
     if (ferror(file))
-        status = sc_fail(err, SC_ERR_INPUT, "cannot read %s: %s; give a file", path, strerror(errno));
+        status =
+            sc_fail(err, SC_ERR_INPUT, "cannot read %s: %s; give a file", path, strerror(errno));
     else if (*size > SC_MAX_TEXT_BYTES)
         status = sc_fail(err, SC_ERR_INPUT, "%s is over %s; is it the right file?", path,
                          sc_label_bytes(SC_MAX_TEXT_BYTES).text);

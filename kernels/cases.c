@@ -106,14 +106,10 @@ static sc_tensor tensor_of(shape s, sc_dtype dtype)
         sc_role role;
         bool fixed;
         sc_dtype dtype;
-    } kinds[128] = {['x'] = {.role = SC_INPUT},
-                    ['+'] = {.role = SC_STATE},
-                    ['w'] = {.role = SC_PARAMETER},
-                    ['c'] = {.role = SC_TABLE},
-                    ['f'] = {SC_INPUT, true, SC_FP32},
-                    ['s'] = {SC_STATE, true, SC_FP32},
-                    ['i'] = {SC_DATA, true, SC_INDEX},
-                    ['m'] = {SC_DATA, true, SC_MASK}};
+    } kinds[128] = {['x'] = {.role = SC_INPUT},        ['+'] = {.role = SC_STATE},
+                    ['w'] = {.role = SC_PARAMETER},    ['c'] = {.role = SC_TABLE},
+                    ['f'] = {SC_INPUT, true, SC_FP32}, ['s'] = {SC_STATE, true, SC_FP32},
+                    ['i'] = {SC_DATA, true, SC_INDEX}, ['m'] = {SC_DATA, true, SC_MASK}};
     const int kind = (unsigned char)s.kind;
     return (sc_tensor){.rows = s.rows,
                        .cols = s.cols,

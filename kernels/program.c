@@ -99,7 +99,8 @@ static sc_status allocate_buffers(sc_program *program, bool keep_all, sc_error *
     void *base = NULL;
     sc_status status = SC_OK;
     if (!keep_all)
-        status = allocate(program, sc_arena_lay_out(slots, n_slots, SC_BUFFER_ALIGNMENT), &base, err);
+        status =
+            allocate(program, sc_arena_lay_out(slots, n_slots, SC_BUFFER_ALIGNMENT), &base, err);
     for (int i = 2; i < n_slots && status == SC_OK; i++) {
         if (slots[i].bytes == 0)
             continue;

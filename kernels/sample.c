@@ -53,8 +53,9 @@ static bool is_enough(const sc_sampling *sampling, const double *cycles_s, int c
     if (count < sampling->min_samples)
         return stats.min_s > sampling->budget_s;
     /* The standard error of a median is 1.25 sigma / sqrt(n); a few samples hide their sigma. */
-    const bool precise = count >= 2 * sampling->min_samples &&
-                         1.25 * stats.spread_s / sqrt(count) <= sampling->precision * stats.median_s;
+    const bool precise =
+        count >= 2 * sampling->min_samples &&
+        1.25 * stats.spread_s / sqrt(count) <= sampling->precision * stats.median_s;
     return precise || spent_s >= sampling->budget_s || count == sampling->max_samples;
 }
 
@@ -90,7 +91,8 @@ sc_status sc_sample_work(sc_engine *engine, const sc_work *work, const sc_sampli
                          sc_sample *out, sc_error *err)
 {
     sc_program *program;
-    sc_status status = sc_program_create(engine, work, (sc_program_options){.seed = 1}, &program, err);
+    sc_status status =
+        sc_program_create(engine, work, (sc_program_options){.seed = 1}, &program, err);
     if (status == SC_OK)
         status = sc_sample_program(program, sampling, out, err);
     sc_program_free(program);

@@ -14,8 +14,8 @@ static double decode(unsigned bits, int fraction)
 {
     const int top = (1 << (15 - fraction)) - 1, exponent = (int)(bits & 0x7fffU) >> fraction;
     const unsigned rest = bits & ((1U << fraction) - 1);
-    double size = ldexp(exponent ? rest + (1U << fraction) : rest,
-                        SC_MAX(exponent, 1) - top / 2 - fraction);
+    double size =
+        ldexp(exponent ? rest + (1U << fraction) : rest, SC_MAX(exponent, 1) - top / 2 - fraction);
     if (exponent == top)
         size = rest ? NAN : INFINITY;
     return bits & 0x8000U ? -size : size;

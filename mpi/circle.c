@@ -67,5 +67,9 @@ static sc_status all_gather(void *context, const void *mine, void *all, size_t b
 
 sc_peers sc_circle_peers(const sc_circle *circle)
 {
-    return (sc_peers){.rank = circle->place, .n_ranks = circle->count, .timeout_s = sc_team_timeout_s(circle->team), .context = (void *)circle, .all_gather = all_gather};
+    return (sc_peers){.rank = circle->place,
+                      .n_ranks = circle->count,
+                      .timeout_s = sc_team_timeout_s(circle->team),
+                      .context = (void *)circle,
+                      .all_gather = all_gather};
 }

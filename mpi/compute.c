@@ -19,7 +19,10 @@ sc_work *sc_probe_create(const sc_device_info *device)
     tensor.rows = width;
     const sc_view w = sc_work_whole(work, sc_work_add_tensor(work, tensor));
     sc_work_add_op(work, (sc_op){.kind = SC_OP_LINEAR, .in = {x, w}, .out = {product}});
-    sc_work_add_op(work, (sc_op){.kind = SC_OP_MAP, .function = SC_FN_SILU, .in = {sc_work_whole(work, product)}, .out = {work->output}});
+    sc_work_add_op(work, (sc_op){.kind = SC_OP_MAP,
+                                 .function = SC_FN_SILU,
+                                 .in = {sc_work_whole(work, product)},
+                                 .out = {work->output}});
     return work;
 }
 
@@ -40,7 +43,9 @@ static sc_status measure(sc_profiling_job *job, int task, int attempt, sc_error 
         sampling.min_samples = 5;
     }
     sc_sample_post post = {.rank = job->rank, .task = task, .attempt = attempt};
-    SC_TRY(sc_sample_work(job->engine, task < 0 ? job->probe : job->request->wanted->tasks[task].work, &sampling, &post.sample, err));
+    SC_TRY(sc_sample_work(job->engine,
+                          task < 0 ? job->probe : job->request->wanted->tasks[task].work, &sampling,
+                          &post.sample, err));
     sc_team_post(job->team, SC_POST_SAMPLE, &post, sizeof post);
     if (task < 0 && attempt == 0)
         job->probe_s = post.sample.passes[SC_FORWARD].median_s;
@@ -69,7 +74,8 @@ sc_status sc_phase_probe(sc_profiling_job *job, sc_error *err)
 }
 
 /* Wanted minus present, for one class. */
-static void deal_class(sc_profiling_job *job, const sc_timings *timings, sc_id class_id, sc_assignment **deal, int *count)
+static void deal_class(sc_profiling_job *job, const sc_timings *timings, sc_id class_id,
+                       sc_assignment **deal, int *count)
 {
     const sc_wanted *wanted = job->request->wanted;
     sc_ints ranks = {0};
@@ -80,7 +86,8 @@ static void deal_class(sc_profiling_job *job, const sc_timings *timings, sc_id c
         return;
     bool *missing = sc_alloc(wanted->n_tasks, sizeof *missing);
     for (int i = 0; i < wanted->n_tasks; i++)
-        missing[i] = job->ledger->remeasure || !sc_timings_find(timings, class_id, wanted->tasks[i].id).found;
+        missing[i] = job->ledger->remeasure ||
+                     !sc_timings_find(timings, class_id, wanted->tasks[i].id).found;
     for (int i = 0; i < wanted->n_tasks; i++) {
         const sc_task *task = &wanted->tasks[i];
         const bool is_new = missing[i] || (task->update >= 0 && missing[task->update]);

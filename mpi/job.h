@@ -80,7 +80,8 @@ typedef struct {
 double sc_wire_time(const sc_wire *wire, const sc_circle *circle, const sc_message *message);
 
 /* Sizes from small to large. `thin` keeps just the two ends. False if the job is stopping. */
-bool sc_wire_sweep(const sc_wire *wire, const sc_circle *circle, sc_message message, bool thin, sc_sweep_post *out);
+bool sc_wire_sweep(const sc_wire *wire, const sc_circle *circle, sc_message message, bool thin,
+                   sc_sweep_post *out);
 
 /* Times the probe and an all-reduce, each under the other, and posts the results. */
 sc_status sc_wire_overlap(const sc_wire *wire, const sc_circle *circle, sc_error *err);

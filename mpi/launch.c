@@ -47,7 +47,9 @@ void sc_launch_guard(double timeout_s, const char *doing)
     if (sc_launch_has_mpi())
         MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     snprintf(alarm_text, sizeof alarm_text,
-             "stagecut: rank %d on %s waited %g s for the others while %s; a rank or a link is down, or --timeout is too short\n", rank, host, timeout_s, doing);
+             "stagecut: rank %d on %s waited %g s for the others while %s; a rank or a link is "
+             "down, or --timeout is too short\n",
+             rank, host, timeout_s, doing);
     handle(SIGALRM, give_up);
     alarm((unsigned)fmin(ceil(timeout_s), 1e8) + (rank > 0 ? 2 : 0)); /* Rank 0 speaks first. */
 }
@@ -97,7 +99,9 @@ sc_status sc_launch_start(double timeout_s, sc_error *err)
     const long in_step = count_in("SLURM_STEP_NUM_TASKS"), by_pmi = count_in("PMI_SIZE");
     if (size == 1 && SC_MAX(in_step, by_pmi) > 1)
         return sc_fail(err, SC_ERR_INPUT,
-                       "%ld tasks were started, but each is an MPI job of its own; launch with 'srun --mpi=pmix' (see 'srun --mpi=list'), or with the mpirun of the MPI that stagecut was built with",
+                       "%ld tasks were started, but each is an MPI job of its own; launch with "
+                       "'srun --mpi=pmix' (see 'srun --mpi=list'), or with the mpirun of the MPI "
+                       "that stagecut was built with",
                        SC_MAX(in_step, by_pmi));
     return SC_OK;
 }

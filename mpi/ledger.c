@@ -25,7 +25,9 @@ static void note_sample(sc_profiling_job *job, const sc_sample_post *post)
                           .result = sample->out_of_memory ? SC_RESULT_OUT_OF_MEMORY : SC_RESULT_OK,
                           .peak_bytes = sample->peak_bytes,
                           .workspace_bytes = sample->workspace_bytes,
-                          .precision = task && !job->engine->info.fp32_only ? wanted->job.precision : job->engine->info.default_precision,
+                          .precision = task && !job->engine->info.fp32_only
+                                           ? wanted->job.precision
+                                           : job->engine->info.default_precision,
                           .fallback = sample->fallback,
                           .clock_hz = sample->state.clock_hz,
                           .throttle_reasons = sample->state.throttle_reasons};
@@ -35,11 +37,16 @@ static void note_sample(sc_profiling_job *job, const sc_sample_post *post)
             sc_profile_add_compute(ledger->profile, row);
     }
     if (sample->out_of_memory && task && task->work->batch > 0)
-        sc_notes_add(&ledger->notes, "a layer ran out of memory at microbatch %d; that is stored, and plans avoid it", task->work->batch);
+        sc_notes_add(
+            &ledger->notes,
+            "a layer ran out of memory at microbatch %d; that is stored, and plans avoid it",
+            task->work->batch);
     else if (sample->out_of_memory)
-        sc_notes_add(&ledger->notes, "rank %d ran out of memory for %s", post->rank, task ? "an optimizer step" : "the probe");
+        sc_notes_add(&ledger->notes, "rank %d ran out of memory for %s", post->rank,
+                     task ? "an optimizer step" : "the probe");
     if (sample->fallback[0])
-        sc_notes_add(&ledger->notes, "%s stood in for a faster kernel that this device lacks", sample->fallback);
+        sc_notes_add(&ledger->notes, "%s stood in for a faster kernel that this device lacks",
+                     sample->fallback);
     if (task)
         sc_ledger_step(job, task->effort);
 }
@@ -77,7 +84,8 @@ static void receive(void *context, int kind, const void *data, size_t bytes)
         note_sweep(job, data);
     } else {
         const sc_overhead_post *post = data;
-        sc_device_row device = *sc_profile_device(job->ledger->profile, job->ledger->run.id, post->rank);
+        sc_device_row device =
+            *sc_profile_device(job->ledger->profile, job->ledger->run.id, post->rank);
         device.transport_bytes = post->bytes;
         sc_profile_add_device(job->ledger->profile, device);
     }
@@ -102,7 +110,8 @@ static sc_status attend(void *context, sc_error *err)
     const double now_s = sc_clock_now_s();
     if (now_s >= job->next_save_s || sc_launch_signal()) /* SIGKILL may follow within a second. */
         SC_TRY(save(job, err));
-    return now_s > job->ledger->deadline_s ? sc_fail(err, SC_STOPPED, "--time-limit was reached") : SC_OK;
+    return now_s > job->ledger->deadline_s ? sc_fail(err, SC_STOPPED, "--time-limit was reached")
+                                           : SC_OK;
 }
 
 static void before_abort(void *context)
@@ -117,7 +126,8 @@ sc_status sc_ledger_close(sc_profiling_job *job, sc_error *err)
     return job->ledger ? save(job, err) : SC_OK;
 }
 
-static sc_status add_devices(sc_profiling_job *job, const sc_device_info *infos, int *node_of, sc_error *err)
+static sc_status add_devices(sc_profiling_job *job, const sc_device_info *infos, int *node_of,
+                             sc_error *err)
 {
     const int n_ranks = sc_team_size(job->team), per_node = job->request->gpus_per_node;
     sc_map rank_with = {0}, seen_on = {0}, node_at = {0};
@@ -127,26 +137,49 @@ static sc_status add_devices(sc_profiling_job *job, const sc_device_info *infos,
         const char *host = info->host[0] ? info->host : sc_team_host(job->team, rank);
         const int64_t twin = info->uuid[0] ? sc_map_get(&rank_with, sc_hash_text(info->uuid)) : -1;
         if (twin >= 0)
-            status = sc_fail(err, SC_ERR_INPUT, "ranks %d and %d on %s have the same GPU, %s; start one rank for each GPU, and under Slurm try --gpu-bind=none", (int)twin, rank, host, info->uuid);
+            status = sc_fail(err, SC_ERR_INPUT,
+                             "ranks %d and %d on %s have the same GPU, %s; start one rank for each "
+                             "GPU, and under Slurm try --gpu-bind=none",
+                             (int)twin, rank, host, info->uuid);
         if (strcmp(info->backend, infos[0].backend) != 0)
-            status = sc_fail(err, SC_ERR_INPUT, "rank 0 chose the %s backend, and rank %d on %s the %s one; give --device to see why", infos[0].backend, rank, host, info->backend);
+            status = sc_fail(err, SC_ERR_INPUT,
+                             "rank 0 chose the %s backend, and rank %d on %s the %s one; give "
+                             "--device to see why",
+                             infos[0].backend, rank, host, info->backend);
         sc_map_put(&rank_with, sc_hash_text(info->uuid), rank);
 
         const sc_id machine = sc_hash_text(host) + (sc_id)sc_team_first_on_host(job->team, rank);
-        const int64_t turn = sc_map_get(&seen_on, machine) + 1, part = per_node ? turn / per_node : 0;
+        const int64_t turn = sc_map_get(&seen_on, machine) + 1,
+                      part = per_node ? turn / per_node : 0;
         const sc_id node = sc_hash_bytes(machine, &part, sizeof part);
         sc_map_put(&seen_on, machine, turn);
         if (sc_map_get(&node_at, node) < 0)
             sc_map_put(&node_at, node, node_at.count);
         node_of[rank] = (int)sc_map_get(&node_at, node);
 
-        job->class_of[rank] = sc_profile_add_class(job->ledger->profile,
-            (sc_class_row){.backend = info->backend, .name = info->name, .library = info->library, .kernel = info->kernel, .revision = info->revision, .threads = info->threads,
-                           .memory_bytes = info->memory_bytes, .power_limit_w = info->power_limit_w, .shares_memory = info->shares_memory, .synthetic = info->synthetic});
-        sc_profile_add_device(job->ledger->profile, (sc_device_row){.run = job->ledger->run.id, .class_id = job->class_of[rank], .rank = rank, .node = node_of[rank], .host = host,
-                                                                    .uuid = info->uuid, .context_bytes = info->context_bytes, .launch_s = info->launch_s});
+        job->class_of[rank] = sc_profile_add_class(
+            job->ledger->profile, (sc_class_row){.backend = info->backend,
+                                                 .name = info->name,
+                                                 .library = info->library,
+                                                 .kernel = info->kernel,
+                                                 .revision = info->revision,
+                                                 .threads = info->threads,
+                                                 .memory_bytes = info->memory_bytes,
+                                                 .power_limit_w = info->power_limit_w,
+                                                 .shares_memory = info->shares_memory,
+                                                 .synthetic = info->synthetic});
+        sc_profile_add_device(job->ledger->profile,
+                              (sc_device_row){.run = job->ledger->run.id,
+                                              .class_id = job->class_of[rank],
+                                              .rank = rank,
+                                              .node = node_of[rank],
+                                              .host = host,
+                                              .uuid = info->uuid,
+                                              .context_bytes = info->context_bytes,
+                                              .launch_s = info->launch_s});
         if (job->class_of[rank] != job->class_of[0])
-            sc_notes_add(&job->ledger->notes, "the ranks have several classes of device; each is measured, and 'plan --class' picks one");
+            sc_notes_add(&job->ledger->notes, "the ranks have several classes of device; each is "
+                                              "measured, and 'plan --class' picks one");
     }
     sc_map_free(&node_at);
     sc_map_free(&seen_on);
@@ -175,7 +208,8 @@ sc_status sc_ledger_open(sc_profiling_job *job, sc_error *err)
     }
     status = sc_team_meet(job->team, status, err);
     if (status == SC_OK) {
-        int *shared = sc_team_share(job->team, node_of, &(int64_t){n_ranks * (int64_t)sizeof *node_of});
+        int *shared =
+            sc_team_share(job->team, node_of, &(int64_t){n_ranks * (int64_t)sizeof *node_of});
         job->seating = sc_seating_create(shared, n_ranks);
         free(shared);
     }
@@ -202,7 +236,9 @@ void sc_ledger_step(sc_profiling_job *job, double effort)
         return;
     job->effort_done += effort;
     /* Short steps take more samples, so time goes as much by their number as by their effort. */
-    const double share = (++job->steps_done / (double)job->steps_total + job->effort_done / job->effort_total) / 2;
+    const double share =
+        (++job->steps_done / (double)job->steps_total + job->effort_done / job->effort_total) / 2;
     const double left_s = (sc_clock_now_s() - job->phase_start_s) * (1 - share) / share;
-    job->ledger->progress(job->ledger->context, job->phase, job->steps_done, job->steps_total, left_s);
+    job->ledger->progress(job->ledger->context, job->phase, job->steps_done, job->steps_total,
+                          left_s);
 }

@@ -26,35 +26,44 @@ static sc_map index_present(const sc_ledger *ledger)
     sc_roster roster = sc_roster_of(ledger->profile, ledger->run.id);
     for (int64_t i = 0; !ledger->remeasure && i < ledger->profile->n_transfers; i++) {
         const sc_transfer_row *row = &ledger->profile->transfers[i];
-        if (sc_roster_age(&roster, row->run) < 0 || (row->attempt > 0 && row->load == SC_LOAD_QUIET))
+        if (sc_roster_age(&roster, row->run) < 0 ||
+            (row->attempt > 0 && row->load == SC_LOAD_QUIET))
             continue;
-        sc_map_put(&present, row->load == SC_LOAD_BUSY ? key_of(row->transport, row->operation, -1, -1)
-                             : row->from >= 0          ? key_of(row->transport, row->operation, row->from, row->to)
-                                                       : key_of(row->transport, row->operation, row->ranks, row->nodes), 0);
+        sc_map_put(&present,
+                   row->load == SC_LOAD_BUSY ? key_of(row->transport, row->operation, -1, -1)
+                   : row->from >= 0
+                       ? key_of(row->transport, row->operation, row->from, row->to)
+                       : key_of(row->transport, row->operation, row->ranks, row->nodes),
+                   0);
     }
     sc_roster_free(&roster);
     return present;
 }
 
-static bool is_present(const sc_seating *seating, const sc_map *present, const char *transport, const sc_link_step *step)
+static bool is_present(const sc_seating *seating, const sc_map *present, const char *transport,
+                       const sc_link_step *step)
 {
     if (step->kind == SC_STEP_COLLECTIVE)
-        return sc_map_get(present, key_of(transport, step->operation, step->shape.ranks, step->shape.nodes)) >= 0;
+        return sc_map_get(present, key_of(transport, step->operation, step->shape.ranks,
+                                          step->shape.nodes)) >= 0;
     if (step->kind == SC_STEP_OVERLAP)
         return sc_map_get(present, key_of(transport, SC_ALL_REDUCE, -1, -1)) >= 0;
     for (int rank = 0; rank < seating->n_ranks; rank++) {
-        const int peer = step->kind == SC_STEP_COPY ? rank : sc_rounds_partner(seating, step->number, rank);
+        const int peer =
+            step->kind == SC_STEP_COPY ? rank : sc_rounds_partner(seating, step->number, rank);
         if (peer >= 0 && sc_map_get(present, key_of(transport, step->operation, rank, peer)) < 0)
             return false;
     }
     return true;
 }
 
-static void list_steps(const sc_seating *seating, const sc_transport_api *api, int transport, sc_link_step **steps, int *count)
+static void list_steps(const sc_seating *seating, const sc_transport_api *api, int transport,
+                       sc_link_step **steps, int *count)
 {
     const int n_rounds = api->one_host ? sc_rounds_inside(seating) : sc_rounds_count(seating);
     for (int round = 0; api->operations & 1U << SC_SEND && round < n_rounds; round++)
-        SC_APPEND(*steps, *count, (sc_link_step){.kind = SC_STEP_PAIRS, .transport = transport, .number = round});
+        SC_APPEND(*steps, *count,
+                  (sc_link_step){.kind = SC_STEP_PAIRS, .transport = transport, .number = round});
     if (transport == 0 && api->operations & 1U << SC_ALL_REDUCE && seating->n_ranks > 1)
         SC_APPEND(*steps, *count, (sc_link_step){.kind = SC_STEP_OVERLAP});
     int n_shapes;
@@ -62,11 +71,14 @@ static void list_steps(const sc_seating *seating, const sc_transport_api *api, i
     for (int i = 0; i < n_shapes; i++)
         for (sc_collective operation = SC_ALL_REDUCE; operation <= SC_ALL_TO_ALL; operation++)
             if (api->operations & 1U << operation)
-                SC_APPEND(*steps, *count, (sc_link_step){SC_STEP_COLLECTIVE, transport, i, shapes[i], operation});
+                SC_APPEND(*steps, *count,
+                          (sc_link_step){SC_STEP_COLLECTIVE, transport, i, shapes[i], operation});
     free(shapes);
     for (sc_collective operation = SC_HOST_TO_DEVICE; operation <= SC_DEVICE_TO_HOST; operation++)
         if (api->operations & 1U << operation)
-            SC_APPEND(*steps, *count, (sc_link_step){.kind = SC_STEP_COPY, .transport = transport, .operation = operation});
+            SC_APPEND(*steps, *count,
+                      (sc_link_step){
+                          .kind = SC_STEP_COPY, .transport = transport, .operation = operation});
 }
 
 sc_link_step *sc_link_steps_missing(sc_profiling_job *job, int *count)
@@ -96,7 +108,8 @@ sc_suspect *sc_link_suspects(const sc_profiling_job *job, int *count)
     *count = 0;
     for (int i = 0; i < health.n_links; i++) {
         const sc_slow_link *link = &health.links[i];
-        int *from = &next_round[job->seating.node_of[link->from]], *to = &next_round[job->seating.node_of[link->to]];
+        int *from = &next_round[job->seating.node_of[link->from]],
+            *to = &next_round[job->seating.node_of[link->to]];
         const int round = *from > *to ? *from : *to;
         if (link->confirmed || round == MAX_SUSPECT_ROUNDS)
             continue;

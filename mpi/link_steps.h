@@ -4,7 +4,7 @@
 #include "mpi/job.h"
 
 typedef enum {
-    SC_STEP_PAIRS,      /* one round, both ways */
+    SC_STEP_PAIRS, /* one round, both ways */
     SC_STEP_OVERLAP,
     SC_STEP_COLLECTIVE, /* all groups of one shape at once, as in training */
     SC_STEP_COPY,       /* between each device and its host */

@@ -39,13 +39,17 @@ static int64_t capacity_of(const sc_profiling_job *job)
 }
 
 /* 0 if this rank is in none. */
-static int list_members(const sc_profiling_job *job, const sc_transport_api *api, const sc_link_step *step, int *members)
+static int list_members(const sc_profiling_job *job, const sc_transport_api *api,
+                        const sc_link_step *step, int *members)
 {
     if (step->kind == SC_STEP_COLLECTIVE)
-        return sc_rounds_members(&job->seating, step->shape, job->rank, members) ? step->shape.ranks : 0;
+        return sc_rounds_members(&job->seating, step->shape, job->rank, members) ? step->shape.ranks
+                                                                                 : 0;
     int count = 0;
     for (int rank = 0; rank < job->seating.n_ranks; rank++)
-        if (step->kind == SC_STEP_COPY ? rank == job->rank : !api->one_host || job->seating.node_of[rank] == job->seating.node_of[job->rank])
+        if (step->kind == SC_STEP_COPY
+                ? rank == job->rank
+                : !api->one_host || job->seating.node_of[rank] == job->seating.node_of[job->rank])
             members[count++] = rank;
     return count;
 }
@@ -60,7 +64,8 @@ static int place_of(const sc_circle *circle, int rank)
 
 static bool shares_channel(const sc_link_step *a, const sc_link_step *b)
 {
-    if (a->transport != b->transport || (a->kind != b->kind && SC_MAX(a->kind, b->kind) > SC_STEP_OVERLAP))
+    if (a->transport != b->transport ||
+        (a->kind != b->kind && SC_MAX(a->kind, b->kind) > SC_STEP_OVERLAP))
         return false;
     return a->kind != SC_STEP_COLLECTIVE || a->number == b->number;
 }
@@ -73,7 +78,8 @@ static sc_status dial(line *l, const sc_link_step *step, sc_error *err)
     hang_up(l);
     int n_transports;
     l->wire.api = &sc_job_transports(job, &n_transports)[step->transport];
-    l->circle = (sc_circle){job->team, l->members, list_members(job, l->wire.api, step, l->members), 0};
+    l->circle =
+        (sc_circle){job->team, l->members, list_members(job, l->wire.api, step, l->members), 0};
     l->circle.place = place_of(&l->circle, job->rank);
     l->opened_for = *step;
     l->is_open = true;
@@ -81,7 +87,9 @@ static sc_status dial(line *l, const sc_link_step *step, sc_error *err)
     SC_TRY(sc_team_meet(job->team, SC_OK, err));
     const sc_peers peers = sc_circle_peers(&l->circle);
     sc_overhead_post overhead = {.rank = job->rank};
-    if (l->circle.count > 0 && l->wire.api->join(job->engine->device, &peers, l->wire.capacity_bytes, &l->wire.channel, &overhead.bytes, err) != SC_OK)
+    if (l->circle.count > 0 &&
+        l->wire.api->join(job->engine->device, &peers, l->wire.capacity_bytes, &l->wire.channel,
+                          &overhead.bytes, err) != SC_OK)
         sc_team_abort(job->team, err->message);
     if (overhead.bytes > 0 && step->transport == 0 && step->kind == SC_STEP_PAIRS)
         sc_team_post(job->team, SC_POST_OVERHEAD, &overhead, sizeof overhead);
@@ -95,17 +103,27 @@ static void measure_pair(const line *l, int from, int to, int attempt)
     const bool sends = job->rank == from;
     const sc_circle pair = {job->team, (const int[]){from, to}, 2, !sends};
     const int peer = place_of(&l->circle, sends ? to : from);
-    sc_sweep_post post = {.row = {.operation = SC_SEND, .from = from, .to = to, .group = -1, .ranks = 2,
-                                  .nodes = job->seating.node_of[from] == job->seating.node_of[to] ? 1 : 2, .attempt = attempt}};
-    double unreachable = sends && l->wire.api->reaches && !l->wire.api->reaches(l->wire.channel, peer);
+    sc_sweep_post post = {
+        .row = {.operation = SC_SEND,
+                .from = from,
+                .to = to,
+                .group = -1,
+                .ranks = 2,
+                .nodes = job->seating.node_of[from] == job->seating.node_of[to] ? 1 : 2,
+                .attempt = attempt}};
+    double unreachable =
+        sends && l->wire.api->reaches && !l->wire.api->reaches(l->wire.channel, peer);
     sc_circle_max(&pair, &unreachable, 1);
     if (unreachable > 0) {
         snprintf(post.transport, sizeof post.transport, "%s", l->wire.api->name);
         post.row.result = SC_RESULT_UNREACHABLE;
         post.n_sizes = 1;
     }
-    const sc_message message = {.operation = SC_SEND, .to = sends ? peer : -1, .from = sends ? -1 : peer};
-    if ((unreachable > 0 || sc_wire_sweep(&l->wire, &pair, message, SC_MIN(from, to) >= DETAILED_RANKS, &post)) && sends)
+    const sc_message message = {
+        .operation = SC_SEND, .to = sends ? peer : -1, .from = sends ? -1 : peer};
+    if ((unreachable > 0 ||
+         sc_wire_sweep(&l->wire, &pair, message, SC_MIN(from, to) >= DETAILED_RANKS, &post)) &&
+        sends)
         sc_team_post(job->team, SC_POST_SWEEP, &post, sizeof post);
 }
 
@@ -114,10 +132,15 @@ static void measure_circle(const line *l, const sc_link_step *step)
     const sc_profiling_job *job = l->wire.job;
     const int leader = l->members[0];
     const bool alone = step->kind == SC_STEP_COPY;
-    sc_sweep_post post = {.row = {.operation = step->operation, .from = alone ? leader : -1, .to = leader,
-                                  .group = alone ? -1 : step->number * DETAILED_RANKS + leader, .ranks = l->circle.count, .nodes = alone ? 1 : step->shape.nodes}};
+    sc_sweep_post post = {.row = {.operation = step->operation,
+                                  .from = alone ? leader : -1,
+                                  .to = leader,
+                                  .group = alone ? -1 : step->number * DETAILED_RANKS + leader,
+                                  .ranks = l->circle.count,
+                                  .nodes = alone ? 1 : step->shape.nodes}};
     const sc_message message = {.operation = step->operation, .to = -1, .from = -1};
-    if (sc_wire_sweep(&l->wire, &l->circle, message, leader >= DETAILED_RANKS, &post) && job->rank == leader && (alone || leader < DETAILED_RANKS))
+    if (sc_wire_sweep(&l->wire, &l->circle, message, leader >= DETAILED_RANKS, &post) &&
+        job->rank == leader && (alone || leader < DETAILED_RANKS))
         sc_team_post(job->team, SC_POST_SWEEP, &post, sizeof post);
 }
 
@@ -178,7 +201,8 @@ sc_status sc_phase_links(sc_profiling_job *job, sc_error *err)
     int count = 0;
     sc_link_step *steps = job->ledger ? sc_link_steps_missing(job, &count) : NULL;
     steps = share(job->team, steps, &count, sizeof *steps);
-    line l = {.wire = {.job = job, .capacity_bytes = capacity_of(job)}, .members = sc_alloc(job->seating.n_ranks, sizeof(int))};
+    line l = {.wire = {.job = job, .capacity_bytes = capacity_of(job)},
+              .members = sc_alloc(job->seating.n_ranks, sizeof(int))};
     sc_ledger_begin_phase(job, "links", count, count);
     sc_status status = SC_OK;
     for (int i = 0; i < count && status == SC_OK; i++)

@@ -11,7 +11,8 @@ static sc_status run_phases(sc_profiling_job *job, sc_error *err)
     return job->request->links ? sc_phase_links(job, err) : SC_OK;
 }
 
-sc_status sc_profiler_run(sc_team *team, sc_engine *engine, const sc_profiling *request, sc_error *err)
+sc_status sc_profiler_run(sc_team *team, sc_engine *engine, const sc_profiling *request,
+                          sc_error *err)
 {
     sc_profiling_job job = {.team = team,
                             .engine = engine,

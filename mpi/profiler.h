@@ -31,6 +31,7 @@ typedef struct {
 } sc_profiling;
 
 /* Collective. Whatever the status, all that was measured has been saved if it could be. */
-sc_status sc_profiler_run(sc_team *team, sc_engine *engine, const sc_profiling *request, sc_error *err);
+sc_status sc_profiler_run(sc_team *team, sc_engine *engine, const sc_profiling *request,
+                          sc_error *err);
 
 #endif

@@ -10,9 +10,9 @@
 
 enum { MAX_SAMPLES = 7, MAX_REPEATS = 50, LEVEL_FROM_BYTES = 16 << 20 };
 
-#define BATCH_S 0.5e-3   /* short messages repeat for this long, to outlast the ranks' skew */
-#define BUDGET_S 0.03    /* for one size, once it has three samples */
-#define LONGEST_S 0.125  /* beyond this, the next size would take over half a second */
+#define BATCH_S 0.5e-3  /* short messages repeat for this long, to outlast the ranks' skew */
+#define BUDGET_S 0.03   /* for one size, once it has three samples */
+#define LONGEST_S 0.125 /* beyond this, the next size would take over half a second */
 
 static void start(const sc_wire *wire, const sc_message *message)
 {
@@ -42,7 +42,8 @@ double sc_wire_time(const sc_wire *wire, const sc_circle *circle, const sc_messa
     double elapsed_s = 0;
     start(wire, message);
     for (const double since_s = sc_clock_now_s(); !is_done(wire, &elapsed_s);)
-        sc_team_keep_waiting(circle->team, since_s, circle->count == 2 ? circle->members[1 - circle->place] : -1);
+        sc_team_keep_waiting(circle->team, since_s,
+                             circle->count == 2 ? circle->members[1 - circle->place] : -1);
     return agree(circle, elapsed_s / message->repeats);
 }
 
@@ -67,7 +68,8 @@ static bool sample(const sc_wire *wire, const sc_circle *circle, sc_message mess
     return true;
 }
 
-bool sc_wire_sweep(const sc_wire *wire, const sc_circle *circle, sc_message message, bool thin, sc_sweep_post *out)
+bool sc_wire_sweep(const sc_wire *wire, const sc_circle *circle, sc_message message, bool thin,
+                   sc_sweep_post *out)
 {
     const int64_t unit = 16 * (int64_t)(message.operation == SC_SEND ? 1 : circle->count);
     double before = 0;
@@ -83,7 +85,8 @@ bool sc_wire_sweep(const sc_wire *wire, const sc_circle *circle, sc_message mess
             return false;
         out->n_sizes = at + 1;
         const double time_s = out->sizes[at].stats.min_s, rate = (double)bytes / time_s;
-        if ((time_s > LONGEST_S && size > 1024) || (size >= LEVEL_FROM_BYTES && fabs(rate / before - 1) < 0.03))
+        if ((time_s > LONGEST_S && size > 1024) ||
+            (size >= LEVEL_FROM_BYTES && fabs(rate / before - 1) < 0.03))
             break;
         before = rate;
     }
@@ -91,7 +94,8 @@ bool sc_wire_sweep(const sc_wire *wire, const sc_circle *circle, sc_message mess
 }
 
 /* An all-reduce of `*quiet` each, repeated until it outlasts several passes of the probe. */
-static bool choose_reference(const sc_wire *wire, const sc_circle *circle, sc_message *message, sc_stats *quiet)
+static bool choose_reference(const sc_wire *wire, const sc_circle *circle, sc_message *message,
+                             sc_stats *quiet)
 {
     const int64_t unit = 16 * (int64_t)circle->count;
     const double wanted_s = 4 * agree(circle, wire->job->probe_s);
@@ -112,8 +116,10 @@ typedef struct {
     int n_passes;
 } record;
 
-/* Gives the transfer's time. MPI moves data only while it is polled, and that time is the rank's. */
-static double run_both(const sc_wire *wire, const sc_circle *circle, const sc_message *message, sc_program *probe, record *busy)
+/* Gives the transfer's time. MPI moves data only while it is polled, and that time is the rank's.
+ */
+static double run_both(const sc_wire *wire, const sc_circle *circle, const sc_message *message,
+                       sc_program *probe, record *busy)
 {
     const bool polls_on_device = wire->api == &sc_mpi_transport;
     const double since_s = sc_clock_now_s();
@@ -123,7 +129,8 @@ static double run_both(const sc_wire *wire, const sc_circle *circle, const sc_me
     start(wire, message);
     for (bool done = false; !done; count++) {
         double pass_s;
-        if (sc_program_time(probe, SC_FORWARD, sc_team_timeout_s(circle->team), &pass_s, &err) != SC_OK)
+        if (sc_program_time(probe, SC_FORWARD, sc_team_timeout_s(circle->team), &pass_s, &err) !=
+            SC_OK)
             sc_team_abort(circle->team, err.message);
         const double polled_s = sc_clock_now_s();
         done = is_done(wire, &elapsed_s);
@@ -137,8 +144,15 @@ static double run_both(const sc_wire *wire, const sc_circle *circle, const sc_me
 static void post_reference(const sc_wire *wire, sc_load load, int64_t bytes, sc_stats stats)
 {
     const sc_seating *seating = &wire->job->seating;
-    sc_sweep_post post = {.row = {.operation = SC_ALL_REDUCE, .from = -1, .group = -1, .ranks = seating->n_ranks, .nodes = seating->n_nodes, .load = load, .attempt = 1},
-                          .n_sizes = 1, .sizes = {{bytes, stats}}};
+    sc_sweep_post post = {.row = {.operation = SC_ALL_REDUCE,
+                                  .from = -1,
+                                  .group = -1,
+                                  .ranks = seating->n_ranks,
+                                  .nodes = seating->n_nodes,
+                                  .load = load,
+                                  .attempt = 1},
+                          .n_sizes = 1,
+                          .sizes = {{bytes, stats}}};
     snprintf(post.transport, sizeof post.transport, "%s", wire->api->name);
     if (wire->job->rank == 0)
         sc_team_post(wire->job->team, SC_POST_SWEEP, &post, sizeof post);
@@ -149,7 +163,8 @@ sc_status sc_wire_overlap(const sc_wire *wire, const sc_circle *circle, sc_error
     sc_profiling_job *job = wire->job;
     sc_message message = {.operation = SC_ALL_REDUCE, .to = -1, .from = -1};
     sc_program *probe;
-    const sc_status status = sc_program_create(job->engine, job->probe, (sc_program_options){0}, &probe, err);
+    const sc_status status =
+        sc_program_create(job->engine, job->probe, (sc_program_options){0}, &probe, err);
     double failed = status != SC_OK, transfers_s[3], spent_s = 0;
     sc_circle_max(circle, &failed, 1);
 

@@ -151,11 +151,13 @@ __attribute__((noreturn)) static void end_job(sc_team *team, const char *message
 }
 
 /* Rank 1 speaks if rank 0 does not, and the rest only if neither does. */
-__attribute__((noreturn)) static void report_and_end(sc_team *team, const char *message, bool ask_leader)
+__attribute__((noreturn)) static void report_and_end(sc_team *team, const char *message,
+                                                     bool ask_leader)
 {
     if (team->rank > 0 && ask_leader)
         announce(team, FATAL, message, strlen(message) + 1);
-    const double until_s = sc_clock_now_s() + GRACE_S * (team->rank > 0 ? 3 * ask_leader + 3 * (team->rank > 1) : 0);
+    const double until_s =
+        sc_clock_now_s() + GRACE_S * (team->rank > 0 ? 3 * ask_leader + 3 * (team->rank > 1) : 0);
     while (sc_clock_now_s() < until_s) {
         clear_outbox(team);
         sc_clock_sleep(0.01);
@@ -166,7 +168,8 @@ __attribute__((noreturn)) static void report_and_end(sc_team *team, const char *
 void sc_team_abort(sc_team *team, const char *message)
 {
     sc_error full;
-    sc_error_set(&full, "rank %d on %s, in phase '%s': %s", team->rank, sc_team_host(team, team->rank), team->phase, message);
+    sc_error_set(&full, "rank %d on %s, in phase '%s': %s", team->rank,
+                 sc_team_host(team, team->rank), team->phase, message);
     report_and_end(team, full.message, true);
 }
 
@@ -180,12 +183,14 @@ static void stop(sc_team *team)
 /* On rank 0. Ranks that were only stopped give way to one that failed. */
 static void note_status(sc_team *team, sc_status status, const char *message, int rank)
 {
-    if (status == SC_OK || (team->verdict != SC_OK && (team->verdict != SC_STOPPED || status == SC_STOPPED)))
+    if (status == SC_OK ||
+        (team->verdict != SC_OK && (team->verdict != SC_STOPPED || status == SC_STOPPED)))
         return;
     team->verdict = status;
     sc_error_set(&team->failure, "%s", message);
     if (team->size > 1 && status != SC_STOPPED && (rank > 0 || status == SC_ERR_RUN))
-        sc_error_prefix(&team->failure, "rank %d on %s, in phase '%s'", rank, sc_team_host(team, rank), team->phase);
+        sc_error_prefix(&team->failure, "rank %d on %s, in phase '%s'", rank,
+                        sc_team_host(team, rank), team->phase);
     stop(team);
 }
 
@@ -200,7 +205,8 @@ static void handle(sc_team *team, int from, int tag, const void *data, size_t by
     if (tag == STOP) {
         stop(team);
     } else if (tag == ARRIVED) {
-        note_status(team, *(const sc_status *)data, (const char *)data + offsetof(arrival, err), from);
+        note_status(team, *(const sc_status *)data, (const char *)data + offsetof(arrival, err),
+                    from);
         team->n_arrived++;
     } else if (tag == VERDICT) {
         team->verdict = *(const sc_status *)data;
@@ -224,7 +230,8 @@ static void drain(sc_team *team)
             continue;
         MPI_Get_count(&status, MPI_BYTE, &bytes);
         void *data = sc_alloc(bytes, 1);
-        MPI_Recv(data, bytes, MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG, team->control, MPI_STATUS_IGNORE);
+        MPI_Recv(data, bytes, MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG, team->control,
+                 MPI_STATUS_IGNORE);
         handle(team, status.MPI_SOURCE, status.MPI_TAG, data, (size_t)bytes);
         free(data);
     }
@@ -241,8 +248,12 @@ static void check_silence(sc_team *team, double now_s)
     if (count == 0)
         return;
     sc_error message;
-    sc_error_set(&message, "rank %d on %s%s has not answered for %g s, in phase '%s'; it is dead, stopped or cut off, or one pass takes longer than --timeout; what was saved is kept, so run again with --add-to-existing",
-                 silent, sc_team_host(team, silent), count > 1 ? ", among others," : "", team->timeout_s, team->phase);
+    sc_error_set(&message,
+                 "rank %d on %s%s has not answered for %g s, in phase '%s'; it is dead, stopped or "
+                 "cut off, or one pass takes longer than --timeout; what was saved is kept, so run "
+                 "again with --add-to-existing",
+                 silent, sc_team_host(team, silent), count > 1 ? ", among others," : "",
+                 team->timeout_s, team->phase);
     /* A rank that is cut off also finds rank 0 silent, and rank 0 has the better account. */
     report_and_end(team, message.message, team->rank > 0);
 }
@@ -292,7 +303,8 @@ sc_status sc_team_meet(sc_team *team, sc_status status, sc_error *err)
     }
     if (team->rank == 0 && team->stopping)
         note_status(team, SC_STOPPED, "", 0);
-    const sc_status verdict = team->verdict; /* What arrives from here on is for the next meeting. */
+    const sc_status verdict =
+        team->verdict; /* What arrives from here on is for the next meeting. */
     *err = team->failure;
     team->n_arrived = 0;
     team->has_verdict = false;
@@ -311,9 +323,13 @@ void sc_team_keep_waiting(sc_team *team, double since_s, int peer)
         sc_team_pulse(team, false);
     if (now_s - since_s <= team->timeout_s + GRACE_S)
         return;
-    char *whom = peer < 0 ? sc_strdup("its group") : sc_format("rank %d on %s", peer, sc_team_host(team, peer));
+    char *whom = peer < 0 ? sc_strdup("its group")
+                          : sc_format("rank %d on %s", peer, sc_team_host(team, peer));
     sc_error message;
-    sc_error_set(&message, "no answer from %s for %g s; a link is down, or --timeout is too short; what was saved is kept, so run again with --add-to-existing", whom, team->timeout_s);
+    sc_error_set(&message,
+                 "no answer from %s for %g s; a link is down, or --timeout is too short; what was "
+                 "saved is kept, so run again with --add-to-existing",
+                 whom, team->timeout_s);
     free(whom);
     sc_team_abort(team, message.message);
 }
@@ -321,7 +337,8 @@ void sc_team_keep_waiting(sc_team *team, double since_s, int peer)
 void sc_team_wait(sc_team *team, MPI_Request *request, int peer)
 {
     int done;
-    for (const double since_s = sc_clock_now_s(); MPI_Test(request, &done, MPI_STATUS_IGNORE), !done;)
+    for (const double since_s = sc_clock_now_s();
+         MPI_Test(request, &done, MPI_STATUS_IGNORE), !done;)
         sc_team_keep_waiting(team, since_s, peer);
 }
 

@@ -17,7 +17,8 @@ struct sc_channel {
     double started_s, loaded_s; /* the second: when the full messages were through */
 };
 
-static sc_status join(sc_device *device, const sc_peers *peers, int64_t capacity_bytes, sc_channel **out, int64_t *overhead_bytes, sc_error *err)
+static sc_status join(sc_device *device, const sc_peers *peers, int64_t capacity_bytes,
+                      sc_channel **out, int64_t *overhead_bytes, sc_error *err)
 {
     (void)device, (void)err;
     const sc_circle *circle = peers->context;
@@ -96,20 +97,23 @@ static sc_status start(sc_channel *channel, const sc_message *message, sc_error 
 static sc_status poll(sc_channel *channel, bool *done, double *elapsed_s, sc_error *err)
 {
     (void)err;
-    for (int finished; MPI_Test(&channel->request, &finished, MPI_STATUS_IGNORE), finished && ++channel->step < channel->n_steps;)
+    for (int finished; MPI_Test(&channel->request, &finished, MPI_STATUS_IGNORE),
+                       finished && ++channel->step < channel->n_steps;)
         post(channel);
     *done = channel->step == channel->n_steps;
     const double now_s = sc_clock_now_s(), full_s = channel->loaded_s - channel->started_s;
     if (channel->message.operation != SC_SEND)
         *elapsed_s = now_s - channel->started_s;
     else /* Only the sender sees both ends. */
-        *elapsed_s = channel->message.to < 0 ? 0 : full_s - fmin(now_s - channel->loaded_s, full_s) / 2;
+        *elapsed_s =
+            channel->message.to < 0 ? 0 : full_s - fmin(now_s - channel->loaded_s, full_s) / 2;
     return SC_OK;
 }
 
 const sc_transport_api sc_mpi_transport = {
     .name = "mpi",
-    .operations = 1U << SC_SEND | 1U << SC_ALL_REDUCE | 1U << SC_ALL_GATHER | 1U << SC_REDUCE_SCATTER | 1U << SC_ALL_TO_ALL,
+    .operations = 1U << SC_SEND | 1U << SC_ALL_REDUCE | 1U << SC_ALL_GATHER |
+                  1U << SC_REDUCE_SCATTER | 1U << SC_ALL_TO_ALL,
     .join = join,
     .leave = leave,
     .start = start,

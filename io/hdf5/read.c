@@ -71,18 +71,21 @@ static bool read_values(hid_t set, hid_t stored, int64_t n_rows, const target *t
 {
     const bool is_text = to->column->type >= SC_COLUMN_TEXT;
     const H5T_class_t kind = H5Tget_class(stored);
-    if (is_text ? kind != H5T_STRING || H5Tis_variable_str(stored) != 0 : kind != H5T_INTEGER && kind != H5T_FLOAT)
+    if (is_text ? kind != H5T_STRING || H5Tis_variable_str(stored) != 0
+                : kind != H5T_INTEGER && kind != H5T_FLOAT)
         return false;
     const hid_t type = is_text ? stored : sc_hdf5_number_type(to->column->type);
     const size_t width = H5Tget_size(type);
-    if (n_rows < 0 || n_rows > MAX_ROWS || (double)n_rows * (double)width > (double)to->file_bytes * MAX_EXPANSION)
+    if (n_rows < 0 || n_rows > MAX_ROWS ||
+        (double)n_rows * (double)width > (double)to->file_bytes * MAX_EXPANSION)
         return false;
     if (to->column == sc_tables[to->table].columns)
         sc_profile_reserve(to->profile, to->table, n_rows);
     if (n_rows != sc_profile_count(to->profile, to->table))
         return false;
     char *packed = sc_alloc(n_rows, width);
-    const bool ok = H5Dread(set, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, packed) >= 0 && unpack(to, packed, width);
+    const bool ok =
+        H5Dread(set, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, packed) >= 0 && unpack(to, packed, width);
     free(packed);
     return ok;
 }
@@ -95,7 +98,8 @@ static sc_status read_column(hid_t file, const target *to, sc_error *err)
     if (set < 0)
         return sc_fail(err, SC_ERR_INPUT, "it is damaged: column %s is missing; " REMEDY, path);
     const hid_t space = H5Dget_space(set), type = H5Dget_type(set);
-    const bool ok = space >= 0 && type >= 0 && read_values(set, type, H5Sget_simple_extent_npoints(space), to);
+    const bool ok =
+        space >= 0 && type >= 0 && read_values(set, type, H5Sget_simple_extent_npoints(space), to);
     H5Tclose(type);
     H5Sclose(space);
     H5Dclose(set);
@@ -109,7 +113,8 @@ static bool read_attribute(hid_t file, const char *name, bool is_text, void *to,
     if (attribute < 0)
         return false;
     const hid_t space = H5Aget_space(attribute), type = H5Aget_type(attribute);
-    const bool fits = !is_text || (H5Tget_class(type) == H5T_STRING && H5Tis_variable_str(type) == 0 && H5Tget_size(type) < room);
+    const bool fits = !is_text || (H5Tget_class(type) == H5T_STRING &&
+                                   H5Tis_variable_str(type) == 0 && H5Tget_size(type) < room);
     const bool ok = fits && H5Sget_simple_extent_npoints(space) == 1 &&
                     H5Aread(attribute, is_text ? type : H5T_NATIVE_INT, to) >= 0;
     H5Tclose(type);
@@ -122,13 +127,18 @@ static sc_status read_version(hid_t file, int *minor, sc_error *err)
 {
     char format[64] = "";
     int major = 0;
-    if (!read_attribute(file, "format", true, format, sizeof format) || strcmp(format, SC_FORMAT_NAME) != 0)
-        return sc_fail(err, SC_ERR_INPUT, "it is HDF5, but not a stagecut profile; give a file that 'stagecut profile' or 'import' wrote");
+    if (!read_attribute(file, "format", true, format, sizeof format) ||
+        strcmp(format, SC_FORMAT_NAME) != 0)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "it is HDF5, but not a stagecut profile; give a file that 'stagecut "
+                       "profile' or 'import' wrote");
     if (!read_attribute(file, "version_major", false, &major, sizeof major) ||
         !read_attribute(file, "version_minor", false, minor, sizeof *minor) || major < 1)
         return sc_fail(err, SC_ERR_INPUT, "it is damaged: its version is missing; " REMEDY);
     if (major > SC_FORMAT_MAJOR)
-        return sc_fail(err, SC_ERR_INPUT, "its format, %d.%d, is newer than this stagecut reads; upgrade stagecut", major, *minor);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "its format, %d.%d, is newer than this stagecut reads; upgrade stagecut",
+                       major, *minor);
     return SC_OK;
 }
 
@@ -137,12 +147,16 @@ static sc_status check_references(const sc_profile *p, sc_error *err)
 {
     bool ok = true;
     for (int64_t i = 0; i < p->n_jobs; i++)
-        ok = ok && sc_profile_run(p, p->jobs[i].run) && sc_profile_model(p, p->jobs[i].model) && p->jobs[i].settings.dropout < 1;
+        ok = ok && sc_profile_run(p, p->jobs[i].run) && sc_profile_model(p, p->jobs[i].model) &&
+             p->jobs[i].settings.dropout < 1;
     for (int64_t i = 0; i < p->n_layers; i++)
-        ok = ok && sc_profile_job(p, p->layers[i].run) && p->layers[i].first <= p->layers[i].last && p->layers[i].last < SC_MAX_CUTPOINTS;
+        ok = ok && sc_profile_job(p, p->layers[i].run) && p->layers[i].first <= p->layers[i].last &&
+             p->layers[i].last < SC_MAX_CUTPOINTS;
     for (int64_t i = 0; i < p->n_devices; i++)
-        ok = ok && sc_profile_run(p, p->devices[i].run) && sc_profile_class(p, p->devices[i].class_id);
-    return ok ? SC_OK : sc_fail(err, SC_ERR_INPUT, "it is damaged: its tables do not agree; " REMEDY);
+        ok = ok && sc_profile_run(p, p->devices[i].run) &&
+             sc_profile_class(p, p->devices[i].class_id);
+    return ok ? SC_OK
+              : sc_fail(err, SC_ERR_INPUT, "it is damaged: its tables do not agree; " REMEDY);
 }
 
 sc_status sc_hdf5_read(const char *path, sc_profile *profile, int *minor, sc_error *err)
@@ -154,7 +168,8 @@ sc_status sc_hdf5_read(const char *path, sc_profile *profile, int *minor, sc_err
     H5Fget_filesize(file, &file_bytes);
     sc_status status = read_version(file, minor, err);
     for (sc_table_id table = 0; table < SC_N_TABLES; table++)
-        for (const sc_column *column = sc_tables[table].columns; status == SC_OK && column->name; column++)
+        for (const sc_column *column = sc_tables[table].columns; status == SC_OK && column->name;
+             column++)
             status = read_column(file, &(target){profile, table, column, (int64_t)file_bytes}, err);
     H5Fclose(file);
     return status == SC_OK ? check_references(profile, err) : status;

@@ -30,11 +30,13 @@ static hid_t text_type(size_t width)
 
 static const char *text_at(const sc_column *column, const char *cell)
 {
-    return column->type == SC_COLUMN_TEXT ? *(const char *const *)cell : column->choices[*(const int *)cell];
+    return column->type == SC_COLUMN_TEXT ? *(const char *const *)cell
+                                          : column->choices[*(const int *)cell];
 }
 
 /* A column's values side by side. The caller frees them and closes *type. */
-static char *pack(const sc_profile *profile, sc_table_id table, const sc_column *column, hid_t *type)
+static char *pack(const sc_profile *profile, sc_table_id table, const sc_column *column,
+                  hid_t *type)
 {
     const int64_t n_rows = sc_profile_count(profile, table);
     const size_t stride = sc_tables[table].row_bytes;
@@ -56,7 +58,8 @@ static char *pack(const sc_profile *profile, sc_table_id table, const sc_column 
     return packed;
 }
 
-static bool write_column(hid_t group, const sc_profile *profile, sc_table_id table, const sc_column *column)
+static bool write_column(hid_t group, const sc_profile *profile, sc_table_id table,
+                         const sc_column *column)
 {
     hid_t type;
     char *packed = pack(profile, table, column, &type);
@@ -70,7 +73,8 @@ static bool write_column(hid_t group, const sc_profile *profile, sc_table_id tab
             H5Pset_deflate(layout, 1);
         H5Pset_fletcher32(layout);
     }
-    const hid_t set = H5Dcreate2(group, column->name, type, space, H5P_DEFAULT, layout, H5P_DEFAULT);
+    const hid_t set =
+        H5Dcreate2(group, column->name, type, space, H5P_DEFAULT, layout, H5P_DEFAULT);
     bool ok = set >= 0 && H5Dwrite(set, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, packed) >= 0;
     ok = set >= 0 && H5Dclose(set) >= 0 && ok;
     H5Pclose(layout);
@@ -82,7 +86,8 @@ static bool write_column(hid_t group, const sc_profile *profile, sc_table_id tab
 
 static bool write_table(hid_t file, const sc_profile *profile, sc_table_id table)
 {
-    const hid_t group = H5Gcreate2(file, sc_tables[table].name, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+    const hid_t group =
+        H5Gcreate2(file, sc_tables[table].name, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
     bool ok = group >= 0;
     for (const sc_column *column = sc_tables[table].columns; ok && column->name; column++)
         ok = write_column(group, profile, table, column);

@@ -24,16 +24,25 @@ static sc_status read_activation(sc_config *c, sc_error *err)
     static const struct {
         const char *name;
         sc_activation activation;
-    } names[] = {{"gelu", SC_GELU}, {"gelu_python", SC_GELU}, {"gelu_new", SC_GELU_NEW},
-                 {"gelu_fast", SC_GELU_NEW}, {"gelu_pytorch_tanh", SC_GELU_TANH},
-                 {"quick_gelu", SC_SILU}, {"silu", SC_SILU}, {"swish", SC_SILU},
-                 {"relu", SC_RELU}, {"relu2", SC_RELU}, {"tanh", SC_TANH}};
+    } names[] = {{"gelu", SC_GELU},
+                 {"gelu_python", SC_GELU},
+                 {"gelu_new", SC_GELU_NEW},
+                 {"gelu_fast", SC_GELU_NEW},
+                 {"gelu_pytorch_tanh", SC_GELU_TANH},
+                 {"quick_gelu", SC_SILU},
+                 {"silu", SC_SILU},
+                 {"swish", SC_SILU},
+                 {"relu", SC_RELU},
+                 {"relu2", SC_RELU},
+                 {"tanh", SC_TANH}};
     for (int i = 0; i < SC_COUNT(names); i++)
         if (strcmp(names[i].name, c->activation ? c->activation : "gelu_pytorch_tanh") == 0) {
             c->t.mlp.activation = c->t.experts.activation = names[i].activation;
             return SC_OK;
         }
-    return sc_fail(err, SC_ERR_INPUT, "the activation '%.60s' is not known; name the nearest of gelu, silu and relu", c->activation);
+    return sc_fail(err, SC_ERR_INPUT,
+                   "the activation '%.60s' is not known; name the nearest of gelu, silu and relu",
+                   c->activation);
 }
 
 static int capped(double size)
@@ -46,16 +55,20 @@ static sc_status derive_sizes(sc_config *c, sc_error *err)
     sc_transformer *t = &c->t;
     sc_part *attention = &t->attention;
     if (t->hidden < 1 || attention->heads < 1)
-        return sc_fail(err, SC_ERR_INPUT, "its hidden size and head count must be at least 1; correct the file");
+        return sc_fail(err, SC_ERR_INPUT,
+                       "its hidden size and head count must be at least 1; correct the file");
     if (attention->kv_rank > 0)
         attention->head_dim = c->plain_dim + c->rotary_dim;
     if (attention->head_dim == 0 && t->hidden % attention->heads != 0)
-        return sc_fail(err, SC_ERR_INPUT, "%d heads do not divide the hidden size %d; correct one of them", attention->heads, t->hidden);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%d heads do not divide the hidden size %d; correct one of them",
+                       attention->heads, t->hidden);
     if (attention->head_dim == 0)
         attention->head_dim = t->hidden / attention->heads;
     if (attention->kv_heads == 0)
         attention->kv_heads = attention->heads;
-    attention->rotary_dim = c->rotary_dim ? c->rotary_dim : capped(attention->head_dim * c->rotary_share);
+    attention->rotary_dim =
+        c->rotary_dim ? c->rotary_dim : capped(attention->head_dim * c->rotary_share);
     if (t->mlp.width == 0)
         t->mlp.width = capped(t->hidden * c->ffn_ratio);
     if (c->shared_experts > 0)
@@ -63,7 +76,8 @@ static sc_status derive_sizes(sc_config *c, sc_error *err)
     t->experts.gated = t->mlp.gated;
     t->position_rows = c->learned_positions ? t->max_seq_len + c->position_offset : 0;
     if ((double)t->relative_buckets * attention->heads > SC_MAX_DIMENSION)
-        return sc_fail(err, SC_ERR_INPUT, "it has too many relative position buckets; correct the file");
+        return sc_fail(err, SC_ERR_INPUT,
+                       "it has too many relative position buckets; correct the file");
     return SC_OK;
 }
 
@@ -75,7 +89,8 @@ static void assign_blocks(sc_config *c, json_t *file)
     for (int i = 0; i < SC_MIN(c->t.layers, SC_MAX_CUTPOINTS); i++) {
         const char *type = json_string_value(json_array_get(types, (size_t)i));
         const bool by_rule = i >= c->first_windowed && (!c->full_every || (i + 1) % c->full_every);
-        c->t.windowed[i] = c->use_window && (type ? strstr(type, "sliding") || strcmp(type, "local") == 0 : by_rule);
+        c->t.windowed[i] = c->use_window &&
+                           (type ? strstr(type, "sliding") || strcmp(type, "local") == 0 : by_rule);
         c->t.dense[i] = i < c->first_routed || (i + 1) % SC_MAX(c->routed_every, 1) != 0;
     }
     json_t *dense = json_object_get(file, "mlp_only_layers");
@@ -96,19 +111,26 @@ static sc_status read_head(sc_transformer *t, json_t *file, sc_error *err)
     static const struct {
         const char *ending;
         sc_head head;
-    } heads[] = {{"ForCausalLM", SC_HEAD_LANGUAGE}, {"ForMaskedLM", SC_HEAD_LANGUAGE},
-                 {"LMHeadModel", SC_HEAD_LANGUAGE}, {"ForConditionalGeneration", SC_HEAD_LANGUAGE},
-                 {"ChatGLMModel", SC_HEAD_LANGUAGE}, {"BertForPreTraining", SC_HEAD_PRETRAINING},
-                 {"ForSequenceClassification", SC_HEAD_SEQUENCE}, {"ForImageClassification", SC_HEAD_SEQUENCE},
-                 {"ForTokenClassification", SC_HEAD_TOKEN}, {"ForQuestionAnswering", SC_HEAD_TOKEN},
+    } heads[] = {{"ForCausalLM", SC_HEAD_LANGUAGE},
+                 {"ForMaskedLM", SC_HEAD_LANGUAGE},
+                 {"LMHeadModel", SC_HEAD_LANGUAGE},
+                 {"ForConditionalGeneration", SC_HEAD_LANGUAGE},
+                 {"ChatGLMModel", SC_HEAD_LANGUAGE},
+                 {"BertForPreTraining", SC_HEAD_PRETRAINING},
+                 {"ForSequenceClassification", SC_HEAD_SEQUENCE},
+                 {"ForImageClassification", SC_HEAD_SEQUENCE},
+                 {"ForTokenClassification", SC_HEAD_TOKEN},
+                 {"ForQuestionAnswering", SC_HEAD_TOKEN},
                  {"Model", SC_HEAD_NONE}};
-    static const sc_field labels[] = {{"num_labels", SC_FIELD_INT, offsetof(sc_transformer, labels), NULL}, {0}};
+    static const sc_field labels[] = {
+        {"num_labels", SC_FIELD_INT, offsetof(sc_transformer, labels), NULL}, {0}};
     const size_t named = json_object_size(json_object_get(file, "id2label"));
     t->labels = named ? capped((double)named) : 2;
     SC_TRY(sc_json_store_all(labels, file, false, t, err));
 
     json_t *listed = json_object_get(file, "architectures");
-    const char *name = json_string_value(json_is_array(listed) ? json_array_get(listed, 0) : listed);
+    const char *name =
+        json_string_value(json_is_array(listed) ? json_array_get(listed, 0) : listed);
     if (!name)
         return SC_OK;
     if (ends_with(name, "EncoderModel"))
@@ -118,10 +140,14 @@ static sc_status read_head(sc_transformer *t, json_t *file, sc_error *err)
             t->head = heads[i].head;
             return SC_OK;
         }
-    return sc_fail(err, SC_ERR_INPUT, "the head of '%.80s' is not known; change \"architectures\", or list the model's ops in stagecut's own JSON format (docs/models.md)", name);
+    return sc_fail(err, SC_ERR_INPUT,
+                   "the head of '%.80s' is not known; change \"architectures\", or list the "
+                   "model's ops in stagecut's own JSON format (docs/models.md)",
+                   name);
 }
 
-static sc_status read_family(const sc_family *family, json_t *file, json_t *outer, sc_config *c, sc_error *err)
+static sc_status read_family(const sc_family *family, json_t *file, json_t *outer, sc_config *c,
+                             sc_error *err)
 {
     *c = (sc_config){.t = {.attention = {.kind = SC_PART_ATTENTION, .causal = true},
                            .mlp.kind = SC_PART_MLP,
@@ -145,21 +171,30 @@ sc_status sc_read_config(json_t *config, sc_model *model, sc_error *err)
     json_t *text = json_object_get(config, "text_config");
     const char *type = type_of(text) ? type_of(text) : type_of(config);
     if (!type)
-        return sc_fail(err, SC_ERR_INPUT, "it has neither \"model_type\" nor \"cutpoints\"; give a Hugging Face config.json or a model in stagecut's JSON format (docs/models.md)");
+        return sc_fail(err, SC_ERR_INPUT,
+                       "it has neither \"model_type\" nor \"cutpoints\"; give a Hugging Face "
+                       "config.json or a model in stagecut's JSON format (docs/models.md)");
     char *text_type = sc_format("%s_text", type);
     const sc_family *family = find_family(type) ? find_family(type) : find_family(text_type);
     free(text_type);
     if (!family)
-        return sc_fail(err, SC_ERR_INPUT, "the model type '%.80s' is not known; list its cutpoints and ops in stagecut's own JSON format (docs/models.md)", type);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "the model type '%.80s' is not known; list its cutpoints and ops in "
+                       "stagecut's own JSON format (docs/models.md)",
+                       type);
     if (json_is_object(text))
-        sc_notes_add(&model->notes, "%s is multimodal: only its text model is counted, without the vision part", model->name);
+        sc_notes_add(&model->notes,
+                     "%s is multimodal: only its text model is counted, without the vision part",
+                     model->name);
     if (json_number_value(json_object_get(config, "num_nextn_predict_layers")) > 0)
-        sc_notes_add(&model->notes, "the multi-token prediction layers of %s are left out", model->name);
+        sc_notes_add(&model->notes, "the multi-token prediction layers of %s are left out",
+                     model->name);
     free(model->family);
     model->family = sc_strdup(family->model_type);
 
     sc_config *settings = sc_alloc(1, sizeof *settings);
-    sc_status status = read_family(family, json_is_object(text) ? text : config, config, settings, err);
+    sc_status status =
+        read_family(family, json_is_object(text) ? text : config, config, settings, err);
     if (status == SC_OK)
         status = sc_transformer_build(&settings->t, model, err);
     free(settings);

@@ -5,11 +5,18 @@
 #include <assert.h>
 #include <string.h>
 
-static const char *const place_names[] = {"before", "after_residual", "after_branch", "around", NULL};
+static const char *const place_names[] = {"before", "after_residual", "after_branch", "around",
+                                          NULL};
 static const char *const head_names[] = {"language", "pretraining", "none", NULL};
 
-#define KEYS(keys, type, field) {" " keys " ", SC_FIELD_##type, offsetof(sc_config, field), NULL}
-#define CHOICE(key, field, names) {" " key " ", SC_FIELD_CHOICE, offsetof(sc_config, field), names}
+#define KEYS(keys, type, field)                                                                    \
+    {                                                                                              \
+        " " keys " ", SC_FIELD_##type, offsetof(sc_config, field), NULL                            \
+    }
+#define CHOICE(key, field, names)                                                                  \
+    {                                                                                              \
+        " " key " ", SC_FIELD_CHOICE, offsetof(sc_config, field), names                            \
+    }
 
 /* A row's key lists the names that families use. Every row that has a name is set. */
 static const sc_field fields[] = {
@@ -54,7 +61,8 @@ static const sc_field fields[] = {
     KEYS("intermediate_size n_inner ffn_dim ffn_hidden_size d_ff", INT, t.mlp.width),
     KEYS("expansion_ratio", NUMBER, ffn_ratio),
     KEYS("gated", BOOL, t.mlp.gated),
-    KEYS("hidden_act hidden_activation activation_function activation feed_forward_proj", TEXT, activation),
+    KEYS("hidden_act hidden_activation activation_function activation feed_forward_proj", TEXT,
+         activation),
     KEYS("num_local_experts num_experts n_routed_experts", INT, t.experts.experts),
     KEYS("num_experts_per_tok", INT, t.experts.top_k),
     KEYS("moe_intermediate_size", INT, t.experts.width),
@@ -102,7 +110,8 @@ static sc_status store(const char *key, const json_t *value, sc_config *config, 
     return SC_OK;
 }
 
-static sc_status read_key(const char *key, const char *usual, json_t *file, sc_config *config, sc_error *err)
+static sc_status read_key(const char *key, const char *usual, json_t *file, sc_config *config,
+                          sc_error *err)
 {
     const bool fixed = key[0] == '!';
     const json_t *value = fixed ? NULL : json_object_get(file, key);

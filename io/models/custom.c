@@ -4,18 +4,40 @@
 #include "io/models/readers.h"
 #include "model/part.h"
 
-#define PART(name, type) {#name, SC_FIELD_##type, offsetof(sc_part, name), NULL}
+#define PART(name, type)                                                                           \
+    {                                                                                              \
+#name, SC_FIELD_##type, offsetof(sc_part, name), NULL                                      \
+    }
 
 static const sc_field part_fields[] = {
     {"op", SC_FIELD_CHOICE, offsetof(sc_part, kind), sc_part_names},
     {"activation", SC_FIELD_CHOICE, offsetof(sc_part, activation), sc_activation_names},
     {"qk_norm", SC_FIELD_CHOICE, offsetof(sc_part, qk_norm), sc_qk_norm_names},
-    PART(width, INT), PART(vocab, INT), PART(heads, INT), PART(kv_heads, INT), PART(head_dim, INT),
-    PART(rotary_dim, INT), PART(window, INT), PART(q_rank, INT), PART(kv_rank, INT),
-    PART(value_dim, INT), PART(experts, INT), PART(top_k, INT), PART(shared_width, INT),
-    PART(extra_parameters, INT), PART(bias, BOOL), PART(out_bias, BOOL), PART(causal, BOOL),
-    PART(cross, BOOL), PART(gated, BOOL), PART(tied, BOOL), PART(shared_gate, BOOL),
-    PART(on_stream, BOOL), PART(shared_norm, BOOL), PART(labels, BOOL), {0}};
+    PART(width, INT),
+    PART(vocab, INT),
+    PART(heads, INT),
+    PART(kv_heads, INT),
+    PART(head_dim, INT),
+    PART(rotary_dim, INT),
+    PART(window, INT),
+    PART(q_rank, INT),
+    PART(kv_rank, INT),
+    PART(value_dim, INT),
+    PART(experts, INT),
+    PART(top_k, INT),
+    PART(shared_width, INT),
+    PART(extra_parameters, INT),
+    PART(bias, BOOL),
+    PART(out_bias, BOOL),
+    PART(causal, BOOL),
+    PART(cross, BOOL),
+    PART(gated, BOOL),
+    PART(tied, BOOL),
+    PART(shared_gate, BOOL),
+    PART(on_stream, BOOL),
+    PART(shared_norm, BOOL),
+    PART(labels, BOOL),
+    {0}};
 
 typedef struct {
     sc_model *model;
@@ -32,11 +54,18 @@ static sc_status check_place(const reader *r, const sc_part *part, sc_error *err
     if (starts && r->width > 0)
         return sc_fail(err, SC_ERR_INPUT, "it discards the stream; put it first in the model");
     if (!starts && r->width == 0)
-        return sc_fail(err, SC_ERR_INPUT, "it has no input; start the model with an embedding or give \"input_width\", and put nothing after the head");
+        return sc_fail(err, SC_ERR_INPUT,
+                       "it has no input; start the model with an embedding or give "
+                       "\"input_width\", and put nothing after the head");
     if (part->tied && (r->embedding.vocab != part->vocab || r->embedding.width != width))
-        return sc_fail(err, SC_ERR_INPUT, "it is tied, but no embedding before it has its shape; make them equal or untie it");
-    if (r->pooled && part->kind != SC_PART_LINEAR && part->kind != SC_PART_ACTIVATION && !(part->kind == SC_PART_HEAD && part->labels))
-        return sc_fail(err, SC_ERR_INPUT, "only linear, activation and a head of labels can follow a pool, in its cutpoint; move it");
+        return sc_fail(
+            err, SC_ERR_INPUT,
+            "it is tied, but no embedding before it has its shape; make them equal or untie it");
+    if (r->pooled && part->kind != SC_PART_LINEAR && part->kind != SC_PART_ACTIVATION &&
+        !(part->kind == SC_PART_HEAD && part->labels))
+        return sc_fail(err, SC_ERR_INPUT,
+                       "only linear, activation and a head of labels can follow a pool, in its "
+                       "cutpoint; move it");
     return SC_OK;
 }
 
@@ -58,7 +87,8 @@ static sc_status read_part(reader *r, json_t *op, sc_part *part, sc_error *err)
     SC_TRY(check_place(r, part, err));
 
     r->pooled |= part->kind == SC_PART_POOL;
-    r->width = part->kind == SC_PART_PARALLEL ? r->start_width : sc_part_output_width(part, r->width);
+    r->width =
+        part->kind == SC_PART_PARALLEL ? r->start_width : sc_part_output_width(part, r->width);
     if (part->kind <= SC_PART_DECODER || part->kind == SC_PART_RESIDUAL || part->on_stream)
         r->start_width = r->width;
     if (part->kind == SC_PART_EMBEDDING)
@@ -80,23 +110,28 @@ static sc_status read_cutpoint(reader *r, json_t *object, sc_error *err)
     SC_TRY(sc_json_store_all(fields, object, true, &h, err));
     json_t *ops = json_object_get(object, "ops");
     if (json_array_size(ops) < 1 || json_array_size(ops) > SC_MAX_PARTS || h.repeat < 1)
-        return sc_fail(err, SC_ERR_INPUT, "give it from 1 to %d \"ops\", and a \"repeat\" of at least 1", SC_MAX_PARTS);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "give it from 1 to %d \"ops\", and a \"repeat\" of at least 1",
+                       SC_MAX_PARTS);
     if (r->pooled)
         return sc_fail(err, SC_ERR_INPUT, "it follows a pool; put its ops in the pool's cutpoint");
 
     sc_part *parts = sc_alloc((int64_t)json_array_size(ops), sizeof *parts);
-    sc_layer layer = {.name = (char *)(h.name ? h.name : "layer"), .input_width = r->width, .parts = parts};
+    sc_layer layer = {
+        .name = (char *)(h.name ? h.name : "layer"), .input_width = r->width, .parts = parts};
     sc_status status = SC_OK;
     r->start_width = r->width;
     while (status == SC_OK && layer.n_parts < (int)json_array_size(ops)) {
-        status = read_part(r, json_array_get(ops, (size_t)layer.n_parts), &parts[layer.n_parts], err);
+        status =
+            read_part(r, json_array_get(ops, (size_t)layer.n_parts), &parts[layer.n_parts], err);
         if (status != SC_OK)
             sc_error_prefix(err, "op %d", layer.n_parts);
         layer.n_parts++;
     }
     layer.is_block = layer.input_width > 0 && r->width > 0;
     if (status == SC_OK && h.repeat > 1 && (r->width != layer.input_width || r->pooled))
-        status = sc_fail(err, SC_ERR_INPUT, "it changes the stream's shape, so it cannot repeat; remove \"repeat\"");
+        status = sc_fail(err, SC_ERR_INPUT,
+                         "it changes the stream's shape, so it cannot repeat; remove \"repeat\"");
     if (status == SC_OK)
         status = sc_model_append(r->model, &layer, h.repeat, err);
     free(parts);
@@ -119,7 +154,8 @@ sc_status sc_read_custom(json_t *document, sc_model *model, sc_error *err)
     SC_TRY(sc_json_store_all(fields, document, true, &h, err));
     json_t *cutpoints = json_object_get(document, "cutpoints");
     if (json_array_size(cutpoints) == 0)
-        return sc_fail(err, SC_ERR_INPUT, "\"cutpoints\" should be a list of at least one; see docs/models.md");
+        return sc_fail(err, SC_ERR_INPUT,
+                       "\"cutpoints\" should be a list of at least one; see docs/models.md");
     model->max_seq_len = h.max_seq_len;
     reader r = {.model = model, .width = h.input_width};
     for (size_t i = 0; i < json_array_size(cutpoints); i++)

@@ -5,9 +5,13 @@
 
 #include <string.h>
 
-#define LLAMA "!rms_norm=1 !gated=1 !partial_rotary_factor=1 !fp32_softmax=1 hidden_act=silu tie_word_embeddings=0"
+#define LLAMA                                                                                      \
+    "!rms_norm=1 !gated=1 !partial_rotary_factor=1 !fp32_softmax=1 hidden_act=silu "               \
+    "tie_word_embeddings=0"
 #define GPT "!norm_bias=1 !use_bias=1 tie_word_embeddings=1"
-#define GEMMA "!rms_norm=1 !gated=1 !partial_rotary_factor=1 !fp32_softmax=1 head_dim=256 attention_bias=0 tie_word_embeddings=1"
+#define GEMMA                                                                                      \
+    "!rms_norm=1 !gated=1 !partial_rotary_factor=1 !fp32_softmax=1 head_dim=256 attention_bias=0 " \
+    "tie_word_embeddings=1"
 #define SIZES(hidden, layers, heads, ffn, vocab, positions)                                        \
     "hidden_size=" #hidden " num_hidden_layers=" #layers " num_attention_heads=" #heads            \
     " intermediate_size=" #ffn " vocab_size=" #vocab " max_position_embeddings=" #positions " "
@@ -17,7 +21,9 @@
     "max_position_embeddings "
 #define QWEN_WINDOW "use_sliding_window=0 sliding_window=4096 layer_types "
 #define QWEN_EXPERTS "decoder_sparse_step=1 mlp_only_layers "
-#define LATENT "kv_lora_rank=512 q_lora_rank=1536 qk_rope_head_dim=64 qk_nope_head_dim=128 v_head_dim=128 attention_bias=0 "
+#define LATENT                                                                                     \
+    "kv_lora_rank=512 q_lora_rank=1536 qk_rope_head_dim=64 qk_nope_head_dim=128 v_head_dim=128 "   \
+    "attention_bias=0 "
 
 static void place_parallel(sc_config *c)
 {
@@ -77,7 +83,8 @@ static void finish_t5(sc_config *c)
     const char *prefix = "gated-";
     c->t.mlp.gated = c->activation && strncmp(c->activation, prefix, strlen(prefix)) == 0;
     if (c->t.mlp.gated)
-        c->activation = strcmp(c->activation, "gated-gelu") == 0 ? "gelu_new" : c->activation + strlen(prefix);
+        c->activation =
+            strcmp(c->activation, "gated-gelu") == 0 ? "gelu_new" : c->activation + strlen(prefix);
     if (c->t.decoder_layers == 0)
         c->t.decoder_layers = c->t.layers;
 }

@@ -82,7 +82,8 @@ SC_VECTORISED static void differentiate(const sc_op *op, const float *saved, con
     }
 }
 
-SC_VECTORISED static void put_product(float *to, const float *a, const float *b, int64_t n, bool add)
+SC_VECTORISED static void put_product(float *to, const float *a, const float *b, int64_t n,
+                                      bool add)
 {
     for (int64_t i = 0; i < n; i++)
         sc_put(&to[i], a[i] * b[i], add);

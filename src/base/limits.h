@@ -10,7 +10,7 @@ enum {
     SC_MAX_MICROBATCH = 1 << 16,
     SC_MAX_GLOBAL_BATCH = 1 << 24,
     SC_MAX_GPUS = 1 << 20,
-    SC_MAX_SHARDS = 4096, /* tp, cp or ep */
+    SC_MAX_SHARDS = 4096,         /* tp, cp or ep */
     SC_MAX_LIST = 1 << 16,        /* values in one flag */
     SC_MAX_TEXT_BYTES = 64 << 20, /* a JSON file, a table or a log */
 };

@@ -13,7 +13,8 @@ static sc_status one_of(const sc_ints *list, const char *name, int usual, int *o
 {
     *out = list->count ? list->values[0] : usual;
     if (list->count > 1)
-        return sc_fail(err, SC_ERR_INPUT, "--%s: explain takes one value; 'stagecut plan' compares several", name);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--%s: explain takes one value; 'stagecut plan' compares several", name);
     return SC_OK;
 }
 
@@ -29,13 +30,24 @@ static sc_status read_layout(const sc_planner *p, sc_layout *l, sc_error *err)
     SC_TRY(one_of(&asked->ep, "ep", 1, &l->mesh.ep, err));
     SC_TRY(one_of(&asked->microbatch, "microbatch", 1, &l->microbatch, err));
     SC_TRY(one_of(&asked->zero, "zero", 0, &l->zero, err));
-    SC_TRY(one_of(&asked->chunks, "chunks", n_stages && asked->pp.count && interleaved ? SC_MAX(n_stages / asked->pp.values[0], 1) : 1, &l->chunks, err));
+    SC_TRY(one_of(
+        &asked->chunks, "chunks",
+        n_stages && asked->pp.count && interleaved ? SC_MAX(n_stages / asked->pp.values[0], 1) : 1,
+        &l->chunks, err));
     SC_TRY(one_of(&asked->pp, "pp", SC_MAX(n_stages / l->chunks, 1), &l->mesh.pp, err));
-    SC_TRY(one_of(&asked->schedule, "schedule", l->chunks > 1 ? SC_INTERLEAVED : p->source.job.target == SC_FOR_VARUNA ? SC_VARUNA : SC_1F1B, &schedule, err));
+    SC_TRY(one_of(&asked->schedule, "schedule",
+                  l->chunks > 1                           ? SC_INTERLEAVED
+                  : p->source.job.target == SC_FOR_VARUNA ? SC_VARUNA
+                                                          : SC_1F1B,
+                  &schedule, err));
     l->schedule = (sc_schedule_kind)schedule;
     if (asked->n_recompute > 1)
-        return sc_fail(err, SC_ERR_INPUT, "--recompute: explain takes one value; 'stagecut plan' compares several");
-    l->recompute = asked->n_recompute ? asked->recompute[0] : (sc_recompute){.kind = l->schedule == SC_VARUNA ? SC_RECOMPUTE_FULL : SC_RECOMPUTE_NONE};
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--recompute: explain takes one value; 'stagecut plan' compares several");
+    l->recompute = asked->n_recompute
+                       ? asked->recompute[0]
+                       : (sc_recompute){.kind = l->schedule == SC_VARUNA ? SC_RECOMPUTE_FULL
+                                                                         : SC_RECOMPUTE_NONE};
     return SC_OK;
 }
 
@@ -43,15 +55,22 @@ static sc_status derive_dp(const sc_planner *p, sc_layout *l, int *gpus, sc_erro
 {
     const int64_t replica = (int64_t)l->mesh.tp * l->mesh.pp * l->mesh.cp;
     SC_TRY(one_of(&p->flags.choices.dp, "dp", 0, &l->mesh.dp, err));
-    SC_TRY(one_of(&p->flags.gpus, "gpus", l->mesh.dp ? (int)SC_MIN(replica * l->mesh.dp, SC_MAX_GPUS) : p->machines.gpus, gpus, err));
+    SC_TRY(one_of(&p->flags.gpus, "gpus",
+                  l->mesh.dp ? (int)SC_MIN(replica * l->mesh.dp, SC_MAX_GPUS) : p->machines.gpus,
+                  gpus, err));
     if (*gpus == 0)
         return sc_fail(err, SC_ERR_INPUT, "--gpus is missing; give it, or --dp");
     if (l->mesh.dp == 0 && *gpus % replica != 0)
-        return sc_fail(err, SC_ERR_INPUT, "tp x pp x cp is %lld, which does not divide %d GPUs; change one of them, or give --dp to leave some idle", (long long)replica, *gpus);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "tp x pp x cp is %lld, which does not divide %d GPUs; change one of them, "
+                       "or give --dp to leave some idle",
+                       (long long)replica, *gpus);
     if (l->mesh.dp == 0)
         l->mesh.dp = (int)(*gpus / replica);
     if (replica * l->mesh.dp > *gpus)
-        return sc_fail(err, SC_ERR_INPUT, "dp x tp x pp x cp is %lld, which is more than %d GPUs; change one of them", (long long)replica * l->mesh.dp, *gpus);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "dp x tp x pp x cp is %lld, which is more than %d GPUs; change one of them",
+                       (long long)replica * l->mesh.dp, *gpus);
     l->microbatches = (int)(p->flags.global_batch / sc_mul(l->mesh.dp, l->microbatch));
     return SC_OK;
 }
@@ -63,7 +82,8 @@ static sc_status explain(const sc_args *args, const sc_planner *p, sc_error *err
     int gpus;
     SC_TRY(read_layout(p, &layout, err));
     SC_TRY(derive_dp(p, &layout, &gpus, err));
-    if (sc_plan_explain(&p->setting, layout, &p->flags.choices.split, p->flags.global_batch, &plan, err) != SC_OK) {
+    if (sc_plan_explain(&p->setting, layout, &p->flags.choices.split, p->flags.global_batch, &plan,
+                        err) != SC_OK) {
         const sc_shard_cost *cost = sc_costs_of(p->setting.costs, sc_layout_shard(&layout));
         if (cost->coverage == SC_NOT_MEASURED && strcmp(cost->why, err->message) == 0) {
             char *remedy = sc_planner_remedy(p, &cost->shard, 1);

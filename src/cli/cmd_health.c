@@ -12,32 +12,41 @@
 enum { MAX_LINES = 20 };
 
 static const sc_flag_group flags = {
-    "Runs",
-    (const sc_flag[]){{"run", "ID", "the run to judge, as 'show' lists them (the newest)", 0},
-                      {"compare", "ID|previous", "also name what has become slower since that run", 0},
-                      {0}}};
+    "Runs", (const sc_flag[]){
+                {"run", "ID", "the run to judge, as 'show' lists them (the newest)", 0},
+                {"compare", "ID|previous", "also name what has become slower since that run", 0},
+                {0}}};
 
 static json_t *findings_json(const sc_health *health, sc_id run)
 {
     json_t *devices = json_array(), *links = json_array();
     for (int i = 0; i < health->n_devices; i++) {
         const sc_slow_device *d = &health->devices[i];
-        json_array_append_new(devices, json_pack("{si so sf sb}", "rank", d->rank, "host", sc_json_text(d->host), "slowdown", d->slowdown, "confirmed", d->confirmed));
+        json_array_append_new(devices, json_pack("{si so sf sb}", "rank", d->rank, "host",
+                                                 sc_json_text(d->host), "slowdown", d->slowdown,
+                                                 "confirmed", d->confirmed));
     }
     for (int i = 0; i < health->n_links; i++) {
         const sc_slow_link *l = &health->links[i];
-        json_array_append_new(links, json_pack("{si si so so sf sb so}", "from", l->from, "to", l->to, "from_host", sc_json_text(l->from_host), "to_host", sc_json_text(l->to_host),
-                                               "slowdown", l->slowdown, "confirmed", l->confirmed, "bad_host", l->bad_host ? sc_json_text(l->bad_host) : json_null()));
+        json_array_append_new(
+            links, json_pack("{si si so so sf sb so}", "from", l->from, "to", l->to, "from_host",
+                             sc_json_text(l->from_host), "to_host", sc_json_text(l->to_host),
+                             "slowdown", l->slowdown, "confirmed", l->confirmed, "bad_host",
+                             l->bad_host ? sc_json_text(l->bad_host) : json_null()));
     }
-    return json_pack("{ss si si so so}", "run", sc_label_id(run).text, "devices_judged", health->devices_judged, "links_judged", health->links_judged, "slow_devices", devices, "slow_links", links);
+    return json_pack("{ss si si so so}", "run", sc_label_id(run).text, "devices_judged",
+                     health->devices_judged, "links_judged", health->links_judged, "slow_devices",
+                     devices, "slow_links", links);
 }
 
 static void print_findings(const sc_health *health, const char *than)
 {
-    printf("%d of %d devices and %d of %d links are slower than %s.\n", health->n_devices, health->devices_judged, health->n_links, health->links_judged, than);
+    printf("%d of %d devices and %d of %d links are slower than %s.\n", health->n_devices,
+           health->devices_judged, health->n_links, health->links_judged, than);
     for (int i = 0; i < health->n_devices && i < MAX_LINES; i++) {
         const sc_slow_device *d = &health->devices[i];
-        printf("  slow device: rank %d on %s takes %.2f times as long%s\n", d->rank, d->host, d->slowdown, d->confirmed ? ", twice measured" : "");
+        printf("  slow device: rank %d on %s takes %.2f times as long%s\n", d->rank, d->host,
+               d->slowdown, d->confirmed ? ", twice measured" : "");
     }
     for (int h = 0; h < health->n_exclude && h < MAX_LINES; h++) {
         int count = 0;
@@ -48,31 +57,42 @@ static void print_findings(const sc_health *health, const char *than)
                 worst = fmax(worst, health->links[i].slowdown);
             }
         if (count > 0)
-            printf("  bad host: %s has %d slow links to several hosts, up to %.1f times as slow\n", health->exclude[h], count, worst);
+            printf("  bad host: %s has %d slow links to several hosts, up to %.1f times as slow\n",
+                   health->exclude[h], count, worst);
     }
     for (int i = 0, lines = 0; i < health->n_links && lines < MAX_LINES; i++) {
         const sc_slow_link *l = &health->links[i];
         lines += !l->bad_host;
         if (!l->bad_host)
-            printf("  bad link: rank %d on %s to rank %d on %s is %.1f times as slow%s\n", l->from, l->from_host, l->to, l->to_host, l->slowdown, l->confirmed ? ", twice measured" : "");
+            printf("  bad link: rank %d on %s to rank %d on %s is %.1f times as slow%s\n", l->from,
+                   l->from_host, l->to, l->to_host, l->slowdown,
+                   l->confirmed ? ", twice measured" : "");
     }
 }
 
 /* `name` is the start of an id, or NULL or "previous" for the newest run before `before_s`. */
-static sc_status find_run(const sc_profile *profile, const char *name, double before_s, sc_id *out, sc_error *err)
+static sc_status find_run(const sc_profile *profile, const char *name, double before_s, sc_id *out,
+                          sc_error *err)
 {
     const bool newest = !name || strcmp(name, "previous") == 0;
     *out = newest ? sc_roster_newest_run(profile, before_s) : 0;
-    for (const sc_run_row *run = profile->runs; !newest && run < profile->runs + profile->n_runs; run++)
-        if (strncmp(sc_label_id(run->id).text, name, strlen(name)) == 0 && sc_profile_device(profile, run->id, 0))
+    for (const sc_run_row *run = profile->runs; !newest && run < profile->runs + profile->n_runs;
+         run++)
+        if (strncmp(sc_label_id(run->id).text, name, strlen(name)) == 0 &&
+            sc_profile_device(profile, run->id, 0))
             *out = run->id;
     if (*out)
         return SC_OK;
-    return name ? sc_fail(err, SC_ERR_INPUT, "the profile has no measured run '%.40s'; 'stagecut show' lists its runs", name)
-                : sc_fail(err, SC_ERR_INPUT, "the profile has no measured run to judge; add one with 'stagecut profile'");
+    return name ? sc_fail(err, SC_ERR_INPUT,
+                          "the profile has no measured run '%.40s'; 'stagecut show' lists its runs",
+                          name)
+                : sc_fail(
+                      err, SC_ERR_INPUT,
+                      "the profile has no measured run to judge; add one with 'stagecut profile'");
 }
 
-static void report(const sc_args *args, const sc_health *health, sc_id run, const sc_health *changes, sc_id earlier)
+static void report(const sc_args *args, const sc_health *health, sc_id run,
+                   const sc_health *changes, sc_id earlier)
 {
     if (sc_args_has(args, "json")) {
         json_t *document = findings_json(health, run), *exclude = json_array();
@@ -101,7 +121,8 @@ static sc_status judge(const sc_args *args, const sc_profile *profile, sc_error 
     sc_id run, earlier = 0;
     SC_TRY(find_run(profile, sc_args_text(args, "run"), INFINITY, &run, err));
     if (sc_args_has(args, "compare"))
-        SC_TRY(find_run(profile, sc_args_text(args, "compare"), sc_profile_run_time(profile, run), &earlier, err));
+        SC_TRY(find_run(profile, sc_args_text(args, "compare"), sc_profile_run_time(profile, run),
+                        &earlier, err));
     sc_roster roster = sc_roster_of(profile, run), then = sc_roster_of(profile, earlier);
     sc_health health = sc_health_of(profile, &roster);
     sc_health changes = earlier ? sc_health_since(profile, &roster, &then) : (sc_health){0};

@@ -48,9 +48,8 @@ char *sc_job_describe(const sc_job *job)
     sc_text text = {0};
     if (job->seq_len > 0) /* A layer table need not say. */
         sc_text_add(&text, "seq-len %d, ", job->seq_len);
-    sc_text_add(&text, "%s, %s attention, %s",
-                sc_precision_names[job->precision], sc_attention_names[job->attention],
-                sc_optimizer_names[job->optimizer]);
+    sc_text_add(&text, "%s, %s attention, %s", sc_precision_names[job->precision],
+                sc_attention_names[job->attention], sc_optimizer_names[job->optimizer]);
     if (job->dropout > 0)
         sc_text_add(&text, ", dropout %g", job->dropout);
     if (job->target != SC_FOR_ANY)

@@ -47,7 +47,8 @@ int sc_finish(sc_status status, const sc_error *err)
 
 static bool is_later_rank(void)
 {
-    static const char *const variables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
+    static const char *const variables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
+                                            "SLURM_PROCID"};
     for (int i = 0; i < SC_COUNT(variables); i++) {
         const char *rank = getenv(variables[i]);
         if (rank)

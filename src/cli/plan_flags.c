@@ -7,11 +7,12 @@
 
 const sc_flag_group sc_source_flags = {
     "The source",
-    (const sc_flag[]){{"hardware", "NAME|FILE", "estimate from a datasheet: h100-sxm, a100-80gb, b200, ...", 0},
-                      {"model", "MODEL", "which of a profile's models, or another (the newest)", 0},
-                      {"class", "ID|NAME", "which of a profile's classes of device (the newest)", 0},
-                      {"exclude", "HOSTS", "leave out these profiled hosts, as in n1,n[4-6]", 0},
-                      {0}}};
+    (const sc_flag[]){
+        {"hardware", "NAME|FILE", "estimate from a datasheet: h100-sxm, a100-80gb, b200, ...", 0},
+        {"model", "MODEL", "which of a profile's models, or another (the newest)", 0},
+        {"class", "ID|NAME", "which of a profile's classes of device (the newest)", 0},
+        {"exclude", "HOSTS", "leave out these profiled hosts, as in n1,n[4-6]", 0},
+        {0}}};
 
 const sc_flag_group sc_cluster_flags = {
     "The cluster",
@@ -37,7 +38,8 @@ const sc_flag_group sc_layout_flags = {
                       {"microbatch", "LIST", "sequences in a microbatch", 0},
                       {"chunks", "LIST", "interleaved stages on each pipeline rank", 0},
                       {"zero", "LIST", "ZeRO stage, 0 to 3; 3 is FSDP", 0},
-                      {"recompute", "LIST", "none, selective, full, block:K, or block for the least that fits", 0},
+                      {"recompute", "LIST",
+                       "none, selective, full, block:K, or block for the least that fits", 0},
                       {"schedule", "LIST", "gpipe, 1f1b, interleaved, zero-bubble or varuna", 0},
                       {"split", "N,N,...", "cutpoints in each stage", 0},
                       {0}}};
@@ -45,13 +47,15 @@ const sc_flag_group sc_layout_flags = {
 const sc_flag_group sc_ranking_flags = {
     "The ranking",
     (const sc_flag[]){{"top", "K", "plans to list (10)", 0},
-                      {"variants", NULL, "list every layout, not just the best for each dp, tp, pp, cp and ep", 0},
+                      {"variants", NULL,
+                       "list every layout, not just the best for each dp, tp, pp, cp and ep", 0},
                       {"exhaustive", NULL, "simulate every layout that fits", 0},
                       {0}}};
 
 typedef sc_status item_reader(const char *item, sc_plan_flags *out, sc_error *err);
 
-static sc_status read_items(const sc_args *args, const char *name, item_reader *read, sc_plan_flags *out, sc_error *err)
+static sc_status read_items(const sc_args *args, const char *name, item_reader *read,
+                            sc_plan_flags *out, sc_error *err)
 {
     if (!sc_args_has(args, name))
         return SC_OK;
@@ -81,7 +85,8 @@ static sc_status read_recompute(const char *item, sc_plan_flags *out, sc_error *
     sc_choices *choices = &out->choices;
     SC_TRY(sc_recompute_parse(item, &recompute, err));
     for (int i = 0; i < choices->n_recompute; i++)
-        if (choices->recompute[i].kind == recompute.kind && choices->recompute[i].blocks == recompute.blocks)
+        if (choices->recompute[i].kind == recompute.kind &&
+            choices->recompute[i].blocks == recompute.blocks)
             return SC_OK;
     SC_APPEND(choices->recompute, choices->n_recompute, recompute);
     return SC_OK;
@@ -97,7 +102,9 @@ static sc_status read_stage_size(const char *item, sc_plan_flags *out, sc_error 
 }
 
 /* A or A,B: inside a node and between nodes. */
-static sc_status read_tiers(const sc_args *args, const char *name, sc_status (*parse)(const char *, double *, sc_error *), double min, double max, double *out, sc_error *err)
+static sc_status read_tiers(const sc_args *args, const char *name,
+                            sc_status (*parse)(const char *, double *, sc_error *), double min,
+                            double max, double *out, sc_error *err)
 {
     if (!sc_args_has(args, name))
         return SC_OK;
@@ -107,7 +114,9 @@ static sc_status read_tiers(const sc_args *args, const char *name, sc_status (*p
     for (int tier = 0; tier < 2 && status == SC_OK; tier++) {
         status = parse(tier && second ? second : first, &out[tier], err);
         if (status == SC_OK && (out[tier] < min || out[tier] > max))
-            status = sc_fail(err, SC_ERR_INPUT, "%g is impossible; give from %g to %g, or add a unit", out[tier], min, max);
+            status =
+                sc_fail(err, SC_ERR_INPUT, "%g is impossible; give from %g to %g, or add a unit",
+                        out[tier], min, max);
     }
     free(first);
     if (status != SC_OK)
@@ -140,16 +149,21 @@ sc_status sc_plan_flags_read(const sc_args *args, sc_plan_flags *out, sc_error *
     SC_TRY(sc_args_int(args, "top", 1, SC_MAX_DIMENSION, &out->top, err));
     SC_TRY(sc_args_bytes(args, "memory", &out->memory_bytes, err));
     SC_TRY(sc_args_bytes(args, "reserve", &out->reserve_bytes, err));
-    SC_TRY(sc_args_real(args, "bytes-per-parameter", sc_parse_number, &out->bytes_per_parameter, err));
+    SC_TRY(
+        sc_args_real(args, "bytes-per-parameter", sc_parse_number, &out->bytes_per_parameter, err));
     SC_TRY(sc_args_real(args, "tokens", sc_parse_amount, &out->tokens, err));
     SC_TRY(read_tiers(args, "bandwidth", sc_parse_rate, 1, 1e30, out->bytes_per_s, err));
     SC_TRY(read_tiers(args, "latency", sc_parse_duration, 0, 3600, out->latency_s, err));
     if (sc_args_has(args, "memory") && out->memory_bytes == 0)
-        return sc_fail(err, SC_ERR_INPUT, "--memory: nothing fits in 0 bytes; give a size such as 80GiB");
-    if (sc_args_has(args, "bytes-per-parameter") && (out->bytes_per_parameter == 0 || out->bytes_per_parameter > 1024))
-        return sc_fail(err, SC_ERR_INPUT, "--bytes-per-parameter: give more than 0 and at most 1024, such as 18");
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--memory: nothing fits in 0 bytes; give a size such as 80GiB");
+    if (sc_args_has(args, "bytes-per-parameter") &&
+        (out->bytes_per_parameter == 0 || out->bytes_per_parameter > 1024))
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--bytes-per-parameter: give more than 0 and at most 1024, such as 18");
     if (sc_args_has(args, "latency") && !sc_args_has(args, "bandwidth"))
-        return sc_fail(err, SC_ERR_INPUT, "--latency describes the links of --bandwidth; give both");
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--latency describes the links of --bandwidth; give both");
     return read_choices(args, out, err);
 }
 

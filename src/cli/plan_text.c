@@ -11,8 +11,9 @@ char *sc_layout_describe(const sc_layout *l)
     const struct {
         const char *name;
         int value, usual;
-    } parts[] = {{"tp", l->mesh.tp, 1}, {"pp", l->mesh.pp, 0}, {"cp", l->mesh.cp, 1}, {"ep", l->mesh.ep, 1},
-                 {"chunks", l->chunks, 1}, {"microbatch", l->microbatch, 0}, {"ZeRO", l->zero, 0}};
+    } parts[] = {{"tp", l->mesh.tp, 1}, {"pp", l->mesh.pp, 0},    {"cp", l->mesh.cp, 1},
+                 {"ep", l->mesh.ep, 1}, {"chunks", l->chunks, 1}, {"microbatch", l->microbatch, 0},
+                 {"ZeRO", l->zero, 0}};
     sc_text text = {0};
     sc_text_add(&text, "dp %d", l->mesh.dp);
     for (int i = 0; i < SC_COUNT(parts); i++)
@@ -28,7 +29,8 @@ char *sc_layout_describe(const sc_layout *l)
 /* Working assumptions: repeated timings differ by 2%, and estimates misjudge layouts by 5%. */
 bool sc_plans_tie(const sc_plan *best, const sc_plan *other)
 {
-    const double measured = SC_MIN(sc_tally_share(&best->sources, SC_MEASURED), sc_tally_share(&other->sources, SC_MEASURED));
+    const double measured = SC_MIN(sc_tally_share(&best->sources, SC_MEASURED),
+                                   sc_tally_share(&other->sources, SC_MEASURED));
     return other->step_s <= best->step_s * (1.05 - 0.03 * measured);
 }
 
@@ -38,8 +40,9 @@ static void print_sources(const sc_plan *plan)
     if (sc_tally_share(t, SC_DATASHEET) == 1)
         printf("This is an estimate from datasheets; 'stagecut profile' measures it.\n");
     else
-        printf("Its time is %.0f%% measured, %.0f%% interpolated and %.0f%% estimated or stated.\n", 100 * sc_tally_share(t, SC_MEASURED),
-               100 * sc_tally_share(t, SC_INTERPOLATED), 100 * sc_tally_share(t, SC_DATASHEET));
+        printf("Its time is %.0f%% measured, %.0f%% interpolated and %.0f%% estimated or stated.\n",
+               100 * sc_tally_share(t, SC_MEASURED), 100 * sc_tally_share(t, SC_INTERPOLATED),
+               100 * sc_tally_share(t, SC_DATASHEET));
 }
 
 static void print_split(const sc_plan *plan)
@@ -54,11 +57,18 @@ typedef struct {
     bool gpus, tp, cp, ep, tokens, mfu, days;
 } columns;
 
-static void add_row(sc_table *table, const sc_plan *plan, const sc_plan_context *context, columns shown)
+static void add_row(sc_table *table, const sc_plan *plan, const sc_plan_context *context,
+                    columns shown)
 {
     const sc_layout *l = &plan->layout;
     const sc_plan_rates rates = sc_plan_rates_of(plan, context);
-    const int numbers[] = {shown.gpus ? sc_mesh_gpus(l->mesh) : 0, l->mesh.dp, shown.tp ? l->mesh.tp : 0, l->mesh.pp, shown.cp ? l->mesh.cp : 0, shown.ep ? l->mesh.ep : 0, l->microbatch};
+    const int numbers[] = {shown.gpus ? sc_mesh_gpus(l->mesh) : 0,
+                           l->mesh.dp,
+                           shown.tp ? l->mesh.tp : 0,
+                           l->mesh.pp,
+                           shown.cp ? l->mesh.cp : 0,
+                           shown.ep ? l->mesh.ep : 0,
+                           l->microbatch};
     for (int i = 0; i < SC_COUNT(numbers); i++)
         if (numbers[i])
             sc_table_add(table, "%d", numbers[i]);
@@ -66,7 +76,8 @@ static void add_row(sc_table *table, const sc_plan *plan, const sc_plan_context 
         sc_table_add(table, "%d chunks", l->chunks);
     else
         sc_table_add(table, "%s", l->mesh.pp > 1 ? sc_schedule_names[l->schedule] : "-");
-    sc_table_add(table, "%d\t%s\t%s", l->zero, sc_recompute_label(l->recompute).text, sc_label_seconds(plan->step_s).text);
+    sc_table_add(table, "%d\t%s\t%s", l->zero, sc_recompute_label(l->recompute).text,
+                 sc_label_seconds(plan->step_s).text);
     if (shown.tokens)
         sc_table_add(table, "%s", sc_label_amount(rates.tokens_per_s).text);
     if (shown.mfu)
@@ -80,24 +91,32 @@ static void print_table(const sc_ranking *ranking, const sc_plan_context *contex
 {
     const sc_plan *plans = ranking->plans, *end = plans + ranking->n_plans;
     const sc_plan_rates rates = sc_plan_rates_of(plans, context);
-    columns shown = {.gpus = by_count, .tokens = rates.tokens_per_s > 0, .mfu = rates.mfu > 0, .days = rates.days > 0};
+    columns shown = {.gpus = by_count,
+                     .tokens = rates.tokens_per_s > 0,
+                     .mfu = rates.mfu > 0,
+                     .days = rates.days > 0};
     for (const sc_plan *p = plans; p < end; p++) {
         shown.gpus |= sc_mesh_gpus(p->layout.mesh) != p->gpus_available;
         shown.tp |= p->layout.mesh.tp > 1;
         shown.cp |= p->layout.mesh.cp > 1;
         shown.ep |= p->layout.mesh.ep > 1;
     }
-    char *headings = sc_format("#\t%s%sdp\t%spp\t%s%smbs\t<schedule\tzero\t<recompute\tstep\t%s%s%sfullest", by_count ? "of\t" : "", shown.gpus ? "gpus\t" : "",
-                               shown.tp ? "tp\t" : "", shown.cp ? "cp\t" : "", shown.ep ? "ep\t" : "", shown.tokens ? "tokens/s\t" : "", shown.mfu ? "MFU\t" : "", shown.days ? "days\t" : "");
+    char *headings =
+        sc_format("#\t%s%sdp\t%spp\t%s%smbs\t<schedule\tzero\t<recompute\tstep\t%s%s%sfullest",
+                  by_count ? "of\t" : "", shown.gpus ? "gpus\t" : "", shown.tp ? "tp\t" : "",
+                  shown.cp ? "cp\t" : "", shown.ep ? "ep\t" : "", shown.tokens ? "tokens/s\t" : "",
+                  shown.mfu ? "MFU\t" : "", shown.days ? "days\t" : "");
     sc_table *table = sc_table_create(headings);
     for (const sc_plan *p = plans; p < end; p++) {
         if (!by_count) {
-            sc_table_add(table, "%s%d", p > plans && sc_plans_tie(plans, p) ? "~" : "", (int)(p - plans) + 1);
+            sc_table_add(table, "%s%d", p > plans && sc_plans_tie(plans, p) ? "~" : "",
+                         (int)(p - plans) + 1);
         } else { /* A run of counts with one plan takes one row. */
             const sc_plan *first = p;
             while (p + 1 < end && p[1].step_s == first->step_s)
                 p++;
-            sc_table_add(table, p > first ? "%d\t%d-%d" : "%d\t%d", (int)(first - plans) + 1, first->gpus_available, p->gpus_available);
+            sc_table_add(table, p > first ? "%d\t%d-%d" : "%d\t%d", (int)(first - plans) + 1,
+                         first->gpus_available, p->gpus_available);
         }
         add_row(table, p, context, shown);
     }
@@ -109,16 +128,24 @@ void sc_print_ranking(const sc_ranking *ranking, const sc_plan_context *context,
 {
     const sc_plan *best = ranking->plans;
     print_table(ranking, context, by_count);
-    printf("\nmbs: sequences in a microbatch.  @: the fullest pipeline rank.%s\n", !by_count && ranking->n_plans > 1 && sc_plans_tie(best, best + 1) ? "  ~: too close to plan 1 to call." : "");
+    printf("\nmbs: sequences in a microbatch.  @: the fullest pipeline rank.%s\n",
+           !by_count && ranking->n_plans > 1 && sc_plans_tie(best, best + 1)
+               ? "  ~: too close to plan 1 to call."
+               : "");
     if (!by_count && best->layout.mesh.pp > 1) {
         printf("Plan 1 has these cutpoints in its stages: ");
         print_split(best);
         printf("\n");
     }
     print_sources(best);
-    printf("Simulated %s of %s layouts.", sc_label_int(ranking->simulated).text, sc_label_int(ranking->candidates).text);
+    printf("Simulated %s of %s layouts.", sc_label_int(ranking->simulated).text,
+           sc_label_int(ranking->candidates).text);
     for (int i = 0; !by_count && i < ranking->n_rejections; i++)
-        printf("%s %s %s", i == 0 ? "\nRejected:" : i % 4 ? "," : ",\n ", sc_label_int(ranking->rejections[i].count).text, ranking->rejections[i].name);
+        printf("%s %s %s",
+               i == 0  ? "\nRejected:"
+               : i % 4 ? ","
+                       : ",\n ",
+               sc_label_int(ranking->rejections[i].count).text, ranking->rejections[i].name);
     printf("\n");
 }
 
@@ -127,14 +154,16 @@ static char *cutpoints_of(const sc_plan *plan, int rank)
     sc_text text = {0};
     if (plan->layout.chunks > 2)
         sc_text_add(&text, "%d-%d,...", plan->cut[rank], plan->cut[rank + 1] - 1);
-    for (int s = rank; plan->layout.chunks <= 2 && s < sc_layout_stages(&plan->layout); s += plan->layout.mesh.pp)
+    for (int s = rank; plan->layout.chunks <= 2 && s < sc_layout_stages(&plan->layout);
+         s += plan->layout.mesh.pp)
         sc_text_add(&text, "%s%d-%d", s > rank ? "," : "", plan->cut[s], plan->cut[s + 1] - 1);
     return sc_text_take(&text);
 }
 
 static void print_times(const sc_plan *plan)
 {
-    static const char *const short_names[] = {"compute", "recompute", "tp/cp/ep", "ZeRO", "sends", "idle", "gradients", "update"};
+    static const char *const short_names[] = {"compute", "recompute", "tp/cp/ep",  "ZeRO",
+                                              "sends",   "idle",      "gradients", "update"};
     bool used[SC_N_TIME_PARTS] = {false};
     sc_text headings = {0};
     sc_text_add(&headings, "rank\t<cutpoints");
@@ -160,7 +189,8 @@ static void print_times(const sc_plan *plan)
 
 static void print_memory(const sc_plan *plan)
 {
-    sc_table *table = sc_table_create("rank\theld\tweights\tgradients\toptimizer\tactivations\tworking\tbuffers\tpeak");
+    sc_table *table = sc_table_create(
+        "rank\theld\tweights\tgradients\toptimizer\tactivations\tworking\tbuffers\tpeak");
     for (int rank = 0; rank < plan->layout.mesh.pp; rank++) {
         const sc_rank_report *report = &plan->ranks[rank];
         sc_table_add(table, "%d\t%d", rank, report->in_flight);
@@ -190,7 +220,8 @@ void sc_print_explanation(const sc_plan *plan, const sc_plan_context *context)
         printf("; another cut could save %.1f%% at most", 100 * (1 - plan->floor_s / plan->step_s));
     printf(".\n");
     if (!plan->fits)
-        printf("It does not fit: the stage on rank %d needs %s, which is %s too much.\n", plan->fullest_rank, sc_label_bytes(plan->peak_bytes).text,
+        printf("It does not fit: the stage on rank %d needs %s, which is %s too much.\n",
+               plan->fullest_rank, sc_label_bytes(plan->peak_bytes).text,
                sc_label_bytes(plan->peak_bytes - context->setting->cluster.memory_bytes).text);
     print_sources(plan);
     print_times(plan);

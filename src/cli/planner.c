@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-#define PROCESS_BYTES (INT64_C(256) << 20) /* a CPU rank's code and libraries */
+#define PROCESS_BYTES (INT64_C(256) << 20)     /* a CPU rank's code and libraries */
 #define FRAGMENTATION_BYTES (INT64_C(3) << 30) /* beside a GPU's measured context and NCCL */
 
 /* Gives the class of the machines. A layer table has none, so it takes the newest run's. */
@@ -40,7 +40,10 @@ static sc_status check_exclusions(const sc_planner *p, sc_error *err)
         for (int rank = 0; rank < p->roster.n_ranks; rank++)
             known |= sc_hostlist_has(item, p->roster.devices[rank]->host);
         if (!known)
-            sc_error_set(err, "--exclude: '%.80s' is no host of the profile's newest run; 'stagecut show' lists them", item);
+            sc_error_set(err,
+                         "--exclude: '%.80s' is no host of the profile's newest run; 'stagecut "
+                         "show' lists them",
+                         item);
         rest += strlen(item);
         free(item);
         if (!known)
@@ -72,7 +75,9 @@ static sc_cluster cluster_of(const sc_planner *p)
         cluster.memory_bytes = device->memory_bytes;
         for (int rank = 0; rank < p->roster.n_ranks; rank++) {
             const sc_device_row *row = p->roster.devices[rank];
-            cluster.reserve_bytes = SC_MAX(cluster.reserve_bytes, FRAGMENTATION_BYTES + row->context_bytes + row->transport_bytes);
+            cluster.reserve_bytes =
+                SC_MAX(cluster.reserve_bytes,
+                       FRAGMENTATION_BYTES + row->context_bytes + row->transport_bytes);
         }
     }
     if (p->flags.memory_bytes)
@@ -80,47 +85,70 @@ static sc_cluster cluster_of(const sc_planner *p)
     if (p->flags.reserve_bytes >= 0)
         cluster.reserve_bytes = p->flags.reserve_bytes;
     if (cluster.memory_bytes == SC_NO_LIMIT)
-        sc_print_warning("a layer table does not say how much memory a device has, so everything fits; give --memory");
+        sc_print_warning("a layer table does not say how much memory a device has, so everything "
+                         "fits; give --memory");
     return cluster;
 }
 
-sc_status sc_planner_check_split(const sc_ints *split, int n_cutpoints, sc_target target, sc_error *err)
+sc_status sc_planner_check_split(const sc_ints *split, int n_cutpoints, sc_target target,
+                                 sc_error *err)
 {
     int64_t sum = 0;
     for (int i = 0; i < split->count; i++)
         sum += split->values[i];
     if (split->count && sum != n_cutpoints)
-        return sc_fail(err, SC_ERR_INPUT, "--split adds up to %lld, but the model has %d cutpoints, its embedding and head among them; make them agree", (long long)sum, n_cutpoints);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--split adds up to %lld, but the model has %d cutpoints, its embedding and "
+                       "head among them; make them agree",
+                       (long long)sum, n_cutpoints);
     if (split->count && sc_target_abilities_of(target)->own_cut)
-        return sc_fail(err, SC_ERR_INPUT, "%s picks its own split; leave out --split", sc_target_names[target]);
+        return sc_fail(err, SC_ERR_INPUT, "%s picks its own split; leave out --split",
+                       sc_target_names[target]);
     return SC_OK;
 }
 
-sc_status sc_planner_open(const sc_args *args, const char *name, sc_id run, sc_planner *out, sc_error *err)
+sc_status sc_planner_open(const sc_args *args, const char *name, sc_id run, sc_planner *out,
+                          sc_error *err)
 {
-    *out = (sc_planner){.exclude = sc_args_has(args, "exclude") ? sc_args_text(args, "exclude") : ""};
+    *out =
+        (sc_planner){.exclude = sc_args_has(args, "exclude") ? sc_args_text(args, "exclude") : ""};
     const sc_plan_source *source = &out->source;
     const sc_plan_flags *flags = &out->flags;
     SC_TRY(sc_plan_flags_read(args, &out->flags, err));
     SC_TRY(sc_source_open(args, name, run, &out->source, err));
     if (flags->global_batch == 0)
-        return sc_fail(err, SC_ERR_INPUT, "--global-batch is missing; give the sequences in one step");
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--global-batch is missing; give the sequences in one step");
     const sc_id machine_class = source->profile ? find_machines(out) : 0;
     SC_TRY(check_exclusions(out, err));
 
-    out->link_sources = (sc_link_sources){source->profile, machine_class, source->hardware,
-                                          {flags->bytes_per_s[0], flags->bytes_per_s[1]}, {flags->latency_s[0], flags->latency_s[1]}};
+    out->link_sources = (sc_link_sources){source->profile,
+                                          machine_class,
+                                          source->hardware,
+                                          {flags->bytes_per_s[0], flags->bytes_per_s[1]},
+                                          {flags->latency_s[0], flags->latency_s[1]}};
     out->links = sc_links_create(&out->link_sources);
     for (int i = 0; flags->bytes_per_s[0] > 0 && i < out->machines.n_stragglers; i++)
         out->machines.stragglers[i].links[0] = out->machines.stragglers[i].links[1] = 1;
-    out->setting = (sc_setting){.cluster = cluster_of(out), .runtime = sc_target_abilities_of(source->job.target)->runtime, .bytes_per_parameter = flags->bytes_per_parameter};
-    out->setting.costs = sc_costs_create(&(sc_cost_sources){.model = source->model, .table = source->model_id, .job = source->job, .profile = source->profile,
-                                                            .class_id = source->class_row ? source->class_row->id : 0, .hardware = source->hardware,
-                                                            .links = out->links, .gpus_per_node = out->setting.cluster.gpus_per_node});
-    out->context = (sc_plan_context){&out->setting, source->model_name, source->path, &out->link_sources, flags->global_batch, flags->tokens};
+    out->setting = (sc_setting){.cluster = cluster_of(out),
+                                .runtime = sc_target_abilities_of(source->job.target)->runtime,
+                                .bytes_per_parameter = flags->bytes_per_parameter};
+    out->setting.costs = sc_costs_create(
+        &(sc_cost_sources){.model = source->model,
+                           .table = source->model_id,
+                           .job = source->job,
+                           .profile = source->profile,
+                           .class_id = source->class_row ? source->class_row->id : 0,
+                           .hardware = source->hardware,
+                           .links = out->links,
+                           .gpus_per_node = out->setting.cluster.gpus_per_node});
+    out->context = (sc_plan_context){&out->setting,      source->model_name,  source->path,
+                                     &out->link_sources, flags->global_batch, flags->tokens};
     if (out->setting.costs->n_cutpoints == 0)
-        return sc_fail(err, SC_ERR_INPUT, "%s has no layers of %s; import its table again", source->path, source->model_name);
-    return sc_planner_check_split(&flags->choices.split, out->setting.costs->n_cutpoints, source->job.target, err);
+        return sc_fail(err, SC_ERR_INPUT, "%s has no layers of %s; import its table again",
+                       source->path, source->model_name);
+    return sc_planner_check_split(&flags->choices.split, out->setting.costs->n_cutpoints,
+                                  source->job.target, err);
 }
 
 void sc_planner_close(sc_planner *planner)
@@ -139,17 +167,21 @@ char *sc_planner_remedy(const sc_planner *planner, const sc_shard *shards, int n
     static const char *const names[] = {"microbatch", "tp", "cp", "ep"};
     const sc_plan_source *source = &planner->source;
     if (!source->model)
-        return sc_format("add the missing rows to the table, and run: stagecut import TABLE --model %s -o %s", source->model_name, source->path);
+        return sc_format(
+            "add the missing rows to the table, and run: stagecut import TABLE --model %s -o %s",
+            source->model_name, source->path);
     char *job = sc_job_as_flags(&source->job);
     sc_text text = {0};
     sc_text_add(&text, "run: stagecut profile %s %s", source->model_name, job);
     for (int d = 0; d < SC_COUNT(names); d++) {
         sc_ints values = {0};
         for (int i = 0; i < n_shards; i++)
-            SC_APPEND(values.values, values.count, (int[]){shards[i].microbatch, shards[i].tp, shards[i].cp, shards[i].ep}[d]);
+            SC_APPEND(values.values, values.count,
+                      (int[]){shards[i].microbatch, shards[i].tp, shards[i].cp, shards[i].ep}[d]);
         sc_ints_sort_unique(&values);
         for (int i = 0; i < values.count && (d < 2 || values.values[values.count - 1] > 1); i++)
-            sc_text_add(&text, "%s%s%s%d", i ? "," : " --", i ? "" : names[d], i ? "" : " ", values.values[i]);
+            sc_text_add(&text, "%s%s%s%d", i ? "," : " --", i ? "" : names[d], i ? "" : " ",
+                        values.values[i]);
         free(values.values);
     }
     sc_text_add(&text, " -o %s --add-to-existing", source->path);
@@ -161,8 +193,11 @@ void sc_planner_warn_of_links(const sc_planner *planner)
 {
     for (int tier = 0; tier < 2; tier++)
         if (sc_links_stand_in(planner->links, tier))
-            sc_print_warning("links %s were not measured, so they are an estimate (%s); profile on %s, or give --bandwidth",
-                             tier ? "between nodes" : "inside a node", sc_links_stand_in(planner->links, tier), tier ? "two nodes" : "two ranks of one node");
+            sc_print_warning("links %s were not measured, so they are an estimate (%s); profile on "
+                             "%s, or give --bandwidth",
+                             tier ? "between nodes" : "inside a node",
+                             sc_links_stand_in(planner->links, tier),
+                             tier ? "two nodes" : "two ranks of one node");
 }
 
 void sc_planner_print_heading(const sc_planner *planner, const char *gpus)
@@ -170,10 +205,15 @@ void sc_planner_print_heading(const sc_planner *planner, const char *gpus)
     const sc_plan_source *source = &planner->source;
     const sc_cluster *cluster = &planner->setting.cluster;
     char *job = sc_job_describe(&source->job);
-    printf("%s, global batch %d: %s\n%s x %s, %d to a node", source->model_name, planner->flags.global_batch, job, gpus,
-           source->hardware ? source->hardware->name : source->model ? source->class_row->name : "the layer table's device", cluster->gpus_per_node);
+    printf("%s, global batch %d: %s\n%s x %s, %d to a node", source->model_name,
+           planner->flags.global_batch, job, gpus,
+           source->hardware ? source->hardware->name
+           : source->model  ? source->class_row->name
+                            : "the layer table's device",
+           cluster->gpus_per_node);
     if (cluster->memory_bytes < SC_NO_LIMIT)
-        printf(", %s each (%s reserved)", sc_label_bytes(cluster->memory_bytes).text, sc_label_bytes(cluster->reserve_bytes).text);
+        printf(", %s each (%s reserved)", sc_label_bytes(cluster->memory_bytes).text,
+               sc_label_bytes(cluster->reserve_bytes).text);
     printf("\n\n");
     free(job);
 }

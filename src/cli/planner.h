@@ -21,11 +21,13 @@ typedef struct {
 } sc_planner;
 
 /* As for sc_source_open. The caller closes it, also on failure. */
-sc_status sc_planner_open(const sc_args *args, const char *name, sc_id run, sc_planner *out, sc_error *err);
+sc_status sc_planner_open(const sc_args *args, const char *name, sc_id run, sc_planner *out,
+                          sc_error *err);
 void sc_planner_close(sc_planner *planner);
 
 /* SC_ERR_INPUT: --split does not suit the model or the target. */
-sc_status sc_planner_check_split(const sc_ints *split, int n_cutpoints, sc_target target, sc_error *err);
+sc_status sc_planner_check_split(const sc_ints *split, int n_cutpoints, sc_target target,
+                                 sc_error *err);
 
 /* What would measure those shards: "run: stagecut profile ...". The caller frees it. */
 char *sc_planner_remedy(const sc_planner *planner, const sc_shard *shards, int n_shards);

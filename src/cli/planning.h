@@ -8,6 +8,7 @@
 
 /* Plans `source`; if `run` is not 0, the job that this run of that profile measured. Prints the
  * table, or with a `document`, adds "plans" and what goes with them to it. */
-sc_status sc_planning_rank(const sc_args *args, const char *source, sc_id run, json_t *document, sc_error *err);
+sc_status sc_planning_rank(const sc_args *args, const char *source, sc_id run, json_t *document,
+                           sc_error *err);
 
 #endif

@@ -20,28 +20,37 @@ static int64_t own_parameters(const figures *f)
     return f->footprint.parameters - f->footprint.tied_parameters;
 }
 
-static void print_json(const sc_model *model, const sc_job *job, sc_shard shard, sc_model_size size, const figures *layers)
+static void print_json(const sc_model *model, const sc_job *job, sc_shard shard, sc_model_size size,
+                       const figures *layers)
 {
     json_t *cutpoints = json_array();
     for (int i = 0; i < model->n_cutpoints; i++) {
         const figures *f = &layers[model->layer_of[i]];
         char *name = sc_model_cutpoint_name(model, i);
-        json_array_append_new(cutpoints, json_pack("{so sI sI sf sI sI}", "name", sc_json_text(name), "parameters", (json_int_t)own_parameters(f),
-                                                   "tied_parameters", (json_int_t)f->footprint.tied_parameters, "forward_flops", f->forward_flops,
-                                                   "saved_bytes", (json_int_t)f->footprint.saved_bytes, "output_bytes", (json_int_t)f->footprint.output_bytes));
+        json_array_append_new(cutpoints,
+                              json_pack("{so sI sI sf sI sI}", "name", sc_json_text(name),
+                                        "parameters", (json_int_t)own_parameters(f),
+                                        "tied_parameters", (json_int_t)f->footprint.tied_parameters,
+                                        "forward_flops", f->forward_flops, "saved_bytes",
+                                        (json_int_t)f->footprint.saved_bytes, "output_bytes",
+                                        (json_int_t)f->footprint.output_bytes));
         free(name);
     }
-    json_t *document = json_pack("{so ss sI sI si}", "name", sc_json_text(model->name), "family", model->family, "parameters", (json_int_t)size.parameters,
-                                 "active_parameters", (json_int_t)size.active_parameters, "microbatch", shard.microbatch);
+    json_t *document =
+        json_pack("{so ss sI sI si}", "name", sc_json_text(model->name), "family", model->family,
+                  "parameters", (json_int_t)size.parameters, "active_parameters",
+                  (json_int_t)size.active_parameters, "microbatch", shard.microbatch);
     sc_json_add_all(sc_job_fields, job, document);
     json_object_set_new(document, "cutpoints", cutpoints);
     sc_print_json(document);
 }
 
-static void print_text(const sc_model *model, const sc_job *job, sc_shard shard, sc_model_size size, const figures *layers)
+static void print_text(const sc_model *model, const sc_job *job, sc_shard shard, sc_model_size size,
+                       const figures *layers)
 {
     char *settings = sc_job_describe(job);
-    printf("%s (%s): %s parameters", model->name, model->family, sc_label_int(size.parameters).text);
+    printf("%s (%s): %s parameters", model->name, model->family,
+           sc_label_int(size.parameters).text);
     if (size.active_parameters != size.parameters)
         printf(", %s of them active", sc_label_int(size.active_parameters).text);
     printf("\nmicrobatch %d, %s\n\n", shard.microbatch, settings);
@@ -52,8 +61,11 @@ static void print_text(const sc_model *model, const sc_job *job, sc_shard shard,
         const figures *f = &layers[layer];
         last = sc_model_run_end(model, first) - 1;
         sc_table_add(table, last > first ? "%d-%d" : "%d", first, last);
-        sc_table_add(table, "%s%s\t%s\t%.3g\t%s\t%s", model->layers[layer].name, f->footprint.tied_parameters ? " (tied)" : "", sc_label_int(own_parameters(f)).text,
-                     f->forward_flops, sc_label_bytes(f->footprint.saved_bytes).text, sc_label_bytes(f->footprint.output_bytes).text);
+        sc_table_add(table, "%s%s\t%s\t%.3g\t%s\t%s", model->layers[layer].name,
+                     f->footprint.tied_parameters ? " (tied)" : "",
+                     sc_label_int(own_parameters(f)).text, f->forward_flops,
+                     sc_label_bytes(f->footprint.saved_bytes).text,
+                     sc_label_bytes(f->footprint.output_bytes).text);
     }
     sc_table_print(table);
 }

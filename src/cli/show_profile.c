@@ -24,7 +24,9 @@ static void print_runs(const sc_profile *profile)
         for (int rank = 0; rank < roster.n_ranks && hosts.length < 60; rank++)
             if (rank == 0 || roster.devices[rank]->host != roster.devices[rank - 1]->host)
                 sc_text_add(&hosts, "%s%s", rank ? "," : "", roster.devices[rank]->host);
-        sc_table_add(table, "%s\t%s\t%d\t%d\t%.40s%s", sc_label_id(run->id).text, date, roster.n_ranks, roster.n_nodes, hosts.data ? hosts.data : "(imported)", hosts.length > 40 ? "..." : "");
+        sc_table_add(table, "%s\t%s\t%d\t%d\t%.40s%s", sc_label_id(run->id).text, date,
+                     roster.n_ranks, roster.n_nodes, hosts.data ? hosts.data : "(imported)",
+                     hosts.length > 40 ? "..." : "");
         free(hosts.data);
         sc_roster_free(&roster);
     }
@@ -33,7 +35,8 @@ static void print_runs(const sc_profile *profile)
 
 static bool same_job(const sc_covered_layer *a, const sc_covered_layer *b)
 {
-    return a->model == b->model && a->class_row == b->class_row && sc_job_equal(&a->job->settings, &b->job->settings);
+    return a->model == b->model && a->class_row == b->class_row &&
+           sc_job_equal(&a->job->settings, &b->job->settings);
 }
 
 static void print_job(const sc_covered_layer *first, const sc_covered_layer *end)
@@ -41,20 +44,26 @@ static void print_job(const sc_covered_layer *first, const sc_covered_layer *end
     char *job = sc_job_describe(&first->job->settings);
     printf("\n%s: %s\n", first->model->name, job);
     free(job);
-    sc_table *table = sc_table_create("cutpoints\tmicrobatch\ttp\tcp\tep\tforward\tbackward\tsaved\tpeak\t<note");
+    sc_table *table =
+        sc_table_create("cutpoints\tmicrobatch\ttp\tcp\tep\tforward\tbackward\tsaved\tpeak\t<note");
     for (const sc_covered_layer *l = first; l < end; l++) {
         if (!same_job(first, l))
             continue;
         const sc_layer_row *row = l->row;
         const double *pass_s = l->timing.pass_s;
         sc_table_add(table, row->last > row->first ? "%d-%d" : "%d", row->first, row->last);
-        sc_table_add(table, "%d\t%d\t%d\t%d", row->shard.microbatch, row->shard.tp, row->shard.cp, row->shard.ep);
+        sc_table_add(table, "%d\t%d\t%d\t%d", row->shard.microbatch, row->shard.tp, row->shard.cp,
+                     row->shard.ep);
         if (l->timing.out_of_memory)
-            sc_table_add(table, "-\t-\t%s\t-\tout of memory", sc_label_bytes(row->saved_bytes).text);
+            sc_table_add(table, "-\t-\t%s\t-\tout of memory",
+                         sc_label_bytes(row->saved_bytes).text);
         else
-            sc_table_add(table, "%s\t%s\t%s\t%s\t%s", sc_label_seconds(pass_s[SC_FORWARD]).text, sc_label_seconds(pass_s[SC_INPUT_GRAD] + pass_s[SC_WEIGHT_GRAD]).text,
-                         sc_label_bytes(row->saved_bytes).text, l->timing.peak_bytes ? sc_label_bytes(l->timing.peak_bytes).text : "-",
-                         l->timing.precision != l->job->settings.precision ? "ran in fp32" : l->timing.fallback);
+            sc_table_add(table, "%s\t%s\t%s\t%s\t%s", sc_label_seconds(pass_s[SC_FORWARD]).text,
+                         sc_label_seconds(pass_s[SC_INPUT_GRAD] + pass_s[SC_WEIGHT_GRAD]).text,
+                         sc_label_bytes(row->saved_bytes).text,
+                         l->timing.peak_bytes ? sc_label_bytes(l->timing.peak_bytes).text : "-",
+                         l->timing.precision != l->job->settings.precision ? "ran in fp32"
+                                                                           : l->timing.fallback);
     }
     sc_table_print(table);
 }
@@ -66,13 +75,17 @@ static void print_links(const sc_profile *profile, sc_id class_id)
         printf("\nLinks were not measured.\n");
         return;
     }
-    sc_table *table = sc_table_create("<operation\tranks\tnodes\tsmallest\ttakes\tlargest\talgbw\tbusbw");
+    sc_table *table =
+        sc_table_create("<operation\tranks\tnodes\tsmallest\ttakes\tlargest\talgbw\tbusbw");
     for (const sc_curve *c = curves.curves; c < curves.curves + curves.count; c++) {
         const sc_point small = c->points[0], large = c->points[c->n_points - 1];
         const double algbw = large.bytes / large.time_s;
-        sc_table_add(table, "%s\t%d\t%d\t%s\t%s\t%s\t%s\t%s", sc_collective_names[c->operation], c->group.ranks, c->group.nodes, sc_label_bytes((int64_t)small.bytes).text,
-                     sc_label_seconds(small.time_s).text, sc_label_bytes((int64_t)large.bytes).text, sc_label_rate(algbw).text,
-                     sc_label_rate(algbw * sc_collective_bus_factor(c->operation, c->group.ranks)).text);
+        sc_table_add(
+            table, "%s\t%d\t%d\t%s\t%s\t%s\t%s\t%s", sc_collective_names[c->operation],
+            c->group.ranks, c->group.nodes, sc_label_bytes((int64_t)small.bytes).text,
+            sc_label_seconds(small.time_s).text, sc_label_bytes((int64_t)large.bytes).text,
+            sc_label_rate(algbw).text,
+            sc_label_rate(algbw * sc_collective_bus_factor(c->operation, c->group.ranks)).text);
     }
     printf("\nLinks\n");
     sc_table_print(table);
@@ -85,7 +98,8 @@ static void print_text(const sc_profile *profile)
     sc_covered_layer *layers = sc_covered_layers(profile, &n_layers);
     print_runs(profile);
     for (const sc_class_row *c = profile->classes; c < profile->classes + profile->n_classes; c++) {
-        printf("\nClass %s: %s, %s%s%s %s%s\n", sc_label_id(c->id).text, c->name, c->backend, c->library[0] ? ", " : "", c->library, c->kernel,
+        printf("\nClass %s: %s, %s%s%s %s%s\n", sc_label_id(c->id).text, c->name, c->backend,
+               c->library[0] ? ", " : "", c->library, c->kernel,
                c->synthetic ? " (a test double: these are no measurements)" : "");
         for (const sc_covered_layer *l = layers; l < layers + n_layers; l++) {
             const sc_covered_layer *first = layers;

@@ -13,7 +13,8 @@
 bool sc_source_is_profile(const char *name)
 {
     const char *ending = strrchr(name, '.');
-    return sc_profile_is_hdf5(name) || (ending && (strcmp(ending, ".h5") == 0 || strcmp(ending, ".hdf5") == 0));
+    return sc_profile_is_hdf5(name) ||
+           (ending && (strcmp(ending, ".h5") == 0 || strcmp(ending, ".hdf5") == 0));
 }
 
 static bool matches_class(const sc_class_row *row, const char *wanted)
@@ -28,7 +29,8 @@ static const sc_class_row *class_of_run(const sc_profile *profile, sc_id run, co
     const sc_class_row *best = NULL;
     const bool imported = sc_profile_run(profile, run)->origin == SC_ORIGIN_IMPORTED;
     int64_t most = 0;
-    for (const sc_class_row *row = profile->classes; row < profile->classes + profile->n_classes; row++) {
+    for (const sc_class_row *row = profile->classes; row < profile->classes + profile->n_classes;
+         row++) {
         int64_t count = imported && strcmp(row->backend, SC_IMPORTED) == 0;
         for (int64_t i = 0; i < profile->n_devices; i++)
             count += profile->devices[i].run == run && profile->devices[i].class_id == row->id;
@@ -40,7 +42,8 @@ static const sc_class_row *class_of_run(const sc_profile *profile, sc_id run, co
     return best;
 }
 
-const sc_job_row *sc_source_choose_job(const sc_args *args, const sc_profile *profile, const char *model, const char *wanted_class)
+const sc_job_row *sc_source_choose_job(const sc_args *args, const sc_profile *profile,
+                                       const char *model, const char *wanted_class)
 {
     const sc_job_row *best = NULL;
     bool best_agrees = false;
@@ -50,9 +53,11 @@ const sc_job_row *sc_source_choose_job(const sc_args *args, const sc_profile *pr
             continue;
         sc_job flagged = row->settings;
         sc_error ignored;
-        const bool agrees = sc_job_from_flags(args, NULL, &flagged, &ignored) == SC_OK && sc_job_equal(&flagged, &row->settings);
+        const bool agrees = sc_job_from_flags(args, NULL, &flagged, &ignored) == SC_OK &&
+                            sc_job_equal(&flagged, &row->settings);
         if (!best || agrees > best_agrees ||
-            (agrees == best_agrees && sc_profile_run_time(profile, row->run) >= sc_profile_run_time(profile, best->run))) {
+            (agrees == best_agrees &&
+             sc_profile_run_time(profile, row->run) >= sc_profile_run_time(profile, best->run))) {
             best = row;
             best_agrees = agrees;
         }
@@ -70,15 +75,19 @@ static void warn_of_other_choices(const sc_args *args, const sc_plan_source *sou
     for (int64_t i = 0; i < profile->n_models; i++)
         other_models |= strcmp(profile->models[i].name, source->model_name) != 0;
     if (other_models && !sc_args_has(args, "model"))
-        sc_print_warning("%s holds several models; planning %s, the newest (choose with --model)", source->path, source->model_name);
+        sc_print_warning("%s holds several models; planning %s, the newest (choose with --model)",
+                         source->path, source->model_name);
     const sc_class_row *row = source->class_row;
     if (row && n_classes > 1 && source->model && !sc_args_has(args, "class"))
-        sc_print_warning("%s holds %d classes of device, which are never pooled; planning for %s, class %s (choose with --class)",
+        sc_print_warning("%s holds %d classes of device, which are never pooled; planning for %s, "
+                         "class %s (choose with --class)",
                          source->path, n_classes, row->name, sc_label_id(row->id).text);
     if (row && row->synthetic)
-        sc_print_warning("%s was made with a test double, so none of its figures is a measurement", source->path);
+        sc_print_warning("%s was made with a test double, so none of its figures is a measurement",
+                         source->path);
     if (row && row->shares_memory && source->hardware)
-        sc_print_warning("times measured on a CPU are mixed with estimates for %s", source->hardware->name);
+        sc_print_warning("times measured on a CPU are mixed with estimates for %s",
+                         source->hardware->name);
 }
 
 static sc_status open_profile(const sc_args *args, sc_id run, sc_plan_source *source, sc_error *err)
@@ -86,16 +95,23 @@ static sc_status open_profile(const sc_args *args, sc_id run, sc_plan_source *so
     SC_TRY(sc_profile_read(source->path, &source->profile, err));
     const sc_profile *profile = source->profile;
     const char *wanted = sc_args_text(args, "model"), *wanted_class = sc_args_text(args, "class");
-    const sc_job_row *job = run ? sc_profile_job(profile, run) : sc_source_choose_job(args, profile, wanted, wanted_class);
+    const sc_job_row *job = run ? sc_profile_job(profile, run)
+                                : sc_source_choose_job(args, profile, wanted, wanted_class);
     if (wanted && !job) { /* A model from elsewhere may still have its layers here. */
         SC_TRY(sc_model_load(wanted, &source->model, err));
         job = sc_source_choose_job(args, profile, source->model->name, wanted_class);
         job = job ? job : sc_source_choose_job(args, profile, NULL, wanted_class);
     }
     if (!job && wanted_class)
-        return sc_fail(err, SC_ERR_INPUT, "%s has no layers of a class like '%.80s'; 'stagecut show' lists its classes", source->path, wanted_class);
+        return sc_fail(
+            err, SC_ERR_INPUT,
+            "%s has no layers of a class like '%.80s'; 'stagecut show' lists its classes",
+            source->path, wanted_class);
     if (!job && !(source->model && source->hardware))
-        return sc_fail(err, SC_ERR_INPUT, "%s holds no layers; add some with 'stagecut profile MODEL --add-to-existing', or estimate them with --model and --hardware", source->path);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%s holds no layers; add some with 'stagecut profile MODEL "
+                       "--add-to-existing', or estimate them with --model and --hardware",
+                       source->path);
     if (job) {
         const sc_model_row *row = sc_profile_model(profile, job->model);
         source->job = job->settings;
@@ -108,9 +124,11 @@ static sc_status open_profile(const sc_args *args, sc_id run, sc_plan_source *so
     return SC_OK;
 }
 
-sc_status sc_source_open(const sc_args *args, const char *name, sc_id run, sc_plan_source *out, sc_error *err)
+sc_status sc_source_open(const sc_args *args, const char *name, sc_id run, sc_plan_source *out,
+                         sc_error *err)
 {
-    *out = (sc_plan_source){.path = run || sc_source_is_profile(name) ? name : NULL, .job.precision = SC_BF16};
+    *out = (sc_plan_source){.path = run || sc_source_is_profile(name) ? name : NULL,
+                            .job.precision = SC_BF16};
     if (sc_args_has(args, "hardware")) {
         out->hardware = sc_alloc(1, sizeof *out->hardware);
         SC_TRY(sc_hardware_load(sc_args_text(args, "hardware"), out->hardware, err));
@@ -118,18 +136,26 @@ sc_status sc_source_open(const sc_args *args, const char *name, sc_id run, sc_pl
             out->job.precision = out->hardware->fp16_tflops > 0 ? SC_FP16 : SC_FP32;
     }
     if (!out->path && sc_args_has(args, "model"))
-        return sc_fail(err, SC_ERR_INPUT, "--model picks a model for a profile, and %.200s is none; leave it out", name);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--model picks a model for a profile, and %.200s is none; leave it out",
+                       name);
     SC_TRY(out->path ? open_profile(args, run, out, err) : sc_model_load(name, &out->model, err));
     if (!out->path && !out->hardware)
-        return sc_fail(err, SC_ERR_INPUT, "%.200s is a model, which has no timings; add --hardware (such as h100-sxm), or plan from a profile", name);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%.200s is a model, which has no timings; add --hardware (such as "
+                       "h100-sxm), or plan from a profile",
+                       name);
     if (out->model) {
         out->model_name = out->model->name;
         if (!run)
             sc_print_notes(&out->model->notes);
     }
     SC_TRY(sc_job_from_flags(args, out->model, &out->job, err));
-    if (out->hardware && out->model && (sc_estimate_peak_flops(out->hardware, out->job.precision) == 0 || sc_estimate_peak_flops(out->hardware, sc_job_dtype(&out->job)) == 0))
-        return sc_fail(err, SC_ERR_INPUT, "%s has no %s; choose another --precision", out->hardware->name, sc_precision_names[out->job.precision]);
+    if (out->hardware && out->model &&
+        (sc_estimate_peak_flops(out->hardware, out->job.precision) == 0 ||
+         sc_estimate_peak_flops(out->hardware, sc_job_dtype(&out->job)) == 0))
+        return sc_fail(err, SC_ERR_INPUT, "%s has no %s; choose another --precision",
+                       out->hardware->name, sc_precision_names[out->job.precision]);
     if (out->profile && !run)
         warn_of_other_choices(args, out);
     return SC_OK;

@@ -19,13 +19,15 @@ typedef struct {
 
 /* `name` is a profile or a model. `run`, unless 0, is the profile's run whose job to plan. Prints
  * warnings. The caller frees *out, also on failure. */
-sc_status sc_source_open(const sc_args *args, const char *name, sc_id run, sc_plan_source *out, sc_error *err);
+sc_status sc_source_open(const sc_args *args, const char *name, sc_id run, sc_plan_source *out,
+                         sc_error *err);
 void sc_source_free(sc_plan_source *source);
 
 bool sc_source_is_profile(const char *name);
 
 /* The newest job of that model and class, preferring one that the job flags leave as it is. NULL
  * stands for any model or class, and for no such job. */
-const sc_job_row *sc_source_choose_job(const sc_args *args, const sc_profile *profile, const char *model, const char *wanted_class);
+const sc_job_row *sc_source_choose_job(const sc_args *args, const sc_profile *profile,
+                                       const char *model, const char *wanted_class);
 
 #endif

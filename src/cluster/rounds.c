@@ -52,7 +52,9 @@ static int opponent(int players, int round, int player)
     const int rounds = tournament_rounds(players);
     if (round >= rounds)
         return -1;
-    const int other = player == rounds ? round : player == round ? rounds : (2 * round - player + rounds) % rounds;
+    const int other = player == rounds  ? round
+                      : player == round ? rounds
+                                        : (2 * round - player + rounds) % rounds;
     return other < players ? other : -1;
 }
 
@@ -66,12 +68,15 @@ int sc_rounds_count(const sc_seating *seating)
     int between = 0;
     while (1 << between < seating->n_nodes)
         between++;
-    return sc_rounds_inside(seating) + (seating->n_nodes <= ALL_PAIRS_NODES ? tournament_rounds(seating->n_nodes) : between);
+    return sc_rounds_inside(seating) +
+           (seating->n_nodes <= ALL_PAIRS_NODES ? tournament_rounds(seating->n_nodes) : between);
 }
 
 static int rank_at(const sc_seating *s, int node, int turn)
 {
-    return node >= 0 && node < s->n_nodes && turn >= 0 && turn < size_of(s, node) ? s->ranks[s->first[node] + turn] : -1;
+    return node >= 0 && node < s->n_nodes && turn >= 0 && turn < size_of(s, node)
+               ? s->ranks[s->first[node] + turn]
+               : -1;
 }
 
 int sc_rounds_partner(const sc_seating *s, int round, int rank)
@@ -80,7 +85,9 @@ int sc_rounds_partner(const sc_seating *s, int round, int rank)
     if (round < sc_rounds_inside(s))
         return rank_at(s, node, opponent(size_of(s, node), round, turn));
     round -= sc_rounds_inside(s);
-    return rank_at(s, opponent(s->n_nodes, s->n_nodes <= ALL_PAIRS_NODES ? round : (1 << round) - 1, node), turn);
+    return rank_at(
+        s, opponent(s->n_nodes, s->n_nodes <= ALL_PAIRS_NODES ? round : (1 << round) - 1, node),
+        turn);
 }
 
 /* The next of first, factor x first, ..., last. */

@@ -25,13 +25,16 @@ typedef struct {
 
 static int curve_of(collector *c, const sc_transfer_row *row)
 {
-    const sc_group group = row->operation == SC_SEND ? (sc_group){2, SC_MIN(row->nodes, 2)} : (sc_group){row->ranks, SC_MIN(row->nodes, row->ranks)};
+    const sc_group group = row->operation == SC_SEND
+                               ? (sc_group){2, SC_MIN(row->nodes, 2)}
+                               : (sc_group){row->ranks, SC_MIN(row->nodes, row->ranks)};
     const sc_id key = (sc_id)row->operation << 56 | (sc_id)group.ranks << 28 | (sc_id)group.nodes;
     if (sc_map_get(&c->curve_at, key) < 0) {
         sc_map_put(&c->curve_at, key, c->curves.count);
         c->swept_s = sc_grow(c->swept_s, c->curves.count, sizeof *c->swept_s);
         c->swept_s[c->curves.count] = 0;
-        SC_APPEND(c->curves.curves, c->curves.count, (sc_curve){.operation = row->operation, .group = group});
+        SC_APPEND(c->curves.curves, c->curves.count,
+                  (sc_curve){.operation = row->operation, .group = group});
     }
     return (int)sc_map_get(&c->curve_at, key);
 }
@@ -63,14 +66,16 @@ static int smallest_first(const void *left, const void *right)
 
 sc_curves sc_curves_of(const sc_profile *profile, sc_id class_id)
 {
-    collector c = {.buckets = sc_alloc_growing(0, sizeof(bucket)), .swept_s = sc_alloc_growing(0, sizeof(double))};
+    collector c = {.buckets = sc_alloc_growing(0, sizeof(bucket)),
+                   .swept_s = sc_alloc_growing(0, sizeof(double))};
     sc_id run = 0;
     double run_time_s = 0;
     for (int64_t i = 0; profile && i < profile->n_transfers; i++) {
         const sc_transfer_row *row = &profile->transfers[i];
         if (row->run != run)
             run_time_s = sc_profile_run_time(profile, run = row->run);
-        if (sc_transfer_is_training(row) && row->load == SC_LOAD_QUIET && row->ranks > 1 && row->bytes > 0 &&
+        if (sc_transfer_is_training(row) && row->load == SC_LOAD_QUIET && row->ranks > 1 &&
+            row->bytes > 0 &&
             (!row->class_id || (row->attempt == 0 && (!class_id || row->class_id == class_id))))
             collect(&c, row, run_time_s);
     }
@@ -79,7 +84,8 @@ sc_curves sc_curves_of(const sc_profile *profile, sc_id class_id)
         sc_curve *curve = &c.curves.curves[b->curve];
         if (b->run_time_s >= c.swept_s[b->curve]) {
             sc_median(b->times_s, b->count); /* Sorts. Of two middles, the healthy one is lower. */
-            SC_APPEND(curve->points, curve->n_points, (sc_point){(double)b->bytes, b->times_s[(b->count - 1) / 2]});
+            SC_APPEND(curve->points, curve->n_points,
+                      (sc_point){(double)b->bytes, b->times_s[(b->count - 1) / 2]});
         }
         free(b->times_s);
     }
@@ -112,12 +118,15 @@ const sc_curve *sc_curves_nearest(const sc_curves *curves, sc_collective operati
 {
     const sc_curve *nearest = NULL;
     double least = INFINITY;
-    for (const sc_curve *curve = curves->curves; curve && curve < curves->curves + curves->count; curve++) {
+    for (const sc_curve *curve = curves->curves; curve && curve < curves->curves + curves->count;
+         curve++) {
         if (curve->operation != operation || (curve->group.nodes > 1) != (group.nodes > 1))
             continue;
         /* The ranks in a node decide how many network cards work, so they count most. */
-        const double by_node = ratio((double)curve->group.ranks / curve->group.nodes, (double)group.ranks / group.nodes);
-        const double distance = by_node * by_node * by_node * ratio(curve->group.nodes, group.nodes);
+        const double by_node = ratio((double)curve->group.ranks / curve->group.nodes,
+                                     (double)group.ranks / group.nodes);
+        const double distance =
+            by_node * by_node * by_node * ratio(curve->group.nodes, group.nodes);
         if (distance < least) {
             least = distance;
             nearest = curve;
@@ -134,7 +143,8 @@ sc_price sc_curve_at(const sc_curve *curve, double bytes)
     const sc_point near = curve->points[above];
     if (near.bytes == bytes)
         return (sc_price){near.time_s, SC_MEASURED};
-    const sc_point other = curve->n_points == 1 ? (sc_point){0, 0} : curve->points[above ? above - 1 : 1];
+    const sc_point other =
+        curve->n_points == 1 ? (sc_point){0, 0} : curve->points[above ? above - 1 : 1];
     double slope = (near.time_s - other.time_s) / (near.bytes - other.bytes);
     /* Beyond the ends, noise must not promise a higher bandwidth than twice the last one seen, nor
      * a latency below zero. */

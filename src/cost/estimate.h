@@ -7,6 +7,7 @@
 /* Dense matrix FLOP/s; 0 if the GPU lacks the precision. */
 double sc_estimate_peak_flops(const sc_hardware *hardware, sc_dtype precision);
 
-double sc_estimate_op(const sc_hardware *hardware, const sc_work *work, const sc_op *op, sc_pass pass);
+double sc_estimate_op(const sc_hardware *hardware, const sc_work *work, const sc_op *op,
+                      sc_pass pass);
 
 #endif

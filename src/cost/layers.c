@@ -37,7 +37,8 @@ static void index_layer_rows(sc_costs *costs)
         sc_map_put(&seen, shard_key(row->shard, 0), 0);
         for (int cutpoint = row->first; !sources->model && cutpoint <= row->last; cutpoint++) {
             const int64_t old = sc_map_get(row_at, shard_key(row->shard, cutpoint));
-            if (old < 0 || sc_profile_run_time(profile, profile->layers[old].run) <= sc_profile_run_time(profile, row->run))
+            if (old < 0 || sc_profile_run_time(profile, profile->layers[old].run) <=
+                               sc_profile_run_time(profile, row->run))
                 sc_map_put(row_at, shard_key(row->shard, cutpoint), i);
             costs->n_cutpoints = SC_MAX(costs->n_cutpoints, cutpoint + 1);
         }
@@ -49,7 +50,9 @@ sc_costs *sc_costs_create(const sc_cost_sources *sources)
 {
     const sc_model *model = sources->model;
     sc_costs *costs = sc_alloc(1, sizeof *costs);
-    *costs = (sc_costs){.sources = *sources, .n_cutpoints = model ? model->n_cutpoints : 0, .store = sc_alloc(1, sizeof(sc_cost_store))};
+    *costs = (sc_costs){.sources = *sources,
+                        .n_cutpoints = model ? model->n_cutpoints : 0,
+                        .store = sc_alloc(1, sizeof(sc_cost_store))};
     if (sources->profile) {
         costs->store->timings = sc_timings_create(sources->profile);
         index_layer_rows(costs);
@@ -96,7 +99,8 @@ static sc_timing timing_of(const sc_costs *costs, const sc_work *work)
     if (!costs->store->timings)
         return (sc_timing){0};
     char *text = sc_work_text(work);
-    const sc_timing timing = sc_timings_find(costs->store->timings, costs->sources.class_id, sc_hash_text(text));
+    const sc_timing timing =
+        sc_timings_find(costs->store->timings, costs->sources.class_id, sc_hash_text(text));
     free(text);
     return timing;
 }
@@ -111,9 +115,12 @@ static sc_coverage look_up(const sc_costs *costs, int layer, sc_shard shard, sc_
     const sc_layer_row *row = costs->sources.model ? NULL : table_row(costs, layer, shard);
     if (row) {
         timing = sc_timings_find(costs->store->timings, costs->sources.class_id, row->work);
-        out->footprint = (sc_footprint){.parameters = row->parameters, .saved_bytes = row->saved_bytes, .output_bytes = row->output_bytes};
+        out->footprint = (sc_footprint){.parameters = row->parameters,
+                                        .saved_bytes = row->saved_bytes,
+                                        .output_bytes = row->output_bytes};
     } else if (costs->sources.model && costs->sources.profile &&
-               sc_lower(costs->sources.model, layer, &costs->sources.job, shard, &work, &ignored) == SC_OK) {
+               sc_lower(costs->sources.model, layer, &costs->sources.job, shard, &work, &ignored) ==
+                   SC_OK) {
         timing = timing_of(costs, work);
         sc_work_free(work);
     }
@@ -135,7 +142,8 @@ static sc_coverage interpolate(const sc_costs *costs, int layer, sc_shard shard,
         const sc_shard other = costs->profiled[i];
         const int side = other.microbatch > shard.microbatch;
         if (other.tp != shard.tp || other.cp != shard.cp || other.ep != shard.ep ||
-            (sizes[side] && abs(sizes[side] - shard.microbatch) < abs(other.microbatch - shard.microbatch)))
+            (sizes[side] &&
+             abs(sizes[side] - shard.microbatch) < abs(other.microbatch - shard.microbatch)))
             continue;
         sc_layer_cost found = {0};
         const sc_coverage coverage = look_up(costs, layer, other, &found);
@@ -150,16 +158,19 @@ static sc_coverage interpolate(const sc_costs *costs, int layer, sc_shard shard,
         return SC_NOT_MEASURED;
     const double share = (double)(shard.microbatch - sizes[0]) / (sizes[1] - sizes[0]);
     for (int pass = 0; pass < SC_N_PASSES; pass++)
-        out->pass_s[pass] = ends[0].pass_s[pass] + share * (ends[1].pass_s[pass] - ends[0].pass_s[pass]);
+        out->pass_s[pass] =
+            ends[0].pass_s[pass] + share * (ends[1].pass_s[pass] - ends[0].pass_s[pass]);
     const sc_footprint *low = &ends[0].footprint, *high = &ends[1].footprint;
-    out->footprint = (sc_footprint){.parameters = low->parameters,
-                                    .saved_bytes = between(low->saved_bytes, high->saved_bytes, share),
-                                    .output_bytes = between(low->output_bytes, high->output_bytes, share)};
+    out->footprint =
+        (sc_footprint){.parameters = low->parameters,
+                       .saved_bytes = between(low->saved_bytes, high->saved_bytes, share),
+                       .output_bytes = between(low->output_bytes, high->output_bytes, share)};
     return SC_COVERED;
 }
 
 /* Sets the tallies too. `work` is NULL for a table. */
-static sc_coverage price_compute(const sc_costs *costs, int layer, sc_shard shard, const sc_work *work, sc_layer_cost *out)
+static sc_coverage price_compute(const sc_costs *costs, int layer, sc_shard shard,
+                                 const sc_work *work, sc_layer_cost *out)
 {
     const sc_hardware *hardware = costs->sources.hardware;
     sc_source source = SC_MEASURED;
@@ -191,24 +202,30 @@ static sc_coverage price_update(const sc_costs *costs, sc_layer_cost *out)
     double step_s = timing.pass_s[SC_UPDATE];
     if (!measured && costs->sources.hardware)
         step_s = sc_estimate_op(costs->sources.hardware, work, work->ops, SC_UPDATE);
-    out->pass_s[SC_UPDATE] = step_s * (double)out->footprint.parameters / (double)work->ops[0].in[0].cols;
+    out->pass_s[SC_UPDATE] =
+        step_s * (double)out->footprint.parameters / (double)work->ops[0].in[0].cols;
     out->update_source = measured ? SC_MEASURED : SC_DATASHEET;
     sc_work_free(work);
-    return measured || costs->sources.hardware ? SC_COVERED : timing.found ? SC_OUT_OF_MEMORY : SC_NOT_MEASURED;
+    return measured || costs->sources.hardware ? SC_COVERED
+           : timing.found                      ? SC_OUT_OF_MEMORY
+                                               : SC_NOT_MEASURED;
 }
 
 /* Only whole passes are timed, so an op's part of one is judged by the work that it does. */
 static double op_weight(const sc_costs *costs, const sc_work *work, const sc_op *op, sc_pass pass)
 {
     const double flops_per_byte = 100; /* about where GPUs turn from memory-bound to matrix-bound */
-    return costs->sources.hardware ? sc_estimate_op(costs->sources.hardware, work, op, pass)
-                                   : sc_op_flops(work, op, pass) + flops_per_byte * sc_op_bytes(work, op, pass);
+    return costs->sources.hardware
+               ? sc_estimate_op(costs->sources.hardware, work, op, pass)
+               : sc_op_flops(work, op, pass) + flops_per_byte * sc_op_bytes(work, op, pass);
 }
 
-static void price_traffic(const sc_costs *costs, const sc_work *work, sc_shard shard, sc_layer_cost *out)
+static void price_traffic(const sc_costs *costs, const sc_work *work, sc_shard shard,
+                          sc_layer_cost *out)
 {
     double scale[SC_UPDATE] = {0}; /* seconds for each unit of weight */
-    for (sc_pass pass = SC_FORWARD; pass < (work->n_exchanges ? SC_UPDATE : SC_INPUT_GRAD); pass++) {
+    for (sc_pass pass = SC_FORWARD; pass < (work->n_exchanges ? SC_UPDATE : SC_INPUT_GRAD);
+         pass++) {
         double all = 0, selective = 0;
         for (const sc_op *op = work->ops; op < work->ops + work->n_ops; op++) {
             const double weight = op_weight(costs, work, op, pass);
@@ -219,18 +236,24 @@ static void price_traffic(const sc_costs *costs, const sc_work *work, sc_shard s
         out->selective_s += selective * scale[pass];
     }
     const int per_node = costs->sources.gpus_per_node;
-    for (const sc_exchange *e = work->exchanges; e && e < work->exchanges + work->n_exchanges; e++) {
-        const int ranks = e->axis == SC_AXIS_TP ? shard.tp : e->axis == SC_AXIS_CP ? shard.cp : shard.ep;
+    for (const sc_exchange *e = work->exchanges; e && e < work->exchanges + work->n_exchanges;
+         e++) {
+        const int ranks = e->axis == SC_AXIS_TP   ? shard.tp
+                          : e->axis == SC_AXIS_CP ? shard.cp
+                                                  : shard.ep;
         const int stride = e->axis == SC_AXIS_CP ? shard.tp : 1;
         sc_group group = sc_group_place(ranks, stride, SC_MAX(ranks * stride, per_node), per_node);
         if (e->operation == SC_SEND)
             group = (sc_group){2, SC_MIN(group.nodes, 2)};
-        sc_price price = sc_links_price(costs->sources.links, e->operation, group, (double)e->bytes);
+        sc_price price =
+            sc_links_price(costs->sources.links, e->operation, group, (double)e->bytes);
         price.s *= e->count;
         if (e->behind_op >= 0) {
             const sc_op *op = &work->ops[e->behind_op];
             const double share = op->repeats > 1 ? (double)e->count / op->repeats : 1;
-            price = sc_links_exposed(costs->sources.links, price, share * scale[e->behind_pass] * op_weight(costs, work, op, e->behind_pass));
+            price = sc_links_exposed(costs->sources.links, price,
+                                     share * scale[e->behind_pass] *
+                                         op_weight(costs, work, op, e->behind_pass));
         }
         out->traffic_s[e->backward] += sc_tally_add(&out->tallies[e->backward], price);
     }
@@ -238,7 +261,8 @@ static void price_traffic(const sc_costs *costs, const sc_work *work, sc_shard s
     out->pass_s[SC_INPUT_GRAD] += out->traffic_s[1];
 }
 
-static sc_coverage price_layer(const sc_costs *costs, int layer, sc_shard shard, sc_layer_cost *out, sc_error *err)
+static sc_coverage price_layer(const sc_costs *costs, int layer, sc_shard shard, sc_layer_cost *out,
+                               sc_error *err)
 {
     const sc_model *model = costs->sources.model;
     sc_work *work = NULL;
@@ -260,23 +284,28 @@ static sc_coverage price_layer(const sc_costs *costs, int layer, sc_shard shard,
     while (costs->layer_of[cutpoint] != layer)
         cutpoint++;
     sc_error_set(err, "cutpoint %d %s at microbatch %d, tp %d, cp %d and ep %d", cutpoint,
-                 coverage == SC_OUT_OF_MEMORY ? "ran out of memory" : "was not measured", shard.microbatch, shard.tp, shard.cp, shard.ep);
+                 coverage == SC_OUT_OF_MEMORY ? "ran out of memory" : "was not measured",
+                 shard.microbatch, shard.tp, shard.cp, shard.ep);
     return coverage;
 }
 
 static void add_to_sums(sc_shard_cost *out, const sc_layer_cost *layer, double uses, bool is_last)
 {
     const sc_footprint *f = &layer->footprint;
-    const double work_s = layer->pass_s[SC_FORWARD] + layer->pass_s[SC_INPUT_GRAD] + layer->pass_s[SC_WEIGHT_GRAD];
+    const double work_s =
+        layer->pass_s[SC_FORWARD] + layer->pass_s[SC_INPUT_GRAD] + layer->pass_s[SC_WEIGHT_GRAD];
     out->total_s += uses * work_s;
     out->blocks_forward_s += layer->is_block ? uses * layer->pass_s[SC_FORWARD] : 0;
     out->flops += uses * layer->flops;
     out->expert_parameters += uses * (double)f->expert_parameters;
-    out->dense_parameters += uses * (double)(f->parameters - f->expert_parameters - f->tied_parameters);
+    out->dense_parameters +=
+        uses * (double)(f->parameters - f->expert_parameters - f->tied_parameters);
     out->saved_bytes += uses * (double)(f->saved_bytes - f->table_bytes);
     out->slowest_layer_s = SC_MAX(out->slowest_layer_s, work_s);
-    out->largest_layer_bytes = SC_MAX(out->largest_layer_bytes, (double)(f->saved_bytes + f->working_bytes));
-    out->largest_output_bytes = SC_MAX(out->largest_output_bytes, is_last ? 0 : (double)f->output_bytes);
+    out->largest_layer_bytes =
+        SC_MAX(out->largest_layer_bytes, (double)(f->saved_bytes + f->working_bytes));
+    out->largest_output_bytes =
+        SC_MAX(out->largest_output_bytes, is_last ? 0 : (double)f->output_bytes);
 }
 
 static void price_shard(sc_costs *costs, sc_shard_cost *out, const sc_shard_cost *without_ep)
@@ -286,19 +315,23 @@ static void price_shard(sc_costs *costs, sc_shard_cost *out, const sc_shard_cost
     out->layers = sc_alloc(costs->n_layers, sizeof *out->layers);
     for (int i = 0; i < costs->n_layers; i++) {
         sc_layer_cost *layer = &out->layers[i];
-        if (without_ep && without_ep->coverage == SC_COVERED && !without_ep->layers[i].footprint.expert_parameters)
+        if (without_ep && without_ep->coverage == SC_COVERED &&
+            !without_ep->layers[i].footprint.expert_parameters)
             *layer = without_ep->layers[i];
         else if ((out->coverage = price_layer(costs, i, out->shard, layer, &err)) != SC_COVERED)
             break;
         if (!model && i > 0)
-            layer->footprint.input_bytes = SC_MIN(layer[-1].footprint.output_bytes, layer->footprint.saved_bytes);
-        add_to_sums(out, layer, costs->uses[i], costs->layer_of[costs->n_cutpoints - 1] == i && costs->uses[i] == 1);
+            layer->footprint.input_bytes =
+                SC_MIN(layer[-1].footprint.output_bytes, layer->footprint.saved_bytes);
+        add_to_sums(out, layer, costs->uses[i],
+                    costs->layer_of[costs->n_cutpoints - 1] == i && costs->uses[i] == 1);
     }
     if (out->coverage != SC_COVERED)
         out->why = sc_strdup(err.message);
 }
 
-static const sc_shard_cost *remember(sc_costs *costs, sc_shard shard, const sc_shard_cost *without_ep)
+static const sc_shard_cost *remember(sc_costs *costs, sc_shard shard,
+                                     const sc_shard_cost *without_ep)
 {
     sc_cost_store *store = costs->store;
     const int64_t at = sc_map_get(&store->shard_at, shard_key(shard, 0));
@@ -315,6 +348,7 @@ static const sc_shard_cost *remember(sc_costs *costs, sc_shard shard, const sc_s
 const sc_shard_cost *sc_costs_of(sc_costs *costs, sc_shard shard)
 {
     /* Expert parallelism leaves the layers without experts as they are. */
-    const sc_shard_cost *plain = remember(costs, (sc_shard){shard.microbatch, shard.tp, shard.cp, 1}, NULL);
+    const sc_shard_cost *plain =
+        remember(costs, (sc_shard){shard.microbatch, shard.tp, shard.cp, 1}, NULL);
     return shard.ep == 1 ? plain : remember(costs, shard, plain);
 }

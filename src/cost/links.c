@@ -69,7 +69,9 @@ static slowdowns find_overlap(const sc_link_sources *sources)
 sc_links *sc_links_create(const sc_link_sources *sources)
 {
     sc_links *links = sc_alloc(1, sizeof *links);
-    *links = (sc_links){.sources = *sources, .curves = sc_curves_of(sources->profile, sources->class_id), .overlap = find_overlap(sources)};
+    *links = (sc_links){.sources = *sources,
+                        .curves = sc_curves_of(sources->profile, sources->class_id),
+                        .overlap = find_overlap(sources)};
     return links;
 }
 
@@ -86,12 +88,15 @@ static int ring_steps(sc_collective operation, int ranks)
     return (ranks - 1) * (operation == SC_ALL_REDUCE ? 2 : 1);
 }
 
-static double ring_s(sc_collective operation, sc_group group, double bytes, double bytes_per_s, double latency_s)
+static double ring_s(sc_collective operation, sc_group group, double bytes, double bytes_per_s,
+                     double latency_s)
 {
-    return ring_steps(operation, group.ranks) * latency_s + bytes * sc_collective_bus_factor(operation, group.ranks) / bytes_per_s;
+    return ring_steps(operation, group.ranks) * latency_s +
+           bytes * sc_collective_bus_factor(operation, group.ranks) / bytes_per_s;
 }
 
-static double datasheet_s(const sc_hardware *hardware, sc_collective operation, sc_group group, double bytes)
+static double datasheet_s(const sc_hardware *hardware, sc_collective operation, sc_group group,
+                          double bytes)
 {
     const double inside = hardware->node_bytes_per_s * hardware->link_efficiency;
     const double card = hardware->network_bytes_per_s * hardware->link_efficiency;
@@ -114,7 +119,8 @@ static double scaled_s(const sc_curve *curve, sc_collective operation, sc_group 
 }
 
 /* False if the profile has nothing on that tier to go by. */
-static bool price_from_curves(const sc_curves *curves, sc_collective operation, sc_group group, double bytes, sc_price *out)
+static bool price_from_curves(const sc_curves *curves, sc_collective operation, sc_group group,
+                              double bytes, sc_price *out)
 {
     const sc_curve *same = sc_curves_nearest(curves, operation, group);
     if (same && same->group.ranks == group.ranks && same->group.nodes == group.nodes) {
@@ -122,11 +128,14 @@ static bool price_from_curves(const sc_curves *curves, sc_collective operation, 
         return true;
     }
     *out = (sc_price){.source = SC_INTERPOLATED};
-    const sc_curve *send = same ? NULL : sc_curves_nearest(curves, SC_SEND, (sc_group){2, SC_MIN(group.nodes, 2)});
+    const sc_curve *send =
+        same ? NULL : sc_curves_nearest(curves, SC_SEND, (sc_group){2, SC_MIN(group.nodes, 2)});
     const sc_curve *like = same || send ? same : sc_curves_nearest(curves, SC_ALL_REDUCE, group);
     if (send) {
         const int steps = ring_steps(operation, group.ranks);
-        out->s = steps * sc_curve_at(send, bytes * sc_collective_bus_factor(operation, group.ranks) / steps).s;
+        out->s =
+            steps *
+            sc_curve_at(send, bytes * sc_collective_bus_factor(operation, group.ranks) / steps).s;
     } else if (like) { /* at the same bus bandwidth */
         out->s = scaled_s(like, operation, group, bytes);
     }
@@ -137,10 +146,13 @@ sc_price sc_links_price(sc_links *links, sc_collective operation, sc_group group
 {
     const sc_link_sources *sources = &links->sources;
     const int tier = group.nodes > 1;
-    if (group.ranks < 2 || (bytes == 0 && (operation != SC_SEND || sources->bytes_per_s[tier] == 0)))
+    if (group.ranks < 2 ||
+        (bytes == 0 && (operation != SC_SEND || sources->bytes_per_s[tier] == 0)))
         return (sc_price){0};
     if (sources->bytes_per_s[tier] > 0)
-        return (sc_price){ring_s(operation, group, bytes, sources->bytes_per_s[tier], sources->latency_s[tier]), SC_DATASHEET};
+        return (sc_price){
+            ring_s(operation, group, bytes, sources->bytes_per_s[tier], sources->latency_s[tier]),
+            SC_DATASHEET};
     sc_price price;
     if (price_from_curves(&links->curves, operation, group, bytes, &price))
         return price;
@@ -149,11 +161,14 @@ sc_price sc_links_price(sc_links *links, sc_collective operation, sc_group group
         return (sc_price){datasheet_s(sources->hardware, operation, group, bytes), SC_DATASHEET};
     }
     const double guess_s = ring_s(operation, group, bytes, GUESS_BYTES_PER_S, GUESS_LATENCY_S);
-    if (!price_from_curves(&links->curves, operation, (sc_group){group.ranks, tier ? 1 : 2}, bytes, &price)) {
+    if (!price_from_curves(&links->curves, operation, (sc_group){group.ranks, tier ? 1 : 2}, bytes,
+                           &price)) {
         links->stand_ins[tier] = "100 Gb/s and 10 us";
         return (sc_price){guess_s, SC_DATASHEET};
     }
-    links->stand_ins[tier] = tier ? "100 Gb/s and 10 us, or the links inside a node if those are slower" : "the links between nodes";
+    links->stand_ins[tier] =
+        tier ? "100 Gb/s and 10 us, or the links inside a node if those are slower"
+             : "the links between nodes";
     return (sc_price){tier ? fmax(price.s, guess_s) : price.s, SC_DATASHEET};
 }
 

@@ -10,7 +10,7 @@
 typedef struct {
     const sc_profile *profile; /* or NULL */
     sc_id class_id;
-    const sc_hardware *hardware;       /* or NULL */
+    const sc_hardware *hardware;         /* or NULL */
     double bytes_per_s[2], latency_s[2]; /* a bandwidth above 0 replaces everything else */
 } sc_link_sources;
 

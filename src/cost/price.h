@@ -31,7 +31,8 @@ static inline void sc_tally_add_all(sc_tally *tally, const sc_tally *other, doub
 /* Of a tally of nothing, all counts as measured. */
 static inline double sc_tally_share(const sc_tally *tally, sc_source source)
 {
-    const double *s = tally->by_source_s, all = s[SC_MEASURED] + s[SC_INTERPOLATED] + s[SC_DATASHEET];
+    const double *s = tally->by_source_s,
+                 all = s[SC_MEASURED] + s[SC_INTERPOLATED] + s[SC_DATASHEET];
     return all > 0 ? s[source] / all : source == SC_MEASURED;
 }
 

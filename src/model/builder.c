@@ -25,7 +25,9 @@ sc_view sc_build_parameter(sc_builder *b, int64_t rows, int64_t cols)
 
 sc_view sc_build_indexes(sc_builder *b, int64_t rows, int64_t cols, int64_t limit)
 {
-    return sc_build_tensor(b, (sc_tensor){.rows = rows, .cols = cols, .dtype = SC_INDEX, .role = SC_DATA, .limit = limit});
+    return sc_build_tensor(
+        b, (sc_tensor){
+               .rows = rows, .cols = cols, .dtype = SC_INDEX, .role = SC_DATA, .limit = limit});
 }
 
 sc_view sc_build_columns(sc_view x, int64_t first, int64_t cols)
@@ -111,11 +113,9 @@ sc_view sc_build_linear(sc_builder *b, sc_view x, int64_t width, bool bias)
 
 static sc_function function_of(sc_activation activation)
 {
-    static const sc_function functions[] = {[SC_GELU] = SC_FN_GELU,
-                                            [SC_GELU_TANH] = SC_FN_GELU_TANH,
-                                            [SC_GELU_NEW] = SC_FN_GELU_TANH,
-                                            [SC_SILU] = SC_FN_SILU,
-                                            [SC_RELU] = SC_FN_RELU, [SC_TANH] = SC_FN_TANH};
+    static const sc_function functions[] = {
+        [SC_GELU] = SC_FN_GELU, [SC_GELU_TANH] = SC_FN_GELU_TANH, [SC_GELU_NEW] = SC_FN_GELU_TANH,
+        [SC_SILU] = SC_FN_SILU, [SC_RELU] = SC_FN_RELU,           [SC_TANH] = SC_FN_TANH};
     return functions[activation];
 }
 

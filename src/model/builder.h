@@ -38,7 +38,7 @@ sc_view sc_build_affine(sc_builder *b, sc_view x, double scale, double shift);
 sc_view sc_build_pair(sc_builder *b, sc_op_kind kind, sc_view left, sc_view right);
 sc_view sc_build_copy(sc_builder *b, sc_view x);
 sc_view sc_build_cast(sc_builder *b, sc_view x, sc_dtype dtype); /* x, if it has that dtype */
-sc_view sc_build_resize(sc_builder *b, sc_view x, int64_t rows);  /* an SC_OP_REMOTE */
+sc_view sc_build_resize(sc_builder *b, sc_view x, int64_t rows); /* an SC_OP_REMOTE */
 sc_view sc_build_dropout(sc_builder *b, sc_view x);              /* x, if the job has none */
 sc_view sc_build_linear(sc_builder *b, sc_view x, int64_t width, bool bias);
 sc_view sc_build_activation(sc_builder *b, sc_view x, sc_activation activation);

@@ -45,7 +45,9 @@ static const sc_target_traits targets[SC_N_TARGETS] = {
 
 bool sc_job_equal(const sc_job *a, const sc_job *b)
 {
-    return a->seq_len == b->seq_len && a->precision == b->precision && a->optimizer == b->optimizer && a->attention == b->attention && a->target == b->target && a->dropout == b->dropout;
+    return a->seq_len == b->seq_len && a->precision == b->precision &&
+           a->optimizer == b->optimizer && a->attention == b->attention && a->target == b->target &&
+           a->dropout == b->dropout;
 }
 
 const sc_target_traits *sc_target_traits_of(sc_target target)

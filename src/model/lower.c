@@ -44,7 +44,8 @@ static int64_t stream_rows(const sc_builder *b)
 static sc_status lower_patches(sc_builder *b, const sc_part *part, sc_error *err)
 {
     (void)err;
-    const sc_tensor pixels = {.rows = stream_rows(b), .cols = part->vocab, .dtype = b->dtype, .role = SC_DATA};
+    const sc_tensor pixels = {
+        .rows = stream_rows(b), .cols = part->vocab, .dtype = b->dtype, .role = SC_DATA};
     b->x = b->stream = sc_build_linear(b, sc_build_tensor(b, pixels), part->width, part->bias);
     return SC_OK;
 }
@@ -61,7 +62,7 @@ static sc_status lower_norm(sc_builder *b, const sc_part *part, sc_error *err)
 {
     (void)err;
     b->x = b->normed = part->kind == SC_PART_LAYERNORM ? sc_build_layernorm(b, b->x, 1, part->bias)
-                                           : sc_build_rmsnorm(b, b->x, 1);
+                                                       : sc_build_rmsnorm(b, b->x, 1);
     if (part->on_stream)
         b->stream = b->x;
     return SC_OK;
@@ -143,7 +144,8 @@ static sc_status lower_head(sc_builder *b, const sc_part *part, sc_error *err)
 {
     (void)err;
     const sc_view x = part->labels ? b->x : sc_build_enter_split(b, b->x);
-    const sc_view logits = sc_build_linear(b, x, part->labels ? part->vocab : local_vocab(b, part->vocab), part->bias);
+    const sc_view logits =
+        sc_build_linear(b, x, part->labels ? part->vocab : local_vocab(b, part->vocab), part->bias);
     b->work->ops[b->work->n_ops - 1].fp8 = false; /* fp8 recipes leave the head in 16 bits. */
     tie(b, part->tied);
     b->x = add_loss(b, logits);
@@ -179,9 +181,9 @@ static sc_status lower_layer(sc_builder *b, const sc_layer *layer, sc_error *err
                        b->shard.tp, cp, pieces, seq_len);
     if (layer->input_width > 0)
         b->x = b->stream = sc_build_tensor(b, (sc_tensor){.rows = stream_rows(b),
-                           .cols = layer->input_width,
-                           .dtype = b->dtype,
-                           .role = SC_INPUT});
+                                                          .cols = layer->input_width,
+                                                          .dtype = b->dtype,
+                                                          .role = SC_INPUT});
     for (const sc_part *part = layer->parts; part < layer->parts + layer->n_parts; part++) {
         SC_TRY(lowerers[part->kind](b, part, err));
         if (part->extra_parameters > 0)

@@ -14,9 +14,14 @@ static void project_across(sc_builder *b, const sc_part *part, operands *in)
 {
     const int64_t kv_cols = (int64_t)in->kv_heads * part->head_dim;
     if (!b->memory.tensor)
-        b->memory = sc_build_tensor(b, (sc_tensor){.rows = sc_build_rows(b, b->x), .cols = b->x.cols, .dtype = b->dtype, .role = SC_INPUT});
-    in->q = sc_build_linear(b, sc_build_enter_split(b, b->x), (int64_t)in->heads * part->head_dim, part->bias);
-    const sc_view kv = sc_build_linear(b, sc_build_enter_split(b, b->memory), 2 * kv_cols, part->bias);
+        b->memory = sc_build_tensor(b, (sc_tensor){.rows = sc_build_rows(b, b->x),
+                                                   .cols = b->x.cols,
+                                                   .dtype = b->dtype,
+                                                   .role = SC_INPUT});
+    in->q = sc_build_linear(b, sc_build_enter_split(b, b->x), (int64_t)in->heads * part->head_dim,
+                            part->bias);
+    const sc_view kv =
+        sc_build_linear(b, sc_build_enter_split(b, b->memory), 2 * kv_cols, part->bias);
     in->k = sc_build_columns(kv, 0, kv_cols);
     in->v = sc_build_columns(kv, kv_cols, kv_cols);
 }
@@ -56,9 +61,9 @@ static sc_view rotate(sc_builder *b, sc_view x, int heads, sc_view table)
 static sc_view rotary_table(sc_builder *b, const sc_part *part)
 {
     return sc_build_tensor(b, (sc_tensor){.rows = b->tokens / b->shard.microbatch,
-                                                         .cols = 2 * (int64_t)part->rotary_dim,
-                                                         .dtype = b->dtype,
-                                                         .role = SC_TABLE});
+                                          .cols = 2 * (int64_t)part->rotary_dim,
+                                          .dtype = b->dtype,
+                                          .role = SC_TABLE});
 }
 
 static void make_plain(sc_builder *b, const sc_part *part, operands *in)

@@ -36,7 +36,8 @@ static sc_view route(sc_builder *b, const sc_part *part)
     scores = sc_build_cast(b, scores, SC_FP32);
     scores = sc_build_alike(b, (sc_op){.kind = SC_OP_SOFTMAX, .in = {scores}});
     const sc_tensor chosen = {.rows = rows, .cols = part->top_k, .dtype = SC_INDEX};
-    const sc_op top = {.kind = SC_OP_TOP_K, .in = {scores}, .out[1] = sc_work_add_tensor(b->work, chosen)};
+    const sc_op top = {
+        .kind = SC_OP_TOP_K, .in = {scores}, .out[1] = sc_work_add_tensor(b->work, chosen)};
     const sc_view weights = sc_build_op(b, top, rows, part->top_k, SC_FP32);
     if (!b->target->unfused)
         return weights;
@@ -44,7 +45,8 @@ static sc_view route(sc_builder *b, const sc_part *part)
     /* Hugging Face's module keeps two more indexes and a mask for each slot, and an offset for each
      * expert. It also divides by the weights' sum, for which a scale of equal cost stands. */
     b->work->routing_bytes += sc_mul(rows, 17 * (int64_t)part->top_k) + 4 * (int64_t)part->experts;
-    const sc_view scale = sc_build_op(b, (sc_op){.kind = SC_OP_MEAN_RSQRT, .in = {weights}}, rows, 1, SC_FP32);
+    const sc_view scale =
+        sc_build_op(b, (sc_op){.kind = SC_OP_MEAN_RSQRT, .in = {weights}}, rows, 1, SC_FP32);
     return sc_build_alike(b, (sc_op){.kind = SC_OP_SCALE_ROWS, .in = {weights, scale}});
 }
 
@@ -83,10 +85,12 @@ static sc_view exchange_rows(sc_builder *b, sc_view x, int64_t rows)
     return b->shard.ep > 1 || rows != sc_build_rows(b, x) ? sc_build_resize(b, x, rows) : x;
 }
 
-static sc_status add_shared_expert(sc_builder *b, const sc_part *part, sc_view routed, sc_error *err)
+static sc_status add_shared_expert(sc_builder *b, const sc_part *part, sc_view routed,
+                                   sc_error *err)
 {
     const sc_view input = b->x;
-    const sc_part shared = {.width = part->shared_width, .gated = part->gated, .activation = part->activation};
+    const sc_part shared = {
+        .width = part->shared_width, .gated = part->gated, .activation = part->activation};
     SC_TRY(sc_lower_mlp(b, &shared, err));
     if (part->shared_gate) {
         sc_view gate = sc_build_linear(b, input, 1, false);
@@ -102,16 +106,20 @@ static sc_status add_shared_expert(sc_builder *b, const sc_part *part, sc_view r
 sc_status sc_lower_experts(sc_builder *b, const sc_part *part, sc_error *err)
 {
     if (part->experts % b->shard.ep != 0)
-        return sc_fail(err, SC_ERR_INPUT, "ep %d does not divide the experts (%d); use an ep that does",
-                       b->shard.ep, part->experts);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "ep %d does not divide the experts (%d); use an ep that does", b->shard.ep,
+                       part->experts);
     const int64_t tokens = sc_build_rows(b, b->x), rows = sc_mul(tokens, part->top_k);
     const sc_view weights = route(b, part), slots = sc_build_indexes(b, tokens, part->top_k, 0);
-    sc_view x = sc_build_op(b, (sc_op){.kind = SC_OP_DISPATCH, .in = {b->x, slots}}, rows, b->x.cols, b->dtype);
+    sc_view x = sc_build_op(b, (sc_op){.kind = SC_OP_DISPATCH, .in = {b->x, slots}}, rows,
+                            b->x.cols, b->dtype);
     x = exchange_rows(b, x, sc_round_up(rows, part->experts / b->shard.ep));
     x = expert_linear(b, part, x, (part->gated ? 2 : 1) * (int64_t)part->width);
-    x = part->gated ? gate_halves(b, x, part->activation) : sc_build_activation(b, x, part->activation);
+    x = part->gated ? gate_halves(b, x, part->activation)
+                    : sc_build_activation(b, x, part->activation);
     x = exchange_rows(b, expert_linear(b, part, x, b->x.cols), rows);
-    x = sc_build_op(b, (sc_op){.kind = SC_OP_COMBINE, .in = {x, slots, weights}}, tokens, x.cols, b->dtype);
+    x = sc_build_op(b, (sc_op){.kind = SC_OP_COMBINE, .in = {x, slots, weights}}, tokens, x.cols,
+                    b->dtype);
     if (part->shared_width > 0)
         return add_shared_expert(b, part, x, err);
     b->x = sc_build_dropout(b, x);

@@ -6,8 +6,11 @@
 
 #include <string.h>
 
-const char *const sc_part_names[] = {"embedding", "patches", "positions", "decoder", "layernorm", "rmsnorm", "attention", "mlp", "experts", "linear", "activation", "parallel", "residual", "pool", "head", NULL};
-const char *const sc_activation_names[] = {"gelu", "gelu_tanh", "gelu_new", "silu", "relu", "tanh", NULL};
+const char *const sc_part_names[] = {
+    "embedding", "patches", "positions",  "decoder",  "layernorm", "rmsnorm", "attention", "mlp",
+    "experts",   "linear",  "activation", "parallel", "residual",  "pool",    "head",      NULL};
+const char *const sc_activation_names[] = {"gelu", "gelu_tanh", "gelu_new", "silu",
+                                           "relu", "tanh",      NULL};
 const char *const sc_qk_norm_names[] = {"none", "head", "whole", NULL};
 
 sc_model *sc_model_create(const char *name, const char *family)

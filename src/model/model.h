@@ -71,7 +71,7 @@ typedef struct sc_transformer sc_transformer;
 typedef struct {
     char *name;
     sc_transformer *transformer; /* what a family's config.json said; NULL for other models */
-    char *family;            /* a config.json's model_type, or "custom" */
+    char *family;                /* a config.json's model_type, or "custom" */
     char *definition;        /* the JSON that it was read from, for profiles and plans to carry */
     int max_seq_len;         /* 0 if not known */
     bool has_position_table; /* so max_seq_len cannot be exceeded */

@@ -48,8 +48,9 @@ typedef enum {
     SC_OP_ATTENTION,
     /* q, k as above with kv_heads = heads -> (batch heads Sq) x Sk.  a q k'. */
     SC_OP_SCORES,
-    /* x -> y, along each row; `log` gives its logarithm, never with a mask. `causal`: query i = row % cols sees the
-     * keys j <= i. `window` > 0 also hides those with |i - j| >= window. Hidden keys give 0. */
+    /* x -> y, along each row; `log` gives its logarithm, never with a mask. `causal`: query i = row
+     * % cols sees the keys j <= i. `window` > 0 also hides those with |i - j| >= window. Hidden
+     * keys give 0. */
     SC_OP_SOFTMAX,
     /* p (batch heads Sq) x Sk, v as above with kv_heads = heads -> (batch Sq) x (heads Dv). */
     SC_OP_MIX,

@@ -48,9 +48,14 @@ static sc_status append_embedding(const sc_transformer *t, sc_model *model, sc_e
 {
     list l = {.shape = t};
     if (t->patch_values > 0) /* The extra parameters are the class token. */
-        add(&l, (sc_part){.kind = SC_PART_PATCHES, .vocab = t->patch_values, .width = t->hidden, .bias = true, .extra_parameters = t->hidden});
+        add(&l, (sc_part){.kind = SC_PART_PATCHES,
+                          .vocab = t->patch_values,
+                          .width = t->hidden,
+                          .bias = true,
+                          .extra_parameters = t->hidden});
     else
-        add(&l, (sc_part){.kind = SC_PART_EMBEDDING, .vocab = t->vocab, .width = embedding_width(t)});
+        add(&l,
+            (sc_part){.kind = SC_PART_EMBEDDING, .vocab = t->vocab, .width = embedding_width(t)});
     if (embedding_width(t) != t->hidden)
         add(&l, (sc_part){.kind = SC_PART_LINEAR, .width = t->hidden});
     if (t->position_rows > 0)
@@ -110,7 +115,8 @@ static sc_status append_block(const sc_transformer *t, int kind, sc_model *model
         attention.extra_parameters = t->relative_buckets * attention.heads;
     if (kind & FIRST && kind & DECODER) {
         add_norm(&l, false);
-        add(&l, (sc_part){.kind = SC_PART_DECODER, .vocab = t->vocab, .width = t->hidden, .tied = true});
+        add(&l, (sc_part){
+                    .kind = SC_PART_DECODER, .vocab = t->vocab, .width = t->hidden, .tied = true});
     }
     if (t->norm_place >= SC_NORM_PARALLEL) {
         add_parallel_branches(&l, attention, mlp);
@@ -141,7 +147,8 @@ static sc_status append_head(const sc_transformer *t, sc_model *model, sc_error 
 {
     list l = {.shape = t};
     const bool image = t->patch_values > 0;
-    const bool pools = t->pooler && (t->head == SC_HEAD_NONE || (t->head == SC_HEAD_SEQUENCE && !image));
+    const bool pools =
+        t->pooler && (t->head == SC_HEAD_NONE || (t->head == SC_HEAD_SEQUENCE && !image));
     if (!t->no_final_norm)
         add_norm(&l, false);
     if (embedding_width(t) != t->hidden)
@@ -153,7 +160,10 @@ static sc_status append_head(const sc_transformer *t, sc_model *model, sc_error 
     if (t->head == SC_HEAD_LANGUAGE || t->head == SC_HEAD_PRETRAINING)
         add_language_head(&l);
     else if (t->head != SC_HEAD_NONE)
-        add(&l, (sc_part){.kind = SC_PART_HEAD, .vocab = t->labels, .labels = true, .bias = t->pooler || t->head == SC_HEAD_TOKEN});
+        add(&l, (sc_part){.kind = SC_PART_HEAD,
+                          .vocab = t->labels,
+                          .labels = true,
+                          .bias = t->pooler || t->head == SC_HEAD_TOKEN});
     return l.count > 0 ? append(&l, "head", false, model, err) : SC_OK;
 }
 

@@ -36,8 +36,8 @@ struct sc_transformer {
     bool rms_norm, norm_bias;
     bool embedding_norm, no_final_norm;
     bool tied, head_bias;
-    bool pooler;           /* a dense layer on the first token */
-    bool masked_language;  /* a dense layer and a norm before the language head */
+    bool pooler;          /* a dense layer on the first token */
+    bool masked_language; /* a dense layer and a norm before the language head */
     bool windowed[SC_MAX_CUTPOINTS], dense[SC_MAX_CUTPOINTS]; /* for each block */
 };
 

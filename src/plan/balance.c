@@ -26,7 +26,8 @@ static bool accepts(balancer *b, int stage, int first, int end, double cap)
     return score <= cap;
 }
 
-/* Each stage in turn takes all that it can. Stages are much alike, so it starts from the last size. */
+/* Each stage in turn takes all that it can. Stages are much alike, so it starts from the last size.
+ */
 static bool try_cap(balancer *b, double cap, int *cut)
 {
     b->highest = 0;
@@ -35,7 +36,8 @@ static bool try_cap(balancer *b, double cap, int *cut)
     for (int s = 0, size = b->n_cutpoints / b->n_stages; s < b->n_stages; s++) {
         const int first = cut[s], latest = b->n_cutpoints - (b->n_stages - 1 - s);
         const int earliest = s == b->n_stages - 1 ? latest : first + 1;
-        int good = earliest - 1, bad = latest + 1, end = SC_MIN(SC_MAX(first + size, earliest), latest);
+        int good = earliest - 1, bad = latest + 1,
+            end = SC_MIN(SC_MAX(first + size, earliest), latest);
         for (int stride = 1; bad - good > 1; stride *= 2) {
             const bool ok = accepts(b, s, first, end, cap);
             *(ok ? &good : &bad) = end;
@@ -57,7 +59,11 @@ static bool try_cap(balancer *b, double cap, int *cut)
 double sc_balance_stages(const sc_sim *sim, int n_cutpoints, int n_stages, sc_stage_score *score,
                          double limit_bytes, double enough, int *cut)
 {
-    balancer b = {.sim = sim, .n_cutpoints = n_cutpoints, .n_stages = n_stages, .score = score, .limit_bytes = limit_bytes};
+    balancer b = {.sim = sim,
+                  .n_cutpoints = n_cutpoints,
+                  .n_stages = n_stages,
+                  .score = score,
+                  .limit_bytes = limit_bytes};
     if (!try_cap(&b, enough, cut))
         return b.next_cap;
     /* Both ends of the bisection move to scores that occur, so it ends on the exact answer. */

@@ -10,7 +10,7 @@
 #include <string.h>
 
 enum {
-    FEW_CUTS = 2000,      /* so many are all tried */
+    FEW_CUTS = 2000, /* so many are all tried */
     FEW_CUTPOINTS = 24,
     CLIMB_EFFORT = 400000, /* instructions replayed for one layout; about a millisecond */
     CLIMB_MOVES = 600,
@@ -58,7 +58,8 @@ static void try_every_cut(cutter *c)
     trial[0] = trial[1] = 0;
     while (stage >= 0) {
         const int first = trial[stage], latest = n - (c->n_stages - 1 - stage);
-        const int end = trial[stage + 1] = stage == c->n_stages - 1 && trial[stage + 1] < n ? n : trial[stage + 1] + 1;
+        const int end = trial[stage + 1] =
+            stage == c->n_stages - 1 && trial[stage + 1] < n ? n : trial[stage + 1] + 1;
         if (end > latest || sc_sim_stage_floor_s(c->sim, stage, first, end) > bar_s(c) ||
             sc_sim_stage_bytes(c->sim, stage, first, end) > c->request->limit_bytes)
             stage--; /* A longer stage is no better. */
@@ -94,7 +95,8 @@ static void climb(cutter *c)
     int moves = 0;
     for (int reach = 1; reach < c->n_stages; reach++)
         for (int i = 0; i < 2 * c->n_stages; i++) {
-            if (c->result.step_s <= c->result.floor_s * TIE || sc_sim_effort(c->sim) > stop || moves > CLIMB_MOVES)
+            if (c->result.step_s <= c->result.floor_s * TIE || sc_sim_effort(c->sim) > stop ||
+                moves > CLIMB_MOVES)
                 return;
             if (!shift(c, i / 2, i / 2 + (i % 2 ? reach : -reach)))
                 continue;
@@ -112,7 +114,9 @@ static void cut_plain(cutter *c)
     const sc_cut_request *r = c->request;
     const bool few = has_few_cuts(r->n_cutpoints, c->n_stages);
     const double enough_s = r->simulate_all ? INFINITY : r->to_beat_s * TIE;
-    const double floor_s = sc_balance_stages(c->sim, r->n_cutpoints, c->n_stages, sc_sim_stage_floor_s, r->limit_bytes, enough_s, c->trial);
+    const double floor_s =
+        sc_balance_stages(c->sim, r->n_cutpoints, c->n_stages, sc_sim_stage_floor_s, r->limit_bytes,
+                          enough_s, c->trial);
     c->result.floor_s = floor_s;
     if (floor_s <= enough_s && floor_s < INFINITY)
         improves(c);
@@ -144,7 +148,8 @@ static void cut_from_trial(cutter *c, bool may_move)
         climb(c);
 }
 
-static void first_cut(const sc_cut_request *r, const sc_layout *layout, sc_stage_score *score, int *cut)
+static void first_cut(const sc_cut_request *r, const sc_layout *layout, sc_stage_score *score,
+                      int *cut)
 {
     if (r->given)
         memcpy(cut, r->given, (size_t)(sc_layout_stages(layout) + 1) * sizeof *cut);
@@ -169,7 +174,8 @@ static sc_cut_outcome count_blocks(const sc_cut_request *r, sc_layout *layout, i
     plain.recompute.kind = SC_RECOMPUTE_NONE;
     sc_sim_set_layout(r->sim, &plain);
     first_cut(r, layout, sc_sim_stage_floor_s, cut);
-    if ((!r->simulate_all && sc_sim_cut_floor_s(r->sim, cut) > r->to_beat_s * HOPE_INTERLEAVED) || sc_sim_peak_bytes(r->sim, cut) <= r->limit_bytes)
+    if ((!r->simulate_all && sc_sim_cut_floor_s(r->sim, cut) > r->to_beat_s * HOPE_INTERLEAVED) ||
+        sc_sim_peak_bytes(r->sim, cut) <= r->limit_bytes)
         return SC_CUT_TOO_SLOW;
     int too_few = 0, enough = 0;
     for (int s = 0; s < sc_layout_stages(layout); s++)
@@ -192,11 +198,15 @@ sc_cut_result sc_cut_fastest(const sc_cut_request *request, sc_layout *layout, i
             return (sc_cut_result){.outcome = outcome};
     }
     sc_sim_set_layout(request->sim, layout);
-    cutter c = {.request = request, .sim = request->sim, .n_stages = sc_layout_stages(layout), .best = cut,
+    cutter c = {.request = request,
+                .sim = request->sim,
+                .n_stages = sc_layout_stages(layout),
+                .best = cut,
                 .result = {.outcome = SC_CUT_TOO_SLOW, .step_s = INFINITY}};
     c.trial = sc_alloc(c.n_stages + 1, sizeof *c.trial);
     if (request->given || layout->chunks > 1) {
-        c.result.floor_s = layout->microbatches * sc_sim_work_s(c.sim, 0, request->n_cutpoints) / layout->mesh.pp;
+        c.result.floor_s =
+            layout->microbatches * sc_sim_work_s(c.sim, 0, request->n_cutpoints) / layout->mesh.pp;
         first_cut(request, layout, NULL, c.trial);
         cut_from_trial(&c, !request->given);
     } else {

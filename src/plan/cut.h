@@ -7,9 +7,9 @@ typedef struct {
     sc_sim *sim;
     int n_cutpoints;
     double limit_bytes;
-    const int *given;   /* the only cut allowed, or NULL */
-    double to_beat_s;   /* a cut that cannot beat this need not be found */
-    bool simulate_all;  /* but one is simulated even so */
+    const int *given;  /* the only cut allowed, or NULL */
+    double to_beat_s;  /* a cut that cannot beat this need not be found */
+    bool simulate_all; /* but one is simulated even so */
 } sc_cut_request;
 
 typedef enum { SC_CUT_FOUND, SC_CUT_TOO_SLOW, SC_CUT_TOO_LARGE } sc_cut_outcome;

@@ -59,11 +59,14 @@ sc_status sc_plan_explain(const sc_setting *setting, sc_layout layout, const sc_
                           int global_batch, sc_plan *out, sc_error *err)
 {
     sc_costs *costs = setting->costs;
-    const sc_rule_facts facts = sc_rule_facts_of(costs->sources.model, &costs->sources.job, costs->n_cutpoints, global_batch);
+    const sc_rule_facts facts = sc_rule_facts_of(costs->sources.model, &costs->sources.job,
+                                                 costs->n_cutpoints, global_batch);
     SC_TRY(sc_rules_check(&facts, &layout, err));
     const int n_stages = sc_layout_stages(&layout);
     if (split->count && split->count != n_stages)
-        return sc_fail(err, SC_ERR_INPUT, "--split has %d stages, but pp x chunks is %d; make them agree", split->count, n_stages);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--split has %d stages, but pp x chunks is %d; make them agree",
+                       split->count, n_stages);
     const sc_shard_cost *cost = sc_costs_of(costs, sc_layout_shard(&layout));
     if (cost->coverage != SC_COVERED)
         return sc_fail(err, SC_ERR_INPUT, "%s", cost->why);
@@ -72,11 +75,15 @@ sc_status sc_plan_explain(const sc_setting *setting, sc_layout layout, const sc_
     const bool dictated = sc_plan_dictated_cut(setting, split, n_stages, given);
     if (dictated && sc_cut_has_empty_stage(given, n_stages)) {
         free(given);
-        return sc_fail(err, SC_ERR_INPUT, "the target's own split leaves one of %d stages empty; use a smaller --pp", n_stages);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "the target's own split leaves one of %d stages empty; use a smaller --pp",
+                       n_stages);
     }
-    const sc_cut_request request = {.sim = sc_sim_create(setting), .n_cutpoints = costs->n_cutpoints,
+    const sc_cut_request request = {.sim = sc_sim_create(setting),
+                                    .n_cutpoints = costs->n_cutpoints,
                                     .limit_bytes = (double)setting->cluster.memory_bytes + 0.49,
-                                    .given = dictated ? given : NULL, .to_beat_s = INFINITY};
+                                    .given = dictated ? given : NULL,
+                                    .to_beat_s = INFINITY};
     *out = (sc_plan){.layout = layout, .cut = sc_alloc(n_stages + 1, sizeof(int))};
     sc_cut_result result = sc_cut_fastest(&request, &out->layout, out->cut);
     if (result.outcome == SC_CUT_TOO_SLOW) { /* The fewest recomputed blocks that fit are none. */

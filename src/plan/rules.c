@@ -3,9 +3,11 @@
 #include "base/alloc.h"
 #include "plan/targets.h"
 
-sc_rule_facts sc_rule_facts_of(const sc_model *model, const sc_job *job, int n_cutpoints, int global_batch)
+sc_rule_facts sc_rule_facts_of(const sc_model *model, const sc_job *job, int n_cutpoints,
+                               int global_batch)
 {
-    sc_rule_facts facts = {.model = model, .job = *job, .n_cutpoints = n_cutpoints, .global_batch = global_batch};
+    sc_rule_facts facts = {
+        .model = model, .job = *job, .n_cutpoints = n_cutpoints, .global_batch = global_batch};
     for (int layer = 0; model && layer < model->n_layers; layer++)
         for (int i = 0; i < model->layers[layer].n_parts; i++) {
             const sc_part *part = &model->layers[layer].parts[i];
@@ -35,15 +37,15 @@ RULE(stages, (int64_t)m.pp * l->chunks <= f->n_cutpoints)
 RULE(chunks, (l->chunks > 1) == (l->schedule == SC_INTERLEAVED) && (l->chunks == 1 || m.pp > 1))
 RULE(groups, l->chunks == 1 || l->microbatches % m.pp == 0)
 RULE(has_experts, m.ep == 1 || f->experts > 0)
-RULE(expert_grid, m.dp * m.cp * m.tp % m.ep == 0)
+RULE(expert_grid, m.dp *m.cp *m.tp % m.ep == 0)
 RULE(varuna_recomputes, l->schedule != SC_VARUNA || l->recompute.kind == SC_RECOMPUTE_FULL)
 RULE(table_ops, f->model || l->recompute.kind != SC_RECOMPUTE_SELECTIVE)
 RULE(offers_tp, m.tp == 1 || CAN.tp)
 RULE(offers_cp, m.cp == 1 || CAN.cp)
 RULE(offers_ep, m.ep == 1 || CAN.ep)
-RULE(offers_schedule, CAN.schedules & SC_BIT(l->schedule))
-RULE(offers_zero, CAN.zero_stages & SC_BIT(l->zero))
-RULE(offers_recompute, CAN.recompute_kinds & SC_BIT(l->recompute.kind))
+RULE(offers_schedule, CAN.schedules &SC_BIT(l->schedule))
+RULE(offers_zero, CAN.zero_stages &SC_BIT(l->zero))
+RULE(offers_recompute, CAN.recompute_kinds &SC_BIT(l->recompute.kind))
 RULE(kv_heads, f->kv_heads % m.tp == 0)
 RULE(window_ring, m.cp == 1 || !f->windowed)
 RULE(untied, m.pp == 1 || !f->has_tied)
@@ -51,7 +53,7 @@ RULE(filled, l->microbatches >= m.pp || m.pp == 1)
 RULE(nearly_filled, l->schedule != SC_1F1B || l->microbatches >= m.pp - 1)
 RULE(pipeline_zero, m.pp == 1 || l->zero < 2)
 RULE(sharded, l->zero == 3 || (m.ep == 1 && m.cp == 1 && (m.dp == 1 || m.tp * m.pp == 1)))
-RULE(titan_length, m.tp * m.cp == 1 || f->job.seq_len % (2 * m.tp * m.cp) == 0)
+RULE(titan_length, m.tp *m.cp == 1 || f->job.seq_len % (2 * m.tp * m.cp) == 0)
 
 #define ALL (~0U)
 #define FOR(target) SC_BIT(SC_FOR_##target)
@@ -59,7 +61,8 @@ RULE(titan_length, m.tp * m.cp == 1 || f->job.seq_len % (2 * m.tp * m.cp) == 0)
 static const sc_rule rules[] = {
     {"batch", "dp x microbatch must divide the global batch", ALL, batch},
     {"stages", "pp x chunks cannot exceed the cutpoints", ALL, stages},
-    {"chunks", "several chunks go with the interleaved schedule, and only with pp above 1", ALL, chunks},
+    {"chunks", "several chunks go with the interleaved schedule, and only with pp above 1", ALL,
+     chunks},
     {"microbatch-groups", "interleaving needs a multiple of pp microbatches", ALL, groups},
     {"experts", "ep above 1 needs a model with experts", ALL, has_experts},
     {"expert-grid", "ep must divide dp x cp x tp", ALL, expert_grid},
@@ -71,13 +74,17 @@ static const sc_rule rules[] = {
     {"schedule", "the target does not have this schedule", ALL, offers_schedule},
     {"zero", "the target does not have this ZeRO stage", ALL, offers_zero},
     {"recompute", "the target does not have this kind of recomputation", ALL, offers_recompute},
-    {"kv-heads", "tp must divide the key and value heads", FOR(MEGATRON) | FOR(TORCHTITAN) | FOR(NANOTRON), kv_heads},
-    {"window-ring", "ring attention takes no sliding window", FOR(MEGATRON) | FOR(TORCHTITAN), window_ring},
+    {"kv-heads", "tp must divide the key and value heads",
+     FOR(MEGATRON) | FOR(TORCHTITAN) | FOR(NANOTRON), kv_heads},
+    {"window-ring", "ring attention takes no sliding window", FOR(MEGATRON) | FOR(TORCHTITAN),
+     window_ring},
     {"tied-embeddings", "tied embeddings need pp 1", FOR(TORCHTITAN), untied},
-    {"few-microbatches", "a pipeline needs at least pp microbatches", FOR(TORCHTITAN) | FOR(PYTORCH), filled},
+    {"few-microbatches", "a pipeline needs at least pp microbatches",
+     FOR(TORCHTITAN) | FOR(PYTORCH), filled},
     {"few-microbatches", "1F1B needs at least pp - 1 microbatches", FOR(NANOTRON), nearly_filled},
     {"pipeline-zero", "a pipeline takes ZeRO stage 0 or 1", FOR(DEEPSPEED), pipeline_zero},
-    {"fsdp", "beside other parallelism, replicas must be sharded (ZeRO stage 3)", FOR(TORCHTITAN), sharded},
+    {"fsdp", "beside other parallelism, replicas must be sharded (ZeRO stage 3)", FOR(TORCHTITAN),
+     sharded},
     {"sequence", "2 x tp x cp must divide the sequence length", FOR(TORCHTITAN), titan_length},
 };
 
@@ -97,8 +104,11 @@ sc_status sc_rules_check(const sc_rule_facts *facts, const sc_layout *layout, sc
     const sc_mesh m = layout->mesh;
     const bool targeted = facts->job.target != SC_FOR_ANY;
     return sc_fail(err, SC_ERR_INPUT,
-                   "the layout (dp %d, tp %d, pp %d, cp %d, ep %d, chunks %d, microbatch %d, ZeRO %d, %s; global batch %d, %d cutpoints) "
+                   "the layout (dp %d, tp %d, pp %d, cp %d, ep %d, chunks %d, microbatch %d, ZeRO "
+                   "%d, %s; global batch %d, %d cutpoints) "
                    "breaks the rule '%s'%s%s: %s; change the layout flags",
-                   m.dp, m.tp, m.pp, m.cp, m.ep, layout->chunks, layout->microbatch, layout->zero, sc_schedule_names[layout->schedule],
-                   facts->global_batch, facts->n_cutpoints, rule->name, targeted ? " for " : "", targeted ? sc_target_names[facts->job.target] : "", rule->reason);
+                   m.dp, m.tp, m.pp, m.cp, m.ep, layout->chunks, layout->microbatch, layout->zero,
+                   sc_schedule_names[layout->schedule], facts->global_batch, facts->n_cutpoints,
+                   rule->name, targeted ? " for " : "",
+                   targeted ? sc_target_names[facts->job.target] : "", rule->reason);
 }

@@ -13,7 +13,8 @@ typedef struct {
     bool windowed;
 } sc_rule_facts;
 
-sc_rule_facts sc_rule_facts_of(const sc_model *model, const sc_job *job, int n_cutpoints, int global_batch);
+sc_rule_facts sc_rule_facts_of(const sc_model *model, const sc_job *job, int n_cutpoints,
+                               int global_batch);
 
 typedef struct {
     const char *name, *reason;

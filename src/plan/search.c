@@ -95,7 +95,9 @@ static void note_gap(search *s, sc_shard shard)
 
 static void consider(void *context, const sc_layout *layout)
 {
-    static const char *const names[] = {[SC_NOT_MEASURED] = "not-measured", [SC_OUT_OF_MEMORY] = "out-of-memory", [SC_INDIVISIBLE] = "shapes"};
+    static const char *const names[] = {[SC_NOT_MEASURED] = "not-measured",
+                                        [SC_OUT_OF_MEMORY] = "out-of-memory",
+                                        [SC_INDIVISIBLE] = "shapes"};
     search *s = context;
     const sc_rule *broken = sc_rule_broken(&s->space.facts, layout);
     if (broken) {
@@ -114,7 +116,8 @@ static void consider(void *context, const sc_layout *layout)
     if (sc_sim_floor_bytes(s->sim, layout, s->cost) > s->limit_bytes)
         reject_for_memory(s);
     else
-        SC_APPEND(s->candidates, s->n_candidates, (candidate){*layout, sc_sim_floor_s(layout, s->cost), s->n_candidates});
+        SC_APPEND(s->candidates, s->n_candidates,
+                  (candidate){*layout, sc_sim_floor_s(layout, s->cost), s->n_candidates});
 }
 
 static int lowest_floor_first(const void *left, const void *right)
@@ -129,7 +132,8 @@ static void list_candidates(search *s, sc_mesh mesh)
     s->n_candidates = 0;
     for (int i = 0; i < sizes->count; i++) {
         s->cost = NULL;
-        if (sc_space_tries(&s->space, mesh, sizes->values[i]) && (s->counting || s->query->global_batch % sc_mul(mesh.dp, sizes->values[i]) == 0))
+        if (sc_space_tries(&s->space, mesh, sizes->values[i]) &&
+            (s->counting || s->query->global_batch % sc_mul(mesh.dp, sizes->values[i]) == 0))
             sc_space_visit(&s->space, mesh, sizes->values[i], consider, s);
     }
 }
@@ -141,12 +145,15 @@ static double mesh_floor_s(search *s, sc_mesh mesh)
     double floor_s = INFINITY;
     for (int i = 0; i < sizes->count; i++) {
         const int size = sizes->values[i];
-        if (!sc_space_tries(&s->space, mesh, size) || s->query->global_batch % sc_mul(mesh.dp, size) != 0)
+        if (!sc_space_tries(&s->space, mesh, size) ||
+            s->query->global_batch % sc_mul(mesh.dp, size) != 0)
             continue;
-        const sc_shard_cost *cost = sc_costs_of(s->query->setting->costs, (sc_shard){size, mesh.tp, mesh.cp, mesh.ep});
+        const sc_shard_cost *cost =
+            sc_costs_of(s->query->setting->costs, (sc_shard){size, mesh.tp, mesh.cp, mesh.ep});
         const int microbatches = s->query->global_batch / mesh.dp / size;
         if (cost->coverage == SC_COVERED)
-            floor_s = fmin(floor_s, microbatches * fmax(cost->total_s / mesh.pp, cost->slowest_layer_s));
+            floor_s =
+                fmin(floor_s, microbatches * fmax(cost->total_s / mesh.pp, cost->slowest_layer_s));
     }
     return floor_s;
 }
@@ -154,9 +161,14 @@ static double mesh_floor_s(search *s, sc_mesh mesh)
 /* False if the target's own cut is unusable. */
 static bool make_request(search *s, const sc_layout *layout, double to_beat_s, sc_cut_request *out)
 {
-    const bool dictated = sc_plan_dictated_cut(s->query->setting, &s->query->choices->split, sc_layout_stages(layout), s->given);
-    *out = (sc_cut_request){.sim = s->sim, .n_cutpoints = s->space.facts.n_cutpoints, .limit_bytes = s->limit_bytes,
-                            .given = dictated ? s->given : NULL, .to_beat_s = to_beat_s, .simulate_all = s->exhaustive};
+    const bool dictated = sc_plan_dictated_cut(s->query->setting, &s->query->choices->split,
+                                               sc_layout_stages(layout), s->given);
+    *out = (sc_cut_request){.sim = s->sim,
+                            .n_cutpoints = s->space.facts.n_cutpoints,
+                            .limit_bytes = s->limit_bytes,
+                            .given = dictated ? s->given : NULL,
+                            .to_beat_s = to_beat_s,
+                            .simulate_all = s->exhaustive};
     if (!dictated || !sc_cut_has_empty_stage(s->given, sc_layout_stages(layout)))
         return true;
     reject(s, "empty-stage", "the target's own split leaves a stage empty");
@@ -201,7 +213,8 @@ static void search_mesh(search *s, sc_mesh mesh)
             reject_for_memory(s);
         if (result.outcome != SC_CUT_FOUND || result.step_s * TIE >= s->limit_s)
             continue;
-        const sc_plan found = {.layout = c->layout, .cut = s->cut, .step_s = result.step_s, .floor_s = result.floor_s};
+        const sc_plan found = {
+            .layout = c->layout, .cut = s->cut, .step_s = result.step_s, .floor_s = result.floor_s};
         if (s->query->variants) {
             insert(s, sc_plan_copy(&found));
         } else if (found.step_s * TIE < best.step_s || c->order < best_order) {
@@ -224,7 +237,8 @@ static int lowest_mesh_first(const void *left, const void *right)
     const bounded_mesh *a = left, *b = right;
     if (a->floor_s != b->floor_s)
         return a->floor_s > b->floor_s ? 1 : -1;
-    return a->mesh.pp != b->mesh.pp ? a->mesh.pp - b->mesh.pp : memcmp(&a->mesh, &b->mesh, sizeof a->mesh);
+    return a->mesh.pp != b->mesh.pp ? a->mesh.pp - b->mesh.pp
+                                    : memcmp(&a->mesh, &b->mesh, sizeof a->mesh);
 }
 
 static void search_meshes(search *s, const sc_mesh *meshes, int count)

@@ -30,7 +30,8 @@ typedef struct {
 
 void sc_ranking_free(sc_ranking *ranking);
 
-/* The fastest plans on `gpus`. Those that leave GPUs idle are listed only if they beat all others. */
+/* The fastest plans on `gpus`. Those that leave GPUs idle are listed only if they beat all others.
+ */
 sc_ranking sc_search_rank(const sc_query *query, int gpus);
 
 /* The fastest plan for each of the sorted counts that has one, using at most that many GPUs. */

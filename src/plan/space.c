@@ -13,7 +13,8 @@ enum {
 
 void sc_choices_free(sc_choices *c)
 {
-    sc_ints *lists[] = {&c->dp, &c->tp, &c->pp, &c->cp, &c->ep, &c->microbatch, &c->chunks, &c->zero, &c->schedule, &c->split};
+    sc_ints *lists[] = {&c->dp,         &c->tp,     &c->pp,   &c->cp,       &c->ep,
+                        &c->microbatch, &c->chunks, &c->zero, &c->schedule, &c->split};
     for (int i = 0; i < SC_COUNT(lists); i++)
         free(lists[i]->values);
     free(c->recompute);
@@ -58,13 +59,16 @@ static void choose_shards(sc_space *space)
     const sc_target_abilities *can = sc_target_abilities_of(space->facts.job.target);
     const bool estimates = costs->sources.hardware && costs->sources.model;
     int longest_ring = 1;
-    while (space->facts.job.attention == SC_FLASH && space->facts.job.seq_len / longest_ring >= 2 * MIN_RING_TOKENS)
+    while (space->facts.job.attention == SC_FLASH &&
+           space->facts.job.seq_len / longest_ring >= 2 * MIN_RING_TOKENS)
         longest_ring *= 2;
 
     sc_choices *v = &space->values;
-    v->tp = asked_or_divisors(&asked->tp, estimates && can->tp ? space->setting->cluster.gpus_per_node : 1);
+    v->tp = asked_or_divisors(&asked->tp,
+                              estimates && can->tp ? space->setting->cluster.gpus_per_node : 1);
     v->cp = asked_or_divisors(&asked->cp, estimates && can->cp ? longest_ring : 1);
-    v->ep = asked_or_divisors(&asked->ep, estimates && can->ep ? SC_MAX(space->facts.experts, 1) : 1);
+    v->ep =
+        asked_or_divisors(&asked->ep, estimates && can->ep ? SC_MAX(space->facts.experts, 1) : 1);
     v->microbatch = asked_or_divisors(&asked->microbatch, 0);
     for (int i = 0; estimates && asked->microbatch.count == 0 && i < SC_COUNT(sizes); i++)
         add(&v->microbatch, sizes[i]);
@@ -86,7 +90,10 @@ sc_space sc_space_create(const sc_setting *setting, const sc_choices *asked, int
 {
     const sc_cost_sources *sources = &setting->costs->sources;
     const sc_target_abilities *can = sc_target_abilities_of(sources->job.target);
-    sc_space space = {.setting = setting, .asked = asked, .facts = sc_rule_facts_of(sources->model, &sources->job, setting->costs->n_cutpoints, global_batch)};
+    sc_space space = {.setting = setting,
+                      .asked = asked,
+                      .facts = sc_rule_facts_of(sources->model, &sources->job,
+                                                setting->costs->n_cutpoints, global_batch)};
     sc_choices *v = &space.values;
     choose_shards(&space);
     v->dp = asked_or_divisors(&asked->dp, global_batch);
@@ -116,7 +123,8 @@ void sc_space_free(sc_space *space)
 static int fewest_gpus_first(const void *left, const void *right)
 {
     const sc_mesh *a = left, *b = right;
-    const int differences[] = {sc_mesh_gpus(*a) - sc_mesh_gpus(*b), a->pp - b->pp, a->tp - b->tp, a->cp - b->cp, a->ep - b->ep};
+    const int differences[] = {sc_mesh_gpus(*a) - sc_mesh_gpus(*b), a->pp - b->pp, a->tp - b->tp,
+                               a->cp - b->cp, a->ep - b->ep};
     for (int i = 0; i < SC_COUNT(differences); i++)
         if (differences[i])
             return differences[i];
@@ -132,8 +140,10 @@ static void add_pipelines(const sc_space *space, sc_mesh mesh, mesh_list *list)
 {
     const sc_choices *asked = space->asked;
     const int64_t stage = sc_mul(sc_mul(mesh.dp, mesh.tp), mesh.cp);
-    const int64_t deepest = asked->pp.count ? asked->pp.values[asked->pp.count - 1] : space->facts.n_cutpoints;
-    for (int64_t pp = SC_MAX(sc_ceil_div(list->min_gpus, stage), 1); pp <= SC_MIN(list->max_gpus / stage, deepest); pp++) {
+    const int64_t deepest =
+        asked->pp.count ? asked->pp.values[asked->pp.count - 1] : space->facts.n_cutpoints;
+    for (int64_t pp = SC_MAX(sc_ceil_div(list->min_gpus, stage), 1);
+         pp <= SC_MIN(list->max_gpus / stage, deepest); pp++) {
         if ((asked->pp.count && !sc_ints_has(&asked->pp, (int)pp)) || asked->split.count % pp != 0)
             continue;
         mesh.pp = (int)pp;
@@ -152,7 +162,10 @@ sc_mesh *sc_space_meshes(const sc_space *space, int min_gpus, int max_gpus, int 
     for (int d = 0; d < v->dp.count; d++)
         for (int t = 0; t < v->tp.count; t++)
             for (int c = 0; c < v->cp.count; c++)
-                add_pipelines(space, (sc_mesh){.dp = v->dp.values[d], .tp = v->tp.values[t], .cp = v->cp.values[c]}, &list);
+                add_pipelines(
+                    space,
+                    (sc_mesh){.dp = v->dp.values[d], .tp = v->tp.values[t], .cp = v->cp.values[c]},
+                    &list);
     qsort(list.meshes, (size_t)list.count, sizeof(sc_mesh), fewest_gpus_first);
     *count = list.count;
     return list.meshes;
@@ -188,7 +201,9 @@ static void visit_savings(const visitor *v, sc_layout layout)
         for (int z = 0; z < values->zero.count; z++) {
             layout.recompute = values->recompute[r];
             layout.zero = values->zero.values[z];
-            const bool moot = layout.schedule == SC_VARUNA && layout.recompute.kind != SC_RECOMPUTE_FULL && !v->space->asked->n_recompute;
+            const bool moot = layout.schedule == SC_VARUNA &&
+                              layout.recompute.kind != SC_RECOMPUTE_FULL &&
+                              !v->space->asked->n_recompute;
             if (!moot && tries_zero(v->space, &layout))
                 v->visit(v->context, &layout);
         }
@@ -199,9 +214,14 @@ static void visit_chunks(const visitor *v, sc_layout layout)
     const sc_choices *asked = v->space->asked;
     const bool interleaved = layout.schedule == SC_INTERLEAVED;
     const int most = SC_MAX(SC_MIN(v->space->facts.n_cutpoints / layout.mesh.pp, MAX_CHUNKS), 2);
-    const int count = asked->chunks.count ? asked->chunks.count : asked->split.count || !interleaved ? 1 : most - 1;
+    const int count = asked->chunks.count                  ? asked->chunks.count
+                      : asked->split.count || !interleaved ? 1
+                                                           : most - 1;
     for (int i = 0; i < count; i++) {
-        layout.chunks = asked->chunks.count ? asked->chunks.values[i] : asked->split.count ? asked->split.count / layout.mesh.pp : interleaved ? i + 2 : 1;
+        layout.chunks = asked->chunks.count  ? asked->chunks.values[i]
+                        : asked->split.count ? asked->split.count / layout.mesh.pp
+                        : interleaved        ? i + 2
+                                             : 1;
         if ((asked->schedule.count || (layout.chunks > 1) == interleaved) &&
             (!asked->split.count || asked->split.count == (int64_t)layout.mesh.pp * layout.chunks))
             visit_savings(v, layout);
@@ -212,9 +232,14 @@ void sc_space_visit(const sc_space *space, sc_mesh mesh, int microbatch,
                     void (*visit)(void *context, const sc_layout *layout), void *context)
 {
     const visitor v = {space, visit, context};
-    sc_layout layout = {.mesh = mesh, .microbatch = microbatch, .microbatches = (int)(space->facts.global_batch / sc_mul(mesh.dp, microbatch))};
+    sc_layout layout = {.mesh = mesh,
+                        .microbatch = microbatch,
+                        .microbatches =
+                            (int)(space->facts.global_batch / sc_mul(mesh.dp, microbatch))};
     /* Without a pipeline the schedules do not differ. */
-    const int count = mesh.pp == 1 && !space->asked->schedule.count && !space->asked->chunks.count ? 1 : space->values.schedule.count;
+    const int count = mesh.pp == 1 && !space->asked->schedule.count && !space->asked->chunks.count
+                          ? 1
+                          : space->values.schedule.count;
     for (int i = 0; i < count; i++) {
         layout.schedule = (sc_schedule_kind)space->values.schedule.values[i];
         visit_chunks(&v, layout);

@@ -31,7 +31,8 @@ sc_mesh *sc_space_meshes(const sc_space *space, int min_gpus, int max_gpus, int 
 /* Whether that microbatch size is worth trying on the mesh. */
 bool sc_space_tries(const sc_space *space, sc_mesh mesh, int microbatch);
 
-/* Visits the layouts of a mesh with one microbatch size, the simplest first. They may break rules. */
+/* Visits the layouts of a mesh with one microbatch size, the simplest first. They may break rules.
+ */
 void sc_space_visit(const sc_space *space, sc_mesh mesh, int microbatch,
                     void (*visit)(void *context, const sc_layout *layout), void *context);
 

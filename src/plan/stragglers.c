@@ -5,7 +5,8 @@
 
 #include <math.h>
 
-sc_machines sc_machines_of(const sc_roster *roster, const sc_health *health, sc_id class_id, const char *exclude)
+sc_machines sc_machines_of(const sc_roster *roster, const sc_health *health, sc_id class_id,
+                           const char *exclude)
 {
     sc_machines machines = {0};
     sc_straggler *all = sc_alloc(roster->n_ranks, sizeof *all);

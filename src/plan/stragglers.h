@@ -11,6 +11,7 @@ typedef struct {
 } sc_machines;
 
 /* The roster's devices of one class, without the hosts of `exclude`, a Slurm host list. */
-sc_machines sc_machines_of(const sc_roster *roster, const sc_health *health, sc_id class_id, const char *exclude);
+sc_machines sc_machines_of(const sc_roster *roster, const sc_health *health, sc_id class_id,
+                           const char *exclude);
 
 #endif

@@ -14,12 +14,14 @@ static void cut_as_deepspeed(const sc_costs *costs, int n_stages, int *cut)
  * blocks, so the embedding and the head go with their neighbours. */
 static void cut_as_varuna(const sc_costs *costs, int n_stages, int *cut)
 {
-    const int ends = costs->sources.model ? 1 : 0, each = (costs->n_cutpoints - 2 * ends) / n_stages;
+    const int ends = costs->sources.model ? 1 : 0,
+              each = (costs->n_cutpoints - 2 * ends) / n_stages;
     for (int s = 0; s <= n_stages; s++)
         cut[s] = s == 0 ? 0 : s == n_stages ? costs->n_cutpoints : ends + s * each;
 }
 
-/* nanotron: a stage ends after the block that takes its own count of FLOPs past the stage's share. */
+/* nanotron: a stage ends after the block that takes its own count of FLOPs past the stage's share.
+ */
 static void cut_as_nanotron(const sc_costs *costs, int n_stages, int *cut)
 {
     const sc_transformer *t = costs->sources.model ? costs->sources.model->transformer : NULL;
@@ -42,18 +44,48 @@ static void cut_as_nanotron(const sc_costs *costs, int n_stages, int *cut)
 #define ALL_OR_NONE (SC_BIT(SC_RECOMPUTE_NONE) | SC_BIT(SC_RECOMPUTE_FULL))
 
 static const sc_target_abilities targets[SC_N_TARGETS] = {
-    [SC_FOR_ANY] = {.schedules = ~0U, .zero_stages = ~0U, .recompute_kinds = ~0U, .tp = true, .cp = true, .ep = true,
+    [SC_FOR_ANY] = {.schedules = ~0U,
+                    .zero_stages = ~0U,
+                    .recompute_kinds = ~0U,
+                    .tp = true,
+                    .cp = true,
+                    .ep = true,
                     .runtime = {.overlaps_gradients = true, .overlaps_interleaved_sends = true}},
-    [SC_FOR_MEGATRON] = {.schedules = SC_BIT(SC_1F1B) | SC_BIT(SC_INTERLEAVED), .zero_stages = SC_BIT(0) | SC_BIT(1), .recompute_kinds = ~0U,
-                         .tp = true, .cp = true, .ep = true,
-                         .runtime = {.overlaps_gradients = true, .overlaps_interleaved_sends = true}},
-    [SC_FOR_TORCHTITAN] = {.schedules = PLAIN | SC_BIT(SC_INTERLEAVED), .zero_stages = SC_BIT(0) | SC_BIT(3), .recompute_kinds = ALL_OR_NONE,
-                           .tp = true, .cp = true, .ep = true,
-                           .runtime = {.overlaps_gradients = true, .overlaps_interleaved_sends = true, .keeps_gathered = true}},
-    [SC_FOR_DEEPSPEED] = {.schedules = SC_BIT(SC_1F1B), .zero_stages = ~0U, .recompute_kinds = ALL_OR_NONE, .own_cut = cut_as_deepspeed},
-    [SC_FOR_NANOTRON] = {.schedules = PLAIN, .zero_stages = SC_BIT(0) | SC_BIT(1), .recompute_kinds = ALL_OR_NONE, .tp = true, .own_cut = cut_as_nanotron},
-    [SC_FOR_PYTORCH] = {.schedules = PLAIN | SC_BIT(SC_INTERLEAVED), .zero_stages = SC_BIT(0), .recompute_kinds = ALL_OR_NONE, .runtime.overlaps_gradients = true},
-    [SC_FOR_VARUNA] = {.schedules = SC_BIT(SC_VARUNA), .zero_stages = SC_BIT(0), .recompute_kinds = SC_BIT(SC_RECOMPUTE_FULL), .runtime.pipeline_first = true, .own_cut = cut_as_varuna},
+    [SC_FOR_MEGATRON] = {.schedules = SC_BIT(SC_1F1B) | SC_BIT(SC_INTERLEAVED),
+                         .zero_stages = SC_BIT(0) | SC_BIT(1),
+                         .recompute_kinds = ~0U,
+                         .tp = true,
+                         .cp = true,
+                         .ep = true,
+                         .runtime = {.overlaps_gradients = true,
+                                     .overlaps_interleaved_sends = true}},
+    [SC_FOR_TORCHTITAN] = {.schedules = PLAIN | SC_BIT(SC_INTERLEAVED),
+                           .zero_stages = SC_BIT(0) | SC_BIT(3),
+                           .recompute_kinds = ALL_OR_NONE,
+                           .tp = true,
+                           .cp = true,
+                           .ep = true,
+                           .runtime = {.overlaps_gradients = true,
+                                       .overlaps_interleaved_sends = true,
+                                       .keeps_gathered = true}},
+    [SC_FOR_DEEPSPEED] = {.schedules = SC_BIT(SC_1F1B),
+                          .zero_stages = ~0U,
+                          .recompute_kinds = ALL_OR_NONE,
+                          .own_cut = cut_as_deepspeed},
+    [SC_FOR_NANOTRON] = {.schedules = PLAIN,
+                         .zero_stages = SC_BIT(0) | SC_BIT(1),
+                         .recompute_kinds = ALL_OR_NONE,
+                         .tp = true,
+                         .own_cut = cut_as_nanotron},
+    [SC_FOR_PYTORCH] = {.schedules = PLAIN | SC_BIT(SC_INTERLEAVED),
+                        .zero_stages = SC_BIT(0),
+                        .recompute_kinds = ALL_OR_NONE,
+                        .runtime.overlaps_gradients = true},
+    [SC_FOR_VARUNA] = {.schedules = SC_BIT(SC_VARUNA),
+                       .zero_stages = SC_BIT(0),
+                       .recompute_kinds = SC_BIT(SC_RECOMPUTE_FULL),
+                       .runtime.pipeline_first = true,
+                       .own_cut = cut_as_varuna},
 };
 
 const sc_target_abilities *sc_target_abilities_of(sc_target target)

@@ -1,4 +1,5 @@
-/* What each training framework can run, and how it runs it. docs/frameworks.md gives the sources. */
+/* What each training framework can run, and how it runs it. docs/frameworks.md gives the sources.
+ */
 #ifndef SC_TARGETS_H
 #define SC_TARGETS_H
 #include "cost/layers.h"

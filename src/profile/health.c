@@ -25,9 +25,11 @@ static double slowdown_of(const sc_probe_time *time, double typical_median_s, do
     return slowdown;
 }
 
-static void add_device(sc_health *health, const sc_roster *roster, int rank, double slowdown, bool confirmed)
+static void add_device(sc_health *health, const sc_roster *roster, int rank, double slowdown,
+                       bool confirmed)
 {
-    SC_APPEND(health->devices, health->n_devices, (sc_slow_device){rank, roster->devices[rank]->host, slowdown, confirmed});
+    SC_APPEND(health->devices, health->n_devices,
+              (sc_slow_device){rank, roster->devices[rank]->host, slowdown, confirmed});
 }
 
 /* The value that `share` of the others lie below, rounded towards the faster ones. */
@@ -37,9 +39,11 @@ static double quantile(double *values, int count, double share)
     return values[(int)(share * (count - 1))];
 }
 
-static void judge_class(const sc_roster *roster, const sc_probe_time *times, sc_id class_id, sc_health *health)
+static void judge_class(const sc_roster *roster, const sc_probe_time *times, sc_id class_id,
+                        sc_health *health)
 {
-    double *medians = sc_alloc(roster->n_ranks, sizeof *medians), *minima = sc_alloc(roster->n_ranks, sizeof *minima);
+    double *medians = sc_alloc(roster->n_ranks, sizeof *medians),
+           *minima = sc_alloc(roster->n_ranks, sizeof *minima);
     int *ranks = sc_alloc(roster->n_ranks, sizeof *ranks), count = 0;
     for (int rank = 0; rank < roster->n_ranks; rank++)
         if (roster->devices[rank]->class_id == class_id && times[rank].attempts[0].samples > 0) {
@@ -52,7 +56,8 @@ static void judge_class(const sc_roster *roster, const sc_probe_time *times, sc_
         for (int i = 0; i < count; i++) {
             const double slowdown = slowdown_of(&times[ranks[i]], median_s, min_s);
             if (slowdown > (count > 2 ? SLOW_DEVICE : SLOW_OF_TWO))
-                add_device(health, roster, ranks[i], slowdown, times[ranks[i]].attempts[1].samples > 0);
+                add_device(health, roster, ranks[i], slowdown,
+                           times[ranks[i]].attempts[1].samples > 0);
         }
         health->devices_judged += count;
     }
@@ -76,12 +81,14 @@ static double best_rate(const sc_link_speed *link)
     return fmax(link->bytes_per_s[0], link->bytes_per_s[1]);
 }
 
-static void judge_link(const sc_roster *roster, const sc_link_speed *link, double typical_rate, sc_health *health)
+static void judge_link(const sc_roster *roster, const sc_link_speed *link, double typical_rate,
+                       sc_health *health)
 {
     health->links_judged++;
     if (best_rate(link) > 0 && typical_rate / best_rate(link) > SLOW_LINK)
         SC_APPEND(health->links, health->n_links,
-                  (sc_slow_link){.from = link->from, .to = link->to,
+                  (sc_slow_link){.from = link->from,
+                                 .to = link->to,
                                  .from_host = roster->devices[link->from]->host,
                                  .to_host = roster->devices[link->to]->host,
                                  .between_nodes = link->between_nodes,
@@ -89,7 +96,8 @@ static void judge_link(const sc_roster *roster, const sc_link_speed *link, doubl
                                  .confirmed = link->bytes_per_s[1] > 0});
 }
 
-static void judge_tier(const sc_roster *roster, const sc_link_speed *links, int n_links, bool between_nodes, sc_health *health)
+static void judge_tier(const sc_roster *roster, const sc_link_speed *links, int n_links,
+                       bool between_nodes, sc_health *health)
 {
     double *seconds_per_byte = sc_alloc(n_links, sizeof *seconds_per_byte);
     int count = 0;
@@ -126,8 +134,10 @@ static int worst_node(const sc_roster *roster, const sc_health *health)
     sc_map seen = {0};
     for (int i = 0; i < 2 * health->n_links; i++) {
         const sc_slow_link *link = &health->links[i / 2];
-        const int rank = i % 2 ? link->to : link->from, node = roster->devices[rank]->node % roster->n_ranks;
-        const sc_id pair = (sc_id)node << 32 | (sc_id)roster->devices[i % 2 ? link->from : link->to]->node;
+        const int rank = i % 2 ? link->to : link->from,
+                  node = roster->devices[rank]->node % roster->n_ranks;
+        const sc_id pair =
+            (sc_id)node << 32 | (sc_id)roster->devices[i % 2 ? link->from : link->to]->node;
         if (link->bad_host || !link->between_nodes || sc_map_get(&seen, pair) >= 0)
             continue;
         sc_map_put(&seen, pair, 0);
@@ -148,7 +158,8 @@ static void find_bad_hosts(const sc_roster *roster, sc_health *health)
         exclude(health, bad->host);
         for (sc_slow_link *link = health->links; link < health->links + health->n_links; link++)
             if (!link->bad_host && link->between_nodes &&
-                (roster->devices[link->from]->node == bad->node || roster->devices[link->to]->node == bad->node))
+                (roster->devices[link->from]->node == bad->node ||
+                 roster->devices[link->to]->node == bad->node))
                 link->bad_host = bad->host;
     }
 }
@@ -181,7 +192,8 @@ static sc_id *identify(const sc_roster *roster)
         const sc_id host = sc_hash_text(device->host);
         const int64_t turn = sc_map_get(&turns, host) + 1;
         sc_map_put(&turns, host, turn);
-        names[rank] = device->uuid[0] ? sc_hash_text(device->uuid) : sc_hash_bytes(host, &turn, sizeof turn);
+        names[rank] =
+            device->uuid[0] ? sc_hash_text(device->uuid) : sc_hash_bytes(host, &turn, sizeof turn);
     }
     sc_map_free(&turns);
     return names;
@@ -192,11 +204,13 @@ static sc_id link_name(const sc_id *names, const sc_link_speed *link)
     return sc_hash_bytes(names[link->from], &names[link->to], sizeof(sc_id));
 }
 
-sc_health sc_health_since(const sc_profile *profile, const sc_roster *roster, const sc_roster *earlier)
+sc_health sc_health_since(const sc_profile *profile, const sc_roster *roster,
+                          const sc_roster *earlier)
 {
     sc_health health = {0};
     sc_id *names = identify(roster), *old_names = identify(earlier);
-    sc_probe_time *times = sc_probe_times(profile, roster), *old_times = sc_probe_times(profile, earlier);
+    sc_probe_time *times = sc_probe_times(profile, roster),
+                  *old_times = sc_probe_times(profile, earlier);
     int n_links, n_old_links;
     sc_link_speed *links = sc_link_speeds(profile, roster, &n_links);
     sc_link_speed *old_links = sc_link_speeds(profile, earlier, &n_old_links);
@@ -206,7 +220,8 @@ sc_health sc_health_since(const sc_profile *profile, const sc_roster *roster, co
     for (int i = 0; i < n_old_links; i++)
         sc_map_put(&old_at, link_name(old_names, &old_links[i]), i);
 
-    const bool same_probe = sc_profile_run(profile, roster->run)->probe == sc_profile_run(profile, earlier->run)->probe;
+    const bool same_probe =
+        sc_profile_run(profile, roster->run)->probe == sc_profile_run(profile, earlier->run)->probe;
     for (int rank = 0; rank < roster->n_ranks && same_probe; rank++) {
         const int64_t old = sc_map_get(&old_at, names[rank]);
         if (old < 0 || !old_times[old].attempts[0].samples || !times[rank].attempts[0].samples)

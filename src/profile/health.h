@@ -35,7 +35,8 @@ sc_health sc_health_of(const sc_profile *profile, const sc_roster *roster);
 sc_health sc_health_of_devices(const sc_profile *profile, const sc_roster *roster);
 
 /* What is slower than the same device or link was in an earlier run. It excludes no hosts. */
-sc_health sc_health_since(const sc_profile *profile, const sc_roster *roster, const sc_roster *earlier);
+sc_health sc_health_since(const sc_profile *profile, const sc_roster *roster,
+                          const sc_roster *earlier);
 
 void sc_health_free(sc_health *health);
 

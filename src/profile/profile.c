@@ -99,7 +99,8 @@ static sc_id key_of(sc_table_id table, const char *row)
 static char *find(const sc_profile *profile, sc_table_id table, const void *row)
 {
     sc_map *index = &profile->store->row_at[table];
-    for (int64_t *next = &profile->store->indexed[table]; *next < *count_of(profile, table); ++*next)
+    for (int64_t *next = &profile->store->indexed[table]; *next < *count_of(profile, table);
+         ++*next)
         sc_map_put(index, key_of(table, row_at(profile, table, *next)), *next);
     const int64_t at = sc_map_get(index, key_of(table, row));
     return at < 0 ? NULL : row_at(profile, table, at);
@@ -117,7 +118,8 @@ static void add(sc_profile *profile, sc_table_id table, void *row)
     char *to = find(profile, table, row);
     if (!to) {
         int64_t *count = count_of(profile, table);
-        set_rows(profile, table, sc_grow(sc_profile_rows(profile, table), *count, schema->row_bytes));
+        set_rows(profile, table,
+                 sc_grow(sc_profile_rows(profile, table), *count, schema->row_bytes));
         to = row_at(profile, table, (*count)++);
     }
     memcpy(to, row, schema->row_bytes);
@@ -168,9 +170,10 @@ sc_id sc_profile_add_model(sc_profile *profile, const char *name, const char *de
 
 sc_id sc_profile_add_class(sc_profile *profile, sc_class_row row)
 {
-    char *text = sc_format("%s|%s|%s|%s|%d|%d|%lld|%.0f|%d", row.backend, row.name,
-                           row.library ? row.library : "", row.kernel ? row.kernel : "", row.revision,
-                           row.threads, (long long)row.memory_bytes, row.power_limit_w, row.synthetic);
+    char *text =
+        sc_format("%s|%s|%s|%s|%d|%d|%lld|%.0f|%d", row.backend, row.name,
+                  row.library ? row.library : "", row.kernel ? row.kernel : "", row.revision,
+                  row.threads, (long long)row.memory_bytes, row.power_limit_w, row.synthetic);
     row.id = sc_hash_text(text);
     free(text);
     add(profile, SC_CLASSES, &row);

@@ -48,11 +48,13 @@ sc_roster sc_roster_of(const sc_profile *profile, sc_id run)
     count_nodes(&roster);
 
     const double start_s = sc_profile_run_time(profile, run);
-    for (const sc_run_row *other = profile->runs; other < profile->runs + profile->n_runs; other++) {
+    for (const sc_run_row *other = profile->runs; other < profile->runs + profile->n_runs;
+         other++) {
         if (other->time_s > start_s || !has_same_ranks(profile, &roster, other->id))
             continue;
         SC_APPEND(roster.runs, roster.n_runs, other->id);
-        for (int i = roster.n_runs - 1; i > 0 && sc_profile_run_time(profile, roster.runs[i - 1]) > other->time_s; i--) {
+        for (int i = roster.n_runs - 1;
+             i > 0 && sc_profile_run_time(profile, roster.runs[i - 1]) > other->time_s; i--) {
             roster.runs[i] = roster.runs[i - 1];
             roster.runs[i - 1] = other->id;
         }

@@ -7,7 +7,7 @@
 /* Borrows from the profile, until rows are added to its devices. */
 typedef struct {
     sc_id run;
-    const sc_device_row **devices; /* by rank */
+    const sc_device_row **devices;        /* by rank */
     int n_ranks, n_nodes, ranks_per_node; /* of the fullest node */
     sc_id *runs;                          /* this one and those that it continues, oldest first */
     int n_runs;

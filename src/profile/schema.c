@@ -92,9 +92,10 @@ const sc_table_schema sc_tables[SC_N_TABLES] = {
 
 size_t sc_column_bytes(sc_column_type type)
 {
-    static const size_t bytes[] = {[SC_COLUMN_ID] = sizeof(sc_id),    [SC_COLUMN_INT] = sizeof(int),
-                                   [SC_COLUMN_LONG] = sizeof(int64_t), [SC_COLUMN_REAL] = sizeof(double),
-                                   [SC_COLUMN_BOOL] = sizeof(bool),   [SC_COLUMN_TEXT] = sizeof(char *),
-                                   [SC_COLUMN_CHOICE] = sizeof(int)};
+    static const size_t bytes[] = {
+        [SC_COLUMN_ID] = sizeof(sc_id),     [SC_COLUMN_INT] = sizeof(int),
+        [SC_COLUMN_LONG] = sizeof(int64_t), [SC_COLUMN_REAL] = sizeof(double),
+        [SC_COLUMN_BOOL] = sizeof(bool),    [SC_COLUMN_TEXT] = sizeof(char *),
+        [SC_COLUMN_CHOICE] = sizeof(int)};
     return bytes[type];
 }

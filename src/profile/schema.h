@@ -31,7 +31,16 @@ typedef struct {
 } sc_table_schema;
 
 typedef enum {
-    SC_RUNS, SC_MODELS, SC_JOBS, SC_LAYERS, SC_CLASSES, SC_DEVICES, SC_WORK, SC_COMPUTE, SC_GROUPS, SC_TRANSFERS,
+    SC_RUNS,
+    SC_MODELS,
+    SC_JOBS,
+    SC_LAYERS,
+    SC_CLASSES,
+    SC_DEVICES,
+    SC_WORK,
+    SC_COMPUTE,
+    SC_GROUPS,
+    SC_TRANSFERS,
     SC_N_TABLES
 } sc_table_id;
 

@@ -27,7 +27,8 @@ sc_link_speed *sc_link_speeds(const sc_profile *profile, const sc_roster *roster
         if (age < 0 || !sc_transfer_is_link(row) || row->from < 0 || row->to < 0 ||
             row->from >= roster->n_ranks || row->to >= roster->n_ranks || row->stats.min_s <= 0)
             continue;
-        const sc_link_speed fresh = {.from = row->from, .to = row->to, .between_nodes = row->nodes > 1, .age = age};
+        const sc_link_speed fresh = {
+            .from = row->from, .to = row->to, .between_nodes = row->nodes > 1, .age = age};
         const sc_id key = (sc_id)row->from << 32 | (sc_id)row->to;
         int64_t at = sc_map_get(&link_at, key);
         if (at < 0) {

@@ -30,8 +30,9 @@ static sc_id pair_key(sc_id first, sc_id second)
 static int in_order(const void *left, const void *right)
 {
     const entry *a = left, *b = right;
-    const int keys[] = {COMPARE(a->row->class_id, b->row->class_id), COMPARE(a->row->work, b->row->work),
-                        COMPARE(b->run_time_s, a->run_time_s), COMPARE(a->row->run, b->row->run)};
+    const int keys[] = {COMPARE(a->row->class_id, b->row->class_id),
+                        COMPARE(a->row->work, b->row->work), COMPARE(b->run_time_s, a->run_time_s),
+                        COMPARE(a->row->run, b->row->run)};
     for (int i = 0; i < SC_COUNT(keys); i++)
         if (keys[i])
             return keys[i];
@@ -43,7 +44,8 @@ static void note_slow_devices(sc_timings *timings, const sc_profile *profile, sc
     sc_roster roster = sc_roster_of(profile, run);
     sc_health health = sc_health_of_devices(profile, &roster);
     for (int i = 0; i < health.n_devices; i++) {
-        sc_map_put(&timings->slowdown_at, pair_key(run, (sc_id)health.devices[i].rank), timings->n_slowdowns);
+        sc_map_put(&timings->slowdown_at, pair_key(run, (sc_id)health.devices[i].rank),
+                   timings->n_slowdowns);
         SC_APPEND(timings->slowdowns, timings->n_slowdowns, health.devices[i].slowdown);
     }
     sc_health_free(&health);
@@ -57,11 +59,13 @@ sc_timings *sc_timings_create(const sc_profile *profile)
     for (int64_t i = 0; i < profile->n_compute; i++) {
         const sc_compute_row *row = &profile->compute[i];
         if (row->load == SC_LOAD_QUIET && row->attempt == 0)
-            timings->entries[timings->count++] = (entry){row, sc_profile_run_time(profile, row->run)};
+            timings->entries[timings->count++] =
+                (entry){row, sc_profile_run_time(profile, row->run)};
     }
     qsort(timings->entries, (size_t)timings->count, sizeof(entry), in_order);
     for (int64_t i = timings->count - 1; i >= 0; i--)
-        sc_map_put(&timings->first_at, pair_key(timings->entries[i].row->class_id, timings->entries[i].row->work), i);
+        sc_map_put(&timings->first_at,
+                   pair_key(timings->entries[i].row->class_id, timings->entries[i].row->work), i);
     for (int64_t i = 0; i < profile->n_runs; i++)
         note_slow_devices(timings, profile, profile->runs[i].id);
     return timings;
@@ -78,7 +82,8 @@ void sc_timings_free(sc_timings *timings)
     free(timings);
 }
 
-static void add_pass(const sc_timings *timings, const entry *rows, int64_t count, sc_pass pass, sc_timing *timing)
+static void add_pass(const sc_timings *timings, const entry *rows, int64_t count, sc_pass pass,
+                     sc_timing *timing)
 {
     double *times_s = sc_alloc(count, sizeof *times_s), spread_s = 0;
     int64_t n = 0;
@@ -86,7 +91,8 @@ static void add_pass(const sc_timings *timings, const entry *rows, int64_t count
         const sc_compute_row *row = rows[i].row;
         if (row->pass != pass || row->result != SC_RESULT_OK)
             continue;
-        const int64_t slow = sc_map_get(&timings->slowdown_at, pair_key(row->run, (sc_id)row->rank));
+        const int64_t slow =
+            sc_map_get(&timings->slowdown_at, pair_key(row->run, (sc_id)row->rank));
         times_s[n++] = row->stats.median_s / (slow < 0 ? 1 : timings->slowdowns[slow]);
         spread_s = fmax(spread_s, row->stats.spread_s);
         timing->peak_bytes = SC_MAX(timing->peak_bytes, row->peak_bytes);

@@ -3,7 +3,8 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 
-const char *const sc_schedule_names[] = {"1f1b", "gpipe", "interleaved", "zero-bubble", "varuna", NULL};
+const char *const sc_schedule_names[] = {"1f1b",        "gpipe",  "interleaved",
+                                         "zero-bubble", "varuna", NULL};
 
 /* The forward passes before a rank starts to alternate. The interleaved count is Megatron-LM's. */
 static int warm_up(sc_pipeline shape, int rank)
@@ -21,7 +22,8 @@ static sc_instruction nth(sc_pipeline shape, int rank, sc_action action, int i)
 {
     const int group = i / shape.ranks, turn = group % shape.chunks;
     const int chunk = action == SC_DO_FORWARD ? turn : shape.chunks - 1 - turn;
-    return (sc_instruction){action, chunk * shape.ranks + rank, group / shape.chunks * shape.ranks + i % shape.ranks};
+    return (sc_instruction){action, chunk * shape.ranks + rank,
+                            group / shape.chunks * shape.ranks + i % shape.ranks};
 }
 
 /* ZB-H1 (Qi et al., 2024): rank r puts each weight gradient off by r backward passes. */
@@ -81,10 +83,12 @@ static void emit_varuna(sc_schedule *schedule)
     while (stages[0].backwards_done < shape.microbatches) {
         for (int rank = 0; rank < shape.ranks; rank++) {
             varuna_stage *stage = &stages[rank];
-            const sc_action action = stage->in_backward ? SC_N_ACTIONS : varuna_choice(stages, shape, rank);
+            const sc_action action =
+                stage->in_backward ? SC_N_ACTIONS : varuna_choice(stages, shape, rank);
             stage->in_backward = action == SC_DO_BACKWARD;
             if (action != SC_N_ACTIONS)
-                schedule->instructions[schedule->first[rank] + stage->written++] = (sc_instruction){action, rank, stage->started[action]++};
+                schedule->instructions[schedule->first[rank] + stage->written++] =
+                    (sc_instruction){action, rank, stage->started[action]++};
         }
         for (varuna_stage *stage = stages; stage < stages + shape.ranks; stage++) {
             stage->forwards_done = stage->started[SC_DO_FORWARD];
@@ -101,8 +105,10 @@ sc_schedule *sc_schedule_create(sc_pipeline shape)
     schedule->shape = shape;
     schedule->first = sc_alloc(shape.ranks + 1, sizeof *schedule->first);
     for (int rank = 0; rank < shape.ranks; rank++) {
-        const bool third = shape.kind == SC_ZERO_BUBBLE || (shape.kind == SC_VARUNA && rank < shape.ranks - 1);
-        schedule->first[rank + 1] = schedule->first[rank] + (2 + third) * shape.microbatches * shape.chunks;
+        const bool third =
+            shape.kind == SC_ZERO_BUBBLE || (shape.kind == SC_VARUNA && rank < shape.ranks - 1);
+        schedule->first[rank + 1] =
+            schedule->first[rank] + (2 + third) * shape.microbatches * shape.chunks;
     }
     schedule->instructions = sc_alloc(schedule->first[shape.ranks], sizeof(sc_instruction));
     (shape.kind == SC_VARUNA ? emit_varuna : emit_alternating)(schedule);
@@ -132,10 +138,12 @@ double sc_schedule_peak_bytes(sc_pipeline shape, int rank, const double *stage_b
         return in_flight * stage_bytes[rank];
     double held = 0;
     for (int i = 0; i < in_flight; i += ranks)
-        held += SC_MIN(ranks, in_flight - i) * stage_bytes[nth(shape, rank, SC_DO_FORWARD, i).stage];
+        held +=
+            SC_MIN(ranks, in_flight - i) * stage_bytes[nth(shape, rank, SC_DO_FORWARD, i).stage];
 
     /* One round of all chunks repeats, and the holding turns only where a group ends. */
-    const int end = (int)SC_MIN((int64_t)shape.microbatches * shape.chunks - in_flight, ranks * shape.chunks);
+    const int end =
+        (int)SC_MIN((int64_t)shape.microbatches * shape.chunks - in_flight, ranks * shape.chunks);
     double peak = held;
     for (int i = 0, run; i < end; i += run) {
         run = SC_MIN(SC_MIN(ranks - i % ranks, ranks - (i + in_flight) % ranks), end - i);

@@ -6,7 +6,14 @@
 #include <stdint.h>
 
 /* The simplest first: ties go to it. */
-typedef enum { SC_1F1B, SC_GPIPE, SC_INTERLEAVED, SC_ZERO_BUBBLE, SC_VARUNA, SC_N_SCHEDULES } sc_schedule_kind;
+typedef enum {
+    SC_1F1B,
+    SC_GPIPE,
+    SC_INTERLEAVED,
+    SC_ZERO_BUBBLE,
+    SC_VARUNA,
+    SC_N_SCHEDULES
+} sc_schedule_kind;
 
 extern const char *const sc_schedule_names[];
 
@@ -18,7 +25,13 @@ typedef struct {
 
 /* A backward includes the weight gradients, and any recomputation, unless the schedule has
  * instructions for those. */
-typedef enum { SC_DO_FORWARD, SC_DO_BACKWARD, SC_DO_WEIGHTS, SC_DO_RECOMPUTE, SC_N_ACTIONS } sc_action;
+typedef enum {
+    SC_DO_FORWARD,
+    SC_DO_BACKWARD,
+    SC_DO_WEIGHTS,
+    SC_DO_RECOMPUTE,
+    SC_N_ACTIONS
+} sc_action;
 
 typedef struct {
     sc_action action;

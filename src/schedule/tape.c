@@ -36,7 +36,9 @@ sc_tape *sc_tape_create(const sc_schedule *schedule)
     const sc_pipeline shape = schedule->shape;
     const int length = schedule->first[shape.ranks];
     sc_tape *tape = sc_alloc(1, sizeof *tape);
-    *tape = (sc_tape){.entries = sc_alloc(length + 1, sizeof(entry)), .arrival_s = sc_alloc(length + 1, sizeof(double)), .ranks = shape.ranks};
+    *tape = (sc_tape){.entries = sc_alloc(length + 1, sizeof(entry)),
+                      .arrival_s = sc_alloc(length + 1, sizeof(double)),
+                      .ranks = shape.ranks};
     int *next = sc_copy(schedule->first, shape.ranks, sizeof *next);
     int *entry_of = sc_alloc(key_of(shape, 0, 0, shape.microbatches), sizeof *entry_of);
 
@@ -51,7 +53,9 @@ sc_tape *sc_tape_create(const sc_schedule *schedule)
             const int64_t needed = needs(shape, i);
             if (needed >= 0 && (!entry_of[needed] || entry_of[needed] > before))
                 continue;
-            tape->entries[++tape->length] = (entry){needed < 0 ? 0 : entry_of[needed], (uint16_t)(i.stage * SC_N_ACTIONS + (int)i.action), (uint16_t)rank};
+            tape->entries[++tape->length] =
+                (entry){needed < 0 ? 0 : entry_of[needed],
+                        (uint16_t)(i.stage * SC_N_ACTIONS + (int)i.action), (uint16_t)rank};
             if (i.action <= SC_DO_BACKWARD)
                 entry_of[key_of(shape, i.action, i.stage, i.microbatch)] = tape->length;
             next[rank]++;

@@ -34,7 +34,8 @@ static double there_and_back_s(const sc_sim *sim, int end)
 {
     const sc_sums *sums = &sim->before[end];
     const double again_s = sim->layout.recompute.kind == SC_RECOMPUTE_BLOCK ? 0 : sums->recompute_s;
-    return passes_s(sums) + again_s - (sim->layout.schedule == SC_ZERO_BUBBLE ? sums->weights_s : 0);
+    return passes_s(sums) + again_s -
+           (sim->layout.schedule == SC_ZERO_BUBBLE ? sums->weights_s : 0);
 }
 
 double sc_sim_stage_floor_s(const sc_sim *sim, int stage, int first, int end)
@@ -54,10 +55,12 @@ double sc_sim_stage_floor_s(const sc_sim *sim, int stage, int first, int end)
         const double fill_s = sim->before[first].forward_s;
         floor_s = fmax(floor_s - (deferred + 1) * w, fill_s + m * (f + b));
         /* Or it waits for the first microbatch to come back, and then does the rest. */
-        floor_s = fmax(floor_s, all_s - (there_and_back_s(sim, first) - fill_s) + (m - 1) * b + w + (m - ahead) * f);
+        floor_s = fmax(floor_s, all_s - (there_and_back_s(sim, first) - fill_s) + (m - 1) * b + w +
+                                    (m - ahead) * f);
     } else if (layout->schedule == SC_GPIPE) {
         floor_s = fmax(floor_s, all_s + (m - 1) * (f + b));
-    } else if (layout->schedule == SC_1F1B) { /* Or the first or last microbatch goes all the way. */
+    } else if (layout->schedule ==
+               SC_1F1B) { /* Or the first or last microbatch goes all the way. */
         floor_s = fmax(floor_s, all_s + (m - ahead) * (f + b) + (ahead - 1) * fmax(f, b));
     }
     return floor_s + sim->tail_floor_s;
@@ -71,8 +74,12 @@ double sc_sim_cut_floor_s(sc_sim *sim, const int *cut)
         double work_s = 0;
         for (int s = rank; n_stages > pp && s < n_stages; s += pp)
             work_s += sc_sim_work_s(sim, cut[s], cut[s + 1]);
-        floor_s = fmax(floor_s, n_stages == pp ? sc_sim_stage_floor_s(sim, rank, cut[rank], cut[rank + 1])
-                                               : there_and_back_s(sim, cut[rank]) + sim->layout.microbatches * work_s * sim->slow[rank].compute + sim->tail_floor_s);
+        floor_s =
+            fmax(floor_s, n_stages == pp
+                              ? sc_sim_stage_floor_s(sim, rank, cut[rank], cut[rank + 1])
+                              : there_and_back_s(sim, cut[rank]) +
+                                    sim->layout.microbatches * work_s * sim->slow[rank].compute +
+                                    sim->tail_floor_s);
     }
     return floor_s;
 }

@@ -18,7 +18,8 @@ sc_status sc_recompute_parse(const char *text, sc_recompute *out, sc_error *err)
         kind = SC_RECOMPUTE_BLOCK;
     }
     if (kind < 0)
-        return sc_fail(err, SC_ERR_INPUT, "'%.80s' is not known; use none, selective, full or block:K", text);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "'%.80s' is not known; use none, selective, full or block:K", text);
     *out = (sc_recompute){(sc_recompute_kind)kind, (int)blocks};
     return SC_OK;
 }
@@ -26,6 +27,7 @@ sc_status sc_recompute_parse(const char *text, sc_recompute *out, sc_error *err)
 sc_label sc_recompute_label(sc_recompute recompute)
 {
     sc_label label;
-    snprintf(label.text, sizeof label.text, recompute.blocks ? "%s:%d" : "%s", names[recompute.kind], recompute.blocks);
+    snprintf(label.text, sizeof label.text, recompute.blocks ? "%s:%d" : "%s",
+             names[recompute.kind], recompute.blocks);
     return label;
 }

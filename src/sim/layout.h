@@ -6,11 +6,17 @@
 #include "model/job.h"
 #include "schedule/schedule.h"
 
-typedef enum { SC_RECOMPUTE_NONE, SC_RECOMPUTE_SELECTIVE, SC_RECOMPUTE_FULL, SC_RECOMPUTE_BLOCK } sc_recompute_kind;
+typedef enum {
+    SC_RECOMPUTE_NONE,
+    SC_RECOMPUTE_SELECTIVE,
+    SC_RECOMPUTE_FULL,
+    SC_RECOMPUTE_BLOCK
+} sc_recompute_kind;
 
 typedef struct {
     sc_recompute_kind kind;
-    int blocks; /* SC_RECOMPUTE_BLOCK: the first so many of each stage; 0 asks for the fewest that fit */
+    int blocks; /* SC_RECOMPUTE_BLOCK: the first so many of each stage; 0 asks for the fewest that
+                   fit */
 } sc_recompute;
 
 /* none, selective, full, block or block:K */

@@ -6,7 +6,8 @@
 
 #include <math.h>
 
-const char *const sc_memory_part_names[] = {"weights", "gradients", "optimizer", "activations", "working", "buffers", "reserve", NULL};
+const char *const sc_memory_part_names[] = {"weights", "gradients", "optimizer", "activations",
+                                            "working", "buffers",   "reserve",   NULL};
 
 static sc_state_bytes held_of(const sc_sim *sim, int zero, int replicas)
 {
@@ -29,9 +30,11 @@ double sc_sim_floor_bytes(const sc_sim *sim, const sc_layout *layout, const sc_s
     const sc_mesh mesh = layout->mesh;
     const sc_state_bytes dense = held_of(sim, layout->zero, mesh.dp * mesh.cp);
     const sc_state_bytes expert = held_of(sim, layout->zero, mesh.dp * mesh.cp * mesh.tp / mesh.ep);
-    const double state = cost->dense_parameters * (dense.weights + dense.gradients + dense.optimizer) +
-                         cost->expert_parameters * (expert.weights + expert.gradients + expert.optimizer);
-    const double mean = (state + (layout->recompute.kind == SC_RECOMPUTE_NONE ? cost->saved_bytes : 0)) / mesh.pp;
+    const double state =
+        cost->dense_parameters * (dense.weights + dense.gradients + dense.optimizer) +
+        cost->expert_parameters * (expert.weights + expert.gradients + expert.optimizer);
+    const double mean =
+        (state + (layout->recompute.kind == SC_RECOMPUTE_NONE ? cost->saved_bytes : 0)) / mesh.pp;
     return fmax(mean, cost->largest_layer_bytes) + (double)sim->setting.cluster.reserve_bytes;
 }
 
@@ -51,7 +54,9 @@ static double add_stage(const sc_sim *sim, int stage, int first, int end, holdin
     if (sim->layout.schedule == SC_VARUNA)
         h->activations += sums.dropped_bytes;
     if (sim->layout.schedule == SC_ZERO_BUBBLE) /* The running backward pass keeps its own too. */
-        h->activations += sc_schedule_deferred(sc_layout_pipeline(&sim->layout), stage) * sums.deferred_bytes + fmax(sums.deferred_bytes - sums.saved_bytes + sums.dropped_bytes, 0);
+        h->activations +=
+            sc_schedule_deferred(sc_layout_pipeline(&sim->layout), stage) * sums.deferred_bytes +
+            fmax(sums.deferred_bytes - sums.saved_bytes + sums.dropped_bytes, 0);
     if (sim->layout.mesh.pp > 1) /* one message on its way in, and one on its way out */
         h->messages = 2 * sim->cost->largest_output_bytes;
     return sums.saved_bytes - sums.dropped_bytes;
@@ -60,14 +65,18 @@ static double add_stage(const sc_sim *sim, int stage, int first, int end, holdin
 static double add_up(const sc_sim *sim, int rank, const holding *h, double *parts)
 {
     /* A tied matrix belongs to the first rank, and any other that uses it holds a copy. */
-    const double dense = h->parameters[0] + (rank > 0 ? h->tops[SC_TOP_TIED] : 0), experts = h->parameters[1];
-    const bool stays_gathered = sim->layout.zero == 3 && !sim->gathers_layers && sim->replicas[0].ranks > 1;
+    const double dense = h->parameters[0] + (rank > 0 ? h->tops[SC_TOP_TIED] : 0),
+                 experts = h->parameters[1];
+    const bool stays_gathered =
+        sim->layout.zero == 3 && !sim->gathers_layers && sim->replicas[0].ranks > 1;
     parts[SC_MEMORY_WEIGHTS] = dense * sim->held[0].weights + experts * sim->held[1].weights;
     parts[SC_MEMORY_GRADIENTS] = dense * sim->held[0].gradients + experts * sim->held[1].gradients;
     parts[SC_MEMORY_OPTIMIZER] = dense * sim->held[0].optimizer + experts * sim->held[1].optimizer;
     parts[SC_MEMORY_ACTIVATIONS] = h->activations + h->tops[SC_TOP_TABLES];
     parts[SC_MEMORY_WORKING] = h->tops[SC_TOP_WORKING];
-    parts[SC_MEMORY_BUFFERS] = h->messages + h->tops[SC_TOP_GATHERED] + (stays_gathered ? (dense + experts) * (sim->state.weights + sim->state.gradients) : 0);
+    parts[SC_MEMORY_BUFFERS] =
+        h->messages + h->tops[SC_TOP_GATHERED] +
+        (stays_gathered ? (dense + experts) * (sim->state.weights + sim->state.gradients) : 0);
     parts[SC_MEMORY_RESERVE] = (double)sim->setting.cluster.reserve_bytes;
     double sum = 0;
     for (int i = 0; i < SC_N_MEMORY_PARTS; i++)
@@ -89,7 +98,8 @@ double sc_sim_rank_bytes(sc_sim *sim, const int *cut, int rank, double *parts)
     holding h = {0};
     for (int s = rank; s < sc_layout_stages(&sim->layout); s += sim->layout.mesh.pp)
         sim->stage_bytes[s] = add_stage(sim, s, cut[s], cut[s + 1], &h);
-    h.activations += sc_schedule_peak_bytes(sc_layout_pipeline(&sim->layout), rank, sim->stage_bytes);
+    h.activations +=
+        sc_schedule_peak_bytes(sc_layout_pipeline(&sim->layout), rank, sim->stage_bytes);
     return add_up(sim, rank, &h, parts);
 }
 

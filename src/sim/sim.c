@@ -8,7 +8,8 @@
 
 static bool is_block(const sc_costs *costs, int cutpoint)
 {
-    return !costs->sources.model || costs->sources.model->layers[costs->layer_of[cutpoint]].is_block;
+    return !costs->sources.model ||
+           costs->sources.model->layers[costs->layer_of[cutpoint]].is_block;
 }
 
 sc_sim *sc_sim_create(const sc_setting *setting)
@@ -35,7 +36,8 @@ sc_sim *sc_sim_create(const sc_setting *setting)
     }
     sim->block_at[sim->blocks_before[n]] = n;
     for (int i = n - 1; i >= 0; i--)
-        sim->run_end[i] = i + 1 < n && costs->layer_of[i + 1] == costs->layer_of[i] ? sim->run_end[i + 1] : i + 1;
+        sim->run_end[i] =
+            i + 1 < n && costs->layer_of[i + 1] == costs->layer_of[i] ? sim->run_end[i + 1] : i + 1;
     return sim;
 }
 
@@ -44,8 +46,17 @@ void sc_sim_free(sc_sim *sim)
     if (!sim)
         return;
     sc_sim_drop_tapes(sim);
-    void *arrays[] = {sim->blocks_before, sim->block_at, sim->run_end, sim->layers, sim->before, sim->slow,
-                      sim->durations, sim->ends_s, sim->shorter_ends_s, sim->stage_bytes, sim};
+    void *arrays[] = {sim->blocks_before,
+                      sim->block_at,
+                      sim->run_end,
+                      sim->layers,
+                      sim->before,
+                      sim->slow,
+                      sim->durations,
+                      sim->ends_s,
+                      sim->shorter_ends_s,
+                      sim->stage_bytes,
+                      sim};
     for (int i = 0; i < SC_COUNT(arrays); i++)
         free(arrays[i]);
 }
@@ -55,22 +66,31 @@ void sc_sim_free(sc_sim *sim)
 static void add_shard_traffic(const sc_sim *sim, const sc_layer_cost *cost, sc_layer_figures *out)
 {
     sc_links *links = sim->setting.costs->sources.links;
-    const double counts[] = {(double)(cost->footprint.parameters - cost->footprint.expert_parameters), (double)cost->footprint.expert_parameters};
+    const double counts[] = {
+        (double)(cost->footprint.parameters - cost->footprint.expert_parameters),
+        (double)cost->footprint.expert_parameters};
     sc_price gather = {0}, backward = {0};
     for (int i = 0; i < 2; i++) {
-        const sc_price reduce = sc_links_price(links, SC_REDUCE_SCATTER, sim->replicas[i], counts[i] * fmin(sim->state.gradients, 4));
+        const sc_price reduce = sc_links_price(links, SC_REDUCE_SCATTER, sim->replicas[i],
+                                               counts[i] * fmin(sim->state.gradients, 4));
         backward = (sc_price){backward.s + reduce.s, SC_MAX(backward.source, reduce.source)};
         if (sim->gathers_layers)
-            gather.s += sc_links_price(links, SC_ALL_GATHER, sim->replicas[i], counts[i] * sim->state.weights).s;
+            gather.s += sc_links_price(links, SC_ALL_GATHER, sim->replicas[i],
+                                       counts[i] * sim->state.weights)
+                            .s;
     }
     gather.source = backward.source;
     backward.s += gather.s;
     sc_sums *sums = &out->sums;
-    sums->forward_s += sc_tally_add(&out->shard_traffic, sc_links_exposed(links, gather, sums->forward_s));
-    sums->backward_s += sc_tally_add(&out->shard_traffic, sc_links_exposed(links, backward, sums->backward_s + sums->weights_s));
+    sums->forward_s +=
+        sc_tally_add(&out->shard_traffic, sc_links_exposed(links, gather, sums->forward_s));
+    sums->backward_s += sc_tally_add(
+        &out->shard_traffic, sc_links_exposed(links, backward, sums->backward_s + sums->weights_s));
     /* The running layer and the next are gathered, and one layer's gradients wait to be reduced. */
     if (sim->replicas[0].ranks > 1 || sim->replicas[1].ranks > 1)
-        out->tops[SC_TOP_GATHERED] = (counts[0] + counts[1]) * (sim->state.gradients + (sim->gathers_layers ? 2 * sim->state.weights : 0));
+        out->tops[SC_TOP_GATHERED] =
+            (counts[0] + counts[1]) *
+            (sim->state.gradients + (sim->gathers_layers ? 2 * sim->state.weights : 0));
 }
 
 static sc_layer_figures figures_of(const sc_sim *sim, const sc_layer_cost *cost)
@@ -83,18 +103,22 @@ static sc_layer_figures figures_of(const sc_sim *sim, const sc_layer_cost *cost)
                  .weights_s = cost->pass_s[SC_WEIGHT_GRAD],
                  .saved_bytes = (double)(f->saved_bytes - f->table_bytes),
                  .deferred_bytes = (double)f->deferred_bytes,
-                 .parameters = {(double)(f->parameters - f->expert_parameters - f->tied_parameters), (double)f->expert_parameters}},
-        .tops = {[SC_TOP_TABLES] = (double)f->table_bytes, [SC_TOP_TIED] = (double)f->tied_parameters}};
+                 .parameters = {(double)(f->parameters - f->expert_parameters - f->tied_parameters),
+                                (double)f->expert_parameters}},
+        .tops = {
+            [SC_TOP_TABLES] = (double)f->table_bytes, [SC_TOP_TIED] = (double)f->tied_parameters}};
     sc_sums *sums = &out.sums;
     for (int i = 0; i < 2 && f->parameters > 0; i++)
-        sums->update_s += cost->pass_s[SC_UPDATE] * sums->parameters[i] / (double)f->parameters / (layout->zero ? sim->replicas[i].ranks : 1);
+        sums->update_s += cost->pass_s[SC_UPDATE] * sums->parameters[i] / (double)f->parameters /
+                          (layout->zero ? sim->replicas[i].ranks : 1);
     if (f->parameters == 0)
         sums->update_s = cost->pass_s[SC_UPDATE];
 
     if (layout->recompute.kind == SC_RECOMPUTE_SELECTIVE) {
         sums->recompute_s = cost->selective_s;
         sums->dropped_bytes = (double)f->selective_bytes;
-    } else if (layout->recompute.kind != SC_RECOMPUTE_NONE && cost->is_block && layout->schedule != SC_VARUNA) {
+    } else if (layout->recompute.kind != SC_RECOMPUTE_NONE && cost->is_block &&
+               layout->schedule != SC_VARUNA) {
         sums->recompute_s = sums->forward_s;
         sums->dropped_bytes = fmax(sums->saved_bytes - (double)f->input_bytes, 0);
     }
@@ -113,7 +137,8 @@ static void place_stragglers(sc_sim *sim)
         const sc_straggler *straggler = &cluster->stragglers[i];
         if (straggler->rank >= sc_mesh_gpus(sim->layout.mesh))
             continue;
-        sc_straggler *slow = &sim->slow[sc_placement_pipeline_rank(&sim->placement, straggler->rank)];
+        sc_straggler *slow =
+            &sim->slow[sc_placement_pipeline_rank(&sim->placement, straggler->rank)];
         slow->compute = fmax(slow->compute, straggler->compute);
         for (int tier = 0; tier < 2; tier++)
             slow->links[tier] = fmax(slow->links[tier], straggler->links[tier]);
@@ -122,11 +147,16 @@ static void place_stragglers(sc_sim *sim)
 
 static inline sc_sums combine(const sc_sums *a, const sc_sums *b, double sign)
 {
-    return (sc_sums){a->forward_s + sign * b->forward_s, a->backward_s + sign * b->backward_s,
-                     a->weights_s + sign * b->weights_s, a->update_s + sign * b->update_s,
-                     a->recompute_s + sign * b->recompute_s, a->saved_bytes + sign * b->saved_bytes,
-                     a->dropped_bytes + sign * b->dropped_bytes, a->deferred_bytes + sign * b->deferred_bytes,
-                     {a->parameters[0] + sign * b->parameters[0], a->parameters[1] + sign * b->parameters[1]}};
+    return (sc_sums){
+        a->forward_s + sign * b->forward_s,
+        a->backward_s + sign * b->backward_s,
+        a->weights_s + sign * b->weights_s,
+        a->update_s + sign * b->update_s,
+        a->recompute_s + sign * b->recompute_s,
+        a->saved_bytes + sign * b->saved_bytes,
+        a->dropped_bytes + sign * b->dropped_bytes,
+        a->deferred_bytes + sign * b->deferred_bytes,
+        {a->parameters[0] + sign * b->parameters[0], a->parameters[1] + sign * b->parameters[1]}};
 }
 
 void sc_sim_set_layout(sc_sim *sim, const sc_layout *layout)
@@ -134,10 +164,14 @@ void sc_sim_set_layout(sc_sim *sim, const sc_layout *layout)
     sc_costs *costs = sim->setting.costs;
     sim->layout = *layout;
     sim->cost = sc_costs_of(costs, sc_layout_shard(layout));
-    sim->placement = (sc_placement){layout->mesh, sim->setting.cluster.gpus_per_node, sim->setting.runtime.pipeline_first};
+    sim->placement = (sc_placement){layout->mesh, sim->setting.cluster.gpus_per_node,
+                                    sim->setting.runtime.pipeline_first};
     sim->replicas[0] = sc_placement_replicas(&sim->placement, false);
-    sim->replicas[1] = sim->cost->expert_parameters > 0 ? sc_placement_replicas(&sim->placement, true) : (sc_group){1, 1};
-    sim->gathers_layers = layout->zero == 3 && !(sim->setting.runtime.keeps_gathered && layout->mesh.pp > 1);
+    sim->replicas[1] = sim->cost->expert_parameters > 0
+                           ? sc_placement_replicas(&sim->placement, true)
+                           : (sc_group){1, 1};
+    sim->gathers_layers =
+        layout->zero == 3 && !(sim->setting.runtime.keeps_gathered && layout->mesh.pp > 1);
     sc_sim_set_state(sim);
     place_stragglers(sim);
     for (int i = 0; i < costs->n_layers; i++)
@@ -182,7 +216,8 @@ int64_t sc_sim_effort(const sc_sim *sim)
 void sc_sim_report(sc_sim *sim, const int *cut, sc_rank_report *ranks, sc_tally *sources)
 {
     for (int rank = 0; rank < sim->layout.mesh.pp; rank++) {
-        ranks[rank] = (sc_rank_report){.in_flight = sc_schedule_in_flight(sc_layout_pipeline(&sim->layout), rank)};
+        ranks[rank] = (sc_rank_report){
+            .in_flight = sc_schedule_in_flight(sc_layout_pipeline(&sim->layout), rank)};
         ranks[rank].peak_bytes = sc_sim_rank_bytes(sim, cut, rank, ranks[rank].bytes);
     }
     sc_sim_report_times(sim, cut, ranks, sources);

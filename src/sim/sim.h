@@ -1,7 +1,8 @@
 /* A layout's step: its timeline and its memory. Tensor, context, expert and data-parallel peers run
  * in lockstep, so a cluster reduces to one timeline for each pipeline rank.
  *
- * A cut is an array of stages + 1 bounds: stage s has the cutpoints from cut[s] up to cut[s + 1]. */
+ * A cut is an array of stages + 1 bounds: stage s has the cutpoints from cut[s] up to cut[s + 1].
+ */
 #ifndef SC_SIM_H
 #define SC_SIM_H
 #include "cost/layers.h"

@@ -7,7 +7,9 @@
 #include <assert.h>
 #include <math.h>
 
-const char *const sc_time_part_names[] = {"compute", "recompute", "layer_traffic", "shard_traffic", "sends", "idle", "gradients", "update", NULL};
+const char *const sc_time_part_names[] = {"compute",       "recompute", "layer_traffic",
+                                          "shard_traffic", "sends",     "idle",
+                                          "gradients",     "update",    NULL};
 
 enum {
     MAX_CACHED_ENTRIES = 4 << 20, /* of all tapes: 64 MB */
@@ -29,7 +31,8 @@ static void replay(sc_sim *sim, int microbatches, double *ends_s)
 {
     sc_pipeline shape = sc_layout_pipeline(&sim->layout);
     shape.microbatches = microbatches;
-    const sc_id key = (sc_id)shape.kind << 60 | (sc_id)shape.ranks << 45 | (sc_id)shape.chunks << 30 | (sc_id)microbatches;
+    const sc_id key = (sc_id)shape.kind << 60 | (sc_id)shape.ranks << 45 |
+                      (sc_id)shape.chunks << 30 | (sc_id)microbatches;
     int64_t at = sc_map_get(&sim->tape_at, key);
     if (at < 0) {
         if (sim->tape_entries > MAX_CACHED_ENTRIES)
@@ -50,7 +53,8 @@ static void replay(sc_sim *sim, int microbatches, double *ends_s)
 /* Sets ends_s. Once a pipeline is full, each further round of microbatches adds the same time. */
 static void run_pipeline(sc_sim *sim)
 {
-    const int pp = sim->layout.mesh.pp, m = sim->layout.microbatches, n_stages = sc_layout_stages(&sim->layout);
+    const int pp = sim->layout.mesh.pp, m = sim->layout.microbatches,
+              n_stages = sc_layout_stages(&sim->layout);
     const int round = pp * (int)sc_ceil_div(LONG_TAPE / 8, (int64_t)pp * n_stages);
     const int shorter = 2 * round + m % round, longer = shorter + round;
     if (m <= shorter + longer) {
@@ -65,13 +69,15 @@ static void run_pipeline(sc_sim *sim)
         for (int s = rank; s < n_stages; s += pp)
             for (int action = 0; action < SC_N_ACTIONS; action++)
                 busy_s += sim->durations[s * SC_N_ACTIONS + action].busy_s;
-        period_s = fmax(period_s, fmax(busy_s, (sim->ends_s[rank] - sim->shorter_ends_s[rank]) / round));
+        period_s =
+            fmax(period_s, fmax(busy_s, (sim->ends_s[rank] - sim->shorter_ends_s[rank]) / round));
     }
     for (int rank = 0; rank < pp; rank++)
         sim->ends_s[rank] += (m - longer) * period_s;
 }
 
-static sc_price price_pair(const sc_sim *sim, sc_collective operation, int from, int to, double bytes)
+static sc_price price_pair(const sc_sim *sim, sc_collective operation, int from, int to,
+                           double bytes)
 {
     const sc_group hop = sc_placement_hop(&sim->placement, from, to);
     sc_price price = sc_links_price(sim->setting.costs->sources.links, operation, hop, bytes);
@@ -85,15 +91,18 @@ static sc_price price_send(const sc_sim *sim, const int *cut, int stage)
     const int pp = sim->layout.mesh.pp;
     if (stage < 0 || stage == sc_layout_stages(&sim->layout) - 1)
         return (sc_price){0};
-    const sc_layer_cost *last = &sim->cost->layers[sim->setting.costs->layer_of[cut[stage + 1] - 1]];
-    return price_pair(sim, SC_SEND, stage % pp, (stage + 1) % pp, (double)last->footprint.output_bytes);
+    const sc_layer_cost *last =
+        &sim->cost->layers[sim->setting.costs->layer_of[cut[stage + 1] - 1]];
+    return price_pair(sim, SC_SEND, stage % pp, (stage + 1) % pp,
+                      (double)last->footprint.output_bytes);
 }
 
 /* A send occupies its rank, unless the target overlaps it with the next pass. */
 static sc_duration with_send(const sc_sim *sim, double compute_s, sc_price send)
 {
     const bool overlaps = sim->layout.chunks > 1 && sim->setting.runtime.overlaps_interleaved_sends;
-    const double busy_s = overlaps ? sc_links_exposed(sim->setting.costs->sources.links, send, compute_s).s : send.s;
+    const double busy_s =
+        overlaps ? sc_links_exposed(sim->setting.costs->sources.links, send, compute_s).s : send.s;
     return (sc_duration){compute_s + busy_s, send.s - busy_s};
 }
 
@@ -104,11 +113,15 @@ static void set_durations(sc_sim *sim, const int *cut)
     for (int s = 0; s < sc_layout_stages(&sim->layout); s++) {
         const sc_sums sums = sc_sim_stage(sim, s, cut[s], cut[s + 1]);
         const double slow = sim->slow[s % sim->layout.mesh.pp].compute;
-        const double weights_s = kind == SC_ZERO_BUBBLE ? sums.weights_s : 0, again_s = kind == SC_VARUNA ? sums.recompute_s : 0;
+        const double weights_s = kind == SC_ZERO_BUBBLE ? sums.weights_s : 0,
+                     again_s = kind == SC_VARUNA ? sums.recompute_s : 0;
         const sc_price onward = price_send(sim, cut, s);
         sc_duration *to = &sim->durations[(ptrdiff_t)s * SC_N_ACTIONS];
         to[SC_DO_FORWARD] = with_send(sim, slow * sums.forward_s, onward);
-        to[SC_DO_BACKWARD] = with_send(sim, slow * (sums.backward_s + (sums.weights_s - weights_s) + (sums.recompute_s - again_s)), back);
+        to[SC_DO_BACKWARD] = with_send(
+            sim,
+            slow * (sums.backward_s + (sums.weights_s - weights_s) + (sums.recompute_s - again_s)),
+            back);
         to[SC_DO_WEIGHTS] = (sc_duration){slow * weights_s, 0};
         to[SC_DO_RECOMPUTE] = (sc_duration){slow * again_s, 0};
         back = onward;
@@ -122,16 +135,22 @@ typedef struct {
 
 /* Over the replicas. The first cutpoint's gradients come last and its weights are needed first, so
  * only the others' share can hide behind `behind_s`. */
-static double replicas_s(const sc_sim *sim, int rank, sc_collective operation, const double *parameters, double bytes_each, double first_share, double behind_s, sc_tally *sources)
+static double replicas_s(const sc_sim *sim, int rank, sc_collective operation,
+                         const double *parameters, double bytes_each, double first_share,
+                         double behind_s, sc_tally *sources)
 {
     sc_links *links = sim->setting.costs->sources.links;
     sc_price all = {0};
     for (int i = 0; i < 2; i++) {
-        const sc_price price = sc_links_price(links, operation, sim->replicas[i], parameters[i] * bytes_each);
-        all = (sc_price){all.s + price.s * sim->slow[rank].links[sim->replicas[i].nodes > 1], SC_MAX(all.source, price.source)};
+        const sc_price price =
+            sc_links_price(links, operation, sim->replicas[i], parameters[i] * bytes_each);
+        all = (sc_price){all.s + price.s * sim->slow[rank].links[sim->replicas[i].nodes > 1],
+                         SC_MAX(all.source, price.source)};
     }
     if (sim->setting.runtime.overlaps_gradients)
-        all.s = all.s * first_share + sc_links_exposed(links, (sc_price){all.s * (1 - first_share), all.source}, behind_s).s;
+        all.s =
+            all.s * first_share +
+            sc_links_exposed(links, (sc_price){all.s * (1 - first_share), all.source}, behind_s).s;
     return sc_tally_add(sources, all);
 }
 
@@ -147,7 +166,8 @@ static tail tail_of(const sc_sim *sim, const int *cut, int rank, sc_tally *sourc
         parameters[0] += sums.parameters[0];
         parameters[1] += sums.parameters[1];
         forward_s += sums.forward_s;
-        backward_s += sums.weights_s + (layout->schedule == SC_ZERO_BUBBLE ? 0 : sums.backward_s + sums.recompute_s);
+        backward_s += sums.weights_s +
+                      (layout->schedule == SC_ZERO_BUBBLE ? 0 : sums.backward_s + sums.recompute_s);
         update_s += sums.update_s;
     }
     tail t = {0};
@@ -156,16 +176,20 @@ static tail tail_of(const sc_sim *sim, const int *cut, int rank, sc_tally *sourc
         const sc_sums *embedding = &sim->layers[sim->setting.costs->layer_of[0]].sums;
         update_s += embedding->update_s * tied / fmax(embedding->parameters[0], tied);
         parameters[0] += tied;
-        t.tied_s = sc_tally_add(sources, price_pair(sim, SC_ALL_REDUCE, 0, rank, tied * gradient_bytes));
+        t.tied_s =
+            sc_tally_add(sources, price_pair(sim, SC_ALL_REDUCE, 0, rank, tied * gradient_bytes));
     }
     t.update_s = update_s * sim->slow[rank].compute;
     if (sim->gathers_layers)
         return t;
-    const double share = (first->parameters[0] + first->parameters[1]) / fmax(parameters[0] + parameters[1], 1);
+    const double share =
+        (first->parameters[0] + first->parameters[1]) / fmax(parameters[0] + parameters[1], 1);
     if (layout->zero != 2)
-        t.reduce_s = replicas_s(sim, rank, layout->zero ? SC_REDUCE_SCATTER : SC_ALL_REDUCE, parameters, gradient_bytes, fmin(share, 1), backward_s, sources);
+        t.reduce_s = replicas_s(sim, rank, layout->zero ? SC_REDUCE_SCATTER : SC_ALL_REDUCE,
+                                parameters, gradient_bytes, fmin(share, 1), backward_s, sources);
     if (layout->zero > 0)
-        t.update_s += replicas_s(sim, rank, SC_ALL_GATHER, parameters, sim->state.weights, fmin(share, 1), forward_s, sources);
+        t.update_s += replicas_s(sim, rank, SC_ALL_GATHER, parameters, sim->state.weights,
+                                 fmin(share, 1), forward_s, sources);
     return t;
 }
 
@@ -184,9 +208,11 @@ double sc_sim_step_s(sc_sim *sim, const int *cut)
     return reduced_s + tied_s + update_s;
 }
 
-static void report_stage(const sc_sim *sim, const int *cut, int stage, double *times_s, sc_tally *sources)
+static void report_stage(const sc_sim *sim, const int *cut, int stage, double *times_s,
+                         sc_tally *sources)
 {
-    const double m = sim->layout.microbatches, slow = sim->slow[stage % sim->layout.mesh.pp].compute;
+    const double m = sim->layout.microbatches,
+                 slow = sim->slow[stage % sim->layout.mesh.pp].compute;
     const sc_sums sums = sc_sim_stage(sim, stage, cut[stage], cut[stage + 1]);
     const double again = sums.forward_s > 0 ? sums.recompute_s / sums.forward_s : 0;
     double traffic_s = 0, own_s = 0, busy_s = 0;
@@ -194,7 +220,8 @@ static void report_stage(const sc_sim *sim, const int *cut, int stage, double *t
         const int index = sim->setting.costs->layer_of[i];
         const sc_layer_cost *layer = &sim->cost->layers[index];
         traffic_s += layer->traffic_s[0] + layer->traffic_s[1];
-        own_s += layer->pass_s[SC_FORWARD] + layer->pass_s[SC_INPUT_GRAD] + layer->pass_s[SC_WEIGHT_GRAD];
+        own_s += layer->pass_s[SC_FORWARD] + layer->pass_s[SC_INPUT_GRAD] +
+                 layer->pass_s[SC_WEIGHT_GRAD];
         sc_tally_add_all(sources, &layer->tallies[0], m * (1 + again));
         sc_tally_add_all(sources, &layer->tallies[1], m);
         sc_tally_add_all(sources, &sim->layers[index].shard_traffic, m);

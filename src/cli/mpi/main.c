@@ -38,7 +38,8 @@ typedef struct {
 static sc_device_request device_request(const command_state *s)
 {
     const int rank = sc_team_rank(s->team);
-    sc_device_request request = {.rank = rank, .gpu_index = s->request.gpu_index, .threads = s->request.threads};
+    sc_device_request request = {
+        .rank = rank, .gpu_index = s->request.gpu_index, .threads = s->request.threads};
     for (int other = 0; other < sc_team_size(s->team); other++)
         if (sc_team_first_on_host(s->team, other) == sc_team_first_on_host(s->team, rank)) {
             request.local_rank += other < rank;
@@ -55,7 +56,9 @@ static sc_status set_up(command_state *s, terms *t, sc_error *err)
     const sc_device_request device = device_request(s);
     const char *name = sc_args_text(s->args, "device");
     SC_TRY(sc_engine_open(name ? name : "auto", &device, &s->engine, err));
-    t->node_gpus = s->engine.info.shares_memory ? 1 : s->request.gpus_per_node ? s->request.gpus_per_node : device.local_ranks;
+    t->node_gpus = s->engine.info.shares_memory ? 1
+                   : s->request.gpus_per_node   ? s->request.gpus_per_node
+                                                : device.local_ranks;
     return s->leads ? sc_request_job(s->args, &s->files, &s->engine.info, &t->job, err) : SC_OK;
 }
 
@@ -65,9 +68,11 @@ static sc_status agree_on_tasks(command_state *s, const terms *mine, sc_error *e
     const char *own = s->leads ? s->files.model->definition : "";
     terms *t = sc_team_share(s->team, mine, &(int64_t){sizeof *mine});
     char *definition = sc_team_share(s->team, own, &(int64_t){(int64_t)strlen(own) + 1});
-    sc_status status = s->leads ? SC_OK : sc_model_parse("the model", definition, &s->files.model, err);
+    sc_status status =
+        s->leads ? SC_OK : sc_model_parse("the model", definition, &s->files.model, err);
     if (status == SC_OK && s->request.compute)
-        status = sc_request_wanted(&s->request, s->files.model, &t->job, t->node_gpus, &s->wanted, err);
+        status =
+            sc_request_wanted(&s->request, s->files.model, &t->job, t->node_gpus, &s->wanted, err);
     if (status == SC_OK && s->request.compute)
         status = s->engine.backend->device.check_precision(s->engine.device, t->job.precision, err);
     free(definition);
@@ -82,11 +87,14 @@ static void introduce(const command_state *s)
     char *job = s->request.compute ? sc_job_describe(&s->wanted.job) : sc_strdup("links only");
     if (s->engine.choice[0])
         fprintf(stderr, "device: %s\n", s->engine.choice);
-    fprintf(stderr, "profiling %s (%s) on %d rank%s: %s, %s %s\n", s->files.model->name, job, n_ranks, n_ranks > 1 ? "s" : "", device->name, device->library, device->kernel);
+    fprintf(stderr, "profiling %s (%s) on %d rank%s: %s, %s %s\n", s->files.model->name, job,
+            n_ranks, n_ranks > 1 ? "s" : "", device->name, device->library, device->kernel);
     free(job);
     sc_print_notes(&s->files.model->notes);
     if (s->request.compute && device->fp32_only && s->wanted.job.precision != SC_FP32)
-        sc_print_warning("the CPU computes in fp32; memory is planned for %s, and the profile records both", sc_precision_names[s->wanted.job.precision]);
+        sc_print_warning(
+            "the CPU computes in fp32; memory is planned for %s, and the profile records both",
+            sc_precision_names[s->wanted.job.precision]);
     if (device->synthetic)
         sc_print_warning("this device is a test double, so none of its figures is a measurement");
     if (n_ranks == 1 && s->request.links)
@@ -107,10 +115,17 @@ static void show_progress(void *context, const char *phase, int done, int total,
 /* Collective. */
 static sc_status measure(command_state *s, sc_error *err)
 {
-    char *command = sc_args_command_line(s->args), *mpi = sc_launch_library(), *hdf5 = sc_profile_library_version();
-    char *libraries = sc_format("%s; %s%s%s", s->engine.info.libraries, hdf5, mpi[0] ? "; " : "", mpi);
+    char *command = sc_args_command_line(s->args), *mpi = sc_launch_library(),
+         *hdf5 = sc_profile_library_version();
+    char *libraries =
+        sc_format("%s; %s%s%s", s->engine.info.libraries, hdf5, mpi[0] ? "; " : "", mpi);
     s->ledger = (sc_ledger){.profile = s->files.profile,
-                            .run = {.id = sc_random_id(), .time_s = sc_clock_unix_s(), .version = SC_VERSION, .command = command, .job_id = getenv("SLURM_JOB_ID"), .libraries = libraries},
+                            .run = {.id = sc_random_id(),
+                                    .time_s = sc_clock_unix_s(),
+                                    .version = SC_VERSION,
+                                    .command = command,
+                                    .job_id = getenv("SLURM_JOB_ID"),
+                                    .libraries = libraries},
                             .remeasure = sc_args_has(s->args, "remeasure"),
                             .deadline_s = s->started_s + s->request.time_limit_s,
                             .save = save,
@@ -120,9 +135,11 @@ static sc_status measure(command_state *s, sc_error *err)
         introduce(s);
         /* "The newest wins" must hold though another host's clock ran ahead. */
         for (int64_t i = 0; i < s->files.profile->n_runs; i++)
-            s->ledger.run.time_s = SC_MAX(s->ledger.run.time_s, s->files.profile->runs[i].time_s + 1e-3);
+            s->ledger.run.time_s =
+                SC_MAX(s->ledger.run.time_s, s->files.profile->runs[i].time_s + 1e-3);
     }
-    const sc_profiling request = {s->request.compute ? &s->wanted : NULL, s->request.links, s->request.gpus_per_node, &s->ledger};
+    const sc_profiling request = {s->request.compute ? &s->wanted : NULL, s->request.links,
+                                  s->request.gpus_per_node, &s->ledger};
     const sc_status status = sc_profiler_run(s->team, &s->engine, &request, err);
     sc_progress_end(&s->progress);
     free(libraries);
@@ -148,18 +165,26 @@ static sc_status report(const command_state *s, sc_status status, sc_error *err)
     json_t *document = NULL;
     sc_print_notes(&ledger->notes);
     if (sc_args_has(s->args, "json"))
-        document = json_pack("{so ss si si sb s[]}", "profile", sc_json_text(s->files.path), "run", sc_label_id(ledger->run.id).text, "measured", ledger->measured, "reused", ledger->reused,
-                             "complete", status == SC_OK, "plans");
+        document = json_pack("{so ss si si sb s[]}", "profile", sc_json_text(s->files.path), "run",
+                             sc_label_id(ledger->run.id).text, "measured", ledger->measured,
+                             "reused", ledger->reused, "complete", status == SC_OK, "plans");
     else if (status == SC_OK)
-        printf("%s: measured %d compute points and reused %d; measured %d link steps and reused %d.\n", s->files.path, ledger->measured, ledger->reused, ledger->link_steps_measured, ledger->link_steps_reused);
+        printf(
+            "%s: measured %d compute points and reused %d; measured %d link steps and reused %d.\n",
+            s->files.path, ledger->measured, ledger->reused, ledger->link_steps_measured,
+            ledger->link_steps_reused);
     if (status == SC_STOPPED) {
         const sc_error cause = *err;
-        sc_error_set(err, "stopped early, as %s; %s%s, so run the command again with --add-to-existing", cause.message[0] ? cause.message : "a signal came",
-                     ledger->saved ? "the results so far are in " : "nothing was measured yet", ledger->saved ? s->files.path : "");
+        sc_error_set(err,
+                     "stopped early, as %s; %s%s, so run the command again with --add-to-existing",
+                     cause.message[0] ? cause.message : "a signal came",
+                     ledger->saved ? "the results so far are in " : "nothing was measured yet",
+                     ledger->saved ? s->files.path : "");
     } else if (sc_args_has(s->args, "global-batch")) {
         if (!document)
             printf("\n");
-        status = sc_planning_rank(s->args, s->files.path, s->request.compute ? ledger->run.id : 0, document, err);
+        status = sc_planning_rank(s->args, s->files.path, s->request.compute ? ledger->run.id : 0,
+                                  document, err);
     }
     if (document)
         sc_print_json(document);
@@ -169,12 +194,14 @@ static sc_status report(const command_state *s, sc_status status, sc_error *err)
 static sc_status read_command_line(command_state *s, int argc, char **argv, sc_error *err)
 {
     if (argc < 2 || strcmp(argv[1], sc_command_profile.name) != 0)
-        return sc_fail(err, SC_ERR_INPUT, "this program is a part of stagecut; run 'stagecut profile' instead");
+        return sc_fail(err, SC_ERR_INPUT,
+                       "this program is a part of stagecut; run 'stagecut profile' instead");
     SC_TRY(sc_args_parse(&sc_command_profile, argc - 1, argv + 1, &s->args, err));
     double timeout_s = s->timeout_s;
     SC_TRY(sc_args_real(s->args, "timeout", sc_parse_duration, &timeout_s, err));
     if (timeout_s < 0.1)
-        return sc_fail(err, SC_ERR_INPUT, "--timeout: no job can work with %g s; give at least 100ms", timeout_s);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--timeout: no job can work with %g s; give at least 100ms", timeout_s);
     s->timeout_s = timeout_s;
     return SC_OK;
 }

@@ -14,15 +14,18 @@ void sc_progress_show(sc_progress *progress, const char *phase, int done, int to
     if (done == 0)
         progress->started_s = now_s;
     /* A long job's log gets ever fewer lines. */
-    if (!terminal && done > 0 && done < total && now_s - progress->printed_s < fmax(2, (now_s - progress->started_s) / 10))
+    if (!terminal && done > 0 && done < total &&
+        now_s - progress->printed_s < fmax(2, (now_s - progress->started_s) / 10))
         return;
     char rest[64] = "";
     if (done == total)
         snprintf(rest, sizeof rest, ", in %s", sc_label_seconds(now_s - progress->started_s).text);
     else if (left_s >= 0)
-        snprintf(rest, sizeof rest, left_s < 120 ? ", about %.0f s left" : ", about %.0f min left", ceil(left_s < 120 ? left_s : left_s / 60));
+        snprintf(rest, sizeof rest, left_s < 120 ? ", about %.0f s left" : ", about %.0f min left",
+                 ceil(left_s < 120 ? left_s : left_s / 60));
     progress->line_is_open = terminal && done < total;
-    fprintf(stderr, "%s%s: %d of %d%s%s", terminal ? "\r\033[K" : "", phase, done, total, rest, progress->line_is_open ? "" : "\n");
+    fprintf(stderr, "%s%s: %d of %d%s%s", terminal ? "\r\033[K" : "", phase, done, total, rest,
+            progress->line_is_open ? "" : "\n");
     progress->printed_s = now_s;
 }
 

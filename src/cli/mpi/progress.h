@@ -1,4 +1,5 @@
-/* A job's progress on standard error: one line that changes on a terminal, plain lines elsewhere. */
+/* A job's progress on standard error: one line that changes on a terminal, plain lines elsewhere.
+ */
 #ifndef SC_PROGRESS_H
 #define SC_PROGRESS_H
 #include <stdbool.h>

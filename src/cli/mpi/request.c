@@ -22,7 +22,9 @@ static sc_status check_plan_flags(const sc_args *args, sc_error *err)
     const sc_status status = sc_plan_flags_read(args, &flags, err);
     sc_plan_flags_free(&flags);
     if (status == SC_OK && sc_args_has(args, "gpus") && !sc_args_has(args, "global-batch"))
-        return sc_fail(err, SC_ERR_INPUT, "--gpus is for planning, which needs --global-batch too; give both or neither");
+        return sc_fail(
+            err, SC_ERR_INPUT,
+            "--gpus is for planning, which needs --global-batch too; give both or neither");
     return status;
 }
 
@@ -44,21 +46,27 @@ sc_status sc_request_read(const sc_args *args, sc_request *out, sc_error *err)
     out->compute = only != 1;
     out->links = only != 0;
     if (sc_args_has(args, "add-to-existing") && sc_args_has(args, "remeasure"))
-        return sc_fail(err, SC_ERR_INPUT, "--add-to-existing skips what is there, and --remeasure does not; give one of them");
+        return sc_fail(
+            err, SC_ERR_INPUT,
+            "--add-to-existing skips what is there, and --remeasure does not; give one of them");
     return SC_OK;
 }
 
 void sc_request_free(sc_request *request)
 {
-    const sc_ints *lists[] = {&request->microbatch, &request->tp, &request->cp, &request->ep, &request->cutpoints};
+    const sc_ints *lists[] = {&request->microbatch, &request->tp, &request->cp, &request->ep,
+                              &request->cutpoints};
     for (int i = 0; i < SC_COUNT(lists); i++)
         free(lists[i]->values);
 }
 
 static sc_status open_profile(const sc_args *args, sc_request_files *files, sc_error *err)
 {
-    if (access(files->path, F_OK) == 0 && !sc_args_has(args, "add-to-existing") && !sc_args_has(args, "remeasure"))
-        return sc_fail(err, SC_ERR_INPUT, "%s exists already; give --add-to-existing, --remeasure or another -o", files->path);
+    if (access(files->path, F_OK) == 0 && !sc_args_has(args, "add-to-existing") &&
+        !sc_args_has(args, "remeasure"))
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%s exists already; give --add-to-existing, --remeasure or another -o",
+                       files->path);
     SC_TRY(sc_profile_read_to_add(files->path, &files->profile, err));
     return sc_profile_check_writable(files->path, err);
 }
@@ -83,7 +91,8 @@ sc_status sc_request_open_files(const sc_args *args, sc_request_files *out, sc_e
     const char *source = sc_args_operand(args, 0), *output = sc_args_text(args, "output");
     *out = (sc_request_files){0};
     sc_status status = sc_model_load(source, &out->model, err);
-    out->path = output ? sc_strdup(output) : sc_format("profiles/%s.h5", out->model ? out->model->name : source);
+    out->path = output ? sc_strdup(output)
+                       : sc_format("profiles/%s.h5", out->model ? out->model->name : source);
     if (status != SC_OK)
         status = take_stored_model(source, out, err);
     return status == SC_OK ? open_profile(args, out, err) : status;
@@ -96,15 +105,18 @@ void sc_request_close_files(sc_request_files *files)
     free(files->path);
 }
 
-sc_status sc_request_job(const sc_args *args, const sc_request_files *files, const sc_device_info *device, sc_job *out, sc_error *err)
+sc_status sc_request_job(const sc_args *args, const sc_request_files *files,
+                         const sc_device_info *device, sc_job *out, sc_error *err)
 {
-    const sc_job_row *earlier = sc_source_choose_job(args, files->profile, files->model->name, device->backend);
+    const sc_job_row *earlier =
+        sc_source_choose_job(args, files->profile, files->model->name, device->backend);
     *out = earlier ? earlier->settings : (sc_job){.precision = device->default_precision};
     SC_TRY(sc_job_from_flags(args, files->model, out, err));
     sc_plan_flags flags;
     sc_status status = sc_plan_flags_read(args, &flags, err);
     if (status == SC_OK)
-        status = sc_planner_check_split(&flags.choices.split, files->model->n_cutpoints, out->target, err);
+        status = sc_planner_check_split(&flags.choices.split, files->model->n_cutpoints,
+                                        out->target, err);
     sc_plan_flags_free(&flags);
     return status;
 }
@@ -122,36 +134,49 @@ static bool divides_every_layer(const sc_model *model, const sc_job *job, sc_sha
 }
 
 /* What was asked, else 1 and those powers of two up to `most` that the model allows. */
-static sc_ints degrees(const sc_ints *asked, int most, const sc_model *model, const sc_job *job, bool experts)
+static sc_ints degrees(const sc_ints *asked, int most, const sc_model *model, const sc_job *job,
+                       bool experts)
 {
     sc_ints list = {0};
     for (int i = 0; i < asked->count; i++)
         SC_APPEND(list.values, list.count, asked->values[i]);
     for (int degree = 1; asked->count == 0 && degree <= most; degree *= 2)
-        if (degree == 1 || divides_every_layer(model, job, (sc_shard){1, experts ? 1 : degree, 1, experts ? degree : 1}))
+        if (degree == 1 ||
+            divides_every_layer(model, job,
+                                (sc_shard){1, experts ? 1 : degree, 1, experts ? degree : 1}))
             SC_APPEND(list.values, list.count, degree);
     return list;
 }
 
-sc_status sc_request_wanted(const sc_request *request, const sc_model *model, const sc_job *job, int node_gpus, sc_wanted *out, sc_error *err)
+sc_status sc_request_wanted(const sc_request *request, const sc_model *model, const sc_job *job,
+                            int node_gpus, sc_wanted *out, sc_error *err)
 {
     const sc_target_abilities *can = sc_target_abilities_of(job->target);
     const bool has_experts = sc_model_find_part(model, SC_PART_EXPERTS) != NULL;
     sc_ints lists[] = {degrees(&request->tp, can->tp ? node_gpus : 1, model, job, false),
                        degrees(&request->cp, 1, model, job, false),
-                       degrees(&request->ep, can->ep && has_experts && node_gpus > 1 ? MAX_DEFAULT_EP : 1, model, job, true)};
-    const sc_ints sizes = request->microbatch.count ? request->microbatch : (sc_ints){(int[]){1, 2, 4}, 3};
+                       degrees(&request->ep,
+                               can->ep && has_experts && node_gpus > 1 ? MAX_DEFAULT_EP : 1, model,
+                               job, true)};
+    const sc_ints sizes =
+        request->microbatch.count ? request->microbatch : (sc_ints){(int[]){1, 2, 4}, 3};
     const int64_t count = (int64_t)sizes.count * lists[0].count * lists[1].count * lists[2].count;
     sc_status status = SC_OK;
     *out = (sc_wanted){0};
     if (count > MAX_SHARDS)
-        status = sc_fail(err, SC_ERR_INPUT, "--microbatch, --tp, --cp and --ep make %lld combinations; ask for at most %d", (long long)count, MAX_SHARDS);
+        status =
+            sc_fail(err, SC_ERR_INPUT,
+                    "--microbatch, --tp, --cp and --ep make %lld combinations; ask for at most %d",
+                    (long long)count, MAX_SHARDS);
     else if (!has_experts && lists[2].values[lists[2].count - 1] > 1)
         status = sc_fail(err, SC_ERR_INPUT, "%s has no experts; leave out --ep", model->name);
     sc_shard *shards = sc_alloc(status == SC_OK ? count : 0, sizeof *shards);
     for (int i = 0; status == SC_OK && i < count; i++) {
-        const int by_tp = i / sizes.count, by_cp = by_tp / lists[0].count, by_ep = by_cp / lists[1].count;
-        shards[i] = (sc_shard){sizes.values[i % sizes.count], lists[0].values[by_tp % lists[0].count], lists[1].values[by_cp % lists[1].count], lists[2].values[by_ep]};
+        const int by_tp = i / sizes.count, by_cp = by_tp / lists[0].count,
+                  by_ep = by_cp / lists[1].count;
+        shards[i] =
+            (sc_shard){sizes.values[i % sizes.count], lists[0].values[by_tp % lists[0].count],
+                       lists[1].values[by_cp % lists[1].count], lists[2].values[by_ep]};
     }
     if (status == SC_OK)
         status = sc_wanted_create(model, job, shards, (int)count, &request->cutpoints, out, err);

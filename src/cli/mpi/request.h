@@ -28,9 +28,11 @@ sc_status sc_request_open_files(const sc_args *args, sc_request_files *out, sc_e
 void sc_request_close_files(sc_request_files *files);
 
 /* The flags, over what the profile was measured with, over the device's defaults. */
-sc_status sc_request_job(const sc_args *args, const sc_request_files *files, const sc_device_info *device, sc_job *out, sc_error *err);
+sc_status sc_request_job(const sc_args *args, const sc_request_files *files,
+                         const sc_device_info *device, sc_job *out, sc_error *err);
 
 /* `node_gpus` is 1 on CPUs. The caller frees *out, also on failure. */
-sc_status sc_request_wanted(const sc_request *request, const sc_model *model, const sc_job *job, int node_gpus, sc_wanted *out, sc_error *err);
+sc_status sc_request_wanted(const sc_request *request, const sc_model *model, const sc_job *job,
+                            int node_gpus, sc_wanted *out, sc_error *err);
 
 #endif
