@@ -1,0 +1,10 @@
+# Each C file here is a benchmark, bench_NAME. They print figures and are no tests.
+if(STAGECUT_BARE)
+  return()
+endif()
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(bench_${name} ${source})
+  target_link_libraries(bench_${name} PRIVATE sc_io sc_kernels)
+endforeach()
