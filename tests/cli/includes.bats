@@ -1,0 +1,41 @@
+#!/usr/bin/env bats
+# Each folder includes only what the table in docs/architecture.md allows.
+load ../helpers
+
+# Prints the includes under the current folder that break the table.
+trespasses() {
+    local libraries='mpi.h=MPI hdf5.h=HDF5 jansson.h=Jansson cblas.h=BLAS cuda=CUDA cublas=CUDA'
+    grep -rE '^\s*#\s*include' --include='*.[ch]' --include='*.cu*' src io kernels mpi |
+        awk -v libraries="$libraries cudnn=CUDA nccl=CUDA nvml=CUDA" -F: '
+        FILENAME != "-" {
+            if (split($0, cell, "|") == 5 && cell[2] ~ /`/) {
+                gsub(/[` ]/, "", cell[2]); gsub(/[`,]/, " ", cell[4])
+                allowed[cell[2]] = " base " cell[4] " "
+            }
+            next
+        }
+        {
+            folder = $1
+            while (!(folder in allowed) && sub(/\/[^\/]*$/, "", folder)) {}
+            own = folder; sub(/^src\//, "", own); sub(/\/.*/, "", own)
+            used = ""
+            if (match($2, /"[a-z]+\//)) used = substr($2, RSTART + 1, RLENGTH - 2)
+            for (i = split(libraries, pair, " "); i; i--)
+                if (split(pair[i], kv, "=") && index($2, "<" kv[1])) used = kv[2]
+            if (used != "" && used != own && !index(allowed[folder], " " used " ")) print
+        }' "$ROOT/docs/architecture.md" -
+}
+
+@test "every include is allowed" {
+    cd "$ROOT"
+    run -0 trespasses
+    [ -z "$output" ]
+}
+
+@test "a layer that reaches upwards, or for MPI, is caught" {
+    mkdir -p src/model io kernels mpi
+    printf '#include "plan/search.h"\n#include "base/error.h"\n' >src/model/a.c
+    printf '#include <mpi.h>\n#include <hdf5.h>\n' >io/b.c
+    run -0 trespasses
+    [ "$output" = $'src/model/a.c:#include "plan/search.h"\nio/b.c:#include <mpi.h>' ]
+}
