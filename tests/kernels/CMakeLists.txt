@@ -1,0 +1,9 @@
+if(STAGECUT_BARE)
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS test_*.c)
+foreach(source ${sources})
+  string(REGEX REPLACE ".*/test_(.*)\\.c" "kernels_\\1" name ${source})
+  sc_unit_test(${name} "${source};rig.c" sc_kernels sc_io)
+endforeach()

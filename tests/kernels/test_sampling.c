@@ -1,0 +1,97 @@
+/* When sampling starts and stops, on the CPU backend with a scripted clock. */
+#include "kernels/cases.h"
+#include "kernels/sample.h"
+#include "tests/kernels/rig.h"
+#include "tests/testing.h"
+
+static double (*script)(int cycle);
+static int n_timings;
+
+static sc_status scripted_stop(sc_device *device, double timeout_s, double *elapsed_s,
+                               sc_error *err)
+{
+    (void)device, (void)timeout_s, (void)err;
+    *elapsed_s = script(n_timings++);
+    return SC_OK;
+}
+
+/* An optimizer step has one pass, so each timing is a cycle. */
+static sc_stats sample(double (*cycle_s)(int), sc_sampling sampling)
+{
+    sc_error err;
+    sc_sample result;
+    rig *r = rig_create(sc_work_create_update(&(sc_job){0}, 16), false);
+    sc_backend backend = *r->engine.backend;
+    sc_engine engine = r->engine;
+    backend.device.timer_stop = scripted_stop;
+    engine.backend = &backend;
+    script = cycle_s;
+    n_timings = 0;
+    assert_ok(sc_sample_work(&engine, r->work, &sampling, &result, &err));
+    assert_int_equal(result.passes[SC_FORWARD].samples, 0);
+    rig_free(r);
+    return result.passes[SC_UPDATE];
+}
+
+static double cold_at_first(int cycle)
+{
+    return 1e-3 * (1 + 3 * exp(-cycle / 5.0));
+}
+
+TEST(a_short_and_a_long_warm_up_agree)
+{
+    sc_sampling sampling = sc_sampling_default();
+    assert_near(sample(cold_at_first, sampling).median_s, 1e-3, 0.005);
+    sampling.warm_up_s *= 10;
+    assert_near(sample(cold_at_first, sampling).median_s, 1e-3, 0.005);
+}
+
+static double steady(int cycle)
+{
+    (void)cycle;
+    return 0.01;
+}
+
+TEST(steady_times_end_the_sampling_early)
+{
+    const sc_sampling sampling = sc_sampling_default();
+    assert_int_equal(sample(steady, sampling).samples, 2 * sampling.min_samples);
+}
+
+static double noisy(int cycle)
+{
+    return 0.1 + 0.02 * (cycle % 3 - 1);
+}
+
+TEST(noisy_times_spend_the_budget_and_show_their_spread)
+{
+    sc_sampling sampling = sc_sampling_default();
+    sampling.budget_s = 2.95;
+    const sc_stats stats = sample(noisy, sampling);
+    assert_int_equal(stats.samples, 30);
+    assert_near(stats.median_s, 0.1, 1e-12);
+    assert_near(stats.spread_s, 1.4826 * 0.02, 1e-9);
+}
+
+static double very_long(int cycle)
+{
+    return cycle == 0 ? 70 : 60;
+}
+
+TEST(a_pass_longer_than_the_budget_is_warmed_up_and_timed_once)
+{
+    const sc_stats stats = sample(very_long, sc_sampling_default());
+    assert_int_equal(n_timings, 2);
+    assert_near(stats.median_s, 60, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_short_and_a_long_warm_up_agree),
+        cmocka_unit_test(steady_times_end_the_sampling_early),
+        cmocka_unit_test(noisy_times_spend_the_budget_and_show_their_spread),
+        cmocka_unit_test(a_pass_longer_than_the_budget_is_warmed_up_and_timed_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
