@@ -21,7 +21,7 @@ void *sc_grow(void *items, int64_t count, size_t size) __attribute__((returns_no
 /* Appends one item to such an array: SC_APPEND(work->ops, work->n_ops, op). */
 #define SC_APPEND(items, count, ...)                                                               \
     do {                                                                                           \
-        (items) = sc_grow((items), (count), sizeof *(items));                                      \
+        (items) = sc_grow((items), (count), sizeof(__typeof__(*(items))));                         \
         (items)[(count)] = (__VA_ARGS__);                                                          \
         (count)++;                                                                                 \
     } while (0)

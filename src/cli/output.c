@@ -62,7 +62,7 @@ int sc_finish_on_first_rank(sc_status status, const sc_error *err)
     if (status != SC_ERR_INPUT || !is_later_rank())
         return sc_finish(status, err);
     sleep(2); /* The launcher ends rank 0 once any rank fails, so let it speak first. */
-    return status;
+    return (int)status;
 }
 
 struct sc_table {

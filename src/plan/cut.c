@@ -25,6 +25,7 @@ typedef struct {
     const sc_cut_request *request;
     sc_sim *sim;
     int n_stages;
+    bool interleaved;
     int *best, *trial;
     sc_cut_result result;
 } cutter;
@@ -51,6 +52,20 @@ static double bar_s(const cutter *c)
     return fmin(c->result.step_s / TIE, c->request->to_beat_s * TIE);
 }
 
+static bool may_improve(cutter *c, double bar_s)
+{
+    return sc_sim_cut_floor_s(c->sim, c->trial) <= bar_s &&
+           sc_sim_peak_bytes(c->sim, c->trial) <= c->request->limit_bytes;
+}
+
+/* No longer stage is any better. A chunk shares its rank, so only the whole cut can be judged. */
+static bool is_hopeless(const cutter *c, int stage, int first, int end)
+{
+    return !c->interleaved &&
+           (sc_sim_stage_floor_s(c->sim, stage, first, end) > bar_s(c) ||
+            sc_sim_stage_bytes(c->sim, stage, first, end) > c->request->limit_bytes);
+}
+
 static void try_every_cut(cutter *c)
 {
     const int n = c->request->n_cutpoints;
@@ -60,14 +75,14 @@ static void try_every_cut(cutter *c)
         const int first = trial[stage], latest = n - (c->n_stages - 1 - stage);
         const int end = trial[stage + 1] =
             stage == c->n_stages - 1 && trial[stage + 1] < n ? n : trial[stage + 1] + 1;
-        if (end > latest || sc_sim_stage_floor_s(c->sim, stage, first, end) > bar_s(c) ||
-            sc_sim_stage_bytes(c->sim, stage, first, end) > c->request->limit_bytes)
-            stage--; /* A longer stage is no better. */
-        else if (stage == c->n_stages - 1)
-            improves(c);
-        else
+        if (end > latest || is_hopeless(c, stage, first, end))
+            stage--;
+        else if (stage < c->n_stages - 1)
             trial[++stage + 1] = end;
+        else if (!c->interleaved || may_improve(c, bar_s(c)))
+            improves(c);
     }
+    c->result.floor_s = c->result.step_s;
 }
 
 static bool has_few_cuts(int n_cutpoints, int n_stages)
@@ -101,8 +116,7 @@ static void climb(cutter *c)
             if (!shift(c, i / 2, i / 2 + (i % 2 ? reach : -reach)))
                 continue;
             moves++;
-            if (sc_sim_cut_floor_s(c->sim, c->trial) * TIE < c->result.step_s &&
-                sc_sim_peak_bytes(c->sim, c->trial) <= c->request->limit_bytes && improves(c)) {
+            if (may_improve(c, c->result.step_s / TIE) && improves(c)) {
                 reach = 1;
                 i = -1;
             }
@@ -122,7 +136,6 @@ static void cut_plain(cutter *c)
         improves(c);
     if (few) {
         try_every_cut(c);
-        c->result.floor_s = c->result.step_s;
     } else if (floor_s <= r->to_beat_s * TIE && c->result.step_s < r->to_beat_s * HOPE_PLAIN) {
         climb(c);
     }
@@ -137,15 +150,18 @@ static void cut_from_trial(cutter *c, bool may_move)
     const double hope = may_move ? HOPE_INTERLEAVED : TIE;
     if (!r->simulate_all && sc_sim_cut_floor_s(c->sim, c->trial) > r->to_beat_s * hope)
         return;
-    if (sc_sim_peak_bytes(c->sim, c->trial) > r->limit_bytes) {
-        c->result.outcome = SC_CUT_TOO_LARGE;
-        return;
-    }
-    improves(c);
+    const bool fits = sc_sim_peak_bytes(c->sim, c->trial) <= r->limit_bytes;
+    if (fits)
+        improves(c);
+    const bool hopeful = !fits || c->result.step_s < r->to_beat_s * hope;
     if (!may_move)
         c->result.floor_s = c->result.step_s;
-    else if (c->result.step_s < r->to_beat_s * hope)
+    else if (hopeful && has_few_cuts(r->n_cutpoints, c->n_stages))
+        try_every_cut(c);
+    else if (hopeful && fits)
         climb(c);
+    if (c->result.step_s == INFINITY)
+        c->result.outcome = SC_CUT_TOO_LARGE;
 }
 
 static void first_cut(const sc_cut_request *r, const sc_layout *layout, sc_stage_score *score,
@@ -201,6 +217,7 @@ sc_cut_result sc_cut_fastest(const sc_cut_request *request, sc_layout *layout, i
     cutter c = {.request = request,
                 .sim = request->sim,
                 .n_stages = sc_layout_stages(layout),
+                .interleaved = layout->chunks > 1,
                 .best = cut,
                 .result = {.outcome = SC_CUT_TOO_SLOW, .step_s = INFINITY}};
     c.trial = sc_alloc(c.n_stages + 1, sizeof *c.trial);

@@ -1,0 +1,216 @@
+/* Schedules against their closed forms and published orders. */
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/text.h"
+#include "schedule/tape.h"
+#include "tests/testing.h"
+
+enum { MAX_RANKS = 7, MAX_CHUNKS = 3, MAX_STAGES = MAX_RANKS * MAX_CHUNKS, MAX_MICROBATCHES = 21 };
+
+static void for_every_shape(void (*check)(const sc_schedule *schedule))
+{
+    for (sc_schedule_kind kind = 0; kind < SC_N_SCHEDULES; kind++)
+        for (int ranks = 1; ranks <= MAX_RANKS; ranks++)
+            for (int chunks = 1; chunks <= MAX_CHUNKS; chunks++)
+                for (int m = 1; m <= MAX_MICROBATCHES; m++) {
+                    if (kind == SC_INTERLEAVED ? chunks == 1 || ranks == 1 || m % ranks
+                                               : chunks > 1)
+                        continue;
+                    sc_schedule *schedule =
+                        sc_schedule_create((sc_pipeline){kind, ranks, chunks, m});
+                    check(schedule);
+                    sc_schedule_free(schedule);
+                }
+}
+
+static void check_order(const sc_schedule *schedule)
+{
+    const sc_pipeline shape = schedule->shape;
+    int at[MAX_STAGES][MAX_MICROBATCHES][SC_N_ACTIONS] = {0};
+    for (int rank = 0; rank < shape.ranks; rank++)
+        for (int i = schedule->first[rank]; i < schedule->first[rank + 1]; i++) {
+            const sc_instruction in = schedule->instructions[i];
+            assert_int_equal(in.stage % shape.ranks, rank);
+            assert_int_equal(at[in.stage][in.microbatch][in.action], 0);
+            at[in.stage][in.microbatch][in.action] = i + 1;
+        }
+    for (int s = 0; s < shape.ranks * shape.chunks; s++)
+        for (int m = 0; m < shape.microbatches; m++) {
+            const int *place = at[s][m], backward = place[SC_DO_BACKWARD];
+            assert_true(place[SC_DO_FORWARD] > 0 && backward > place[SC_DO_FORWARD]);
+            assert_true(shape.kind == SC_ZERO_BUBBLE ? place[SC_DO_WEIGHTS] > backward
+                                                     : place[SC_DO_WEIGHTS] == 0);
+            assert_int_equal(place[SC_DO_RECOMPUTE],
+                             shape.kind == SC_VARUNA && s < shape.ranks - 1 ? backward - 1 : 0);
+        }
+}
+
+TEST(every_instruction_comes_once_and_after_what_it_needs)
+{
+    for_every_shape(check_order);
+}
+
+/* A send blocks until its receiver has posted the receive. As in Megatron-LM, a rank posts its
+ * sends together with the receive for its next pass, and goes on once that has arrived; it has at
+ * most one send outstanding in each direction. */
+static void check_blocking_sends(const sc_schedule *schedule)
+{
+    const sc_pipeline shape = schedule->shape;
+    const int last = shape.ranks * shape.chunks - 1;
+    bool sent[MAX_STAGES][MAX_MICROBATCHES][2] = {0};
+    int next[MAX_RANKS], left = schedule->first[shape.ranks];
+    sc_instruction outstanding[MAX_RANKS][2];
+    bool taken[MAX_STAGES][MAX_MICROBATCHES][2] = {0}, has_sent[MAX_RANKS][2] = {0};
+    memcpy(next, schedule->first, (size_t)shape.ranks * sizeof *next);
+    /* These schedules run ahead of their receivers by design, so their runtimes queue messages. */
+    const bool queues = shape.kind == SC_VARUNA || shape.kind == SC_INTERLEAVED;
+    for (bool moved = true; moved;) {
+        moved = false;
+        for (int rank = 0; rank < shape.ranks; rank++) {
+            if (next[rank] == schedule->first[rank + 1])
+                continue;
+            const sc_instruction in = schedule->instructions[next[rank]];
+            if (in.action <= SC_DO_BACKWARD) {
+                const int way = (int)in.action, from = in.stage + (way ? 1 : -1);
+                if (from >= 0 && from <= last) {
+                    if (!sent[from][in.microbatch][way])
+                        continue;
+                    moved |= !taken[from][in.microbatch][way];
+                    taken[from][in.microbatch][way] = true;
+                }
+                const sc_instruction *old = &outstanding[rank][way];
+                if (!queues && has_sent[rank][way] && !taken[old->stage][old->microbatch][way])
+                    continue;
+                sent[in.stage][in.microbatch][way] = true;
+                has_sent[rank][way] = in.stage != (way ? 0 : last);
+                outstanding[rank][way] = in;
+            }
+            next[rank]++;
+            left--;
+            moved = true;
+        }
+    }
+    assert_that(left == 0, "%s hangs with %d ranks and %d microbatches",
+                sc_schedule_names[shape.kind], shape.ranks, shape.microbatches);
+}
+
+TEST(no_schedule_hangs_on_its_sends)
+{
+    for_every_shape(check_blocking_sends);
+}
+
+TEST(the_tape_finds_a_deadlock)
+{
+    sc_schedule *schedule = sc_schedule_create((sc_pipeline){SC_1F1B, 2, 1, 2});
+    /* F0 F1 B0 B1 becomes F0 B1 B0 F1: rank 0 waits for what it has not yet sent. */
+    const sc_instruction second = schedule->instructions[1];
+    schedule->instructions[1] = schedule->instructions[3];
+    schedule->instructions[3] = second;
+    assert_null(sc_tape_create(schedule));
+    sc_schedule_free(schedule);
+}
+
+static void check_holdings(const sc_schedule *schedule)
+{
+    const sc_pipeline shape = schedule->shape;
+    double bytes[MAX_STAGES];
+    for (int s = 0; s < MAX_STAGES; s++)
+        bytes[s] = 1 + (s * 7 + shape.microbatches) % 5;
+    for (int rank = 0; rank < shape.ranks; rank++) {
+        int count = 0, most = 0;
+        double held = 0, peak = 0;
+        for (int i = schedule->first[rank]; i < schedule->first[rank + 1]; i++) {
+            const sc_instruction in = schedule->instructions[i];
+            const int change = (in.action == SC_DO_FORWARD) - (in.action == SC_DO_BACKWARD);
+            count += change;
+            held += change * bytes[in.stage];
+            most = SC_MAX(most, count);
+            peak = SC_MAX(peak, held);
+        }
+        if (shape.kind == SC_VARUNA) {
+            assert_true(sc_schedule_in_flight(shape, rank) >= most);
+        } else {
+            assert_int_equal(sc_schedule_in_flight(shape, rank), most);
+            assert_near(sc_schedule_peak_bytes(shape, rank, bytes), peak, 0);
+        }
+    }
+}
+
+TEST(holdings_equal_a_walk_through_the_instructions)
+{
+    for_every_shape(check_holdings);
+}
+
+TEST(a_stage_holds_no_more_microbatches_than_there_are)
+{
+    const sc_pipeline shape = {SC_1F1B, 8, 1, 2};
+    assert_int_equal(sc_schedule_in_flight(shape, 0), 2);
+    assert_int_equal(sc_schedule_in_flight(shape, 7), 1);
+}
+
+TEST(megatrons_interleaving_holds_eleven_chunks)
+{
+    assert_int_equal(sc_schedule_in_flight((sc_pipeline){SC_INTERLEAVED, 4, 2, 8}, 0), 11);
+}
+
+/* Forward, input gradient and weight gradient each take one unit on a whole rank. */
+static void check_closed_form(const sc_schedule *schedule)
+{
+    const sc_pipeline shape = schedule->shape;
+    const double p = shape.ranks, m = shape.microbatches, v = shape.chunks;
+    const bool split = shape.kind == SC_ZERO_BUBBLE;
+    if (shape.kind == SC_VARUNA || (split && m < p))
+        return;
+    sc_duration durations[MAX_STAGES][SC_N_ACTIONS] = {0};
+    for (int s = 0; s < MAX_STAGES; s++) {
+        durations[s][SC_DO_FORWARD].busy_s = durations[s][SC_DO_WEIGHTS].busy_s = 1 / v;
+        durations[s][SC_DO_BACKWARD].busy_s = (split ? 1 : 2) / v;
+    }
+    double ends_s[MAX_RANKS], end_s = 0;
+    sc_tape *tape = sc_tape_create(schedule);
+    assert_non_null(tape);
+    sc_tape_replay(tape, durations[0], ends_s);
+    sc_tape_free(tape);
+    for (int rank = 0; rank < shape.ranks; rank++)
+        end_s = fmax(end_s, ends_s[rank]);
+    /* Bubbles: (p - 1)(F + B) / v (Narayanan et al., 2021); (p - 1)(F + B - W) (Qi et al., 2024).
+     */
+    assert_near(end_s, 3 * m + (p - 1) * (split ? 1 : 3 / v), 1e-12);
+}
+
+TEST(equal_stages_take_the_published_time)
+{
+    for_every_shape(check_closed_form);
+}
+
+TEST(varunas_order_is_that_of_its_own_generator)
+{
+    static const char *const expected[] = {
+        "F0F1F2F3F4R0B0R1B1R2B2R3B3R4B4", "F0F1F2F3F4R0B0R1B1R2B2R3B3R4B4",
+        "F0F1F2R0B0R1B1R2B2F3F4R3B3R4B4", "F0B0F1B1F2B2F3B3F4B4"};
+    sc_schedule *schedule = sc_schedule_create((sc_pipeline){SC_VARUNA, 4, 1, 5});
+    for (int rank = 0; rank < 4; rank++) {
+        sc_text text = {0};
+        for (int i = schedule->first[rank]; i < schedule->first[rank + 1]; i++)
+            sc_text_add(&text, "%c%d", "FBWR"[schedule->instructions[i].action],
+                        schedule -> instructions[i].microbatch);
+        assert_string_equal(text.data, expected[rank]);
+        free(text.data);
+    }
+    sc_schedule_free(schedule);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_instruction_comes_once_and_after_what_it_needs),
+        cmocka_unit_test(no_schedule_hangs_on_its_sends),
+        cmocka_unit_test(the_tape_finds_a_deadlock),
+        cmocka_unit_test(holdings_equal_a_walk_through_the_instructions),
+        cmocka_unit_test(a_stage_holds_no_more_microbatches_than_there_are),
+        cmocka_unit_test(megatrons_interleaving_holds_eleven_chunks),
+        cmocka_unit_test(equal_stages_take_the_published_time),
+        cmocka_unit_test(varunas_order_is_that_of_its_own_generator),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,224 @@
+/* Cuts and the search against brute force, on seeded random layer tables. */
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "io/import.h"
+#include "plan/search.h"
+#include "schedule/tape.h"
+#include "tests/testing.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+enum { MAX_CUTPOINTS = 40 };
+
+typedef struct {
+    int n;
+    double forward_s[MAX_CUTPOINTS], backward_s[MAX_CUTPOINTS];
+    sc_profile *profile;
+    sc_links *links;
+    sc_setting setting;
+} table;
+
+static int between(uint64_t *seed, int low, int high)
+{
+    return low + (int)sc_random_below(seed, high - low + 1);
+}
+
+/* With `bytes_per_s` 0, nothing is sent and there are no parameters. */
+static table random_table(uint64_t *seed, int n, double bytes_per_s)
+{
+    table t = {.n = n, .profile = sc_profile_create()};
+    char path[] = "/tmp/stagecut-table-XXXXXX";
+    FILE *file = fdopen(mkstemp(path), "w");
+    fputs("cutpoint,microbatch,forward_s,backward_s,parameters,saved_bytes,output_bytes\n", file);
+    for (int i = 0; i < n; i++) {
+        t.forward_s[i] = between(seed, 1, 9) * 1e-3;
+        t.backward_s[i] = between(seed, 2, 18) * 1e-3;
+        const int parameters = bytes_per_s > 0 ? between(seed, 1, 9) * 100000 : 0;
+        const int saved = between(seed, 2, 9) * 1000000, output = parameters ? 1000000 : 0;
+        for (int size = 1; size <= 2; size++)
+            fprintf(file, "%d,%d,%.17g,%.17g,%d,%d,%d\n", i, size,
+                    t.forward_s[i] * (0.1 + 0.9 * size), t.backward_s[i] * (0.1 + 0.9 * size),
+                    parameters, saved * size, output * size);
+    }
+    fclose(file);
+    sc_error err;
+    const char *kind;
+    const sc_import_options options = {.model = "table", .job.precision = SC_BF16, .command = ""};
+    assert_ok(sc_import_file(path, &options, t.profile, &kind, &err));
+    unlink(path);
+    t.links = sc_links_create(&(sc_link_sources){.bytes_per_s = {bytes_per_s, bytes_per_s / 4}});
+    t.setting.cluster = (sc_cluster){.gpus_per_node = 4, .memory_bytes = INT64_MAX};
+    t.setting.costs = sc_costs_create(&(sc_cost_sources){.table = t.profile->models[0].id,
+                                                         .job = options.job,
+                                                         .profile = t.profile,
+                                                         .class_id = t.profile->classes[0].id,
+                                                         .links = t.links,
+                                                         .gpus_per_node = 4});
+    return t;
+}
+
+static void free_table(table *t)
+{
+    sc_costs_free(t->setting.costs);
+    sc_links_free(t->links);
+    sc_profile_free(t->profile);
+}
+
+static sc_layout random_layout(uint64_t *seed, int max_pp, int max_microbatches, bool chunks)
+{
+    sc_layout layout = {.mesh = {1, 1, between(seed, 2, max_pp), 1, 1},
+                        .chunks = 1,
+                        .microbatch = 1,
+                        .microbatches = between(seed, 1, max_microbatches),
+                        .schedule = (sc_schedule_kind)between(seed, 0, SC_N_SCHEDULES - 1)};
+    if (layout.schedule == SC_INTERLEAVED && chunks) {
+        layout.chunks = 2;
+        layout.microbatches = (int)sc_round_up(layout.microbatches, layout.mesh.pp);
+    } else if (layout.schedule == SC_INTERLEAVED) {
+        layout.schedule = SC_1F1B;
+    }
+    if (layout.schedule == SC_VARUNA || between(seed, 0, 2) == 0)
+        layout.recompute.kind = SC_RECOMPUTE_FULL;
+    return layout;
+}
+
+/* The fastest of all cuts that fit. Also checks the floors against each one. */
+static double brute_force_s(sc_sim *sim, const table *t, const sc_layout *layout, int *cut,
+                            int stage)
+{
+    const int n_stages = sc_layout_stages(layout);
+    if (stage == n_stages) {
+        cut[stage] = t->n;
+        const double step_s = sc_sim_step_s(sim, cut), bytes = sc_sim_peak_bytes(sim, cut);
+        const sc_shard_cost *cost = sc_costs_of(t->setting.costs, sc_layout_shard(layout));
+        assert_true(sc_sim_floor_s(layout, cost) <= step_s * (1 + 1e-9));
+        assert_true(sc_sim_cut_floor_s(sim, cut) <= step_s * (1 + 1e-9));
+        assert_true(sc_sim_floor_bytes(sim, layout, cost) <= bytes * (1 + 1e-9));
+        return bytes <= (double)t->setting.cluster.memory_bytes ? step_s : INFINITY;
+    }
+    double best_s = INFINITY;
+    for (cut[stage] = cut[stage - 1] + 1; cut[stage] <= t->n - (n_stages - stage); cut[stage]++)
+        best_s = fmin(best_s, brute_force_s(sim, t, layout, cut, stage + 1));
+    return best_s;
+}
+
+/* Gives the share by which the plan's cut is slower than the best; NAN if none fits. */
+static double cut_regret(uint64_t *seed, int n, int max_pp, bool chunks)
+{
+    table t = random_table(seed, n, 1e9);
+    const sc_layout layout = random_layout(seed, max_pp, 12, chunks);
+    if (between(seed, 0, 1))
+        t.setting.cluster.memory_bytes = INT64_C(1000000) * between(seed, 8, 16) * n;
+    sc_sim *sim = sc_sim_create(&t.setting);
+    sc_sim_set_layout(sim, &layout);
+    const double best_s = brute_force_s(sim, &t, &layout, (int[MAX_CUTPOINTS]){0}, 1);
+    sc_sim_free(sim);
+
+    sc_plan plan;
+    sc_error err;
+    assert_ok(sc_plan_explain(&t.setting, layout, &(sc_ints){0}, layout.microbatches, &plan, &err));
+    assert_int_equal(plan.fits, best_s < INFINITY);
+    assert_true(!plan.fits || plan.floor_s <= best_s * (1 + 1e-9)); /* The reported gap holds. */
+    const double regret = plan.fits ? plan.step_s / best_s - 1 : NAN;
+    sc_plan_free(&plan);
+    free_table(&t);
+    return regret;
+}
+
+TEST(small_cuts_equal_brute_force)
+{
+    uint64_t seed = 1;
+    int fitted = 0;
+    for (int i = 0; i < 300; i++) {
+        const double regret = cut_regret(&seed, between(&seed, 8, 12), 4, true);
+        assert_false(regret > 1e-8);
+        fitted += !isnan(regret);
+    }
+    assert_in_range(fitted, 150, 299);
+}
+
+TEST(larger_cuts_come_close_and_report_their_gap)
+{
+    uint64_t seed = 2;
+    double sum = 0;
+    for (int i = 0; i < 60; i++)
+        sum += fmax(cut_regret(&seed, between(&seed, 25, 30), 4, false), 0);
+    assert_true(sum / 60 < 0.01);
+}
+
+TEST(long_pipelines_are_extrapolated_closely)
+{
+    uint64_t seed = 3;
+    for (int i = 0; i < 60; i++) {
+        sc_layout layout = random_layout(&seed, 6, 1, true);
+        layout.microbatches = 600 * between(&seed, 5, 12);
+        const int n = sc_layout_stages(&layout);
+        table t = random_table(&seed, n, 0);
+        sc_duration durations[MAX_CUTPOINTS][SC_N_ACTIONS] = {0};
+        int cut[MAX_CUTPOINTS];
+        for (int s = 0; s < n; s++) {
+            const bool inside = layout.recompute.kind && layout.schedule != SC_VARUNA;
+            durations[s][SC_DO_FORWARD].busy_s = durations[s][SC_DO_RECOMPUTE].busy_s =
+                t.forward_s[s];
+            durations[s][SC_DO_BACKWARD].busy_s = t.backward_s[s] + inside * t.forward_s[s];
+            cut[s] = s;
+        }
+        cut[n] = n;
+        sc_schedule *schedule = sc_schedule_create(sc_layout_pipeline(&layout));
+        sc_tape *tape = sc_tape_create(schedule);
+        double ends_s[MAX_CUTPOINTS];
+        sc_tape_replay(tape, durations[0], ends_s);
+        sc_sim *sim = sc_sim_create(&t.setting);
+        sc_sim_set_layout(sim, &layout);
+        /* Varuna's order repeats over more microbatches than are replayed. */
+        assert_near(sc_sim_step_s(sim, cut), ends_s[0], layout.schedule == SC_VARUNA ? 5e-3 : 1e-5);
+        sc_sim_free(sim);
+        sc_tape_free(tape);
+        sc_schedule_free(schedule);
+        free_table(&t);
+    }
+}
+
+TEST(pruning_keeps_the_top_plans)
+{
+    uint64_t seed = 4;
+    int compared = 0;
+    const sc_choices free_choice = {0};
+    for (int i = 0; i < 40; i++) {
+        const int n = between(&seed, 4, 36), gpus = between(&seed, 2, 16);
+        table t = random_table(&seed, n, 1e8 * between(&seed, 1, 100));
+        t.setting.cluster.memory_bytes = INT64_C(1000000) * between(&seed, 4, 30) * n;
+        sc_query query = {.setting = &t.setting,
+                          .choices = &free_choice,
+                          .global_batch = 12 * between(&seed, 1, 8),
+                          .top = 4,
+                          .variants = i % 2};
+        sc_ranking pruned = sc_search_rank(&query, gpus);
+        query.exhaustive = true;
+        sc_ranking all = sc_search_rank(&query, gpus);
+        assert_int_equal(pruned.n_plans, all.n_plans);
+        assert_true(pruned.simulated <= all.simulated);
+        for (int p = 0; p < all.n_plans; p++, compared++) {
+            const sc_layout *l = &pruned.plans[p].layout;
+            assert_near(pruned.plans[p].step_s, all.plans[p].step_s, 1e-9);
+            assert_true(pruned.plans[p].fits && sc_mesh_gpus(l->mesh) <= gpus);
+            assert_int_equal(l->mesh.dp * l->microbatch * l->microbatches, query.global_batch);
+        }
+        sc_ranking_free(&pruned);
+        sc_ranking_free(&all);
+        free_table(&t);
+    }
+    assert_true(compared > 60);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(small_cuts_equal_brute_force),
+        cmocka_unit_test(larger_cuts_come_close_and_report_their_gap),
+        cmocka_unit_test(long_pipelines_are_extrapolated_closely),
+        cmocka_unit_test(pruning_keeps_the_top_plans),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
