@@ -4,6 +4,7 @@
 #include "base/arith.h"
 #include "base/map.h"
 #include "profile/roster.h"
+#include "profile/taint.h"
 
 #include <math.h>
 
@@ -68,6 +69,7 @@ sc_curves sc_curves_of(const sc_profile *profile, sc_id class_id)
 {
     collector c = {.buckets = sc_alloc_growing(0, sizeof(bucket)),
                    .swept_s = sc_alloc_growing(0, sizeof(double))};
+    bool *tainted = profile ? sc_tainted_transfers(profile) : NULL;
     sc_id run = 0;
     double run_time_s = 0;
     for (int64_t i = 0; profile && i < profile->n_transfers; i++) {
@@ -75,7 +77,7 @@ sc_curves sc_curves_of(const sc_profile *profile, sc_id class_id)
         if (row->run != run)
             run_time_s = sc_profile_run_time(profile, run = row->run);
         if (sc_transfer_is_training(row) && row->load == SC_LOAD_QUIET && row->ranks > 1 &&
-            row->bytes > 0 &&
+            row->bytes > 0 && !tainted[i] &&
             (!row->class_id || (row->attempt == 0 && (!class_id || row->class_id == class_id))))
             collect(&c, row, run_time_s);
     }
@@ -96,6 +98,7 @@ sc_curves sc_curves_of(const sc_profile *profile, sc_id class_id)
     c.curves.count = kept;
     sc_map_free(&c.bucket_at);
     sc_map_free(&c.curve_at);
+    free(tainted);
     free(c.buckets);
     free(c.swept_s);
     return c.curves;
