@@ -1,5 +1,4 @@
 #include "base/alloc.h"
-#include "base/hostlist.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "io/json.h"
@@ -7,9 +6,10 @@
 #include "profile/health.h"
 
 #include <math.h>
+#include <stdarg.h>
 #include <string.h>
 
-enum { MAX_LINES = 20 };
+enum { MAX_LINES = 40 };
 
 static const sc_flag_group flags = {
     "Runs", (const sc_flag[]){
@@ -39,35 +39,63 @@ static json_t *findings_json(const sc_health *health, sc_id run)
                      devices, "slow_links", links);
 }
 
+/* Prints one finding, unless there have been too many. */
+SC_PRINTF(2, 3) static void print_line(int *n_lines, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (++*n_lines <= MAX_LINES)
+        vprintf(format, arguments);
+    va_end(arguments);
+}
+
+static void print_bad_host(const sc_health *health, const char *host, int *n_lines)
+{
+    int count = 0;
+    double worst = 0;
+    for (int i = 0; i < health->n_links; i++)
+        if (health->links[i].bad_host == host) {
+            count++;
+            worst = fmax(worst, health->links[i].slowdown);
+        }
+    if (count > 0)
+        print_line(n_lines,
+                   "  bad host: %s has %d slow links to several hosts, up to %.1f times as slow\n",
+                   host, count, worst);
+}
+
 static void print_findings(const sc_health *health, const char *than)
 {
+    int n_lines = 0;
     printf("%d of %d devices and %d of %d links are slower than %s.\n", health->n_devices,
            health->devices_judged, health->n_links, health->links_judged, than);
-    for (int i = 0; i < health->n_devices && i < MAX_LINES; i++) {
+    for (int i = 0; i < health->n_exclude; i++)
+        print_bad_host(health, health->exclude[i], &n_lines);
+    for (int i = 0; i < health->n_devices; i++) {
         const sc_slow_device *d = &health->devices[i];
-        printf("  slow device: rank %d on %s takes %.2f times as long%s\n", d->rank, d->host,
-               d->slowdown, d->confirmed ? ", twice measured" : "");
+        print_line(&n_lines, "  slow device: rank %d on %s takes %.2f times as long%s\n", d->rank,
+                   d->host, d->slowdown, d->confirmed ? ", twice measured" : "");
     }
-    for (int h = 0; h < health->n_exclude && h < MAX_LINES; h++) {
-        int count = 0;
-        double worst = 0;
-        for (int i = 0; i < health->n_links; i++)
-            if (health->links[i].bad_host == health->exclude[h]) {
-                count++;
-                worst = fmax(worst, health->links[i].slowdown);
-            }
-        if (count > 0)
-            printf("  bad host: %s has %d slow links to several hosts, up to %.1f times as slow\n",
-                   health->exclude[h], count, worst);
-    }
-    for (int i = 0, lines = 0; i < health->n_links && lines < MAX_LINES; i++) {
+    for (int i = 0; i < health->n_links; i++) {
         const sc_slow_link *l = &health->links[i];
-        lines += !l->bad_host;
         if (!l->bad_host)
-            printf("  bad link: rank %d on %s to rank %d on %s is %.1f times as slow%s\n", l->from,
-                   l->from_host, l->to, l->to_host, l->slowdown,
-                   l->confirmed ? ", twice measured" : "");
+            print_line(&n_lines,
+                       "  bad link: rank %d on %s to rank %d on %s is %.1f times as slow%s\n",
+                       l->from, l->from_host, l->to, l->to_host, l->slowdown,
+                       l->confirmed ? ", twice measured" : "");
     }
+    if (n_lines > MAX_LINES)
+        printf("  and %d more, which --json lists\n", n_lines - MAX_LINES);
+}
+
+/* Slurm's names lack the domain. */
+static void print_exclusions(const sc_health *health)
+{
+    for (int i = 0; i < health->n_exclude; i++)
+        printf("%s%.*s", i ? "," : "\nTo avoid them, give sbatch --exclude=",
+               (int)strcspn(health->exclude[i], "."), health->exclude[i]);
+    if (health->n_exclude > 0)
+        printf("\n");
 }
 
 /* `name` is the start of an id, or NULL or "previous" for the newest run before `before_s`. */
@@ -110,10 +138,7 @@ static void report(const sc_args *args, const sc_health *health, sc_id run,
         printf("Since run %s: ", sc_label_id(earlier).text);
         print_findings(changes, "they were");
     }
-    char *hosts = sc_hostlist_join(health->exclude, health->n_exclude);
-    if (hosts[0])
-        printf("\nTo avoid them, give sbatch --exclude=%s\n", hosts);
-    free(hosts);
+    print_exclusions(health);
 }
 
 static sc_status judge(const sc_args *args, const sc_profile *profile, sc_error *err)

@@ -81,11 +81,16 @@ static double best_rate(const sc_link_speed *link)
     return fmax(link->bytes_per_s[0], link->bytes_per_s[1]);
 }
 
+static bool is_slow(const sc_link_speed *link, double typical_rate)
+{
+    return best_rate(link) > 0 && typical_rate / best_rate(link) > SLOW_LINK;
+}
+
 static void judge_link(const sc_roster *roster, const sc_link_speed *link, double typical_rate,
                        sc_health *health)
 {
     health->links_judged++;
-    if (best_rate(link) > 0 && typical_rate / best_rate(link) > SLOW_LINK)
+    if (is_slow(link, typical_rate))
         SC_APPEND(health->links, health->n_links,
                   (sc_slow_link){.from = link->from,
                                  .to = link->to,
@@ -96,20 +101,68 @@ static void judge_link(const sc_roster *roster, const sc_link_speed *link, doubl
                                  .confirmed = link->bytes_per_s[1] > 0});
 }
 
-static void judge_tier(const sc_roster *roster, const sc_link_speed *links, int n_links,
-                       bool between_nodes, sc_health *health)
+/* If every rank has as many slow links as any other, that is how the nodes are wired: say, NVLink
+ * bridges for pairs of GPUs, and PCIe for the rest. */
+static bool is_wiring(const sc_roster *roster, const sc_link_speed *links, int n_links,
+                      double typical_rate)
 {
-    double *seconds_per_byte = sc_alloc(n_links, sizeof *seconds_per_byte);
-    int count = 0;
+    int *n_slow = sc_alloc(roster->n_ranks, sizeof *n_slow);
     for (int i = 0; i < n_links; i++)
-        if (links[i].between_nodes == between_nodes && links[i].bytes_per_s[0] > 0)
-            seconds_per_byte[count++] = 1 / links[i].bytes_per_s[0];
+        n_slow[links[i].from] += is_slow(&links[i], typical_rate);
+    bool regular = !links[0].between_nodes && n_slow[links[0].from] > 0;
+    for (int i = 0; i < n_links; i++)
+        regular &= n_slow[links[i].from] == n_slow[links[0].from];
+    free(n_slow);
+    return regular;
+}
+
+/* Overwrites the links. */
+static void judge_tier(const sc_roster *roster, sc_link_speed *links, int n_links,
+                       sc_health *health)
+{
+    if (n_links < 2)
+        return;
+    double *seconds_per_byte = sc_alloc(n_links, sizeof *seconds_per_byte);
+    for (int i = 0; i < n_links; i++)
+        seconds_per_byte[i] = 1 / best_rate(&links[i]);
     /* Not the median: one bad host of four has half of all the links. */
-    const double typical_rate = count > 1 ? 1 / quantile(seconds_per_byte, count, 0.25) : 0;
-    for (int i = 0; i < n_links && count > 1; i++)
-        if (links[i].between_nodes == between_nodes)
-            judge_link(roster, &links[i], typical_rate, health);
+    const double typical_rate = 1 / quantile(seconds_per_byte, n_links, 0.25);
     free(seconds_per_byte);
+
+    const bool wiring = is_wiring(roster, links, n_links, typical_rate);
+    int n_lower = 0;
+    for (int i = 0; i < n_links; i++)
+        if (wiring && is_slow(&links[i], typical_rate))
+            links[n_lower++] = links[i];
+        else
+            judge_link(roster, &links[i], typical_rate, health);
+    judge_tier(roster, links, n_lower, health);
+}
+
+static bool same_tier(const sc_roster *roster, const sc_link_speed *a, const sc_link_speed *b)
+{
+    const sc_device_row *const *devices = roster->devices;
+    return a->between_nodes == b->between_nodes &&
+           devices[a->from]->class_id + devices[a->to]->class_id ==
+               devices[b->from]->class_id + devices[b->to]->class_id;
+}
+
+/* A link's peers lie inside nodes or between them, as it does, and join the same classes. */
+static void judge_links(const sc_profile *profile, const sc_roster *roster, sc_health *health)
+{
+    int n_left;
+    sc_link_speed *left = sc_link_speeds(profile, roster, &n_left);
+    sc_link_speed *tier = sc_alloc(n_left, sizeof *tier);
+    while (n_left > 0) {
+        const sc_link_speed first = left[0];
+        int n_tier = 0, n_other = 0;
+        for (int i = 0; i < n_left; i++)
+            *(same_tier(roster, &first, &left[i]) ? &tier[n_tier++] : &left[n_other++]) = left[i];
+        judge_tier(roster, tier, n_tier, health);
+        n_left = n_other;
+    }
+    free(tier);
+    free(left);
 }
 
 static bool is_excluded(const sc_health *health, const char *host)
@@ -167,12 +220,7 @@ static void find_bad_hosts(const sc_roster *roster, sc_health *health)
 sc_health sc_health_of(const sc_profile *profile, const sc_roster *roster)
 {
     sc_health health = sc_health_of_devices(profile, roster);
-    int n_links;
-    sc_link_speed *links = sc_link_speeds(profile, roster, &n_links);
-    judge_tier(roster, links, n_links, false, &health);
-    judge_tier(roster, links, n_links, true, &health);
-    free(links);
-
+    judge_links(profile, roster, &health);
     for (int i = 0; i < health.n_devices; i++)
         exclude(&health, health.devices[i].host);
     find_bad_hosts(roster, &health);

@@ -20,12 +20,16 @@ sc_link_speed *sc_link_speeds(const sc_profile *profile, const sc_roster *roster
 {
     sc_link_speed *links = sc_alloc_growing(0, sizeof *links);
     sc_map link_at = {0};
+    int age = -1;
     *count = 0;
     for (int64_t i = 0; i < profile->n_transfers; i++) {
         const sc_transfer_row *row = &profile->transfers[i];
-        const int age = sc_roster_age(roster, row->run), attempt = row->attempt > 0;
+        const int attempt = row->attempt > 0;
+        if (i == 0 || row->run != row[-1].run)
+            age = sc_roster_age(roster, row->run);
         if (age < 0 || !sc_transfer_is_link(row) || row->from < 0 || row->to < 0 ||
-            row->from >= roster->n_ranks || row->to >= roster->n_ranks || row->stats.min_s <= 0)
+            row->from >= roster->n_ranks || row->to >= roster->n_ranks || row->stats.min_s <= 0 ||
+            row->bytes == 0)
             continue;
         const sc_link_speed fresh = {
             .from = row->from, .to = row->to, .between_nodes = row->nodes > 1, .age = age};
