@@ -99,7 +99,7 @@ json_t *sc_profile_json(const sc_profile *profile)
     int n_layers;
     sc_covered_layer *layers = sc_covered_layers(profile, &n_layers);
     for (const sc_covered_layer *l = layers; l < layers + n_layers; l++)
-        for (int cutpoint = l->row->first; cutpoint <= l->row->last; cutpoint++)
+        for (int cutpoint = l->first; cutpoint <= l->last; cutpoint++)
             json_array_append_new(
                 json_object_get(document, l->timing.out_of_memory ? "out_of_memory" : "layers"),
                 layer_json(l, cutpoint));

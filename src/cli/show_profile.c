@@ -51,7 +51,7 @@ static void print_job(const sc_covered_layer *first, const sc_covered_layer *end
             continue;
         const sc_layer_row *row = l->row;
         const double *pass_s = l->timing.pass_s;
-        sc_table_add(table, row->last > row->first ? "%d-%d" : "%d", row->first, row->last);
+        sc_table_add(table, l->last > l->first ? "%d-%d" : "%d", l->first, l->last);
         sc_table_add(table, "%d\t%d\t%d\t%d", row->shard.microbatch, row->shard.tp, row->shard.cp,
                      row->shard.ep);
         if (l->timing.out_of_memory)

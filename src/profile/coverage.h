@@ -10,6 +10,7 @@ typedef struct {
     const sc_model_row *model;
     const sc_class_row *class_row;
     sc_timing timing;
+    int first, last; /* those of the row's cutpoints that no newer row has */
 } sc_covered_layer;
 
 /* Those that ran out of memory are among them. The caller frees the array. */
