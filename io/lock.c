@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
+#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -55,27 +56,32 @@ static char *other_owner(const char *folder, const char *own)
     return found;
 }
 
-typedef struct {
-    sc_id state; /* of the owner and its draft */
-    double since_s;
-} watch;
+static double changed_at_s(const char *path)
+{
+    struct stat found;
+    return stat(path, &found) == 0 ? (double)found.st_mtime : 0;
+}
 
-static void break_if_stale(const char *folder, watch *seen)
+/* By the file system's own clock, with which the clocks of its hosts need not agree. */
+static double idle_s(const char *folder, const char *own_folder, const char *draft)
+{
+    const double now_s =
+        utimensat(AT_FDCWD, folder, NULL, 0) == 0 ? changed_at_s(folder) : sc_clock_unix_s();
+    return fabs(now_s - fmax(changed_at_s(own_folder), changed_at_s(draft)));
+}
+
+static void break_if_stale(const char *folder)
 {
     char *owner = other_owner(folder, "");
     if (owner) {
-        char *draft = sc_format("%s/%s/" DRAFT, folder, owner);
-        struct stat found = {0};
-        stat(draft, &found);
-        const sc_id state =
-            sc_hash_bytes(sc_hash_text(owner), &found.st_size, sizeof found.st_size);
-        if (state != seen->state)
-            *seen = (watch){state, sc_clock_now_s()};
-        if (is_dead(owner) || sc_clock_now_s() - seen->since_s > STALE_AFTER_S) {
+        char *own_folder = sc_format("%s/%s", folder, owner);
+        char *draft = sc_format("%s/" DRAFT, own_folder);
+        if (is_dead(owner) || idle_s(folder, own_folder, draft) > STALE_AFTER_S) {
             unlink(draft);
-            rmdir(dirname(draft));
+            rmdir(own_folder);
         }
         free(draft);
+        free(own_folder);
     }
     rmdir(folder); /* only if it is empty */
     free(owner);
@@ -108,10 +114,9 @@ sc_status sc_lock_acquire(const char *file, double timeout_s, sc_lock *out, sc_e
     out->draft = sc_format("%s/" DRAFT, out->own_folder);
 
     const double deadline_s = sc_clock_now_s() + timeout_s + STALE_AFTER_S;
-    watch seen = {0};
     int problem;
     while ((problem = try_to_lock(out)) == EEXIST && sc_clock_now_s() < deadline_s) {
-        break_if_stale(out->folder, &seen);
+        break_if_stale(out->folder);
         sc_clock_sleep(0.02 * sc_random_unit(&random));
     }
     if (problem == 0)

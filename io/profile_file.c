@@ -53,7 +53,7 @@ sc_status sc_profile_read(const char *path, sc_profile **out, sc_error *err)
 
 sc_status sc_profile_read_to_add(const char *path, sc_profile **out, sc_error *err)
 {
-    if (access(path, F_OK) != 0 && errno == ENOENT) {
+    if (access(path, F_OK) != 0 && (errno == ENOENT || errno == ENOTDIR)) {
         *out = sc_profile_create();
         return SC_OK;
     }
@@ -96,10 +96,10 @@ static sc_status save_locked(const sc_lock *lock, const char *path, const sc_pro
     if (saved)
         return SC_OK;
     errno = problem;
-    return sc_fail(err, SC_ERR_RUN,
-                   "cannot save %s: %s; what it held before is intact, so make room and run the "
-                   "command again with --add-to-existing",
-                   path, problem ? strerror(problem) : "HDF5 failed");
+    return sc_fail(
+        err, SC_ERR_RUN,
+        "cannot save %s: %s; what it held before is intact, so make room and add to it again", path,
+        problem ? strerror(problem) : "HDF5 failed");
 }
 
 sc_status sc_profile_save(const char *path, const sc_profile *profile, double timeout_s,
