@@ -53,9 +53,10 @@ typedef struct {
     int64_t bytes;
 } sc_overhead_post;
 
-/* ledger.c: rank 0's books. The last three do nothing elsewhere. */
+/* ledger.c: rank 0's books. All but the first do nothing elsewhere. */
 sc_status sc_ledger_open(sc_profiling_job *job, sc_error *err); /* Collective. */
 sc_status sc_ledger_close(sc_profiling_job *job, sc_error *err);
+void sc_ledger_note_health(sc_profiling_job *job);
 void sc_ledger_begin_phase(sc_profiling_job *job, const char *phase, int steps, double effort);
 void sc_ledger_step(sc_profiling_job *job, double effort);
 

@@ -49,7 +49,9 @@ void sc_launch_guard(double timeout_s, const char *doing)
     snprintf(alarm_text, sizeof alarm_text,
              "stagecut: rank %d on %s waited %g s for the others while %s; a rank or a link is "
              "down, or --timeout is too short\n",
-             rank, host, timeout_s, doing);
+             rank, host, timeout_s, doing ? doing : "");
+    if (!doing)
+        alarm_text[0] = '\0';
     handle(SIGALRM, give_up);
     alarm((unsigned)fmin(ceil(timeout_s), 1e8) + (rank > 0 ? 2 : 0)); /* Rank 0 speaks first. */
 }
@@ -96,13 +98,16 @@ sc_status sc_launch_start(double timeout_s, sc_error *err)
         MPI_Comm_size(MPI_COMM_WORLD, &size);
     }
     /* A batch script has SLURM_NTASKS too, so only a step's own count tells. */
-    const long in_step = count_in("SLURM_STEP_NUM_TASKS"), by_pmi = count_in("PMI_SIZE");
-    if (size == 1 && SC_MAX(in_step, by_pmi) > 1)
+    const char *const counts[] = {"SLURM_STEP_NUM_TASKS", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"};
+    long started = 0;
+    for (int i = 0; i < SC_COUNT(counts); i++)
+        started = SC_MAX(started, count_in(counts[i]));
+    if (size == 1 && started > 1)
         return sc_fail(err, SC_ERR_INPUT,
                        "%ld tasks were started, but each is an MPI job of its own; launch with "
                        "'srun --mpi=pmix' (see 'srun --mpi=list'), or with the mpirun of the MPI "
                        "that stagecut was built with",
-                       SC_MAX(in_step, by_pmi));
+                       started);
     return SC_OK;
 }
 
@@ -113,6 +118,12 @@ void sc_launch_finish(double timeout_s)
     sc_launch_guard(fmax(timeout_s, 10), "ending MPI, with all results saved");
     MPI_Finalize();
     sc_launch_unguard();
+}
+
+void sc_launch_release_signals(void)
+{
+    handle(SIGTERM, SIG_DFL);
+    handle(SIGINT, SIG_DFL);
 }
 
 char *sc_launch_library(void)

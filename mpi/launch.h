@@ -15,9 +15,10 @@ char *sc_launch_library(void); /* "Open MPI v4.1.4", or empty. The caller frees 
 
 /* SIGTERM, SIGINT or SIGUSR1 has come, once or more: its number, else 0. */
 int sc_launch_signal(void);
+void sc_launch_release_signals(void); /* From here on, the first two end the process again. */
 
 /* Some MPI calls have no form that can time out. Between these two, the process says where it is
- * stuck and exits with status 1 once timeout_s has passed. */
+ * stuck, unless `doing` is NULL, and exits with status 1 once timeout_s has passed. */
 void sc_launch_guard(double timeout_s, const char *doing);
 void sc_launch_unguard(void);
 

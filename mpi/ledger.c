@@ -5,10 +5,13 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "mpi/launch.h"
+#include "profile/health.h"
 
+#include <math.h>
 #include <string.h>
 
-#define SAVING_SHARE 0.04 /* of the job's time */
+#define SAVING_SHARE 0.04       /* of the job's time */
+#define LONGEST_UNSAVED_S 120.0 /* even after a save that had to wait for other writers */
 
 static void note_sample(sc_profiling_job *job, const sc_sample_post *post)
 {
@@ -97,24 +100,26 @@ static sc_status save(sc_profiling_job *job, sc_error *err)
     if (!job->unsaved)
         return SC_OK;
     const double start_s = sc_clock_now_s();
-    job->unsaved = false;
     const sc_status status = job->ledger->save(job->ledger->context, err);
+    job->unsaved = status != SC_OK;
     job->ledger->saved |= status == SC_OK;
-    job->next_save_s = start_s + (sc_clock_now_s() - start_s) / SAVING_SHARE;
+    job->next_save_s =
+        start_s + fmin((sc_clock_now_s() - start_s) / SAVING_SHARE, LONGEST_UNSAVED_S);
     return status == SC_OK ? SC_OK : SC_ERR_RUN;
 }
 
-static sc_status attend(void *context, sc_error *err)
+static sc_status attend(void *context, bool at_leisure, sc_error *err)
 {
     sc_profiling_job *job = context;
     const double now_s = sc_clock_now_s();
-    if (now_s >= job->next_save_s || sc_launch_signal()) /* SIGKILL may follow within a second. */
+    /* After a signal, SIGKILL may follow within a second. */
+    if (at_leisure && (now_s >= job->next_save_s || sc_launch_signal()))
         SC_TRY(save(job, err));
     return now_s > job->ledger->deadline_s ? sc_fail(err, SC_STOPPED, "--time-limit was reached")
                                            : SC_OK;
 }
 
-static void before_abort(void *context)
+static void rescue(void *context)
 {
     sc_error ignored;
     save(context, &ignored);
@@ -124,6 +129,20 @@ sc_status sc_ledger_close(sc_profiling_job *job, sc_error *err)
 {
     sc_team_listen(job->team, (sc_listener){0});
     return job->ledger ? save(job, err) : SC_OK;
+}
+
+void sc_ledger_note_health(sc_profiling_job *job)
+{
+    if (!job->ledger)
+        return;
+    sc_roster roster = sc_roster_of(job->ledger->profile, job->ledger->run.id);
+    sc_health health = sc_health_of(job->ledger->profile, &roster);
+    if (health.n_devices + health.n_links > 0)
+        sc_notes_add(&job->ledger->notes,
+                     "%d of %d devices and %d of %d links are slow; 'stagecut health' names them",
+                     health.n_devices, health.devices_judged, health.n_links, health.links_judged);
+    sc_health_free(&health);
+    sc_roster_free(&roster);
 }
 
 static sc_status add_devices(sc_profiling_job *job, const sc_device_info *infos, int *node_of,
@@ -204,7 +223,7 @@ sc_status sc_ledger_open(sc_profiling_job *job, sc_error *err)
             sc_wanted_record(job->request->wanted, ledger->run.id, ledger->profile);
         job->class_of = sc_alloc(n_ranks, sizeof *job->class_of);
         status = add_devices(job, infos, node_of, err);
-        sc_team_listen(job->team, (sc_listener){receive, attend, before_abort, job});
+        sc_team_listen(job->team, (sc_listener){receive, attend, rescue, job});
     }
     status = sc_team_meet(job->team, status, err);
     if (status == SC_OK) {

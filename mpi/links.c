@@ -207,7 +207,7 @@ sc_status sc_phase_links(sc_profiling_job *job, sc_error *err)
     sc_status status = SC_OK;
     for (int i = 0; i < count && status == SC_OK; i++)
         status = run_step(&l, &steps[i], err);
-    if (status == SC_OK && count > 0)
+    if (status == SC_OK) /* also those of a run that was stopped before it could */
         status = confirm_suspects(&l, err);
     hang_up(&l);
     free(l.members);

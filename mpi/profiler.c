@@ -8,7 +8,10 @@ static sc_status run_phases(sc_profiling_job *job, sc_error *err)
     SC_TRY(sc_phase_probe(job, err));
     if (job->request->wanted)
         SC_TRY(sc_phase_compute(job, err));
-    return job->request->links ? sc_phase_links(job, err) : SC_OK;
+    if (job->request->links)
+        SC_TRY(sc_phase_links(job, err));
+    sc_ledger_note_health(job);
+    return SC_OK;
 }
 
 sc_status sc_profiler_run(sc_team *team, sc_engine *engine, const sc_profiling *request,

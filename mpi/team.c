@@ -1,9 +1,11 @@
 #include "mpi/team.h"
 
 #include "base/alloc.h"
+#include "base/arith.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "mpi/launch.h"
+#include "mpi/mail.h"
 
 #include <math.h>
 #include <sched.h>
@@ -13,8 +15,18 @@
 
 enum { HEARTBEAT, STOP, ARRIVED, VERDICT, FATAL, FIRST_RESULT }; /* tags */
 
-/* Ranks give rank 0 this long to speak for them. */
-#define GRACE_S 1.0
+/* Shares of the timeout, so that the job has ended by then. Rank 0 gives up first, since it knows
+ * best who is silent: a rank that is cut off finds everybody so. */
+#define HEARTBEAT_SHARE (1.0 / 16)
+#define LEADER_PATIENCE 0.75
+#define WAIT_PATIENCE 0.85
+#define FOLLOWER_PATIENCE 0.9
+
+#define GRACE_S 4.0 /* for another rank to speak and end the job */
+#define FAREWELL_S                                                                                 \
+    0.5 /* for ranks to answer a stop: mpirun kills them a second after its SIGTERM */
+
+#define AGAIN "what was saved is kept, so run again with --add-to-existing"
 
 typedef struct {
     char host[128];
@@ -22,21 +34,22 @@ typedef struct {
 } member;
 
 typedef struct {
-    MPI_Request request;
-    void *data;
-} parcel;
+    double heard_s;
+    bool stops;
+} contact;
 
 struct sc_team {
-    MPI_Comm control;
+    sc_mail mail;
     int rank, size;
+    int first_contact, end_contact; /* Rank 0 talks to all others, and they to rank 0. */
     double timeout_s;
     member *members;
+    contact *contacts; /* by rank */
     const char *phase;
     sc_listener listener;
-    parcel *outbox;
-    int n_parcels;
     double beat_s, pulse_s;
-    double *heard_s; /* by rank */
+    double awake_s;    /* since when this rank has kept up its pulse */
+    double farewell_s; /* when to name a rank that has not answered the stop */
     bool stopping;
     int n_arrived;
     bool has_verdict;
@@ -47,7 +60,8 @@ struct sc_team {
 sc_team *sc_team_create(double timeout_s)
 {
     sc_team *team = sc_alloc(1, sizeof *team);
-    *team = (sc_team){.size = 1, .timeout_s = timeout_s, .phase = "start-up"};
+    *team =
+        (sc_team){.size = 1, .timeout_s = timeout_s, .phase = "start-up", .farewell_s = INFINITY};
     member me = {0};
     gethostname(me.host, sizeof me.host - 1);
     if (sc_launch_has_mpi()) {
@@ -59,17 +73,19 @@ sc_team *sc_team_create(double timeout_s)
     if (team->size > 1) {
         MPI_Comm host;
         sc_launch_guard(timeout_s + team->size / 8.0, "finding the other ranks");
-        MPI_Comm_dup(MPI_COMM_WORLD, &team->control);
-        MPI_Comm_split_type(team->control, MPI_COMM_TYPE_SHARED, team->rank, MPI_INFO_NULL, &host);
+        MPI_Comm_dup(MPI_COMM_WORLD, &team->mail.comm);
+        MPI_Comm_split_type(team->mail.comm, MPI_COMM_TYPE_SHARED, team->rank, MPI_INFO_NULL,
+                            &host);
         MPI_Allreduce(&team->rank, &me.first_on_host, 1, MPI_INT, MPI_MIN, host);
         MPI_Comm_free(&host);
-        MPI_Allgather(&me, sizeof me, MPI_BYTE, team->members, sizeof me, MPI_BYTE, team->control);
+        MPI_Allgather(&me, sizeof me, MPI_BYTE, team->members, sizeof me, MPI_BYTE,
+                      team->mail.comm);
         sc_launch_unguard();
     }
-    team->heard_s = sc_alloc(team->size, sizeof *team->heard_s);
-    team->beat_s = sc_clock_now_s();
-    for (int rank = 0; rank < team->size; rank++)
-        team->heard_s[rank] = team->beat_s;
+    team->first_contact = team->rank == 0;
+    team->end_contact = team->rank == 0 ? team->size : 1;
+    team->contacts = sc_alloc(team->end_contact, sizeof *team->contacts);
+    team->beat_s = team->pulse_s = team->awake_s = sc_clock_now_s();
     return team;
 }
 
@@ -108,58 +124,40 @@ void sc_team_set_phase(sc_team *team, const char *phase)
     team->phase = phase;
 }
 
-/* Never blocks, as even a small MPI_Send may when its receiver is stopped. */
-static void dispatch(sc_team *team, int to, int tag, const void *data, size_t bytes)
-{
-    SC_APPEND(team->outbox, team->n_parcels, (parcel){.data = sc_copy(data, (int64_t)bytes, 1)});
-    parcel *p = &team->outbox[team->n_parcels - 1];
-    MPI_Isend(p->data, (int)bytes, MPI_BYTE, to, tag, team->control, &p->request);
-}
-
-/* From rank 0 to all others, or from another to rank 0. */
 static void announce(sc_team *team, int tag, const void *data, size_t bytes)
 {
-    for (int to = team->rank ? 0 : 1; to < (team->rank ? 1 : team->size); to++)
-        dispatch(team, to, tag, data, bytes);
+    for (int to = team->first_contact; to < team->end_contact; to++)
+        sc_mail_send(&team->mail, to, tag, data, bytes);
 }
 
-static void clear_outbox(sc_team *team)
+static void rescue(const sc_team *team)
 {
-    int kept = 0;
-    for (int i = 0; i < team->n_parcels; i++) {
-        int sent;
-        MPI_Test(&team->outbox[i].request, &sent, MPI_STATUS_IGNORE);
-        if (sent)
-            free(team->outbox[i].data);
-        else
-            team->outbox[kept++] = team->outbox[i];
-    }
-    team->n_parcels = kept;
+    if (team->listener.rescue)
+        team->listener.rescue(team->listener.context);
 }
 
 __attribute__((noreturn)) static void end_job(sc_team *team, const char *message)
 {
-    if (team->listener.before_abort)
-        team->listener.before_abort(team->listener.context);
+    rescue(team);
     fprintf(stderr, "stagecut: %s\n", message);
     fflush(NULL);
     if (team->size > 1) {
-        sc_launch_guard(5, "ending the job");
+        sc_launch_guard(GRACE_S, NULL);
         MPI_Abort(MPI_COMM_WORLD, SC_ERR_RUN);
     }
     _exit(SC_ERR_RUN);
 }
 
-/* Rank 1 speaks if rank 0 does not, and the rest only if neither does. */
-__attribute__((noreturn)) static void report_and_end(sc_team *team, const char *message,
-                                                     bool ask_leader)
+/* Lets `n_before` others speak first. A new signal means that one has, and is ending the job. */
+__attribute__((noreturn)) static void end_job_in_turn(sc_team *team, const char *message,
+                                                      int n_before)
 {
-    if (team->rank > 0 && ask_leader)
-        announce(team, FATAL, message, strlen(message) + 1);
-    const double until_s =
-        sc_clock_now_s() + GRACE_S * (team->rank > 0 ? 3 * ask_leader + 3 * (team->rank > 1) : 0);
-    while (sc_clock_now_s() < until_s) {
-        clear_outbox(team);
+    const int earlier_signal = sc_launch_signal();
+    for (const double until_s = sc_clock_now_s() + n_before * GRACE_S;
+         sc_clock_now_s() < until_s;) {
+        if (sc_launch_signal() != earlier_signal)
+            _exit(SC_ERR_RUN);
+        sc_mail_flush(&team->mail);
         sc_clock_sleep(0.01);
     }
     end_job(team, message);
@@ -170,13 +168,17 @@ void sc_team_abort(sc_team *team, const char *message)
     sc_error full;
     sc_error_set(&full, "rank %d on %s, in phase '%s': %s", team->rank,
                  sc_team_host(team, team->rank), team->phase, message);
-    report_and_end(team, full.message, true);
+    if (team->rank > 0)
+        announce(team, FATAL, full.message, strlen(full.message) + 1);
+    end_job_in_turn(team, full.message, SC_MIN(team->rank, 2));
 }
 
 static void stop(sc_team *team)
 {
-    if (!team->stopping)
-        announce(team, STOP, NULL, 0);
+    if (team->stopping)
+        return;
+    announce(team, STOP, NULL, 0);
+    team->farewell_s = sc_clock_now_s() + FAREWELL_S;
     team->stopping = true;
 }
 
@@ -201,8 +203,9 @@ typedef struct {
 
 static void handle(sc_team *team, int from, int tag, const void *data, size_t bytes)
 {
-    team->heard_s[from] = sc_clock_now_s();
+    team->contacts[from].heard_s = sc_clock_now_s();
     if (tag == STOP) {
+        team->contacts[from].stops = true;
         stop(team);
     } else if (tag == ARRIVED) {
         note_status(team, *(const sc_status *)data, (const char *)data + offsetof(arrival, err),
@@ -218,62 +221,66 @@ static void handle(sc_team *team, int from, int tag, const void *data, size_t by
     }
 }
 
-static void drain(sc_team *team)
-{
-    /* A probe that finds nothing may have just made a message arrive. */
-    for (int misses = 0; team->size > 1 && misses < 2;) {
-        int found, bytes;
-        MPI_Status status;
-        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, team->control, &found, &status);
-        misses = found ? 0 : misses + 1;
-        if (!found)
-            continue;
-        MPI_Get_count(&status, MPI_BYTE, &bytes);
-        void *data = sc_alloc(bytes, 1);
-        MPI_Recv(data, bytes, MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG, team->control,
-                 MPI_STATUS_IGNORE);
-        handle(team, status.MPI_SOURCE, status.MPI_TAG, data, (size_t)bytes);
-        free(data);
-    }
-}
-
 static void check_silence(sc_team *team, double now_s)
 {
+    const double patience_s = team->timeout_s * (team->rank ? FOLLOWER_PATIENCE : LEADER_PATIENCE);
     int silent = -1, count = 0;
-    for (int rank = team->rank ? 0 : 1; rank < (team->rank ? 1 : team->size); rank++)
-        if (now_s - team->heard_s[rank] > team->timeout_s) {
-            silent = silent < 0 || team->heard_s[rank] < team->heard_s[silent] ? rank : silent;
-            count++;
+    for (int rank = team->first_contact; rank < team->end_contact; rank++)
+        if (now_s - fmax(team->contacts[rank].heard_s, team->awake_s) > patience_s) {
+            if (count++ == 0 || team->contacts[rank].heard_s < team->contacts[silent].heard_s)
+                silent = rank;
         }
     if (count == 0)
         return;
     sc_error message;
     sc_error_set(&message,
-                 "rank %d on %s%s has not answered for %g s, in phase '%s'; it is dead, stopped or "
-                 "cut off, or one pass takes longer than --timeout; what was saved is kept, so run "
-                 "again with --add-to-existing",
-                 silent, sc_team_host(team, silent), count > 1 ? ", among others," : "",
-                 team->timeout_s, team->phase);
-    /* A rank that is cut off also finds rank 0 silent, and rank 0 has the better account. */
-    report_and_end(team, message.message, team->rank > 0);
+                 "rank %d on %s%s has not answered for %.1f s, in phase '%s'; it is dead, stopped "
+                 "or cut off, or one pass takes too long for --timeout; " AGAIN,
+                 silent, sc_team_host(team, silent), count > 1 ? ", among others," : "", patience_s,
+                 team->phase);
+    end_job_in_turn(team, message.message, team->rank > 1);
 }
 
-bool sc_team_pulse(sc_team *team, bool attend)
+/* A launcher that sees a rank die signals the others, and kills them long before the timeout. */
+static void check_farewells(sc_team *team)
+{
+    int rank = team->first_contact;
+    while (rank < team->end_contact && team->contacts[rank].stops)
+        rank++;
+    team->farewell_s = INFINITY;
+    rescue(team);
+    if (rank < team->end_contact && team->rank < 2 && sc_launch_signal())
+        fprintf(stderr,
+                "stagecut: warning: stopping, but rank %d on %s does not answer, in phase '%s'; "
+                "it is dead, or in a long pass\n",
+                rank, sc_team_host(team, rank), team->phase);
+}
+
+bool sc_team_pulse(sc_team *team, bool at_leisure)
 {
     const double now_s = sc_clock_now_s();
+    /* After a long absence, as when the whole job was suspended, silence proves nothing. */
+    if (now_s - team->pulse_s > team->timeout_s / 2)
+        team->awake_s = now_s;
+    team->pulse_s = now_s;
     if (sc_launch_signal())
         stop(team);
-    if (now_s - team->beat_s > team->timeout_s / 8) {
+    if (now_s - team->beat_s > HEARTBEAT_SHARE * team->timeout_s) {
         announce(team, HEARTBEAT, NULL, 0);
         team->beat_s = now_s;
     }
-    drain(team);
-    clear_outbox(team);
+    for (sc_letter letter; team->size > 1 && sc_mail_receive(&team->mail, &letter);
+         free(letter.data))
+        handle(team, letter.from, letter.tag, letter.data, letter.bytes);
+    sc_mail_flush(&team->mail);
     check_silence(team, now_s);
-    team->pulse_s = now_s;
-    if (attend && team->listener.attend) {
-        sc_error err = {{0}};
-        note_status(team, team->listener.attend(team->listener.context, &err), err.message, 0);
+    if (now_s > team->farewell_s)
+        check_farewells(team);
+    if (team->listener.attend) {
+        sc_error err;
+        err.message[0] = '\0';
+        note_status(team, team->listener.attend(team->listener.context, at_leisure, &err),
+                    err.message, 0);
     }
     return team->stopping;
 }
@@ -303,14 +310,14 @@ sc_status sc_team_meet(sc_team *team, sc_status status, sc_error *err)
     }
     if (team->rank == 0 && team->stopping)
         note_status(team, SC_STOPPED, "", 0);
-    const sc_status verdict =
-        team->verdict; /* What arrives from here on is for the next meeting. */
+    /* What arrives from here on is for the next meeting. */
+    const sc_status verdict = team->verdict;
     *err = team->failure;
     team->n_arrived = 0;
     team->has_verdict = false;
     if (team->rank == 0)
         announce(team, VERDICT, &verdict, sizeof verdict);
-    for (const double since_s = sc_clock_now_s(); clear_outbox(team), team->n_parcels > 0;)
+    for (const double since_s = sc_clock_now_s(); !sc_mail_flush(&team->mail);)
         sc_team_keep_waiting(team, since_s, -1);
     return verdict;
 }
@@ -321,15 +328,15 @@ void sc_team_keep_waiting(sc_team *team, double since_s, int peer)
     sched_yield(); /* for the peer, if it shares our core */
     if (now_s - team->pulse_s > 0.01)
         sc_team_pulse(team, false);
-    if (now_s - since_s <= team->timeout_s + GRACE_S)
+    const double waited_s = now_s - fmax(since_s, team->awake_s);
+    if (waited_s <= WAIT_PATIENCE * team->timeout_s)
         return;
     char *whom = peer < 0 ? sc_strdup("its group")
                           : sc_format("rank %d on %s", peer, sc_team_host(team, peer));
     sc_error message;
     sc_error_set(&message,
-                 "no answer from %s for %g s; a link is down, or --timeout is too short; what was "
-                 "saved is kept, so run again with --add-to-existing",
-                 whom, team->timeout_s);
+                 "no answer from %s for %.1f s; a link is down, or --timeout is too short; " AGAIN,
+                 whom, waited_s);
     free(whom);
     sc_team_abort(team, message.message);
 }
@@ -346,12 +353,12 @@ void *sc_team_share(sc_team *team, const void *data, int64_t *bytes)
 {
     MPI_Request request;
     if (team->size > 1) {
-        MPI_Ibcast(bytes, 1, MPI_INT64_T, 0, team->control, &request);
+        MPI_Ibcast(bytes, 1, MPI_INT64_T, 0, team->mail.comm, &request);
         sc_team_wait(team, &request, -1);
     }
     void *copy = team->rank ? sc_alloc(*bytes, 1) : sc_copy(data, *bytes, 1);
     if (team->size > 1) {
-        MPI_Ibcast(copy, (int)*bytes, MPI_BYTE, 0, team->control, &request);
+        MPI_Ibcast(copy, (int)*bytes, MPI_BYTE, 0, team->mail.comm, &request);
         sc_team_wait(team, &request, -1);
     }
     return copy;
@@ -364,16 +371,15 @@ void sc_team_gather(sc_team *team, const void *mine, size_t bytes, void *all)
         memcpy(all, mine, bytes);
         return;
     }
-    MPI_Igather(mine, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, 0, team->control, &request);
+    MPI_Igather(mine, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, 0, team->mail.comm,
+                &request);
     sc_team_wait(team, &request, -1);
 }
 
 void sc_team_free(sc_team *team)
 {
-    for (int i = 0; i < team->n_parcels; i++) /* Heartbeats that nobody will read; MPI may still. */
-        MPI_Request_free(&team->outbox[i].request);
-    free(team->outbox);
-    free(team->heard_s);
+    sc_mail_free(&team->mail);
+    free(team->contacts);
     free(team->members);
     free(team);
 }

@@ -14,9 +14,9 @@ typedef struct sc_team sc_team;
 /* On rank 0. Any may be NULL. */
 typedef struct {
     void (*receive)(void *context, int kind, const void *data, size_t bytes);
-    /* While there is time, as in a meeting. Anything but SC_OK stops the job with that status. */
-    sc_status (*attend)(void *context, sc_error *err);
-    void (*before_abort)(void *context);
+    /* At every pulse. Anything but SC_OK stops the job with that status. */
+    sc_status (*attend)(void *context, bool at_leisure, sc_error *err);
+    void (*rescue)(void *context); /* The process may be about to end. */
     void *context;
 } sc_listener;
 
@@ -35,8 +35,8 @@ void sc_team_set_phase(sc_team *team, const char *phase); /* static text, for er
 /* To rank 0's listener, before the next meeting ends. `kind` is not negative. */
 void sc_team_post(sc_team *team, int kind, const void *data, size_t bytes);
 
-/* Call it often. Gives whether the job is stopping. With `attend`, rank 0 may take its time. */
-bool sc_team_pulse(sc_team *team, bool attend);
+/* Call it often. Gives whether the job is stopping. `at_leisure`: nothing is being timed. */
+bool sc_team_pulse(sc_team *team, bool at_leisure);
 
 /* Collective. Gives every rank the first failure of any, else SC_STOPPED if the job is stopping.
  * Rank 0 gets the message, and the others an empty one. */

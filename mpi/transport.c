@@ -1,11 +1,15 @@
 #include "mpi/circle.h"
 
 #include "base/alloc.h"
+#include "base/arith.h"
 #include "base/clock.h"
 #include "mpi/launch.h"
 
 #include <math.h>
 #include <string.h>
+
+/* A longer message goes in pieces, through the same buffers: MPI counts in an int. */
+#define PIECE_BYTES (INT64_C(256) << 20)
 
 struct sc_channel {
     MPI_Comm comm;
@@ -13,7 +17,7 @@ struct sc_channel {
     char *out, *in;
     sc_message message;
     MPI_Request request;
-    int step, n_steps;
+    int64_t n_pieces, step, n_steps;
     double started_s, loaded_s; /* the second: when the full messages were through */
 };
 
@@ -24,7 +28,7 @@ static sc_status join(sc_device *device, const sc_peers *peers, int64_t capacity
     const sc_circle *circle = peers->context;
     sc_channel *channel = *out = sc_alloc(1, sizeof *channel);
     MPI_Group world, group;
-    sc_launch_guard(peers->timeout_s + 2, "forming a group, in phase 'links'");
+    sc_launch_guard(peers->timeout_s, "forming a group, in phase 'links'");
     MPI_Comm_group(MPI_COMM_WORLD, &world);
     MPI_Group_incl(world, circle->count, circle->members, &group);
     MPI_Comm_create_group(MPI_COMM_WORLD, group, 1, &channel->comm);
@@ -33,8 +37,9 @@ static sc_status join(sc_device *device, const sc_peers *peers, int64_t capacity
     sc_launch_unguard();
     channel->size = circle->count;
     /* Untouched pages would all be one page of zeroes, and so always in the cache. */
-    channel->out = memset(sc_alloc(2 * capacity_bytes, 1), 0x3c, 2 * (size_t)capacity_bytes);
-    channel->in = channel->out + capacity_bytes;
+    const int64_t bytes = SC_MIN(capacity_bytes, PIECE_BYTES);
+    channel->out = memset(sc_alloc(2 * bytes, 1), 0x3c, 2 * (size_t)bytes);
+    channel->in = channel->out + bytes;
     *overhead_bytes = 0;
     return SC_OK;
 }
@@ -47,14 +52,19 @@ static void leave(sc_channel *channel, bool abort)
     free(channel);
 }
 
+static int piece_bytes(const sc_channel *c, int64_t piece)
+{
+    return (int)SC_MIN(c->message.bytes - piece % c->n_pieces * PIECE_BYTES, PIECE_BYTES);
+}
+
 /* A send returns once its bytes are buffered, so each is answered by an empty message. As many
  * empty round trips follow, which tell how much of the time the answers took. */
 static void post_send(sc_channel *c)
 {
     const sc_message *m = &c->message;
     const bool answer = c->step % 2, sender = m->to >= 0;
-    const int bytes = answer || c->step >= 2 * m->repeats ? 0 : (int)m->bytes;
-    if (c->step == 2 * m->repeats)
+    const int bytes = answer || c->step >= c->n_steps / 2 ? 0 : piece_bytes(c, c->step / 2);
+    if (c->step == c->n_steps / 2)
         c->loaded_s = sc_clock_now_s();
     if (sender != answer)
         MPI_Isend(c->out, bytes, MPI_BYTE, sender ? m->to : m->from, 0, c->comm, &c->request);
@@ -64,7 +74,7 @@ static void post_send(sc_channel *c)
 
 static void post(sc_channel *c)
 {
-    const int floats = (int)(c->message.bytes / 4), part = floats / c->size;
+    const int floats = piece_bytes(c, c->step) / 4, part = floats / c->size;
     switch (c->message.operation) {
     case SC_ALL_REDUCE:
         MPI_Iallreduce(c->out, c->in, floats, MPI_FLOAT, MPI_SUM, c->comm, &c->request);
@@ -88,7 +98,9 @@ static sc_status start(sc_channel *channel, const sc_message *message, sc_error 
     (void)err;
     channel->message = *message;
     channel->step = 0;
-    channel->n_steps = message->repeats * (message->operation == SC_SEND ? 4 : 1);
+    channel->n_pieces = SC_MAX(sc_ceil_div(message->bytes, PIECE_BYTES), 1);
+    channel->n_steps =
+        channel->n_pieces * message->repeats * (message->operation == SC_SEND ? 4 : 1);
     channel->started_s = sc_clock_now_s();
     post(channel);
     return SC_OK;

@@ -19,7 +19,7 @@ static const sc_flag_group flags = {
         {"gpu-index", "N", "use this GPU, whatever the rank", 0},
         {"threads", "N", "for each CPU rank's matrix products (1)", 0},
         {"time-limit", "TIME", "stop by then, keeping the results so far", 0},
-        {"timeout", "TIME", "give up on any one wait after this (5m)", 0},
+        {"timeout", "TIME", "end the job by then if a rank or a link goes silent (5m)", 0},
         {0}}};
 
 const sc_command sc_command_profile = {

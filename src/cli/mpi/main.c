@@ -87,8 +87,9 @@ static void introduce(const command_state *s)
     char *job = s->request.compute ? sc_job_describe(&s->wanted.job) : sc_strdup("links only");
     if (s->engine.choice[0])
         fprintf(stderr, "device: %s\n", s->engine.choice);
-    fprintf(stderr, "profiling %s (%s) on %d rank%s: %s, %s %s\n", s->files.model->name, job,
-            n_ranks, n_ranks > 1 ? "s" : "", device->name, device->library, device->kernel);
+    fprintf(stderr, "profiling %s (%s) on %d rank%s: %s, %s%s%s\n", s->files.model->name, job,
+            n_ranks, n_ranks > 1 ? "s" : "", device->name, device->library,
+            device->kernel[0] ? " " : "", device->kernel);
     free(job);
     sc_print_notes(&s->files.model->notes);
     if (s->request.compute && device->fp32_only && s->wanted.job.precision != SC_FP32)
@@ -228,8 +229,10 @@ int main(int argc, char **argv)
         report(&s, status, &err);
     int code = plans_later ? 0 : sc_finish(status, &err);
     sc_launch_finish(s.timeout_s);
-    if (plans_later)
+    if (plans_later) {
+        sc_launch_release_signals();
         code = sc_finish(report(&s, status, &err), &err);
+    }
 
     sc_notes_free(&s.ledger.notes);
     sc_wanted_free(&s.wanted);
