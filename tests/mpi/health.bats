@@ -1,0 +1,67 @@
+#!/usr/bin/env bats
+# Slow hardware that the script plants is confirmed, named and priced.
+# shellcheck disable=SC2016,SC2154  # jq has variables of its own; bats sets stderr.
+load mpi
+
+# verdict FILTER [FLAG...]: health finds a fault, and the filter is true of its report.
+verdict() {
+    run -4 stagecut health p.h5 --json "${@:2}"
+    holds "$1" <<<"$output"
+}
+
+step_s() {
+    stagecut plan "$@" --global-batch 64 --json | jq '.plans[0].step_s'
+}
+
+@test "a device that is 15% slow is named, and does not taint the layers that it timed" {
+    scripted 4 "ranks_per_host=1" --only compute && mv p.h5 healthy.h5
+    run -0 --separate-stderr scripted 4 "ranks_per_host=1 slow_rank=3" --only compute
+    [[ $stderr == *"stagecut health"* ]]
+    verdict '.exclude == ["h3"] and .slow_links == [] and (.slow_devices | length) == 1 and
+        (.slow_devices[0] | .rank == 3 and .confirmed and (.slowdown | near(1.15; 1e-9)))'
+    run -0 --separate-stderr stagecut plan p.h5 --global-batch 64 --json
+    [[ $stderr == *"--exclude h3"* ]]
+    holds "(.stragglers.replaced_step_s | near($(step_s healthy.h5); 1e-9)) and
+        .plans[0].step_s > .stragglers.replaced_step_s and .stragglers.gpus_left == 3" <<<"$output"
+}
+
+@test "a host at a quarter of the link speed is one bad host, and leaving it out is priced" {
+    scripted 4 "ranks_per_host=1" && mv p.h5 healthy.h5
+    scripted 4 "ranks_per_host=1 slow_host=2"
+    verdict '.exclude == ["h2"] and .slow_devices == [] and (.slow_links | length) == 6 and
+        all(.slow_links[]; .bad_host == "h2" and .confirmed and (.slowdown | near(4; 0.01)))'
+    run -4 stagecut health p.h5
+    [[ $output == *"bad host: h2"* && $output == *"--exclude=h2" && $output != *"bad link"* ]]
+    # Collectives that crossed h2 say nothing about the others.
+    local layout=(--dp 4 --zero 0 --microbatch 1 --recompute none)
+    healthy=$(step_s healthy.h5 "${layout[@]}")
+    stagecut plan p.h5 --global-batch 64 "${layout[@]}" --json |
+        holds "(.stragglers.replaced_step_s | near($healthy; 0.01)) and .plans[0].step_s > 1.1 * $healthy"
+}
+
+@test "one slow direction is one bad link, in its own tier" {
+    scripted 6 "ranks_per_host=2 slow_from=5 slow_to=4" --only links
+    verdict '[.slow_links[] | [.from, .to, .bad_host, .confirmed]] == [[5, 4, null, true]] and
+        .exclude == ["h2"]'
+    run -4 stagecut health p.h5
+    [[ $output == *"bad link: rank 5 on h2 to rank 4 on h2 is 4.0 times as slow, twice measured"* ]]
+}
+
+@test "suspects that are fast when measured again are cleared" {
+    run -0 scripted 3 "ranks_per_host=1 slow_rank=1 slow_by=2 slow_from=0 slow_to=2 hiccup=1"
+    [[ $output == *"slow links again: 1 of 1"* ]]
+    stagecut health p.h5 --json |
+        holds '.slow_devices + .slow_links + .exclude == [] and .links_judged == 6'
+}
+
+@test "what has slowed since an earlier run is named, though its peers slowed too" {
+    scripted 2 "ranks_per_host=1" --only links
+    first=$(stagecut show p.h5 --json | jq -r '.runs[0].run')
+    scripted 2 "ranks_per_host=1 slow_host=1 slow_rank=0 slow_by=1.2" --only links --remeasure
+    stagecut health p.h5
+    verdict ".since | .run == \"$first\" and [.slow_devices[].host] == [\"h0\"] and
+        (.slow_links | length) == 2" --compare previous
+    stagecut health p.h5 --run "${first:0:6}" --json | holds ".run == \"$first\""
+    refused 2 "no measured run" stagecut health p.h5 --run "$first" --compare previous
+    refused 2 "'stagecut show' lists its runs" stagecut health p.h5 --run nonsense
+}
