@@ -131,6 +131,36 @@ json_t *sc_plan_json(const sc_plan *plan, const sc_plan_context *context, bool d
 
 #define NOT_A_PLAN "give what 'stagecut plan --json' printed, unchanged"
 
+/* A field that is missing must not pass for its first choice, or for zero. */
+static sc_status store_every(const sc_field *fields, json_t *object, void *record, sc_error *err)
+{
+    for (const sc_field *field = fields; field->key; field++) {
+        const json_t *value = json_object_get(object, field->key);
+        if (!value || json_is_null(value))
+            return sc_fail(err, SC_ERR_INPUT, "it has no \"%s\"; " NOT_A_PLAN, field->key);
+        SC_TRY(sc_json_store(field, value, record, err));
+    }
+    return SC_OK;
+}
+
+static bool layout_in_range(const sc_layout *l)
+{
+    const sc_mesh m = l->mesh;
+    const int64_t gpus = sc_mul(sc_mul(m.dp, m.tp), sc_mul(m.pp, m.cp));
+    return gpus >= 1 && gpus <= SC_MAX_GPUS && m.ep >= 1 &&
+           SC_MAX(m.tp, SC_MAX(m.cp, m.ep)) <= SC_MAX_SHARDS && l->chunks >= 1 &&
+           l->microbatch >= 1 && l->microbatch <= SC_MAX_MICROBATCH && l->microbatches >= 1 &&
+           l->zero <= 3 && (l->recompute.kind != SC_RECOMPUTE_BLOCK || l->recompute.blocks >= 1);
+}
+
+static bool job_in_range(const sc_job *job, const sc_model *model)
+{
+    if (job->dropout >= 1)
+        return false;
+    return !model || (job->seq_len >= 1 &&
+                      (!model->has_position_table || job->seq_len <= model->max_seq_len));
+}
+
 static sc_status read_cut(json_t *stages, sc_stored_plan *out, sc_error *err)
 {
     static const sc_field fields[] = {
@@ -141,7 +171,7 @@ static sc_status read_cut(json_t *stages, sc_stored_plan *out, sc_error *err)
     out->cut = sc_alloc(n_stages + 1, sizeof *out->cut);
     for (int s = 0; s < n_stages; s++) {
         int ends[2] = {-1, -1};
-        SC_TRY(sc_json_store_all(fields, json_array_get(stages, (size_t)s), false, ends, err));
+        SC_TRY(store_every(fields, json_array_get(stages, (size_t)s), ends, err));
         if (ends[0] != out->cut[s] || ends[1] < ends[0] || ends[1] >= SC_MAX_CUTPOINTS)
             return sc_fail(err, SC_ERR_INPUT,
                            "stage %d does not start where the one before ends; " NOT_A_PLAN, s);
@@ -158,8 +188,11 @@ static sc_status read_model(json_t *model, sc_stored_plan *out, sc_error *err)
     json_t *definition = json_object_get(model, "definition");
     if (!name)
         return sc_fail(err, SC_ERR_INPUT, "it has no \"model\"; " NOT_A_PLAN);
-    if (!json_is_object(definition))
+    out->model_name = sc_strdup(name);
+    if (!definition)
         return SC_OK;
+    if (!json_is_object(definition))
+        return sc_fail(err, SC_ERR_INPUT, "its model's \"definition\" is damaged; " NOT_A_PLAN);
     char *text = json_dumps(definition, JSON_COMPACT);
     const sc_status status = sc_model_parse(name, text, &out->model, err);
     free(text);
@@ -170,9 +203,10 @@ static sc_status read_plan(json_t *plan, sc_stored_plan *out, sc_error *err)
 {
     static const sc_field fields[] = {
         {"global_batch", SC_FIELD_INT, offsetof(sc_stored_plan, global_batch), NULL},
-        {"gpus_per_node", SC_FIELD_INT, offsetof(sc_stored_plan, gpus_per_node), NULL},
         {"fits", SC_FIELD_BOOL, offsetof(sc_stored_plan, fits), NULL},
         {0}};
+    static const sc_field cluster_fields[] = {
+        {"gpus_per_node", SC_FIELD_INT, offsetof(sc_stored_plan, gpus_per_node), NULL}, {0}};
     static const sc_field version_field = {"format_version", SC_FIELD_INT, 0, NULL};
     const char *recompute = json_string_value(json_object_get(plan, "recompute"));
     int version = 0;
@@ -183,18 +217,17 @@ static sc_status read_plan(json_t *plan, sc_stored_plan *out, sc_error *err)
         return sc_fail(err, SC_ERR_INPUT,
                        "its format, %d, is newer than this stagecut reads; upgrade stagecut",
                        version);
-    SC_TRY(sc_json_store_all(layout_fields, plan, false, &out->layout, err));
-    SC_TRY(sc_json_store_all(fields, plan, false, out, err));
-    SC_TRY(sc_json_store_all(fields, json_object_get(plan, "cluster"), false, out, err));
-    SC_TRY(sc_json_store_all(sc_job_fields, json_object_get(plan, "job"), false, &out->job, err));
+    SC_TRY(store_every(layout_fields, plan, &out->layout, err));
+    SC_TRY(store_every(fields, plan, out, err));
+    SC_TRY(store_every(cluster_fields, json_object_get(plan, "cluster"), out, err));
+    SC_TRY(store_every(sc_job_fields, json_object_get(plan, "job"), &out->job, err));
     SC_TRY(sc_recompute_parse(recompute, &out->layout.recompute, err));
-
-    const sc_layout *l = &out->layout;
-    const int64_t gpus = sc_mul(sc_mul(l->mesh.dp, l->mesh.tp), sc_mul(l->mesh.pp, l->mesh.cp));
-    if (gpus < 1 || gpus > SC_MAX_GPUS || !l->mesh.ep || !l->chunks || !l->microbatch ||
-        !l->microbatches || l->microbatch > SC_MAX_MICROBATCH || l->zero > 3 || !out->gpus_per_node)
-        return sc_fail(err, SC_ERR_INPUT, "a dimension is missing or out of range; " NOT_A_PLAN);
     SC_TRY(read_model(json_object_get(plan, "model"), out, err));
+    if (!layout_in_range(&out->layout) || !out->gpus_per_node)
+        return sc_fail(err, SC_ERR_INPUT, "a dimension is out of range; " NOT_A_PLAN);
+    if (!job_in_range(&out->job, out->model))
+        return sc_fail(err, SC_ERR_INPUT,
+                       "its sequence length or dropout is out of range; " NOT_A_PLAN);
     return read_cut(json_object_get(plan, "stages"), out, err);
 }
 
@@ -225,6 +258,7 @@ sc_status sc_plan_read(const char *path, int pick, sc_stored_plan *out, sc_error
 void sc_stored_plan_free(sc_stored_plan *plan)
 {
     sc_model_free(plan->model);
+    free(plan->model_name);
     free(plan->cut);
     *plan = (sc_stored_plan){0};
 }

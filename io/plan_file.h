@@ -33,6 +33,7 @@ typedef struct {
     bool fits;
     sc_job job;
     sc_model *model; /* NULL if it was planned from a layer table */
+    char *model_name;
 } sc_stored_plan;
 
 /* Plan number `pick`, from 1, of the output of `plan`, `profile` or `explain`. */

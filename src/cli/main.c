@@ -10,9 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
-static const sc_command *const commands[] = {&sc_command_profile, &sc_command_plan,
-                                             &sc_command_explain, &sc_command_show,
-                                             &sc_command_health,  &sc_command_import};
+static const sc_command *const commands[] = {
+    &sc_command_profile, &sc_command_plan,   &sc_command_explain, &sc_command_show,
+    &sc_command_health,  &sc_command_import, &sc_command_export};
 
 static void print_usage(FILE *to)
 {

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "plan/targets.h"
+#include "plan/titan_models.h"
 
 sc_rule_facts sc_rule_facts_of(const sc_model *model, const sc_job *job, int n_cutpoints,
                                int global_batch)
@@ -14,11 +15,15 @@ sc_rule_facts sc_rule_facts_of(const sc_model *model, const sc_job *job, int n_c
             facts.has_tied |= part->tied;
             if (part->kind == SC_PART_ATTENTION) {
                 facts.kv_heads = part->kv_heads;
+                facts.has_encoder |= part->cross;
                 facts.windowed |= part->window > 0 && part->window < job->seq_len;
             }
             if (part->kind == SC_PART_EXPERTS)
                 facts.experts = part->experts;
         }
+    const sc_titan_model *flavor =
+        job->target == SC_FOR_TORCHTITAN ? sc_titan_model_of(model) : NULL;
+    facts.max_seq_len = flavor ? flavor->max_seq_len : 0;
     return facts;
 }
 
@@ -32,20 +37,26 @@ sc_rule_facts sc_rule_facts_of(const sc_model *model, const sc_job *job, int n_c
     }
 #define CAN (*sc_target_abilities_of(f->job.target))
 
+/* clang-format off */
 RULE(batch, (int64_t)l->microbatch * l->microbatches * m.dp == f->global_batch)
 RULE(stages, (int64_t)m.pp * l->chunks <= f->n_cutpoints)
 RULE(chunks, (l->chunks > 1) == (l->schedule == SC_INTERLEAVED) && (l->chunks == 1 || m.pp > 1))
 RULE(groups, l->chunks == 1 || l->microbatches % m.pp == 0)
 RULE(has_experts, m.ep == 1 || f->experts > 0)
-RULE(expert_grid, m.dp *m.cp *m.tp % m.ep == 0)
+RULE(expert_grid, m.dp * m.cp * m.tp % m.ep == 0)
 RULE(varuna_recomputes, l->schedule != SC_VARUNA || l->recompute.kind == SC_RECOMPUTE_FULL)
 RULE(table_ops, f->model || l->recompute.kind != SC_RECOMPUTE_SELECTIVE)
 RULE(offers_tp, m.tp == 1 || CAN.tp)
 RULE(offers_cp, m.cp == 1 || CAN.cp)
 RULE(offers_ep, m.ep == 1 || CAN.ep)
-RULE(offers_schedule, CAN.schedules &SC_BIT(l->schedule))
-RULE(offers_zero, CAN.zero_stages &SC_BIT(l->zero))
-RULE(offers_recompute, CAN.recompute_kinds &SC_BIT(l->recompute.kind))
+RULE(offers_schedule, CAN.schedules & SC_BIT(l->schedule))
+RULE(offers_zero, CAN.zero_stages & SC_BIT(l->zero))
+RULE(offers_recompute, CAN.recompute_kinds & SC_BIT(l->recompute.kind))
+RULE(offers_precision, !(CAN.lacks_precisions & SC_BIT(f->job.precision)))
+RULE(offers_optimizer, !(CAN.lacks_optimizers & SC_BIT(f->job.optimizer)))
+RULE(shards_adam, l->zero == 0 || f->job.optimizer == SC_ADAMW)
+RULE(whole_lamb, l->zero == 0 || f->job.optimizer != SC_LAMB)
+RULE(one_stack, m.pp == 1 || !f->has_encoder)
 RULE(kv_heads, f->kv_heads % m.tp == 0)
 RULE(window_ring, m.cp == 1 || !f->windowed)
 RULE(untied, m.pp == 1 || !f->has_tied)
@@ -53,12 +64,22 @@ RULE(filled, l->microbatches >= m.pp || m.pp == 1)
 RULE(nearly_filled, l->schedule != SC_1F1B || l->microbatches >= m.pp - 1)
 RULE(pipeline_zero, m.pp == 1 || l->zero < 2)
 RULE(sharded, l->zero == 3 || (m.ep == 1 && m.cp == 1 && (m.dp == 1 || m.tp * m.pp == 1)))
-RULE(titan_length, m.tp *m.cp == 1 || f->job.seq_len % (2 * m.tp * m.cp) == 0)
+RULE(titan_length, f->job.seq_len % (2 * m.tp * m.cp) == 0)
+RULE(short_enough, f->max_seq_len == 0 || f->job.seq_len <= f->max_seq_len)
+RULE(experts_over_tp, f->experts == 0 || m.ep >= m.tp)
+/* clang-format on */
 
 #define ALL (~0U)
 #define FOR(target) SC_BIT(SC_FOR_##target)
 
+/* The job's rules come first: no layout mends them. */
 static const sc_rule rules[] = {
+    {"precision", "the target cannot train in this precision; use another --precision", ALL,
+     offers_precision},
+    {"optimizer", "the target does not have this optimizer; use --optimizer adamw", ALL,
+     offers_optimizer},
+    {"model-length", "the target's own model of these sizes is shorter; lower --seq-len",
+     FOR(TORCHTITAN), short_enough},
     {"batch", "dp x microbatch must divide the global batch", ALL, batch},
     {"stages", "pp x chunks cannot exceed the cutpoints", ALL, stages},
     {"chunks", "several chunks go with the interleaved schedule, and only with pp above 1", ALL,
@@ -74,6 +95,10 @@ static const sc_rule rules[] = {
     {"schedule", "the target does not have this schedule", ALL, offers_schedule},
     {"zero", "the target does not have this ZeRO stage", ALL, offers_zero},
     {"recompute", "the target does not have this kind of recomputation", ALL, offers_recompute},
+    {"sharded-optimizer", "only Adam's state can be sharded", FOR(MEGATRON), shards_adam},
+    {"sharded-lamb", "LAMB scales whole tensors, which ZeRO cuts up", FOR(DEEPSPEED), whole_lamb},
+    {"encoder-decoder", "a model with an encoder and a decoder needs pp 1", FOR(MEGATRON),
+     one_stack},
     {"kv-heads", "tp must divide the key and value heads",
      FOR(MEGATRON) | FOR(TORCHTITAN) | FOR(NANOTRON), kv_heads},
     {"window-ring", "ring attention takes no sliding window", FOR(MEGATRON) | FOR(TORCHTITAN),
@@ -85,6 +110,7 @@ static const sc_rule rules[] = {
     {"pipeline-zero", "a pipeline takes ZeRO stage 0 or 1", FOR(DEEPSPEED), pipeline_zero},
     {"fsdp", "beside other parallelism, replicas must be sharded (ZeRO stage 3)", FOR(TORCHTITAN),
      sharded},
+    {"experts-over-tp", "with experts, ep must be at least tp", FOR(TORCHTITAN), experts_over_tp},
     {"sequence", "2 x tp x cp must divide the sequence length", FOR(TORCHTITAN), titan_length},
 };
 

@@ -10,7 +10,8 @@ typedef struct {
     int n_cutpoints, global_batch;
     bool has_tied;
     int kv_heads, experts; /* 0 if it has none, or they are not known */
-    bool windowed;
+    bool windowed, has_encoder;
+    int max_seq_len; /* that the target takes for this model; 0 if it sets no limit */
 } sc_rule_facts;
 
 sc_rule_facts sc_rule_facts_of(const sc_model *model, const sc_job *job, int n_cutpoints,

@@ -16,12 +16,13 @@ static void cut_as_varuna(const sc_costs *costs, int n_stages, int *cut)
 {
     const int ends = costs->sources.model ? 1 : 0,
               each = (costs->n_cutpoints - 2 * ends) / n_stages;
-    for (int s = 0; s <= n_stages; s++)
-        cut[s] = s == 0 ? 0 : s == n_stages ? costs->n_cutpoints : ends + s * each;
+    for (int s = 0; s < n_stages; s++)
+        cut[s] = s * each == 0 ? 0 : ends + s * each;
+    cut[n_stages] = costs->n_cutpoints;
 }
 
 /* nanotron: a stage ends after the block that takes its own count of FLOPs past the stage's share.
- */
+ * The arithmetic is in its order, so that a tie rounds the same way. */
 static void cut_as_nanotron(const sc_costs *costs, int n_stages, int *cut)
 {
     const sc_transformer *t = costs->sources.model ? costs->sources.model->transformer : NULL;
@@ -30,11 +31,12 @@ static void cut_as_nanotron(const sc_costs *costs, int n_stages, int *cut)
         return;
     }
     const int blocks = costs->n_cutpoints - 2;
-    const double block = 4.0 * t->hidden + 3.0 * t->mlp.width, all = blocks * block + t->vocab;
+    const double block = (4.0 * t->hidden + (t->mlp.gated ? 3.0 : 2.0) * t->mlp.width) * t->hidden;
+    const double all = blocks * block + (double)t->vocab * t->hidden;
     int stage = 0;
     cut[0] = 0;
     for (int i = 1; i <= blocks && stage < n_stages - 1; i++)
-        if (i * block > all * (stage + 1) / n_stages)
+        if (i * block > all * ((stage + 1.0) / n_stages))
             cut[++stage] = i + 1;
     while (stage < n_stages)
         cut[++stage] = costs->n_cutpoints;
@@ -54,6 +56,7 @@ static const sc_target_abilities targets[SC_N_TARGETS] = {
     [SC_FOR_MEGATRON] = {.schedules = SC_BIT(SC_1F1B) | SC_BIT(SC_INTERLEAVED),
                          .zero_stages = SC_BIT(0) | SC_BIT(1),
                          .recompute_kinds = ~0U,
+                         .lacks_optimizers = SC_BIT(SC_LAMB),
                          .tp = true,
                          .cp = true,
                          .ep = true,
@@ -62,6 +65,8 @@ static const sc_target_abilities targets[SC_N_TARGETS] = {
     [SC_FOR_TORCHTITAN] = {.schedules = PLAIN | SC_BIT(SC_INTERLEAVED),
                            .zero_stages = SC_BIT(0) | SC_BIT(3),
                            .recompute_kinds = ALL_OR_NONE,
+                           .lacks_precisions = SC_BIT(SC_FP16) | SC_BIT(SC_FP8),
+                           .lacks_optimizers = SC_BIT(SC_SGD) | SC_BIT(SC_LAMB),
                            .tp = true,
                            .cp = true,
                            .ep = true,
@@ -71,10 +76,13 @@ static const sc_target_abilities targets[SC_N_TARGETS] = {
     [SC_FOR_DEEPSPEED] = {.schedules = SC_BIT(SC_1F1B),
                           .zero_stages = ~0U,
                           .recompute_kinds = ALL_OR_NONE,
+                          .lacks_precisions = SC_BIT(SC_FP8),
                           .own_cut = cut_as_deepspeed},
     [SC_FOR_NANOTRON] = {.schedules = PLAIN,
                          .zero_stages = SC_BIT(0) | SC_BIT(1),
                          .recompute_kinds = ALL_OR_NONE,
+                         .lacks_precisions = SC_BIT(SC_FP8),
+                         .lacks_optimizers = SC_BIT(SC_SGD) | SC_BIT(SC_LAMB),
                          .tp = true,
                          .own_cut = cut_as_nanotron},
     [SC_FOR_PYTORCH] = {.schedules = PLAIN | SC_BIT(SC_INTERLEAVED),
@@ -84,6 +92,7 @@ static const sc_target_abilities targets[SC_N_TARGETS] = {
     [SC_FOR_VARUNA] = {.schedules = SC_BIT(SC_VARUNA),
                        .zero_stages = SC_BIT(0),
                        .recompute_kinds = SC_BIT(SC_RECOMPUTE_FULL),
+                       .lacks_precisions = SC_BIT(SC_FP8),
                        .runtime.pipeline_first = true,
                        .own_cut = cut_as_varuna},
 };

@@ -1,5 +1,4 @@
-/* What each training framework can run, and how it runs it. docs/frameworks.md gives the sources.
- */
+/* What each training framework can run, and how. docs/frameworks.md gives the sources. */
 #ifndef SC_TARGETS_H
 #define SC_TARGETS_H
 #include "cost/layers.h"
@@ -9,6 +8,7 @@
 
 typedef struct {
     unsigned schedules, zero_stages, recompute_kinds; /* bits of what it offers */
+    unsigned lacks_precisions, lacks_optimizers;
     bool tp, cp, ep;
     sc_runtime runtime;
     /* Where it cuts by itself, or NULL if it takes any cut. The cut may leave a stage empty. */

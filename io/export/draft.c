@@ -1,0 +1,112 @@
+#include "io/export/draft.h"
+
+#include "base/arith.h"
+
+#include <ctype.h>
+#include <string.h>
+
+enum { USUAL_SEQ_LEN = 2048 };
+
+static int blocks_before(const sc_draft *d, int cutpoint)
+{
+    return SC_MIN(SC_MAX(cutpoint - 1, 0), d->n_blocks);
+}
+
+sc_stage_blocks sc_draft_stage(const sc_draft *d, int stage)
+{
+    return (sc_stage_blocks){.first = blocks_before(d, d->plan->cut[stage]),
+                             .end = blocks_before(d, d->plan->cut[stage + 1]),
+                             .has_embedding = stage == 0,
+                             .has_head = stage == sc_layout_stages(d->layout) - 1};
+}
+
+int sc_draft_seq_len(const sc_draft *d)
+{
+    if (d->plan->job.seq_len > 0)
+        return d->plan->job.seq_len;
+    sc_notes_add(&d->out->notes,
+                 "the layer table has no sequence length, so %d stands in for it; import the table "
+                 "with --seq-len",
+                 USUAL_SEQ_LEN);
+    return USUAL_SEQ_LEN;
+}
+
+double sc_draft_number(const sc_draft *d, const char *key, double otherwise)
+{
+    const sc_field field = {key, SC_FIELD_NUMBER, 0, NULL};
+    const json_t *value = json_object_get(d->config, key);
+    double number;
+    sc_error unused;
+    if (json_is_boolean(value))
+        return json_is_true(value);
+    return value && !json_is_null(value) && sc_json_store(&field, value, &number, &unused) == SC_OK
+               ? number
+               : otherwise;
+}
+
+json_t *sc_draft_rotary(const sc_draft *d, const char *key)
+{
+    json_t *value = json_object_get(json_object_get(d->config, "rope_parameters"), key);
+    if (!value)
+        value = json_object_get(json_object_get(d->config, "rope_scaling"), key);
+    return value ? value : json_object_get(d->config, key);
+}
+
+bool sc_draft_is_family(const sc_draft *d, const char *family)
+{
+    return d->shape && strcmp(d->plan->model->family, family) == 0;
+}
+
+const char *sc_draft_torch_dtype(const sc_draft *d)
+{
+    static const char *const names[] = {
+        [SC_FP32] = "float32", [SC_FP16] = "float16", [SC_BF16] = "bfloat16"};
+    return names[sc_job_dtype(&d->plan->job)];
+}
+
+const char *sc_draft_torch_schedule(const sc_draft *d)
+{
+    return d->layout->schedule == SC_INTERLEAVED ? "Interleaved1F1B"
+           : d->layout->schedule == SC_GPIPE     ? "GPipe"
+                                                 : "1F1B";
+}
+
+void sc_add_heading(const sc_draft *d, sc_text *text)
+{
+    const sc_layout *l = d->layout;
+    /* The name comes third: Python would take an encoding from either of the first two lines. */
+    sc_text_add(text,
+                "# Planned by stagecut for %s %s on %d GPUs: dp %d, tp %d, pp %d, cp %d, ep %d.\n"
+                "# Each step has %d sequences: %d microbatches of %d for each replica.\n# Model: ",
+                d->out->framework, d->out->version, d->out->gpus, d->mesh.dp, d->mesh.tp,
+                d->mesh.pp, d->mesh.cp, d->mesh.ep, d->plan->global_batch, l->microbatches,
+                l->microbatch);
+    sc_add_quoted(text, d->plan->model_name);
+    sc_text_add(text, "\n");
+}
+
+/* Moves past one character of valid UTF-8. */
+static unsigned next_character(const unsigned char **at)
+{
+    const unsigned lead = *(*at)++;
+    const int more = (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0);
+    unsigned character = more ? lead & (0x3fU >> more) : lead;
+    for (int i = 0; i < more; i++)
+        character = character << 6 | (*(*at)++ & 0x3fU);
+    return character;
+}
+
+void sc_add_quoted(sc_text *text, const char *string)
+{
+    json_t *valid = sc_json_text(string);
+    sc_text_add(text, "\"");
+    for (const unsigned char *at = (const unsigned char *)json_string_value(valid); *at;) {
+        const unsigned c = next_character(&at);
+        if (c < 0x80 && isprint((int)c) && !strchr("\"\\$`!", (int)c))
+            sc_text_add(text, "%c", (char)c);
+        else
+            sc_text_add(text, c > 0xffff ? "\\U%08x" : "\\u%04x", c);
+    }
+    sc_text_add(text, "\"");
+    json_decref(valid);
+}

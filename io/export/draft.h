@@ -1,0 +1,63 @@
+/* An export in the making: what each framework's writer is given, and what the writers share. */
+#ifndef SC_EXPORT_DRAFT_H
+#define SC_EXPORT_DRAFT_H
+#include "io/export/export.h"
+#include "model/transformer.h"
+
+/* The plan keeps its target's rules. */
+typedef struct {
+    const sc_stored_plan *plan;
+    const sc_export_options *options;
+    const sc_layout *layout;
+    sc_mesh mesh;
+    const sc_transformer *shape; /* NULL unless the model came from a config.json */
+    json_t *config;              /* that file, or its text model's part; else NULL */
+    int n_blocks;
+    sc_export *out;
+} sc_draft;
+
+typedef sc_status sc_export_writer(const sc_draft *draft, sc_error *err);
+sc_export_writer sc_write_megatron, sc_write_torchtitan_0_2, sc_write_torchtitan_0_3,
+    sc_write_torchtitan_0_4, sc_write_deepspeed, sc_write_nanotron_0_4, sc_write_nanotron_main,
+    sc_write_pytorch, sc_write_varuna;
+
+/* Adds Megatron-LM's flags for the model. Gives what they cannot describe, or NULL. */
+const char *sc_add_megatron_model(const sc_draft *draft, sc_text *flags);
+
+/* A stage as frameworks count it: blocks from 0, and the two ends apart. */
+typedef struct {
+    int first, end;
+    bool has_embedding, has_head;
+} sc_stage_blocks;
+
+sc_stage_blocks sc_draft_stage(const sc_draft *draft, int stage);
+
+/* The plan's, or with a note a usual one if the plan does not say. */
+int sc_draft_seq_len(const sc_draft *draft);
+
+/* Of the config.json. The second also looks in the object that describes rotary embeddings. */
+double sc_draft_number(const sc_draft *draft, const char *key, double otherwise);
+json_t *sc_draft_rotary(const sc_draft *draft, const char *key);
+bool sc_draft_is_family(const sc_draft *draft, const char *family);
+
+const char *sc_draft_torch_dtype(const sc_draft *draft);    /* "bfloat16" */
+const char *sc_draft_torch_schedule(const sc_draft *draft); /* "Interleaved1F1B" */
+
+/* Adds the comment, in lines that start with '#', that says what was planned. */
+void sc_add_heading(const sc_draft *draft, sc_text *text);
+
+/* Adds a string in double quotes that Python, TOML and YAML all read back as `string`. It is one
+ * line of ASCII, without the characters that a shell would act on. */
+void sc_add_quoted(sc_text *text, const char *string);
+
+/* The launch script, in this order: its start; any variables; torchrun and a line break, after
+ * which the writer adds the program. With a settings file, $here is the folder that holds it. */
+void sc_launch_begin(const sc_draft *draft);
+void sc_launch_torchrun(const sc_draft *draft);
+
+/* Sets $node and $master, for a command that runs once on each node. */
+void sc_launch_find_node(const sc_draft *draft);
+
+#define SC_OWN_SCRIPT "\"${TRAIN_SCRIPT:?set it to your training script}\""
+
+#endif

@@ -1,0 +1,99 @@
+/* Megatron-LM takes everything as flags, so the launch script is the whole export. */
+#include "io/export/draft.h"
+
+/* E is the embedding, t a block and L the loss; stages are in model order, whatever their rank. */
+static void add_layout_string(const sc_draft *d, sc_text *flags)
+{
+    sc_text_add(flags, "    --pipeline-model-parallel-layout '");
+    for (int s = 0; s < sc_layout_stages(d->layout); s++) {
+        const sc_stage_blocks stage = sc_draft_stage(d, s);
+        const int blocks = stage.end - stage.first;
+        sc_text_add(flags, "%s%s", stage.has_embedding ? "E" : "|", blocks > 0 ? "t" : "");
+        if (blocks > 1)
+            sc_text_add(flags, "*%d", blocks);
+    }
+    sc_text_add(flags, "L'\n");
+}
+
+static void add_mesh(const sc_draft *d, sc_text *flags)
+{
+    const sc_mesh m = d->mesh;
+    sc_text_add(flags, "    --tensor-model-parallel-size %d%s\n", m.tp,
+                m.tp > 1 ? " --sequence-parallel" : "");
+    sc_text_add(flags, "    --pipeline-model-parallel-size %d\n", m.pp);
+    if (m.pp > 1)
+        add_layout_string(d, flags);
+    sc_text_add(flags, "    --context-parallel-size %d\n", m.cp);
+    /* Left alone, Megatron would split each expert over tp as well. */
+    if (d->plan->model && sc_model_find_part(d->plan->model, SC_PART_EXPERTS))
+        sc_text_add(flags, "    --expert-model-parallel-size %d --expert-tensor-parallel-size 1\n",
+                    m.ep);
+}
+
+static void add_recomputation(sc_recompute recompute, sc_text *flags)
+{
+    if (recompute.kind == SC_RECOMPUTE_SELECTIVE)
+        sc_text_add(flags, "    --recompute-granularity selective\n");
+    else if (recompute.kind != SC_RECOMPUTE_NONE)
+        sc_text_add(flags,
+                    "    --recompute-granularity full --recompute-method %s "
+                    "--recompute-num-layers %d\n",
+                    recompute.blocks ? "block" : "uniform",
+                    recompute.blocks ? recompute.blocks : 1);
+}
+
+static void add_job(const sc_draft *d, sc_text *flags)
+{
+    static const char *const precisions[] = {[SC_FP32] = "",
+                                             [SC_FP16] = " --fp16",
+                                             [SC_BF16] = " --bf16",
+                                             [SC_FP8] = " --bf16 --fp8-format hybrid"};
+    const sc_job *job = &d->plan->job;
+    sc_text_add(flags, "    --micro-batch-size %d --global-batch-size %d --seq-length %d\n",
+                d->layout->microbatch, d->plan->global_batch, sc_draft_seq_len(d));
+    sc_text_add(flags, "    --optimizer %s%s\n", job->optimizer == SC_SGD ? "sgd" : "adam",
+                precisions[job->precision]);
+    /* The plan counts on these overlaps, which are off by default. */
+    sc_text_add(flags, "    --overlap-grad-reduce%s\n",
+                d->layout->zero ? " --use-distributed-optimizer --overlap-param-gather" : "");
+    add_recomputation(d->layout->recompute, flags);
+    sc_text_add(flags, "    --attention-dropout %g --hidden-dropout %g\n", job->dropout,
+                job->dropout);
+    /* The data loader's mask has the square of the sequence length, and fused kernels ignore it. */
+    sc_text_add(flags, "    --cross-entropy-loss-fusion %s\n",
+                job->attention == SC_FLASH ? "--no-create-attention-mask-in-dataloader"
+                                           : "--attention-backend unfused");
+}
+
+sc_status sc_write_megatron(const sc_draft *d, sc_error *err)
+{
+    (void)err;
+    sc_text *script = &d->out->launch;
+    sc_launch_begin(d);
+    if (d->mesh.tp > 1 || d->mesh.cp > 1)
+        sc_text_add(script, "export CUDA_DEVICE_MAX_CONNECTIONS=1\n");
+    sc_text_add(script, "PLAN_ARGS=(\n");
+    add_mesh(d, script);
+    add_job(d, script);
+    sc_text_add(script, ")\nMODEL_ARGS=(\n");
+    const char *lacking = sc_add_megatron_model(d, script);
+    sc_text_add(script, ")\n"
+                        "# Your flags for data, tokenizer and learning rate. Without any, a trial "
+                        "on random tokens.\n"
+                        "RUN_ARGS=(\"$@\")\n"
+                        "[ $# -gt 0 ] || RUN_ARGS=(--mock-data --tokenizer-type NullTokenizer "
+                        "--lr 1e-4\n"
+                        "    --train-iters 20 --eval-iters 0 --eval-interval 20 --log-interval 1 "
+                        "--log-throughput)\n");
+    if (lacking) {
+        sc_notes_add(&d->out->notes,
+                     "Megatron-LM's flags cannot describe %s; set TRAIN_SCRIPT to a script of your "
+                     "own that builds this model",
+                     lacking);
+        sc_text_add(script, "# The flags cannot describe %s, so your script must.\n", lacking);
+    }
+    sc_launch_torchrun(d);
+    sc_text_add(script, "%s \\\n    \"${PLAN_ARGS[@]}\" \"${MODEL_ARGS[@]}\" \"${RUN_ARGS[@]}\"\n",
+                lacking ? SC_OWN_SCRIPT : "\"${TRAIN_SCRIPT:-pretrain_gpt.py}\"");
+    return SC_OK;
+}

@@ -1,0 +1,145 @@
+/* nanotron's YAML. Its last release, 0.4, is far behind the main branch that most people run. */
+#include "io/export/draft.h"
+
+#include "base/arith.h"
+
+static const char *truth(bool value)
+{
+    return value ? "true" : "false";
+}
+
+static bool is_llama(const sc_draft *d)
+{
+    const sc_transformer *t = d->shape;
+    if (!sc_draft_is_family(d, "llama") && !sc_draft_is_family(d, "mistral"))
+        return false;
+    const sc_part *a = &t->attention;
+    return t->head == SC_HEAD_LANGUAGE && t->mlp.activation == SC_SILU && !t->mlp.bias &&
+           !a->bias && (int64_t)a->heads * a->head_dim == t->hidden &&
+           (a->window == 0 || a->window >= d->plan->job.seq_len);
+}
+
+static void add_llama(const sc_draft *d, bool is_main)
+{
+    const sc_transformer *t = d->shape;
+    sc_text *text = &d->out->settings;
+    const json_t *base = sc_draft_rotary(d, "rope_theta");
+    /* YAML reads 1e-06 as text: a number needs its point. */
+    sc_text_add(text,
+                "  model_config:\n    is_llama_config: true\n    num_hidden_layers: %d\n"
+                "    hidden_size: %d\n    intermediate_size: %d\n    num_attention_heads: %d\n"
+                "    num_key_value_heads: %d\n    vocab_size: %d\n    tie_word_embeddings: %s\n"
+                "    max_position_embeddings: %d\n    rms_norm_eps: %.3e\n",
+                t->layers, t->hidden, t->mlp.width, t->attention.heads, t->attention.kv_heads,
+                t->vocab, truth(t->tied), SC_MAX(t->max_seq_len, d->plan->job.seq_len),
+                sc_draft_number(d, "rms_norm_eps", 1e-6));
+    if (is_main && json_is_number(base))
+        sc_text_add(text, "    rope_theta: %.1f\n", json_number_value(base));
+}
+
+static void add_model(const sc_draft *d, bool is_main)
+{
+    sc_text *text = &d->out->settings;
+    sc_text_add(text,
+                "model:\n  dtype: %s\n  make_vocab_size_divisible_by: 1\n"
+                "  init_method: {std: 0.02}\n",
+                sc_draft_torch_dtype(d));
+    if (is_llama(d)) {
+        add_llama(d, is_main);
+        return;
+    }
+    sc_text_add(text, "  model_config: null  # This model is no plain Llama: describe it here.\n");
+    sc_notes_add(&d->out->notes, "the model is no plain Llama; fill in model_config");
+}
+
+static void add_parallelism(const sc_draft *d, bool is_main)
+{
+    sc_text *text = &d->out->settings;
+    sc_text_add(text,
+                "parallelism:\n  dp: %d\n  tp: %d\n  pp: %d\n  pp_engine: %s\n"
+                "  tp_mode: REDUCE_SCATTER\n  tp_linear_async_communication: true\n",
+                d->mesh.dp, d->mesh.tp, d->mesh.pp,
+                d->layout->schedule == SC_GPIPE ? "afab" : "1f1b");
+    if (is_main)
+        sc_text_add(text, "  recompute_layer: %s\n",
+                    truth(d->layout->recompute.kind == SC_RECOMPUTE_FULL));
+    if (d->mesh.pp == 1)
+        return;
+    sc_text_add(text, "  # nanotron picks the split itself. Blocks in each stage:");
+    for (int s = 0; s < d->mesh.pp; s++) {
+        const sc_stage_blocks stage = sc_draft_stage(d, s);
+        sc_text_add(text, " %d", stage.end - stage.first);
+    }
+    sc_text_add(text, "\n");
+}
+
+static void add_optimizer(const sc_draft *d, bool is_main)
+{
+    /* On main, fp32 gradients with sharded state reach a branch that is not implemented. */
+    const bool in_fp32 = !(is_main && d->layout->zero > 0 && d->mesh.dp > 1);
+    const char *indent = is_main ? "    " : "  ";
+    if (!in_fp32 && d->plan->job.precision != SC_FP32)
+        sc_notes_add(&d->out->notes, "with ZeRO 1, nanotron keeps gradients and optimizer state in "
+                                     "16 bits; plan with --zero 0 to keep them in fp32");
+    sc_text_add(
+        &d->out->settings,
+        "optimizer:\n  zero_stage: %d\n  accumulate_grad_in_fp32: %s\n"
+        "  # All that follows is yours to set. As it is, this is a trial on random tokens.\n"
+        "  weight_decay: 0.01\n  clip_grad: 1.0\n"
+        "%s%sadam_beta1: 0.9\n%sadam_beta2: 0.95\n%sadam_eps: 1.0e-08\n"
+        "%storch_adam_is_fused: true\n"
+        "  learning_rate_scheduler:\n    learning_rate: 3.0e-04\n"
+        "    min_decay_lr: 3.0e-05\n    lr_warmup_steps: 2\n    lr_warmup_style: linear\n"
+        "    lr_decay_style: cosine\n",
+        d->layout->zero, truth(in_fp32), is_main ? "  optimizer_factory:\n    name: adamW\n" : "",
+        indent, indent, indent, indent);
+}
+
+static void write_all(const sc_draft *d, bool is_main)
+{
+    sc_text *text = &d->out->settings;
+    const sc_job *job = &d->plan->job;
+    if (job->precision == SC_FP32 || job->attention != SC_FLASH || job->dropout > 0)
+        sc_notes_add(&d->out->notes, "nanotron's Llama runs FlashAttention in 16 bits and no "
+                                     "dropout, unlike this plan; plan again for such a job");
+    sc_add_heading(d, text);
+    sc_text_add(text, "general:\n  project: ");
+    sc_add_quoted(text, d->plan->model_name);
+    sc_text_add(text, "\n  seed: 42\n");
+    add_parallelism(d, is_main);
+    sc_text_add(text,
+                "tokens:\n  sequence_length: %d\n  micro_batch_size: %d\n"
+                "  batch_accumulation_per_replica: %d\n  train_steps: 20\n",
+                sc_draft_seq_len(d), d->layout->microbatch, d->layout->microbatches);
+    add_model(d, is_main);
+    add_optimizer(d, is_main);
+    sc_text_add(text,
+                "%s{dataset: null, seed: 42}\ntokenizer: {tokenizer_name_or_path: null}\n"
+                "checkpoints: {checkpoints_path: checkpoints, checkpoint_interval: 1000}\n"
+                "logging: {iteration_step_info_interval: 1}\n",
+                is_main ? "data_stages:\n  - name: trial\n    start_training_step: 1\n    data: "
+                        : "data: ");
+
+    sc_launch_begin(d);
+    sc_text_add(&d->out->launch, "export CUDA_DEVICE_MAX_CONNECTIONS=1\n");
+    sc_launch_torchrun(d);
+    sc_text_add(&d->out->launch, "\"${TRAIN_SCRIPT:-run_train.py}\" --config-file "
+                                 "\"$here/stagecut_plan.yaml\" \"$@\"\n");
+}
+
+sc_status sc_write_nanotron_main(const sc_draft *d, sc_error *err)
+{
+    (void)err;
+    write_all(d, true);
+    return SC_OK;
+}
+
+sc_status sc_write_nanotron_0_4(const sc_draft *d, sc_error *err)
+{
+    if (d->layout->recompute.kind != SC_RECOMPUTE_NONE)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "nanotron 0.4 cannot recompute; plan with --recompute none, or export for "
+                       "its main branch");
+    write_all(d, false);
+    return SC_OK;
+}

@@ -1,0 +1,142 @@
+/* A Python module of constants for torch.distributed.pipelining, with the stages both as split
+ * points for its tracer and as ranges of blocks for those who build stages by hand. */
+#include "io/export/draft.h"
+
+#include "base/alloc.h"
+
+#include <string.h>
+
+typedef struct {
+    const char *family, *blocks, *head; /* the head by its first module */
+} module_paths;
+
+/* Of Hugging Face's causal language models. The first row serves the families not named. */
+static const module_paths known_paths[] = {
+    {"llama", "model.layers", "model.norm"},
+    {"gpt2", "transformer.h", "transformer.ln_f"},
+    {"gpt_bigcode", "transformer.h", "transformer.ln_f"},
+    {"gptj", "transformer.h", "transformer.ln_f"},
+    {"gpt_neo", "transformer.h", "transformer.ln_f"},
+    {"bloom", "transformer.h", "transformer.ln_f"},
+    {"falcon", "transformer.h", "transformer.ln_f"},
+    {"mpt", "transformer.blocks", "transformer.norm_f"},
+    {"gpt_neox", "gpt_neox.layers", "gpt_neox.final_layer_norm"},
+    {"opt", "model.decoder.layers", "model.decoder.final_layer_norm"},
+    {"chatglm", "transformer.encoder.layers", "transformer.encoder.final_layernorm"},
+};
+
+static module_paths paths_of(const sc_draft *d)
+{
+    const sc_transformer *t = d->shape;
+    const bool known = t && t->head == SC_HEAD_LANGUAGE && t->attention.causal &&
+                       t->decoder_layers == 0 && !t->masked_language;
+    module_paths paths = known ? known_paths[0] : (module_paths){NULL, "layers", "norm"};
+    for (int i = 0; known && i < SC_COUNT(known_paths); i++)
+        if (sc_draft_is_family(d, known_paths[i].family))
+            paths = known_paths[i];
+    if (d->options->layer_prefix)
+        paths.blocks = d->options->layer_prefix;
+    else if (!known && d->mesh.pp > 1)
+        sc_notes_add(&d->out->notes,
+                     "the split points take the blocks to be layers.N and the head to start at "
+                     "norm; give other paths with --layer-prefix and --head-module");
+    if (d->options->head_module)
+        paths.head = d->options->head_module;
+    return paths;
+}
+
+static void add_split_points(const sc_draft *d, sc_text *text)
+{
+    const module_paths paths = paths_of(d);
+    const size_t length = strlen(paths.blocks);
+    const char *dot = length == 0 || paths.blocks[length - 1] == '.' ? "" : ".";
+    sc_text_add(text, "SPLIT_SPEC = {\n");
+    for (int s = 1; s < sc_layout_stages(d->layout); s++) {
+        const sc_stage_blocks stage = sc_draft_stage(d, s);
+        char *block = sc_format("%s%s%d", paths.blocks, dot, stage.first);
+        sc_text_add(text, "    ");
+        sc_add_quoted(text, stage.first < stage.end ? block : paths.head);
+        sc_text_add(text, ": SplitPoint.BEGINNING,\n");
+        free(block);
+    }
+    sc_text_add(text, "}\n");
+}
+
+/* JSON as a Python literal. The outermost object has a line for each key. */
+static void add_literal(sc_text *text, json_t *value, bool outermost)
+{
+    if (json_is_object(value)) {
+        const char *gap = outermost ? "\n    " : "";
+        sc_text_add(text, "{");
+        for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at)) {
+            sc_text_add(text, "%s", gap);
+            sc_add_quoted(text, json_object_iter_key(at));
+            sc_text_add(text, ": ");
+            add_literal(text, json_object_iter_value(at), false);
+            gap = outermost ? ",\n    " : ", ";
+        }
+        sc_text_add(text, "%s}", outermost ? ",\n" : "");
+    } else if (json_is_array(value)) {
+        sc_text_add(text, "[");
+        for (size_t i = 0; i < json_array_size(value); i++) {
+            sc_text_add(text, "%s", i ? ", " : "");
+            add_literal(text, json_array_get(value, i), false);
+        }
+        sc_text_add(text, "]");
+    } else if (json_is_string(value)) {
+        sc_add_quoted(text, json_string_value(value));
+    } else if (json_is_number(value)) {
+        char *number = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+        sc_text_add(text, "%s", number);
+        free(number);
+    } else {
+        sc_text_add(text, json_is_true(value) ? "True" : json_is_false(value) ? "False" : "None");
+    }
+}
+
+static void add_job(const sc_draft *d, sc_text *text)
+{
+    const sc_job *job = &d->plan->job;
+    sc_text_add(text,
+                "SEQ_LEN = %d\nDTYPE = torch.%s\nATTENTION = \"%s\"\nDROPOUT = %g\n"
+                "OPTIMIZER = \"%s\"\nRECOMPUTE = %s  # every block\n",
+                sc_draft_seq_len(d), sc_draft_torch_dtype(d),
+                job->attention == SC_FLASH ? "sdpa" : "eager", job->dropout,
+                sc_optimizer_names[job->optimizer],
+                d->layout->recompute.kind == SC_RECOMPUTE_FULL ? "True" : "False");
+    sc_text_add(text, "\n# The model's config.json, if it has one.\nCONFIG = ");
+    add_literal(text, d->config, true);
+    sc_text_add(text, "\n");
+}
+
+sc_status sc_write_pytorch(const sc_draft *d, sc_error *err)
+{
+    (void)err;
+    sc_text *text = &d->out->settings;
+    const char *schedule = sc_draft_torch_schedule(d);
+    sc_add_heading(d, text);
+    sc_text_add(text,
+                "import torch\nfrom torch.distributed.pipelining import Schedule%s, SplitPoint\n\n"
+                "# Rank r is replica r %% DP of pipeline rank r // DP. Stage s runs on pipeline "
+                "rank s %% PP.\n"
+                "DP = %d\nPP = %d\nSCHEDULE = Schedule%s\nMICROBATCH = %d\nMICROBATCHES = %d\n\n"
+                "# The blocks of each stage. The first also has the embedding, and the last the "
+                "head.\nSTAGES = [\n",
+                schedule, d->mesh.dp, d->mesh.pp, schedule, d->layout->microbatch,
+                d->layout->microbatches);
+    for (int s = 0; s < sc_layout_stages(d->layout); s++) {
+        const sc_stage_blocks stage = sc_draft_stage(d, s);
+        sc_text_add(text, "    range(%d, %d),\n", stage.first, stage.end);
+    }
+    sc_text_add(text, "]\n");
+    add_split_points(d, text);
+    sc_text_add(text, "\n");
+    add_job(d, text);
+
+    sc_launch_begin(d);
+    sc_text_add(&d->out->launch,
+                "# scripts/train_pipeline.py in stagecut is such a training script.\n");
+    sc_launch_torchrun(d);
+    sc_text_add(&d->out->launch, SC_OWN_SCRIPT " \"$here/stagecut_plan.py\" \"$@\"\n");
+    return SC_OK;
+}

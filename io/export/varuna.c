@@ -1,0 +1,50 @@
+/* Varuna's launch command. It works dp out from the machines that it is given. */
+#include "io/export/draft.h"
+
+#include "base/arith.h"
+
+static void add_model_notes(const sc_draft *d, sc_text *script)
+{
+    /* Every row of a layer table is one of its pieces; a model's ends go with their neighbours. */
+    const int pieces = d->plan->n_cutpoints - (d->plan->model ? 2 : 0);
+    const bool half = d->plan->job.precision != SC_FP32;
+    sc_text_add(script,
+                "# Your model needs exactly %d varuna.CutPoint modules, one between every two %s.\n"
+                "# Build it with Varuna(..., fp16=%s)%s.\n",
+                SC_MAX(pieces - 1, 0), d->plan->model ? "blocks" : "rows of the layer table",
+                half ? "True" : "False",
+                d->shape && d->shape->tied ? ", and name the tied matrix in shared_weights" : "");
+    if (d->plan->job.precision == SC_BF16)
+        sc_notes_add(&d->out->notes,
+                     "Varuna has no bf16, so this runs in fp16, which keeps 4 more bytes for each "
+                     "parameter; plan with --precision fp16 to count them");
+}
+
+sc_status sc_write_varuna(const sc_draft *d, sc_error *err)
+{
+    (void)err;
+    sc_text *script = &d->out->launch;
+    const int nodes = d->out->nodes, per_node = SC_MIN(d->plan->gpus_per_node, d->out->gpus);
+    sc_launch_begin(d);
+    add_model_notes(d, script);
+    if (nodes * per_node / d->mesh.pp == d->mesh.dp) {
+        sc_text_add(script,
+                    "# Run this once. It reaches the first %d of the machines by ssh.\n"
+                    "machines=${MACHINE_LIST:?set it to a file with an address on each line}\n"
+                    "python -m varuna.run_varuna --no_morphing --gpus_per_node %d \\\n"
+                    "    --machine_list <(grep -m %d . \"$machines\") \\\n",
+                    nodes, per_node, nodes);
+    } else { /* run_varuna would fill the idle GPUs with more replicas, and round the batch. */
+        sc_launch_find_node(d);
+        sc_text_add(script,
+                    "python -m varuna.launcher --nservers %d --ngpus_per_server %d "
+                    "--gpus_per_stage %d \\\n"
+                    "    --node_rank \"$node\" --master_addr \"$master\" \\\n",
+                    nodes, per_node, d->mesh.dp);
+    }
+    sc_text_add(script,
+                "    --nstages %d --chunk_size %d --batch_size %d \\\n    " SC_OWN_SCRIPT
+                " \"$@\"\n",
+                d->mesh.pp, d->layout->microbatch, d->plan->global_batch);
+    return SC_OK;
+}

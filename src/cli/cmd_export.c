@@ -1,0 +1,82 @@
+#include "base/limits.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "io/export/export.h"
+
+static const sc_flag_group flags = {
+    "Exporting",
+    (const sc_flag[]){
+        {"pick", "N", "the plan's number in the table (1)", 0},
+        {"output", "FOLDER", "writes the settings and " SC_LAUNCH_NAME " there", 'o'},
+        {"framework-version", "V", "the release to write for (the newest that we know)", 0},
+        {"layer-prefix", "PATH", "for PyTorch, the list of blocks (the family's)", 0},
+        {"head-module", "PATH", "for PyTorch, the first module after them (the family's)", 0},
+        {0}}};
+
+static json_t *export_json(const sc_export *export, sc_target target, const char *folder)
+{
+    json_t *files = json_object(), *warnings = json_array();
+    if (export->settings_name)
+        json_object_set_new(files, export->settings_name, json_string(export->settings.data));
+    json_object_set_new(files, SC_LAUNCH_NAME, json_string(export->launch.data));
+    for (int i = 0; i < export->notes.count; i++)
+        json_array_append_new(warnings, sc_json_text(export->notes.lines[i]));
+    return json_pack("{ss ss si si so so so*}", "target", sc_target_names[target],
+                     "framework_version", export->version, "gpus", export->gpus, "nodes",
+                     export->nodes, "files", files, "warnings", warnings, "folder",
+                     folder ? sc_json_text(folder) : NULL);
+}
+
+/* Standard output is one file, so that it can be redirected. */
+static void print_export(const sc_export *export)
+{
+    fputs(export->settings_name ? export->settings.data : export->launch.data, stdout);
+    fflush(stdout);
+    if (export->settings_name)
+        fprintf(stderr, "\nSave that as %s and start it with this; -o FOLDER writes both.\n\n%s",
+                export->settings_name, export->launch.data);
+}
+
+static sc_status deliver(const sc_args *args, sc_target target, sc_export *export, sc_error *err)
+{
+    const char *folder = sc_args_text(args, "output");
+    if (folder)
+        SC_TRY(sc_export_save(export, folder, err));
+    if (sc_args_has(args, "json"))
+        sc_print_json(export_json(export, target, folder));
+    else if (!folder)
+        print_export(export);
+    else
+        printf("Wrote %s%s" SC_LAUNCH_NAME " in %s, for %s %s on %d GPUs.\n",
+               export->settings_name ? export->settings_name : "",
+               export->settings_name ? " and " : "", folder, export->framework, export->version,
+               export->gpus);
+    sc_print_notes(&export->notes);
+    return SC_OK;
+}
+
+static sc_status run(const sc_args *args, sc_error *err)
+{
+    const sc_export_options options = {.framework_version = sc_args_text(args, "framework-version"),
+                                       .layer_prefix = sc_args_text(args, "layer-prefix"),
+                                       .head_module = sc_args_text(args, "head-module")};
+    int pick = 1;
+    sc_stored_plan plan;
+    sc_export export;
+    SC_TRY(sc_args_int(args, "pick", 1, SC_MAX_GPUS, &pick, err));
+    SC_TRY(sc_plan_read(sc_args_operand(args, 0), pick, &plan, err));
+    sc_status status = sc_export_plan(&plan, &options, &export, err);
+    if (status == SC_OK)
+        status = deliver(args, plan.job.target, &export, err);
+    sc_export_free(&export);
+    sc_stored_plan_free(&plan);
+    return status;
+}
+
+const sc_command sc_command_export = {
+    .name = "export",
+    .summary = "Writes a plan as its framework's settings and launch command.",
+    .operand = "PLAN.json",
+    .example = "stagecut export plan.json --pick 2 -o run",
+    .groups = {&flags},
+    .run = run};
