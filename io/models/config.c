@@ -61,7 +61,8 @@ static sc_status derive_sizes(sc_config *c, sc_error *err)
         attention->head_dim = c->plain_dim + c->rotary_dim;
     if (attention->head_dim == 0 && t->hidden % attention->heads != 0)
         return sc_fail(err, SC_ERR_INPUT,
-                       "%d heads do not divide the hidden size %d; correct one of them",
+                       "%d heads do not divide the hidden size %d; correct one of them, or give "
+                       "\"head_dim\" if the family has it",
                        attention->heads, t->hidden);
     if (attention->head_dim == 0)
         attention->head_dim = t->hidden / attention->heads;
@@ -73,6 +74,7 @@ static sc_status derive_sizes(sc_config *c, sc_error *err)
         t->mlp.width = capped(t->hidden * c->ffn_ratio);
     if (c->shared_experts > 0)
         t->experts.shared_width = capped((double)c->shared_experts * t->experts.width);
+    attention->causal &= !c->bidirectional;
     t->experts.gated = t->mlp.gated;
     t->position_rows = c->learned_positions ? t->max_seq_len + c->position_offset : 0;
     if ((double)t->relative_buckets * attention->heads > SC_MAX_DIMENSION)
@@ -120,8 +122,7 @@ static sc_status read_head(sc_transformer *t, json_t *file, sc_error *err)
                  {"ForSequenceClassification", SC_HEAD_SEQUENCE},
                  {"ForImageClassification", SC_HEAD_SEQUENCE},
                  {"ForTokenClassification", SC_HEAD_TOKEN},
-                 {"ForQuestionAnswering", SC_HEAD_TOKEN},
-                 {"Model", SC_HEAD_NONE}};
+                 {"ForQuestionAnswering", SC_HEAD_TOKEN}};
     static const sc_field labels[] = {
         {"num_labels", SC_FIELD_INT, offsetof(sc_transformer, labels), NULL}, {0}};
     const size_t named = json_object_size(json_object_get(file, "id2label"));
@@ -133,17 +134,45 @@ static sc_status read_head(sc_transformer *t, json_t *file, sc_error *err)
         json_string_value(json_is_array(listed) ? json_array_get(listed, 0) : listed);
     if (!name)
         return SC_OK;
-    if (ends_with(name, "EncoderModel"))
+    if (ends_with(name, "EncoderModel") || ends_with(name, "T5ForTokenClassification"))
         t->decoder_layers = 0;
+    if (ends_with(name, "ForQuestionAnswering")) /* where the answer starts and ends */
+        t->labels = 2;
+    t->pooler |= ends_with(name, "T5ForSequenceClassification");
     for (int i = 0; i < SC_COUNT(heads); i++)
         if (ends_with(name, heads[i].ending)) {
             t->head = heads[i].head;
             return SC_OK;
         }
+    t->head = SC_HEAD_NONE;
+    if (ends_with(name, "Model") && !strstr(name, "For") && !strstr(name, "Head"))
+        return SC_OK;
     return sc_fail(err, SC_ERR_INPUT,
                    "the head of '%.80s' is not known; change \"architectures\", or list the "
                    "model's ops in stagecut's own JSON format (docs/models.md)",
                    name);
+}
+
+/* Settings that change the modules in ways that no family here follows. */
+static sc_status refuse_variants(json_t *file, sc_error *err)
+{
+    static const struct {
+        const char *key;
+        bool usual;
+    } settings[] = {{"add_cross_attention", false}, {"layer_norm_elementwise_affine", true}};
+    for (int i = 0; i < SC_COUNT(settings); i++) {
+        const json_t *value = json_object_get(file, settings[i].key);
+        bool stated = settings[i].usual;
+        if (value)
+            SC_TRY(sc_json_store(&(sc_field){settings[i].key, SC_FIELD_BOOL, 0, NULL}, value,
+                                 &stated, err));
+        if (stated != settings[i].usual)
+            return sc_fail(err, SC_ERR_INPUT,
+                           "\"%s\": %s is not supported; list the model's ops in stagecut's own "
+                           "JSON format (docs/models.md)",
+                           settings[i].key, stated ? "true" : "false");
+    }
+    return SC_OK;
 }
 
 static sc_status read_family(const sc_family *family, json_t *file, json_t *outer, sc_config *c,
@@ -154,6 +183,7 @@ static sc_status read_family(const sc_family *family, json_t *file, json_t *oute
                            .experts.kind = SC_PART_EXPERTS},
                      .ffn_ratio = 4,
                      .use_window = true};
+    SC_TRY(refuse_variants(file, err));
     SC_TRY(sc_config_read_keys(family->base, file, c, err));
     SC_TRY(sc_config_read_keys(family->keys, file, c, err));
     if (outer != file)

@@ -31,8 +31,10 @@ static const sc_field fields[] = {
     KEYS("tie_word_embeddings", BOOL, t.tied),
     KEYS("learned_positions", BOOL, learned_positions),
     KEYS("position_offset", INT, position_offset),
-    KEYS("image_size", INT, image_size),
-    KEYS("patch_size", INT, patch_size),
+    KEYS("image_size", INT, image_size[0]),
+    KEYS("image_size", INT, image_size[1]),
+    KEYS("patch_size", INT, patch_size[0]),
+    KEYS("patch_size", INT, patch_size[1]),
     KEYS("num_channels", INT, channels),
 
     KEYS("num_attention_heads n_head n_heads num_heads", INT, t.attention.heads),
@@ -48,6 +50,7 @@ static const sc_field fields[] = {
     KEYS("v_head_dim", INT, t.attention.value_dim),
     KEYS("alibi", BOOL, alibi),
     KEYS("is_decoder", BOOL, t.attention.causal),
+    KEYS("use_bidirectional_attention", BOOL, bidirectional),
     KEYS("packed_qkv", BOOL, t.attention.packed_qkv),
     KEYS("fp32_softmax", BOOL, t.attention.fp32_softmax),
     KEYS("qk_layernorm", BOOL, qk_norm),
@@ -90,20 +93,40 @@ static const sc_field fields[] = {
     KEYS("num_ln_in_parallel_attn", INT, parallel_norms),
     KEYS("new_decoder_architecture", BOOL, new_decoder),
     KEYS("pooler", BOOL, t.pooler),
+    KEYS("pooler_output_size", INT, t.pooler_width),
     KEYS("masked_language", BOOL, t.masked_language),
     CHOICE("head", t.head, head_names),
 };
+
+/* A field that is 0 means "derive it" or "there is none", which a file may not ask for by writing 0
+ * for any of these, or null for the second. */
+static const char never_zero[] = " num_key_value_heads num_kv_heads head_dim num_decoder_layers ";
+static const char never_absent[] =
+    " intermediate_size n_inner ffn_dim ffn_hidden_size d_ff d_kv max_position_embeddings "
+    "n_positions kv_lora_rank num_local_experts image_size patch_size num_channels ";
+
+static bool is_pair(const char *key, const json_t *value)
+{
+    return json_array_size(value) == 2 &&
+           (!strcmp(key, "image_size") || !strcmp(key, "patch_size"));
+}
 
 static sc_status store(const char *key, const json_t *value, sc_config *config, sc_error *err)
 {
     char word[80];
     snprintf(word, sizeof word, " %s ", key);
-    int found = 0;
+    size_t found = 0;
     for (int i = 0; i < SC_COUNT(fields); i++)
         if (strstr(fields[i].key, word)) {
             sc_field field = fields[i];
             field.key = key;
-            SC_TRY(sc_json_store(&field, value, config, err));
+            const json_t *own = is_pair(key, value) ? json_array_get(value, found) : value;
+            SC_TRY(sc_json_store(&field, own, config, err));
+            const bool needed =
+                strstr(never_absent, word) || (strstr(never_zero, word) && !json_is_null(own));
+            if (needed && *(int *)((char *)config + field.offset) == 0)
+                return sc_fail(err, SC_ERR_INPUT,
+                               "\"%s\" must be at least 1; correct it or leave it out", key);
             found++;
         }
     assert(found > 0);

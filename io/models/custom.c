@@ -4,6 +4,8 @@
 #include "io/models/readers.h"
 #include "model/part.h"
 
+#include <string.h>
+
 #define PART(name, type)                                                                           \
     {                                                                                              \
 #name, SC_FIELD_##type, offsetof(sc_part, name), NULL                                      \
@@ -33,18 +35,55 @@ static const sc_field part_fields[] = {
     PART(cross, BOOL),
     PART(gated, BOOL),
     PART(tied, BOOL),
+    PART(shared_bias, BOOL),
     PART(shared_gate, BOOL),
     PART(on_stream, BOOL),
     PART(shared_norm, BOOL),
     PART(labels, BOOL),
     {0}};
 
+/* The keys that each op reads, beside "op" and "extra_parameters". */
+static const char *const keys_of[SC_N_PART_KINDS] = {
+    [SC_PART_EMBEDDING] = "vocab, width",
+    [SC_PART_PATCHES] = "vocab, width, bias",
+    [SC_PART_POSITIONS] = "vocab",
+    [SC_PART_DECODER] = "vocab, width, tied",
+    [SC_PART_LAYERNORM] = "bias, on_stream",
+    [SC_PART_RMSNORM] = "on_stream",
+    [SC_PART_ATTENTION] = "heads, kv_heads, head_dim, rotary_dim, window, causal, cross, qk_norm, "
+                          "bias, out_bias, q_rank, kv_rank, value_dim",
+    [SC_PART_MLP] = "width, activation, gated, bias",
+    [SC_PART_EXPERTS] = "experts, top_k, width, activation, gated, bias, shared_width, "
+                        "shared_bias, shared_gate",
+    [SC_PART_LINEAR] = "width, bias",
+    [SC_PART_ACTIVATION] = "activation",
+    [SC_PART_PARALLEL] = "shared_norm",
+    [SC_PART_RESIDUAL] = "no settings",
+    [SC_PART_POOL] = "no settings",
+    [SC_PART_HEAD] = "vocab, tied, bias, labels",
+};
+
+/* A size that an op would ignore is most likely meant for another. */
+static sc_status check_keys(json_t *op, sc_part_kind kind, sc_error *err)
+{
+    char known[256], word[64];
+    snprintf(known, sizeof known, " op, extra_parameters, %s,", keys_of[kind]);
+    for (void *at = json_object_iter(op); at; at = json_object_iter_next(op, at)) {
+        snprintf(word, sizeof word, " %s,", json_object_iter_key(at));
+        if (!strstr(known, word))
+            return sc_fail(err, SC_ERR_INPUT,
+                           "\"%s\" means nothing to %s, which takes %s; remove it",
+                           json_object_iter_key(at), sc_part_names[kind], keys_of[kind]);
+    }
+    return SC_OK;
+}
+
 typedef struct {
     sc_model *model;
-    int width;         /* of the stream so far; 0 before the first op and after a head */
-    int start_width;   /* where the branch began */
-    sc_part embedding; /* the first, which later matrices may be tied to */
-    bool pooled;
+    int width;             /* of the stream so far; 0 before the first op and after a head */
+    int start_width;       /* where the branch began */
+    sc_part embedding;     /* the first, which later matrices may be tied to */
+    bool pooled, branched; /* the second: a parallel branch waits for its residual */
 } reader;
 
 static sc_status check_place(const reader *r, const sc_part *part, sc_error *err)
@@ -75,18 +114,24 @@ static sc_status read_part(reader *r, json_t *op, sc_part *part, sc_error *err)
         return sc_fail(err, SC_ERR_INPUT, "it has no \"op\"; write, say, {\"op\": \"layernorm\"}");
     *part = (sc_part){.causal = true};
     SC_TRY(sc_json_store_all(part_fields, op, true, part, err));
+    SC_TRY(check_keys(op, part->kind, err));
     if (!json_object_get(op, "bias"))
         part->bias = part->kind == SC_PART_LAYERNORM;
     if (!json_object_get(op, "out_bias"))
         part->out_bias = part->bias;
     part->causal &= !part->cross;
     part->kv_heads = part->kv_heads ? part->kv_heads : part->heads;
-    if (!part->head_dim && part->heads && r->width % part->heads == 0)
+    SC_TRY(check_place(r, part, err));
+    if (!part->head_dim && part->heads && r->width % part->heads != 0)
+        return sc_fail(err, SC_ERR_INPUT, "%d heads do not divide the width %d; give \"head_dim\"",
+                       part->heads, r->width);
+    if (!part->head_dim && part->heads)
         part->head_dim = r->width / part->heads;
     SC_TRY(sc_part_check(part, err));
-    SC_TRY(check_place(r, part, err));
 
     r->pooled |= part->kind == SC_PART_POOL;
+    if (part->kind == SC_PART_PARALLEL || part->kind == SC_PART_RESIDUAL)
+        r->branched = part->kind == SC_PART_PARALLEL;
     r->width =
         part->kind == SC_PART_PARALLEL ? r->start_width : sc_part_output_width(part, r->width);
     if (part->kind <= SC_PART_DECODER || part->kind == SC_PART_RESIDUAL || part->on_stream)
@@ -129,6 +174,9 @@ static sc_status read_cutpoint(reader *r, json_t *object, sc_error *err)
         layer.n_parts++;
     }
     layer.is_block = layer.input_width > 0 && r->width > 0;
+    if (status == SC_OK && r->branched)
+        status = sc_fail(err, SC_ERR_INPUT,
+                         "nothing adds up its parallel branches; end them with a residual");
     if (status == SC_OK && h.repeat > 1 && (r->width != layer.input_width || r->pooled))
         status = sc_fail(err, SC_ERR_INPUT,
                          "it changes the stream's shape, so it cannot repeat; remove \"repeat\"");

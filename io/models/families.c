@@ -11,14 +11,14 @@
 #define GPT "!norm_bias=1 !use_bias=1 tie_word_embeddings=1"
 #define GEMMA                                                                                      \
     "!rms_norm=1 !gated=1 !partial_rotary_factor=1 !fp32_softmax=1 head_dim=256 attention_bias=0 " \
-    "tie_word_embeddings=1"
+    "tie_word_embeddings=1 use_bidirectional_attention"
 #define SIZES(hidden, layers, heads, ffn, vocab, positions)                                        \
     "hidden_size=" #hidden " num_hidden_layers=" #layers " num_attention_heads=" #heads            \
     " intermediate_size=" #ffn " vocab_size=" #vocab " max_position_embeddings=" #positions " "
+#define ALIASES "hidden_size num_hidden_layers num_attention_heads "
 #define GPT_SIZES(hidden, layers, heads, vocab, positions)                                         \
     "n_embd=" #hidden " n_layer=" #layers " n_head=" #heads " vocab_size=" #vocab                  \
-    " n_positions=" #positions " n_inner hidden_size num_hidden_layers num_attention_heads "       \
-    "max_position_embeddings "
+    " n_positions=" #positions " n_inner max_position_embeddings " ALIASES
 #define QWEN_WINDOW "use_sliding_window=0 sliding_window=4096 layer_types "
 #define QWEN_EXPERTS "decoder_sparse_step=1 mlp_only_layers "
 #define LATENT                                                                                     \
@@ -71,6 +71,11 @@ static void finish_mixtral(sc_config *c)
     c->t.experts.width = c->t.mlp.width;
 }
 
+static void finish_deepseek_v2(sc_config *c)
+{
+    c->t.experts.shared_bias = c->t.mlp.bias;
+}
+
 static void finish_gpt_oss(sc_config *c)
 {
     finish_mixtral(c);
@@ -91,9 +96,12 @@ static void finish_t5(sc_config *c)
 
 static void finish_vit(sc_config *c)
 {
-    const int64_t side = c->patch_size ? c->image_size / c->patch_size : 0;
-    const int64_t values = sc_mul((int64_t)c->patch_size * c->patch_size, c->channels);
-    c->t.max_seq_len = (int)SC_MIN(side * side + 1, SC_MAX_DIMENSION);
+    int64_t patches = 1, values = c->channels;
+    for (int side = 0; side < 2; side++) {
+        patches *= c->image_size[side] / c->patch_size[side];
+        values = sc_mul(values, c->patch_size[side]);
+    }
+    c->t.max_seq_len = (int)SC_MIN(patches + 1, SC_MAX_DIMENSION);
     c->t.patch_values = (int)SC_MIN(values, SC_MAX_DIMENSION);
 }
 
@@ -127,7 +135,7 @@ const sc_family sc_families[] = {
      "activation=gelu bias=0 alibi=0 multi_query=1 parallel_attn=1 new_decoder_architecture=0 "
      "num_ln_in_parallel_attn !packed_qkv=1", finish_falcon},
     {"mpt", "!hidden_act=gelu !packed_qkv=1 !fp32_softmax=1", "d_model=2048 n_heads=16 n_layers=24 "
-     "expansion_ratio=4 max_seq_len=2048 vocab_size=50368 tie_word_embeddings=1", NULL},
+     "expansion_ratio=4 max_seq_len=2048 vocab_size=50368 tie_word_embeddings=1 " ALIASES, NULL},
     {"starcoder2", GPT, SIZES(3072, 30, 24, 12288, 49152, 4096) "num_key_value_heads=2 head_dim "
      "hidden_act=gelu_pytorch_tanh use_bias=1 sliding_window !partial_rotary_factor=1 "
      "!fp32_softmax=1", NULL},
@@ -136,16 +144,17 @@ const sc_family sc_families[] = {
      "!_remove_final_layer_norm=1 !pooler=1 !masked_language=1 !head_bias=1", NULL},
     {"vit", GPT, "hidden_size=768 num_hidden_layers=12 num_attention_heads=12 "
      "intermediate_size=3072 hidden_act=gelu image_size=224 patch_size=16 num_channels=3 "
-     "qkv_bias=1 !is_decoder=0 !learned_positions=1 !pooler=1 !head=none", finish_vit},
+     "head_dim pooler_output_size qkv_bias=1 !is_decoder=0 !learned_positions=1 !pooler=1 "
+     "!head=none", finish_vit},
     {"t5", "!rms_norm=1 !is_decoder=0 !fp32_softmax=1", "d_model=512 d_kv=64 d_ff=2048 num_layers=6 "
      "num_decoder_layers num_heads=8 vocab_size=32128 n_positions=512 feed_forward_proj=relu "
-     "relative_attention_num_buckets=32 tie_word_embeddings=1", finish_t5},
+     "relative_attention_num_buckets=32 tie_word_embeddings=1 head_dim " ALIASES, finish_t5},
     {"llama", LLAMA, SIZES(4096, 32, 32, 11008, 32000, 2048)
      "num_key_value_heads head_dim attention_bias=0 mlp_bias=0", NULL},
     {"mistral", LLAMA, SIZES(4096, 32, 32, 14336, 32000, 131072)
      "num_key_value_heads=8 head_dim sliding_window=4096", NULL},
     {"mixtral", LLAMA, SIZES(4096, 32, 32, 14336, 32000, 131072) "num_key_value_heads=8 head_dim "
-     "sliding_window num_local_experts=8 num_experts_per_tok=2", finish_mixtral},
+     "sliding_window num_local_experts=8 num_experts num_experts_per_tok=2", finish_mixtral},
     {"qwen2", LLAMA, SIZES(4096, 32, 32, 22016, 151936, 32768) QWEN_WINDOW
      "max_window_layers=28 num_key_value_heads=32 head_dim !qkv_bias=1", NULL},
     {"qwen2_moe", LLAMA, SIZES(2048, 24, 16, 5632, 151936, 32768) QWEN_WINDOW QWEN_EXPERTS
@@ -178,14 +187,14 @@ const sc_family sc_families[] = {
      "!partial_rotary_factor=0.5 !packed_qkv=1", finish_chatglm},
     {"glm", LLAMA, SIZES(4096, 40, 32, 13696, 151552, 131072) "num_key_value_heads=2 head_dim=128 "
      "partial_rotary_factor=0.5 attention_bias=1 !out_bias=0", NULL},
-    {"deepseek_v2", LLAMA, SIZES(4096, 32, 32, 11008, 32000, 2048) LATENT
+    {"deepseek_v2", LLAMA, SIZES(4096, 32, 32, 11008, 102400, 2048) LATENT
      "first_k_dense_replace=0 n_routed_experts=64 n_shared_experts=2 num_experts_per_tok=6 "
-     "moe_intermediate_size=1407 mlp_bias=0", NULL},
+     "num_experts moe_intermediate_size=1407 mlp_bias=0", finish_deepseek_v2},
     {"deepseek_v3", LLAMA, SIZES(7168, 61, 128, 18432, 129280, 4096) LATENT
      "first_k_dense_replace=3 n_routed_experts=256 n_shared_experts=1 num_experts_per_tok=8 "
-     "moe_intermediate_size=2048", NULL},
+     "num_local_experts moe_intermediate_size=2048", NULL},
     {"gpt_oss", LLAMA, SIZES(2880, 36, 64, 2880, 201088, 131072) "num_key_value_heads=8 "
      "head_dim=64 attention_bias=1 sliding_window=128 layer_types !full_every=2 "
-     "num_local_experts=128 num_experts_per_tok=4", finish_gpt_oss},
+     "num_local_experts=128 num_experts num_experts_per_tok=4", finish_gpt_oss},
     {0}};
 /* clang-format on */

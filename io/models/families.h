@@ -12,9 +12,9 @@ typedef struct {
     int position_offset;       /* rows of the position table beyond the longest sequence */
     int full_every;            /* every such block has no window */
     int first_windowed, first_routed, routed_every, shared_experts;
-    int image_size, patch_size, channels;
+    int image_size[2], patch_size[2], channels;
     int parallel_norms, query_groups;
-    bool learned_positions, bias, use_window;
+    bool learned_positions, bias, use_window, bidirectional;
     bool parallel, multi_query, alibi, new_decoder, norm_before, qk_norm, final_norm;
 } sc_config;
 

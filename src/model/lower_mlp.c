@@ -89,8 +89,10 @@ static sc_status add_shared_expert(sc_builder *b, const sc_part *part, sc_view r
                                    sc_error *err)
 {
     const sc_view input = b->x;
-    const sc_part shared = {
-        .width = part->shared_width, .gated = part->gated, .activation = part->activation};
+    const sc_part shared = {.width = part->shared_width,
+                            .gated = part->gated,
+                            .bias = part->shared_bias,
+                            .activation = part->activation};
     SC_TRY(sc_lower_mlp(b, &shared, err));
     if (part->shared_gate) {
         sc_view gate = sc_build_linear(b, input, 1, false);

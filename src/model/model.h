@@ -49,6 +49,7 @@ typedef struct {
     sc_qk_norm qk_norm;
     bool bias, out_bias; /* an attention's out_bias is that of its last projection */
     bool causal, cross, gated, tied;
+    bool shared_bias;  /* the shared expert has biases */
     bool shared_gate;  /* a learned gate scales the shared expert */
     bool on_stream;    /* a norm whose result is the stream, as after BERT's residuals */
     bool shared_norm;  /* a parallel branch starts from the last norm's result, not the stream */

@@ -26,6 +26,9 @@ sc_status sc_part_check(const sc_part *p, sc_error *err)
         {attention && p->kv_rank > 0 &&
              (p->value_dim < 1 || p->rotary_dim < 1 || p->rotary_dim == p->head_dim),
          "a value size, and heads with both a rotary and a plain part, to be latent"},
+        {attention && p->kv_rank == 0 && (p->q_rank > 0 || p->value_dim > 0),
+         "a key and value rank, to be latent"},
+        {attention && p->cross && p->kv_rank > 0, "to be either latent or cross attention"},
         {experts && (p->top_k < 1 || p->top_k > p->experts),
          "from 1 to all of its experts for each token"}};
     for (int i = 0; i < SC_COUNT(rules); i++)

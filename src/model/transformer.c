@@ -21,9 +21,9 @@ static void add_norm(list *l, bool on_stream)
                      .on_stream = on_stream});
 }
 
-static void add_dense(list *l, sc_activation activation)
+static void add_dense(list *l, int width, sc_activation activation)
 {
-    add(l, (sc_part){.kind = SC_PART_LINEAR, .width = l->shape->hidden, .bias = true});
+    add(l, (sc_part){.kind = SC_PART_LINEAR, .width = width, .bias = true});
     add(l, (sc_part){.kind = SC_PART_ACTIVATION, .activation = activation});
 }
 
@@ -97,7 +97,7 @@ enum { WINDOWED = 1, ROUTED = 2, DECODER = 4, FIRST = 8, N_BLOCK_KINDS = 16 };
 
 static int kind_of(const sc_transformer *t, int block)
 {
-    const bool first = t->decoder_layers > 0 && (block == 0 || block == t->layers);
+    const bool first = (block == 0 && t->relative_buckets > 0) || block == t->layers;
     return (t->windowed[block] && t->attention.window > 0 ? WINDOWED : 0) |
            (t->experts.experts > 0 && !t->dense[block] ? ROUTED : 0) |
            (block >= t->layers ? DECODER : 0) | (first ? FIRST : 0);
@@ -134,12 +134,14 @@ static void add_language_head(list *l)
 {
     const sc_transformer *t = l->shape;
     if (t->masked_language) {
-        add_dense(l, t->mlp.activation);
+        add_dense(l, t->hidden, t->mlp.activation);
         add_norm(l, false);
     }
     sc_part head = {.kind = SC_PART_HEAD, .vocab = t->vocab, .tied = t->tied, .bias = t->head_bias};
     if (t->head == SC_HEAD_PRETRAINING && t->hidden < 1 << 15) /* the pooler and two labels */
         head.extra_parameters = (t->hidden + 1) * (t->hidden + 2);
+    if (t->masked_language && !t->tied) /* BERT's module then has a second bias, never used. */
+        head.extra_parameters += t->vocab;
     add(l, head);
 }
 
@@ -156,7 +158,7 @@ static sc_status append_head(const sc_transformer *t, sc_model *model, sc_error 
     if (pools || t->head == SC_HEAD_SEQUENCE)
         add(&l, (sc_part){.kind = SC_PART_POOL});
     if (pools)
-        add_dense(&l, SC_TANH);
+        add_dense(&l, t->pooler_width ? t->pooler_width : t->hidden, SC_TANH);
     if (t->head == SC_HEAD_LANGUAGE || t->head == SC_HEAD_PRETRAINING)
         add_language_head(&l);
     else if (t->head != SC_HEAD_NONE)

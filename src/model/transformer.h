@@ -29,7 +29,7 @@ struct sc_transformer {
     int position_rows, token_types;
     int patch_values; /* > 0: the tokens are patches of an image */
     int relative_buckets;
-    int labels;
+    int labels, pooler_width;        /* the second is 0 for hidden */
     sc_part attention, mlp, experts; /* experts.experts is 0 in a dense model */
     sc_norm_place norm_place;
     sc_head head;

@@ -1,0 +1,55 @@
+/* Models and their figures in one call each. Any failure fails the test. */
+#ifndef SC_TEST_MODELS_H
+#define SC_TEST_MODELS_H
+#include "io/model_file.h"
+#include "model/lifetime.h"
+#include "model/lower.h"
+#include "tests/testing.h"
+
+/* JSON without escaped quotes. */
+#define JSON(...) #__VA_ARGS__
+
+#define WHOLE ((sc_shard){1, 1, 1, 1})
+
+/* `source` is a JSON object, or anything that MODEL may be. */
+static inline sc_model *model_of(const char *source)
+{
+    sc_error err;
+    sc_model *model;
+    assert_ok(source[0] == '{' ? sc_model_parse("test", source, &model, &err)
+                               : sc_model_load(source, &model, &err));
+    return model;
+}
+
+static inline sc_model_size size_of(const char *source)
+{
+    sc_error err;
+    sc_model_size size;
+    sc_model *model = model_of(source);
+    assert_ok(sc_model_size_of(model, &size, &err));
+    sc_model_free(model);
+    return size;
+}
+
+/* A negative cutpoint counts from the end. The caller frees the work. */
+static inline sc_work *work_of(const char *source, int cutpoint, sc_job job, sc_shard shard)
+{
+    sc_error err;
+    sc_work *work;
+    sc_model *model = model_of(source);
+    const int layer = model->layer_of[(cutpoint + model->n_cutpoints) % model->n_cutpoints];
+    assert_ok(sc_lower(model, layer, &job, shard, &work, &err));
+    sc_model_free(model);
+    return work;
+}
+
+static inline sc_footprint footprint_of(const char *source, int cutpoint, sc_job job,
+                                        sc_shard shard)
+{
+    sc_work *work = work_of(source, cutpoint, job, shard);
+    const sc_footprint footprint = sc_footprint_of(work);
+    sc_work_free(work);
+    return footprint;
+}
+
+#endif
