@@ -35,20 +35,21 @@ static size_t non_finite_length(const char *at)
 /* Keeps the line ends, so that errors give the right line. */
 static char *make_strict(const char *from)
 {
-    char *strict = sc_alloc(2 * (int64_t)strlen(from) + 1, 1), *to = strict, *comma = NULL;
+    char *strict = sc_alloc(2 * (int64_t)strlen(from) + 1, 1), *to = strict;
+    ptrdiff_t comma_at = -1; /* if the last thing but blanks was a comma */
     while (*from) {
         if (comment_length(from)) {
             for (size_t left = comment_length(from); left > 0; left--)
                 *to++ = *from++ == '\n' ? '\n' : ' ';
             continue;
         }
-        if (comma && (*from == '}' || *from == ']'))
-            *comma = ' ';
+        if (comma_at >= 0 && (*from == '}' || *from == ']'))
+            strict[comma_at] = ' ';
         if (!strchr(" \t\n", *from))
-            comma = *from == ',' ? to : NULL;
+            comma_at = *from == ',' ? to - strict : -1;
         if (non_finite_length(from)) {
+            to += sprintf(to, "\"%.*s\"", (int)non_finite_length(from), from);
             from += non_finite_length(from);
-            to = stpcpy(to, "null");
         } else {
             const char *end = *from == '"' ? string_end(from) : from + 1;
             to = mempcpy(to, from, (size_t)(end - from));
@@ -129,6 +130,9 @@ static sc_status store_text(const sc_field *field, const char *text, void *to, s
     case SC_FIELD_SECONDS:
         return sc_parse_duration(text, to, err);
     case SC_FIELD_CHOICE:
+        for (int i = 0; field->choices[i]; i++)
+            if (strcasecmp(field->choices[i], text) == 0)
+                text = field->choices[i];
         return sc_name_parse(field->choices, text, to, err);
     default:
         return sc_parse_number(text, to, err);

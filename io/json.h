@@ -7,8 +7,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* An object. NaN and Infinity become null; comments and trailing commas are dropped. The caller
- * owns *out, which is NULL on failure. */
+/* An object. NaN and Infinity become text, which no numeric field takes; comments and trailing
+ * commas are dropped. The caller owns *out, which is NULL on failure. */
 sc_status sc_json_parse(const char *text, json_t **out, sc_error *err);
 sc_status sc_json_read(const char *path, json_t **out, sc_error *err); /* Errors name the path. */
 
@@ -22,7 +22,7 @@ typedef enum {
     SC_FIELD_BYTES,   /* int64_t; also "80GiB" */
     SC_FIELD_RATE,    /* double; also "50GB/s" */
     SC_FIELD_SECONDS, /* double; also "5us" */
-    SC_FIELD_CHOICE,  /* an enum, by `choices` */
+    SC_FIELD_CHOICE,  /* an enum, by `choices` in any letter case */
     SC_FIELD_TEXT,    /* const char *, borrowed from the JSON */
     SC_FIELD_OTHER,   /* known, and read by the caller */
 } sc_field_type;

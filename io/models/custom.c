@@ -50,11 +50,11 @@ static const char *const keys_of[SC_N_PART_KINDS] = {
     [SC_PART_DECODER] = "vocab, width, tied",
     [SC_PART_LAYERNORM] = "bias, on_stream",
     [SC_PART_RMSNORM] = "on_stream",
-    [SC_PART_ATTENTION] = "heads, kv_heads, head_dim, rotary_dim, window, causal, cross, qk_norm, "
-                          "bias, out_bias, q_rank, kv_rank, value_dim",
+    [SC_PART_ATTENTION] = ("heads, kv_heads, head_dim, rotary_dim, window, causal, cross, qk_norm, "
+                           "bias, out_bias, q_rank, kv_rank, value_dim"),
     [SC_PART_MLP] = "width, activation, gated, bias",
-    [SC_PART_EXPERTS] = "experts, top_k, width, activation, gated, bias, shared_width, "
-                        "shared_bias, shared_gate",
+    [SC_PART_EXPERTS] = ("experts, top_k, width, activation, gated, bias, shared_width, "
+                         "shared_bias, shared_gate"),
     [SC_PART_LINEAR] = "width, bias",
     [SC_PART_ACTIVATION] = "activation",
     [SC_PART_PARALLEL] = "shared_norm",

@@ -13,7 +13,7 @@ static const char own_gpt2[] = JSON({"cutpoints": [
         {"op": "layernorm"}, {"op": "attention", "heads": 12, "bias": true}, {"op": "residual"},
         {"op": "layernorm"}, {"op": "mlp", "width": 3072, "activation": "gelu_new", "bias": true},
         {"op": "residual"}]},
-    {"ops": [{"op": "layernorm"}, {"op": "head", "vocab": 50257, "tied": true}]}]});
+    {"ops": [{"op": "LayerNorm"}, {"op": "head", "vocab": 50257, "tied": true}]}]});
 
 static const char own_experts[] = JSON({"cutpoints": [
     {"ops": [{"op": "embedding", "vocab": 151936, "width": 2048}]},
@@ -68,7 +68,8 @@ static const struct {
     {LLAMA("hidden_size": null), "must be at least 1"},
     {LLAMA("hidden_size": 16777216, "intermediate_size": 16777216), "its tensors exceed"},
     {LLAMA("intermediate_size": 0), "\"intermediate_size\" must be at least 1"},
-    {LLAMA("intermediate_size": NaN), "\"intermediate_size\" must be at least 1"},
+    {LLAMA("num_key_value_heads": NaN), "'NaN' is not a whole number"},
+    {LLAMA("intermediate_size": null), "\"intermediate_size\" must be at least 1"},
     {LLAMA("num_key_value_heads": 0), "\"num_key_value_heads\" must be at least 1"},
     {LLAMA("num_key_value_heads": 5), "key and value heads that divides the heads"},
     {LLAMA("num_attention_heads": 7), "7 heads do not divide the hidden size 4096"},
