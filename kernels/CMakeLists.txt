@@ -13,5 +13,5 @@ endif()
 
 # Fast math lets the compiler vectorise sums, and exp and tanh through libmvec.
 file(GLOB loops cpu/*.c)
-list(FILTER loops EXCLUDE REGEX "/(device|host)\\.c$")
+list(FILTER loops EXCLUDE REGEX "/(blas|device|host)\\.c$")
 set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS "-O3;-ffast-math")

@@ -4,6 +4,7 @@
 #include "base/arith.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "kernels/cpu/blas.h"
 #include "kernels/cpu/host.h"
 #include "kernels/cpu/loops.h"
 
@@ -60,7 +61,8 @@ static sc_status cpu_open(const sc_device_request *request, sc_device **out, sc_
                              .shares_memory = true,
                              .fp32_only = true,
                              .default_precision = SC_FP32};
-    sc_host_describe(info->threads, info);
+    sc_host_describe(info);
+    sc_blas_set_up(info);
     *out = sc_alloc(1, sizeof **out);
     (*out)->free_bytes = sc_host_available_bytes() / 10 * 9 / SC_MAX(request->local_ranks, 1);
     return SC_OK;

@@ -2,7 +2,6 @@
 
 #include "base/arith.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,30 +59,7 @@ int64_t sc_host_available_bytes(void)
     return SC_MIN(SC_MIN(available, limit), total);
 }
 
-/* Looked up at run time, since any CBLAS may stand behind the interface. */
-static void describe_blas(int threads, sc_device_info *info)
-{
-    void (*set_threads)(int) = dlsym(RTLD_DEFAULT, "openblas_set_num_threads");
-    const char *(*config)(void) = dlsym(RTLD_DEFAULT, "openblas_get_config");
-    const char *(*core)(void) = dlsym(RTLD_DEFAULT, "openblas_get_corename");
-    if (!set_threads)
-        set_threads = dlsym(RTLD_DEFAULT, "MKL_Set_Num_Threads");
-    if (set_threads)
-        set_threads(threads);
-
-    Dl_info found = {0};
-    void *sgemm = dlsym(RTLD_DEFAULT, "cblas_sgemm");
-    const char *file = sgemm && dladdr(sgemm, &found) ? strrchr(found.dli_fname, '/') : NULL;
-    char name[32], version[32];
-    if (config && sscanf(config(), "%31s %31s", name, version) == 2)
-        snprintf(info->library, sizeof info->library, "%s %s", name, version);
-    else
-        snprintf(info->library, sizeof info->library, "%s", file ? file + 1 : "plain loops");
-    snprintf(info->kernel, sizeof info->kernel, "%s", core ? core() : "");
-    snprintf(info->libraries, sizeof info->libraries, "%s", info->library);
-}
-
-void sc_host_describe(int threads, sc_device_info *info)
+void sc_host_describe(sc_device_info *info)
 {
     read_field("/proc/cpuinfo", "model name", info->name, sizeof info->name);
     if (!info->name[0])
@@ -91,5 +67,4 @@ void sc_host_describe(int threads, sc_device_info *info)
     /* Equal hosts differ by a few pages, and must still be one class. */
     const int64_t step = INT64_C(256) << 20, total = total_bytes();
     info->memory_bytes = SC_MAX(total / step, 1) * step;
-    describe_blas(threads, info);
 }

@@ -7,3 +7,7 @@ foreach(source ${sources})
   string(REGEX REPLACE ".*/test_(.*)\\.c" "kernels_\\1" name ${source})
   sc_unit_test(${name} "${source};rig.c" sc_kernels sc_io)
 endforeach()
+
+if(TEST kernels_blas)
+  set_tests_properties(kernels_blas PROPERTIES ENVIRONMENT OPENBLAS_CORETYPE=Prescott)
+endif()

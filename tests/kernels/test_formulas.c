@@ -25,7 +25,8 @@ static int64_t cols(const operands *o, int i)
 static double in(const operands *o, int i, int64_t r, int64_t c)
 {
     const sc_view view = o->op->in[i];
-    return view.tensor ? o->inputs[i][r * o->work->tensors[view.tensor].cols + view.first + c] : 0;
+    const double *values = o->inputs[i];
+    return values ? values[r * o->work->tensors[view.tensor].cols + view.first + c] : 0;
 }
 
 static int64_t index_in(const operands *o, int i, int64_t r, int64_t c)
