@@ -4,25 +4,16 @@
 #include "base/arith.h"
 #include "base/hash.h"
 #include "kernels/arena.h"
+#include "kernels/binding.h"
 #include "kernels/values.h"
-#include "model/traits.h"
 
 #include <limits.h>
-#include <math.h>
-
-/* A tensor's value or its gradient. */
-typedef struct {
-    char *data;
-    sc_dtype dtype;
-    bool given; /* no op of this work writes it, so it is filled once and never reused */
-} buffer;
 
 struct sc_program {
     const sc_device_api *api;
     sc_device *device;
     const sc_work *work;
-    sc_lifetime *lives;
-    buffer *buffers; /* two for each tensor */
+    sc_binding binding;
     sc_call *calls;
     sc_kernel **kernels;
     void **allocations, *workspace;
@@ -31,14 +22,9 @@ struct sc_program {
     const char *fallback;
 };
 
-static buffer *buffer_of(const sc_program *program, int tensor, bool gradient)
+static const sc_buffer *buffer_of(const sc_program *program, int tensor, bool gradient)
 {
-    return &program->buffers[gradient ? 2 * program->lives[tensor].gradient_owner + 1 : 2 * tensor];
-}
-
-static int64_t count_of(const sc_program *program, int tensor)
-{
-    return program->work->tensors[tensor].rows * program->work->tensors[tensor].cols;
+    return &program->binding.buffers[sc_binding_index(&program->binding, tensor, gradient)];
 }
 
 static sc_status allocate(sc_program *program, int64_t bytes, void **out, sc_error *err)
@@ -49,44 +35,15 @@ static sc_status allocate(sc_program *program, int64_t bytes, void **out, sc_err
     return SC_OK;
 }
 
-/* The inputs whose gradients an op really writes: not those that it shares with its result. */
-static unsigned writes(const sc_program *program, const sc_op *op)
-{
-    unsigned inputs = sc_op_differentiates(program->work, op, SC_INPUT_GRAD) |
-                      sc_op_differentiates(program->work, op, SC_WEIGHT_GRAD);
-    for (int i = 0; i < SC_MAX_INPUTS; i++)
-        if (op->kind == SC_OP_ADD &&
-            program->lives[op->in[i].tensor].gradient_owner != op->in[i].tensor)
-            inputs &= ~SC_IN(i);
-    return op->kind == SC_OP_REMOTE ? 0 : inputs;
-}
-
-static void describe_buffers(sc_program *program, bool fp32_only)
-{
-    const sc_work *work = program->work;
-    for (int i = 2; i < 2 * work->n_tensors; i++) {
-        const sc_tensor *tensor = &work->tensors[i / 2];
-        const bool gradient = i % 2;
-        const sc_dtype dtype =
-            gradient && tensor->role == SC_PARAMETER ? work->gradient_dtype : tensor->dtype;
-        program->buffers[i] = (buffer){
-            .dtype = fp32_only && sc_dtype_is_float(dtype) ? SC_FP32 : dtype,
-            .given = gradient || tensor->role != SC_ACTIVATION || program->lives[i / 2].remote};
-    }
-    for (const sc_op *op = work->ops; op < work->ops + work->n_ops; op++)
-        for (int i = 0; i < SC_MAX_INPUTS; i++)
-            if (writes(program, op) & SC_IN(i) &&
-                work->tensors[op->in[i].tensor].role != SC_PARAMETER)
-                buffer_of(program, op->in[i].tensor, true)->given = false;
-}
-
 static sc_slot slot_of(const sc_program *program, int i)
 {
-    const sc_span life = i % 2 ? program->lives[i / 2].gradient : program->lives[i / 2].value;
+    const sc_buffer *buffer = &program->binding.buffers[i];
+    const sc_lifetime *lives = &program->binding.lives[i / 2];
+    const sc_span life = i % 2 ? lives->gradient : lives->value;
     if (life.first > life.last && program->work->tensors[i / 2].role != SC_PARAMETER)
         return (sc_slot){0};
-    return (sc_slot){.bytes = count_of(program, i / 2) * sc_dtype_bytes(program->buffers[i].dtype),
-                     .life = program->buffers[i].given ? (sc_span){0, INT_MAX} : life};
+    return (sc_slot){.bytes = sc_filling_bytes(&buffer->filling),
+                     .life = buffer->given ? (sc_span){0, INT_MAX} : life};
 }
 
 static sc_status allocate_buffers(sc_program *program, bool keep_all, sc_error *err)
@@ -107,93 +64,16 @@ static sc_status allocate_buffers(sc_program *program, bool keep_all, sc_error *
         if (keep_all) /* Apart, so that a sanitizer sees an overrun. */
             status = allocate(program, slots[i].bytes, &base, err);
         if (status == SC_OK)
-            program->buffers[i].data = (char *)base + slots[i].offset;
+            program->binding.buffers[i].data = (char *)base + slots[i].offset;
     }
     free(slots);
     return status;
 }
 
-static sc_status fill_indexes(sc_program *program, int tensor, uint64_t seed, sc_error *err)
-{
-    const int64_t count = count_of(program, tensor), limit = program->work->tensors[tensor].limit;
-    int64_t *values = sc_alloc(count, sizeof *values);
-    for (int64_t i = 0; i < count; i++) {
-        const int64_t pick = sc_random_below(&seed, limit ? limit : i + 1);
-        values[i] = limit ? pick : values[pick];
-        if (!limit) /* Fisher and Yates's shuffle, inside out */
-            values[pick] = i;
-    }
-    const sc_status status =
-        program->api->upload(program->device, buffer_of(program, tensor, false)->data, values,
-                             count * (int64_t)sizeof *values, err);
-    free(values);
-    return status;
-}
-
-/* Values of the sizes that training sees: near-zero operands run faster on a GPU. */
-static sc_status fill(sc_program *program, int i, uint64_t seed, sc_error *err)
-{
-    const sc_tensor *tensor = &program->work->tensors[i / 2];
-    const buffer *to = &program->buffers[i];
-    if (to->dtype == SC_INDEX)
-        return fill_indexes(program, i / 2, seed, err);
-    float low = -1, high = 1;
-    if (i % 2 == 0 && tensor->role == SC_PARAMETER && tensor->rows > 1) {
-        high = sqrtf(3 / (float)tensor->cols); /* so that a product keeps its input's variance */
-        low = -high;
-    } else if (i % 2 == 0 && tensor->role == SC_STATE) {
-        low = 0.25F;
-    }
-    return program->api->fill(program->device, to->data, count_of(program, i / 2), to->dtype, low,
-                              high, seed, err);
-}
-
-static sc_operand operand_of(const sc_program *program, sc_view view, bool has_gradient)
-{
-    if (!view.tensor)
-        return (sc_operand){0};
-    const sc_tensor *tensor = &program->work->tensors[view.tensor];
-    const buffer *value = buffer_of(program, view.tensor, false);
-    const buffer *gradient = buffer_of(program, view.tensor, true);
-    sc_operand operand = {.data = value->data + view.first * sc_dtype_bytes(value->dtype),
-                          .rows = tensor->rows,
-                          .cols = view.cols,
-                          .stride = tensor->cols,
-                          .dtype = value->dtype,
-                          .gradient_dtype = gradient->dtype};
-    if (has_gradient && gradient->data)
-        operand.gradient = gradient->data + view.first * sc_dtype_bytes(gradient->dtype);
-    return operand;
-}
-
-/* Whether the backward pass writes this gradient before input i of op o does. */
-static bool written_before(const sc_program *program, int o, int i)
-{
-    const sc_view view = program->work->ops[o].in[i];
-    for (int later = o; later < program->work->n_ops; later++) {
-        const sc_op *op = &program->work->ops[later];
-        for (int j = 0; j < (later == o ? i : SC_MAX_INPUTS); j++)
-            if (op->in[j].tensor == view.tensor && op->in[j].first == view.first &&
-                writes(program, op) & SC_IN(j))
-                return true;
-    }
-    return false;
-}
-
 static sc_status prepare(sc_program *program, int o, sc_error *err)
 {
-    const sc_work *work = program->work;
-    const sc_op *op = &work->ops[o];
     sc_call *call = &program->calls[o];
-    call->op = *op;
-    for (int i = 0; i < SC_MAX_INPUTS; i++) {
-        const bool parameter = work->tensors[op->in[i].tensor].role == SC_PARAMETER;
-        call->in[i] = operand_of(program, op->in[i], parameter || writes(program, op) & SC_IN(i));
-        call->in[i].accumulate = parameter || written_before(program, o, i);
-    }
-    for (int i = 0; i < SC_MAX_OUTPUTS; i++)
-        call->out[i] = operand_of(program, sc_work_whole(work, op->out[i]), i == 0);
-
+    *call = sc_binding_call(&program->binding, o);
     sc_kernel_needs needs = {0};
     SC_TRY(program->api->prepare(program->device, call, &program->kernels[o], &needs, err));
     program->workspace_bytes = SC_MAX(program->workspace_bytes, needs.workspace_bytes);
@@ -202,14 +82,16 @@ static sc_status prepare(sc_program *program, int o, sc_error *err)
     return SC_OK;
 }
 
-static sc_status build(sc_program *program, sc_program_options options, sc_error *err)
+static sc_status build(sc_program *program, sc_engine *engine, sc_program_options options,
+                       sc_error *err)
 {
     const sc_work *work = program->work;
     SC_TRY(allocate_buffers(program, options.keep_all, err));
     for (int i = 2; i < 2 * work->n_tensors; i++) {
-        const buffer *b = &program->buffers[i];
+        const sc_buffer *b = &program->binding.buffers[i];
         if (b->data && (b->given || (options.keep_all && i % 2)))
-            SC_TRY(fill(program, i, sc_random_next(&options.seed), err));
+            SC_TRY(
+                sc_filling_apply(&b->filling, engine, b->data, sc_random_next(&options.seed), err));
     }
     for (int o = 0; o < work->n_ops; o++)
         if (work->ops[o].kind != SC_OP_REMOTE)
@@ -226,12 +108,10 @@ sc_status sc_program_create(sc_engine *engine, const sc_work *work, sc_program_o
     *program = (sc_program){.api = &engine->backend->device,
                             .device = engine->device,
                             .work = work,
-                            .lives = sc_lifetimes_of(work, true),
-                            .buffers = sc_alloc(2 * (int64_t)work->n_tensors, sizeof(buffer)),
+                            .binding = sc_binding_create(work, true, engine->info.fp32_only),
                             .calls = sc_alloc(work->n_ops, sizeof(sc_call)),
                             .kernels = sc_alloc(work->n_ops, sizeof(sc_kernel *))};
-    describe_buffers(program, engine->info.fp32_only);
-    const sc_status status = build(program, options, err);
+    const sc_status status = build(program, engine, options, err);
     *out = status == SC_OK ? program : NULL;
     if (status != SC_OK)
         sc_program_free(program);
@@ -250,15 +130,8 @@ void sc_program_free(sc_program *program)
     free(program->allocations);
     free(program->kernels);
     free(program->calls);
-    free(program->buffers);
-    free(program->lives);
+    sc_binding_free(&program->binding);
     free(program);
-}
-
-static bool launches(const sc_program *program, const sc_op *op, sc_pass pass)
-{
-    return sc_op_runs(program->work, op, pass) &&
-           (pass == SC_FORWARD || pass == SC_UPDATE || writes(program, op));
 }
 
 sc_status sc_program_launch(sc_program *program, sc_pass pass, sc_error *err)
@@ -266,8 +139,8 @@ sc_status sc_program_launch(sc_program *program, sc_pass pass, sc_error *err)
     const int n_ops = program->work->n_ops;
     for (int i = 0; i < n_ops; i++) {
         const int o = pass == SC_FORWARD ? i : n_ops - 1 - i;
-        const sc_op *op = &program->work->ops[o];
-        for (int r = 0; r < op->repeats && launches(program, op, pass); r++)
+        const bool launches = sc_binding_launches(&program->binding, o, pass);
+        for (int r = 0; launches && r < program->work->ops[o].repeats; r++)
             SC_TRY(program->api->launch(program->device, program->kernels[o], pass,
                                         program->workspace, err));
     }
@@ -277,7 +150,7 @@ sc_status sc_program_launch(sc_program *program, sc_pass pass, sc_error *err)
 bool sc_program_has_pass(const sc_program *program, sc_pass pass)
 {
     for (int o = 0; o < program->work->n_ops; o++)
-        if (launches(program, &program->work->ops[o], pass))
+        if (sc_binding_launches(&program->binding, o, pass))
             return true;
     return false;
 }
@@ -321,12 +194,12 @@ bool sc_program_holds(const sc_program *program, int tensor, bool gradient)
 sc_status sc_program_read(sc_program *program, int tensor, bool gradient, double *values,
                           sc_error *err)
 {
-    const buffer *from = buffer_of(program, tensor, gradient);
-    const int64_t count = count_of(program, tensor), bytes = count * sc_dtype_bytes(from->dtype);
+    const sc_buffer *from = buffer_of(program, tensor, gradient);
+    const int64_t count = from->filling.count, bytes = sc_filling_bytes(&from->filling);
     void *raw = sc_alloc(bytes, 1);
     const sc_status status = program->api->download(program->device, raw, from->data, bytes, err);
     for (int64_t i = 0; i < count; i++)
-        values[i] = sc_value_load(raw, i, from->dtype);
+        values[i] = sc_value_load(raw, i, from->filling.dtype);
     free(raw);
     return status;
 }
@@ -334,11 +207,11 @@ sc_status sc_program_read(sc_program *program, int tensor, bool gradient, double
 sc_status sc_program_write(sc_program *program, int tensor, bool gradient, const double *values,
                            sc_error *err)
 {
-    const buffer *to = buffer_of(program, tensor, gradient);
-    const int64_t count = count_of(program, tensor), bytes = count * sc_dtype_bytes(to->dtype);
+    const sc_buffer *to = buffer_of(program, tensor, gradient);
+    const int64_t count = to->filling.count, bytes = sc_filling_bytes(&to->filling);
     void *raw = sc_alloc(bytes, 1);
     for (int64_t i = 0; i < count; i++)
-        sc_value_store(raw, i, to->dtype, values[i]);
+        sc_value_store(raw, i, to->filling.dtype, values[i]);
     const sc_status status = program->api->upload(program->device, to->data, raw, bytes, err);
     free(raw);
     return status;
