@@ -14,14 +14,19 @@
 #define SLOW_OF_TWO 1.5
 #define SLOW_LINK 1.6
 
-/* The least that both the median and the best sample show, in either attempt. */
+/* A busy host can delay most samples but hardly all, so the best sample must be slow too: nearly
+ * as slow as the median, since it is the noisier figure. */
+#define BEST_SAMPLE_SLACK 1.03
+
+/* The least that either attempt shows. */
 static double slowdown_of(const sc_probe_time *time, double typical_median_s, double typical_min_s)
 {
     double slowdown = INFINITY;
     for (int i = 0; i < 2; i++)
         if (time->attempts[i].samples > 0)
-            slowdown = fmin(slowdown, fmin(time->attempts[i].median_s / typical_median_s,
-                                           time->attempts[i].min_s / typical_min_s));
+            slowdown =
+                fmin(slowdown, fmin(time->attempts[i].median_s / typical_median_s,
+                                    BEST_SAMPLE_SLACK * time->attempts[i].min_s / typical_min_s));
     return slowdown;
 }
 
