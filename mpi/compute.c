@@ -120,9 +120,13 @@ sc_status sc_phase_compute(sc_profiling_job *job, sc_error *err)
         effort += job->request->wanted->tasks[deal[i].task].effort;
     sc_ledger_begin_phase(job, "compute", count, effort);
     sc_status status = SC_OK;
-    for (int i = 0; i < count && status == SC_OK; i++)
-        if (deal[i].rank == job->rank)
-            status = measure(job, deal[i].task, 0, err);
+    /* Optimizer steps first: without them, the points of a job that is stopped give no plan. */
+    for (int i = 0; i < 2 * count && status == SC_OK; i++) {
+        const sc_assignment *next = &deal[i % count];
+        const bool is_step = !job->request->wanted->tasks[next->task].work->output;
+        if (next->rank == job->rank && is_step == (i < count))
+            status = measure(job, next->task, 0, err);
+    }
     free(deal);
     return sc_team_meet(job->team, status, err);
 }

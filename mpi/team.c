@@ -22,6 +22,7 @@ enum { HEARTBEAT, STOP, ARRIVED, VERDICT, FATAL, FIRST_RESULT }; /* tags */
 #define WAIT_PATIENCE 0.85
 #define FOLLOWER_PATIENCE 0.9
 
+#define PULSE_S 0.01
 #define GRACE_S 4.0 /* for another rank to speak and end the job */
 #define FAREWELL_S                                                                                 \
     0.5 /* for ranks to answer a stop: mpirun kills them a second after its SIGTERM */
@@ -249,14 +250,14 @@ static void check_farewells(sc_team *team)
         rank++;
     team->farewell_s = INFINITY;
     rescue(team);
-    if (rank < team->end_contact && team->rank < 2 && sc_launch_signal())
+    if (rank < team->end_contact && team->rank == 0 && sc_launch_signal())
         fprintf(stderr,
                 "stagecut: warning: stopping, but rank %d on %s does not answer, in phase '%s'; "
                 "it is dead, or in a long pass\n",
                 rank, sc_team_host(team, rank), team->phase);
 }
 
-bool sc_team_pulse(sc_team *team, bool at_leisure)
+static void pulse(sc_team *team, bool at_leisure)
 {
     const double now_s = sc_clock_now_s();
     /* After a long absence, as when the whole job was suspended, silence proves nothing. */
@@ -282,6 +283,13 @@ bool sc_team_pulse(sc_team *team, bool at_leisure)
         note_status(team, team->listener.attend(team->listener.context, at_leisure, &err),
                     err.message, 0);
     }
+}
+
+bool sc_team_pulse(sc_team *team, bool at_leisure)
+{
+    /* Looking for mail may cost a rank its core, if there are more ranks than cores. */
+    if (sc_clock_now_s() - team->pulse_s > PULSE_S || sc_launch_signal())
+        pulse(team, at_leisure);
     return team->stopping;
 }
 
@@ -303,7 +311,7 @@ sc_status sc_team_meet(sc_team *team, sc_status status, sc_error *err)
         announce(team, ARRIVED, &mine, offsetof(arrival, err) + strlen(mine.err.message) + 1);
     /* Waiting ranks sleep, ever longer, so as not to disturb those that are being timed. */
     for (int turn = 1;; turn++) {
-        sc_team_pulse(team, true);
+        pulse(team, true);
         if (team->rank ? team->has_verdict : team->n_arrived == team->size)
             break;
         sc_clock_sleep(fmin(50e-6 * turn, 2e-3));
@@ -326,8 +334,7 @@ void sc_team_keep_waiting(sc_team *team, double since_s, int peer)
 {
     const double now_s = sc_clock_now_s();
     sched_yield(); /* for the peer, if it shares our core */
-    if (now_s - team->pulse_s > 0.01)
-        sc_team_pulse(team, false);
+    sc_team_pulse(team, false);
     const double waited_s = now_s - fmax(since_s, team->awake_s);
     if (waited_s <= WAIT_PATIENCE * team->timeout_s)
         return;

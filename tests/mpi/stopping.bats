@@ -9,14 +9,14 @@ finishes() {
     kept=$(stagecut show p.h5 --json | jq '[.layers[] | select(.cutpoint | IN(0, 1, 7))] | length')
     [ "$kept" -gt 0 ]
     [ "$kept" -lt 9 ]
-    scripted 1 "" --add-to-existing --json | holds ".reused <= $kept and .measured + .reused == 9"
+    scripted 1 "" --add-to-existing --json | holds ".reused == $kept and .measured + .reused == 9"
     shown '(.layers | length) == 24 and (.runs | length) == 2'
 }
 
 @test "SIGTERM, SIGINT and SIGUSR1 stop cleanly with status 75" {
     for name in TERM INT USR1; do
         rm -f p.h5
-        run -75 --separate-stderr scripted 1 "fault_rank=0 fault_work=6 fault_signal=$(kill -l $name)"
+        run -75 --separate-stderr scripted 1 "fault_rank=0 fault_work=8 fault_signal=$(kill -l $name)"
         said "the results so far are in p.h5"
         finishes
     done

@@ -160,5 +160,8 @@ sc_backend sc_backend_entry = {.abi = SC_BACKEND_ABI,
 
 __attribute__((constructor)) static void choose_transports(void)
 {
-    sc_backend_entry.n_transports = script_read().raw_copies ? SC_COUNT(scripted_transports) : 1;
+    const script s = script_read();
+    sc_backend_entry.n_transports = s.raw_copies ? SC_COUNT(scripted_transports) : 1;
+    if (s.sends_only)
+        scripted_transports[0].operations = 1U << SC_SEND;
 }

@@ -94,7 +94,7 @@ static sc_status poll(sc_channel *channel, bool *done, double *elapsed_s, sc_err
 }
 
 /* Named and used as the CUDA plug-in's are. */
-const sc_transport_api scripted_transports[3] = {
+sc_transport_api scripted_transports[3] = {
     {.name = "scripted",
      .operations = (1U << (SC_ALL_TO_ALL + 1)) - 1,
      .join = join,

@@ -23,6 +23,7 @@ typedef struct {
     double first_host;
     double second_class_from; /* this rank and the later ones have GPUs of half the speed */
     double raw_copies;        /* also offers p2p, within pairs of ranks, and copies to the host */
+    double sends_only;        /* no collectives */
     double noise, seed;       /* each timing is off by a normal share with this sigma */
     double pace_s;            /* real time that each work takes */
 
@@ -55,6 +56,6 @@ double script_jitter(sc_device *device); /* about 1 */
 /* Plays the fault if `count` has reached `at` on the faulty rank. */
 sc_status script_fault(const sc_device *device, int count, double at, sc_error *err);
 
-extern const sc_transport_api scripted_transports[3];
+extern sc_transport_api scripted_transports[3];
 
 #endif
