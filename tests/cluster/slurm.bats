@@ -1,0 +1,126 @@
+#!/usr/bin/env bats
+# The batch scripts, through a real Slurm. docs/clusters.md follows the first test.
+# shellcheck disable=SC2016,SC2154  # Jobs expand their own variables; bats sets stderr.
+load cluster
+
+setup_file() {
+    start_cluster slurmctld slurmd sbatch munged
+    [ -n "$NO_CLUSTER" ] || cluster slurm
+}
+
+teardown() {
+    [ -z "$NO_CLUSTER" ] || return 0
+    login scancel --me
+    eventually has_ended
+}
+
+# submit NODES SCRIPT ARGUMENT...: sets $job, whose output goes to job.out.
+submit() {
+    local tasks=(--ntasks-per-node=2)
+    [ "$2" != replan ] || tasks=()
+    rm -f job.out
+    job=$(login sbatch --parsable --output=job.out --nodes="$1" "${tasks[@]}" \
+        --gpus-per-node=2 "$ROOT/scripts/slurm/$2.sbatch" "${@:3}")
+}
+
+has_ended() {
+    [ -z "$(login squeue --noheader --me)" ]
+}
+
+# ends_with STATUS
+ends_with() {
+    eventually has_ended
+    cat job.out
+    [[ $(login scontrol show job "$job") == *" ExitCode=$1:"* ]]
+}
+
+has_layers() {
+    shown '.layers | length > 0' &>/dev/null
+}
+
+# Its 63 works take each of 8 ranks 8 s, at this pace.
+MANY=("$PRODUCTS" --device "$SCRIPTED" --tp 1 --microbatch 1-20 -o p.h5)
+SLOWLY="pace_s=1"
+
+@test "submit, cancel half way, submit again, then health and plan" {
+    STAGECUT_SCRIPT="slow_rank=5 $SLOWLY" submit 4 profile "${MANY[@]}"
+    eventually has_layers
+    login scancel "$job"
+    eventually has_ended
+    shown ".runs[0].job_id == \"$job\" and (.layers | length) < 8 * 20"
+
+    STAGECUT_SCRIPT="slow_rank=5" submit 4 profile "${MANY[@]}"
+    ends_with 0
+    grep -Eq 'measured [1-9][0-9]* compute points and reused [1-9]' job.out
+    shown '(.layers | length) == 8 * 20 and ([.links[].from_host] | unique | length) == 4'
+    run -4 stagecut health p.h5
+    [[ $output == *"slow device: rank 5 on n3"* && $output == *"--exclude=n3" ]]
+    run -0 stagecut plan p.h5 --global-batch 96
+    [[ $output == *"with --exclude n3 (6 GPUs left)"* ]]
+}
+
+@test "the warning before the time limit stops a job with 75, under srun and under mpirun" {
+    for launcher in srun mpirun; do
+        rm -f p.h5
+        LAUNCHER=$launcher STAGECUT_SCRIPT=$SLOWLY submit 2 profile "${MANY[@]}"
+        eventually grep -qs '^compute: 0 of' job.out
+        login scancel --batch --signal=USR1 "$job"
+        ends_with 75
+        [ "$(grep -c 'stopped early' job.out)" -eq 1 ]
+        shown '[.devices[].host] == ["n1", "n1", "n2", "n2"]'
+    done
+}
+
+@test "add.sbatch measures what is missing, and refuses a profile that is not there" {
+    local common=(--device "$SCRIPTED" --tp 1 --microbatch "1,2")
+    submit 1 add p.h5 "$PRODUCTS" "${common[@]}"
+    ends_with 2
+    [ ! -e p.h5 ]
+    scripted 1 "" --microbatch 1
+    LAUNCHER=mpirun submit 2 add p.h5 products "${common[@]}"
+    ends_with 0
+    grep -q 'measured 3 compute points and reused 3' job.out
+    shown '[.links[] | [.from_host, .to_host]] | index([["n2", "n1"]])'
+}
+
+@test "srun without MPI is caught, and a plain command in a batch script runs" {
+    local profile="stagecut profile '$PRODUCTS' --device '$SCRIPTED' -o p.h5"
+    job=$(login sbatch --parsable --output=job.out --nodes=2 --ntasks-per-node=2 \
+        --wrap "srun $profile; echo status \$?; ls p.h5; $profile")
+    ends_with 0
+    [ "$(grep -c "4 tasks were started.*srun --mpi=pmix" job.out)" -eq 1 ]
+    grep -q 'status 2' job.out
+    shown '(.devices | length) == 1'
+}
+
+@test "a killed rank, which srun does not mind, ends the job with status 1 and is named" {
+    STAGECUT_SCRIPT="fault_rank=2 fault_message=200 fault_signal=$(kill -l KILL)" \
+        run --separate-stderr login srun --nodes=3 --mpi=pmix \
+        stagecut profile "$PRODUCTS" --device "$SCRIPTED" -o p.h5 --timeout 6s
+    said "rank 2 on $(stagecut show p.h5 --json | jq -r '.devices[2].host') has not answered"
+    [[ $stderr == *"in phase 'links'"* ]]
+    [[ $status == @(1|137) ]] # srun may report the killed rank's status in place of ours.
+    shown '(.layers | length) == 24'
+}
+
+@test "a requeued job plans again for the nodes that it gets, and launches that plan" {
+    MODEL=gpt2 scripted 8 "ranks_per_host=2 first_host=1 slow_rank=7 slow_by=3" --for pytorch \
+        --seq-len 128 --microbatch 1
+    mkdir bin # In place of PyTorch's launcher: the first start runs until it is requeued.
+    printf '%s\n' '#!/bin/sh' 'echo "$*" >>"started-${SLURM_RESTART_COUNT:-0}"' \
+        '[ -n "$SLURM_RESTART_COUNT" ] || exec sleep 200' >bin/torchrun
+    chmod +x bin/torchrun
+    PATH=$PWD/bin:$PATH TRAIN_SCRIPT=train.py submit 1-4 replan p.h5 --global-batch 48 --pp 1 -- --steps 5
+    started() { [ "$(cat "started-$1" 2>/dev/null | wc -l)" -eq "$2" ]; }
+    eventually started 0 4
+    login scontrol update NodeName='n[1-2]' State=DRAIN Reason=test
+    login scontrol requeue "$job"
+    pending() { [ "$(login squeue --noheader --format=%T --job "$job")" = PENDING ]; }
+    eventually pending
+    login scontrol update JobId="$job" StartTime=now # Slurm would wait two minutes.
+    ends_with 0
+    holds '.plans[0].gpus == 8 and .stragglers == null' "stagecut-$job/0/plan.json"
+    holds '.plans[0] | .gpus == 4 and .global_batch == 48' "stagecut-$job/1/plan.json"
+    started 1 2
+    grep -q -- '--nnodes 2 --node-rank 1 --nproc-per-node 2 --master-addr n3 .* --steps 5$' started-1
+}
