@@ -64,9 +64,10 @@ static json_t *stages_json(const sc_plan *plan)
     for (int s = 0; s < sc_layout_stages(&plan->layout); s++) {
         const int rank = s % plan->layout.mesh.pp;
         json_array_append_new(
-            stages, json_pack("{si si si sI si}", "first", plan->cut[s], "last",
+            stages, json_pack("{si si si sI si sf}", "first", plan->cut[s], "last",
                               plan->cut[s + 1] - 1, "replicas", plan->layout.mesh.dp, "peak_bytes",
-                              (json_int_t)sc_whole(plan->ranks[rank].peak_bytes), "rank", rank));
+                              (json_int_t)sc_whole(plan->ranks[rank].peak_bytes), "rank", rank,
+                              "busy_s", plan->step_s - plan->ranks[rank].times_s[SC_TIME_IDLE]));
     }
     return stages;
 }
@@ -199,6 +200,29 @@ static sc_status read_model(json_t *model, sc_stored_plan *out, sc_error *err)
     return status;
 }
 
+static sc_status read_prediction(json_t *plan, sc_stored_plan *out, sc_error *err)
+{
+    static const sc_field fields[] = {
+        {"step_s", SC_FIELD_SECONDS, offsetof(sc_stored_plan, step_s), NULL},
+        {"datasheet", SC_FIELD_NUMBER, offsetof(sc_stored_plan, estimated_share), NULL},
+        {"reserve_bytes", SC_FIELD_BYTES, offsetof(sc_stored_plan, reserve_bytes), NULL},
+        {0}};
+    static const sc_field stage_fields[] = {
+        {"busy_s", SC_FIELD_SECONDS, offsetof(sc_stage_forecast, busy_s), NULL},
+        {"peak_bytes", SC_FIELD_BYTES, offsetof(sc_stage_forecast, peak_bytes), NULL},
+        {0}};
+    json_t *holders[] = {plan, json_object_get(plan, "sources"), json_object_get(plan, "cluster")};
+    for (int i = 0; i < SC_COUNT(holders); i++)
+        if (holders[i])
+            SC_TRY(sc_json_store_all(fields, holders[i], false, out, err));
+    json_t *stages = json_object_get(plan, "stages");
+    out->forecasts = sc_alloc((int64_t)json_array_size(stages), sizeof *out->forecasts);
+    for (size_t s = 0; s < json_array_size(stages); s++)
+        SC_TRY(sc_json_store_all(stage_fields, json_array_get(stages, s), false, &out->forecasts[s],
+                                 err));
+    return SC_OK;
+}
+
 static sc_status read_plan(json_t *plan, sc_stored_plan *out, sc_error *err)
 {
     static const sc_field fields[] = {
@@ -228,7 +252,8 @@ static sc_status read_plan(json_t *plan, sc_stored_plan *out, sc_error *err)
     if (!job_in_range(&out->job, out->model))
         return sc_fail(err, SC_ERR_INPUT,
                        "its sequence length or dropout is out of range; " NOT_A_PLAN);
-    return read_cut(json_object_get(plan, "stages"), out, err);
+    SC_TRY(read_cut(json_object_get(plan, "stages"), out, err));
+    return read_prediction(plan, out, err);
 }
 
 sc_status sc_plan_read(const char *path, int pick, sc_stored_plan *out, sc_error *err)
@@ -259,6 +284,7 @@ void sc_stored_plan_free(sc_stored_plan *plan)
 {
     sc_model_free(plan->model);
     free(plan->model_name);
+    free(plan->forecasts);
     free(plan->cut);
     *plan = (sc_stored_plan){0};
 }

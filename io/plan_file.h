@@ -25,6 +25,12 @@ sc_plan_rates sc_plan_rates_of(const sc_plan *plan, const sc_plan_context *conte
 /* With `detailed`, each rank's time and memory part by part. The caller owns it. */
 json_t *sc_plan_json(const sc_plan *plan, const sc_plan_context *context, bool detailed);
 
+/* What was predicted for a stage's pipeline rank. */
+typedef struct {
+    double busy_s;
+    int64_t peak_bytes;
+} sc_stage_forecast;
+
 /* A plan as read back. */
 typedef struct {
     sc_layout layout;
@@ -34,6 +40,11 @@ typedef struct {
     sc_job job;
     sc_model *model; /* NULL if it was planned from a layer table */
     char *model_name;
+
+    /* The prediction; 0 where the file lacks it. */
+    double step_s, estimated_share;
+    int64_t reserve_bytes;
+    sc_stage_forecast *forecasts; /* for each stage */
 } sc_stored_plan;
 
 /* Plan number `pick`, from 1, of the output of `plan`, `profile` or `explain`. */
