@@ -93,7 +93,7 @@ sc_status sc_launch_start(double timeout_s, sc_error *err)
     handle(SIGXFSZ, SIG_IGN); /* A file size limit then fails the write, as a full disk does. */
     if (was_launched()) {
         sc_launch_guard(fmax(timeout_s, START_UP_S), "starting MPI");
-        MPI_Init(NULL, NULL);
+        MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &(int){0}); /* for a rehearsal */
         sc_launch_unguard();
         MPI_Comm_size(MPI_COMM_WORLD, &size);
     }

@@ -12,7 +12,7 @@
 
 static const sc_command *const commands[] = {
     &sc_command_profile, &sc_command_plan,   &sc_command_explain, &sc_command_show,
-    &sc_command_health,  &sc_command_import, &sc_command_export};
+    &sc_command_health,  &sc_command_import, &sc_command_export,  &sc_command_rehearse};
 
 static void print_usage(FILE *to)
 {

@@ -24,14 +24,6 @@ static bool covers(sc_span span, int step)
     return span.first <= step && step <= span.last;
 }
 
-/* Operands in the order of SC_IN and SC_OUT. */
-static int operand(const sc_op *op, int i)
-{
-    return i < SC_MAX_INPUTS ? op->in[i].tensor : op->out[i - SC_MAX_INPUTS];
-}
-
-enum { N_OPERANDS = SC_MAX_INPUTS + SC_MAX_OUTPUTS };
-
 /* A term that only its sum reads has the sum's gradient, so frameworks make no copy of it. */
 static void share_gradients(const sc_work *work, sc_lifetime *lives)
 {
@@ -57,8 +49,8 @@ static void trace_backward(const sc_work *work, const sc_op *op, sc_pass pass, i
     if (!gradients)
         return;
     include(&lives[lives[op->out[0]].gradient_owner].gradient, step);
-    for (int i = 0; i < N_OPERANDS; i++) {
-        sc_lifetime *life = &lives[operand(op, i)];
+    for (int i = 0; i < SC_N_OPERANDS; i++) {
+        sc_lifetime *life = &lives[sc_op_operand(op, i)];
         if (gradients & (1U << i))
             include(&lives[life->gradient_owner].gradient, step);
         if (values & (1U << i)) {
@@ -81,8 +73,8 @@ sc_lifetime *sc_lifetimes_of(const sc_work *work, bool deferred)
 
     for (int o = 0; o < work->n_ops; o++) {
         const sc_op *op = &work->ops[o];
-        for (int i = 0; i < N_OPERANDS; i++)
-            include(&lives[operand(op, i)].value, o);
+        for (int i = 0; i < SC_N_OPERANDS; i++)
+            include(&lives[sc_op_operand(op, i)].value, o);
         lives[op->out[0]].remote = op->kind == SC_OP_REMOTE;
         lives[op->out[0]].regathered = op->regather;
         for (sc_pass pass = SC_INPUT_GRAD; pass <= SC_WEIGHT_GRAD; pass++)
@@ -105,8 +97,8 @@ static bool is_activation(const sc_tensor *tensor)
 
 static bool touches(const sc_op *op, int tensor)
 {
-    for (int i = 0; i < N_OPERANDS; i++)
-        if (operand(op, i) == tensor)
+    for (int i = 0; i < SC_N_OPERANDS; i++)
+        if (sc_op_operand(op, i) == tensor)
             return true;
     return false;
 }

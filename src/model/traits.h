@@ -9,6 +9,13 @@ const char *sc_op_name(sc_op_kind kind);
 #define SC_IN(i) (1U << (i))
 #define SC_OUT(i) (1U << (SC_MAX_INPUTS + (i)))
 
+/* The tensor of operand i, counted as those bits are; 0 if it is absent. */
+enum { SC_N_OPERANDS = SC_MAX_INPUTS + SC_MAX_OUTPUTS };
+static inline int sc_op_operand(const sc_op *op, int i)
+{
+    return i < SC_MAX_INPUTS ? op->in[i].tensor : op->out[i - SC_MAX_INPUTS];
+}
+
 /* The operands whose values `pass` reads. A backend may read no others: their memory is reused. */
 unsigned sc_op_reads(const sc_op *op, sc_pass pass);
 

@@ -101,8 +101,8 @@ TEST(sharing_buffers_changes_no_result)
 static void spoil_unread_operands(rig *r, sc_pass pass)
 {
     const sc_op *op = r->work->ops;
-    for (int i = 0; i < SC_MAX_INPUTS + SC_MAX_OUTPUTS; i++) {
-        const int t = i < SC_MAX_INPUTS ? op->in[i].tensor : op->out[i - SC_MAX_INPUTS];
+    for (int i = 0; i < SC_N_OPERANDS; i++) {
+        const int t = sc_op_operand(op, i);
         if (t && !(sc_op_reads(op, pass) & 1U << i) && sc_dtype_is_float(r->work->tensors[t].dtype))
             rig_fill(r, t, VALUE, 1e6);
     }

@@ -1,10 +1,11 @@
-/* stagecut-mpi: the `profile` command, on every rank. Rank 0 alone opens files and prints. */
+/* stagecut-mpi: `profile` and `rehearse`, on every rank. Rank 0 alone opens files and prints. */
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/job_flags.h"
 #include "cli/mpi/progress.h"
+#include "cli/mpi/rehearse.h"
 #include "cli/mpi/request.h"
 #include "cli/output.h"
 #include "cli/planning.h"
@@ -20,7 +21,7 @@ typedef struct {
     sc_args *args;
     double started_s, timeout_s;
     sc_team *team;
-    bool leads;
+    bool leads, rehearses;
     sc_request request;
     sc_request_files files;
     sc_engine engine;
@@ -194,10 +195,12 @@ static sc_status report(const command_state *s, sc_status status, sc_error *err)
 
 static sc_status read_command_line(command_state *s, int argc, char **argv, sc_error *err)
 {
-    if (argc < 2 || strcmp(argv[1], sc_command_profile.name) != 0)
+    s->rehearses = argc > 1 && strcmp(argv[1], sc_command_rehearse.name) == 0;
+    const sc_command *command = s->rehearses ? &sc_command_rehearse : &sc_command_profile;
+    if (argc < 2 || strcmp(argv[1], command->name) != 0)
         return sc_fail(err, SC_ERR_INPUT,
                        "this program is a part of stagecut; run 'stagecut profile' instead");
-    SC_TRY(sc_args_parse(&sc_command_profile, argc - 1, argv + 1, &s->args, err));
+    SC_TRY(sc_args_parse(command, argc - 1, argv + 1, &s->args, err));
     double timeout_s = s->timeout_s;
     SC_TRY(sc_args_real(s->args, "timeout", sc_parse_duration, &timeout_s, err));
     if (timeout_s < 0.1)
@@ -218,13 +221,14 @@ int main(int argc, char **argv)
     }
     s.team = sc_team_create(s.timeout_s);
     s.leads = sc_team_rank(s.team) == 0;
-    status = run(&s, status, &err);
+    status = s.rehearses ? sc_rehearse_command(s.args, s.team, device_request(&s), status, &err)
+                         : run(&s, status, &err);
     sc_engine_close(&s.engine);
     sc_team_free(s.team);
 
     /* A launcher ends all ranks once one fails, so a failure is told before the others may leave.
      * Planning can take its time, so it comes after. */
-    const bool plans_later = s.leads && status == SC_OK;
+    const bool plans_later = s.leads && !s.rehearses && status == SC_OK;
     if (s.leads && status == SC_STOPPED && s.files.path)
         report(&s, status, &err);
     int code = plans_later ? 0 : sc_finish(status, &err);

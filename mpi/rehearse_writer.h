@@ -1,0 +1,80 @@
+/* The state of a script while it is written, and the steps that it is made of. */
+#ifndef SC_REHEARSE_WRITER_H
+#define SC_REHEARSE_WRITER_H
+#include "mpi/rehearse_script.h"
+
+/* What a forward pass leaves for backward. */
+typedef enum { SC_KEEP_ALL, SC_KEEP_SELECTIVE, SC_KEEP_INPUT, SC_KEEP_NOTHING } sc_keeping;
+
+/* One of the model's distinct layers. */
+typedef struct {
+    int binding;
+    int64_t output_bytes;
+    int input;        /* the tensor that the cutpoint before hands over, or 0 */
+    int *last_op;     /* for each tensor: the last that touches it in the forward pass */
+    bool *unselected; /* for each tensor: selective recomputation keeps it */
+} sc_layer_use;
+
+/* A parameter that a cutpoint owns, or this rank's share of it. */
+typedef struct {
+    int binding;               /* of its optimizer step */
+    int blocks[SC_MAX_INPUTS]; /* weights, master and moments, as that step takes them */
+    int gradient;
+} sc_owned_parameter;
+
+typedef struct {
+    const sc_layer_use *layer; /* NULL if it is another rank's */
+    int *blocks;               /* of parameters and tables, indexed as a binding's buffers */
+    sc_owned_parameter *owned;
+    int n_owned;
+    int64_t counts[2], owned_counts[2]; /* parameters: dense, and of experts */
+    int gathered[2];                    /* tickets for its weights */
+    int gradients_left;                 /* microbatches */
+} sc_cutpoint_use;
+
+typedef struct {
+    const sc_rehearsal *plan;
+    sc_script *script;
+    int rank; /* in the pipeline */
+    bool fp32_only, defers_weights;
+    int replicas[2];                     /* of dense parameters, and of experts */
+    bool gathers_layers, reduces_layers; /* in every pass, as ZeRO-3 and ZeRO-2 do */
+    sc_layer_use *layers;
+    sc_cutpoint_use *cutpoints;
+    int tied[2];        /* the embedding's blocks of weights and gradient on this rank, or 0 */
+    int64_t tied_count; /* 0 if this rank has no copy */
+    int reduced[2];     /* tickets for the last layer's gradients */
+    sc_ints tables;
+} sc_writer;
+
+/* One microbatch in one cutpoint. */
+typedef struct {
+    sc_cutpoint_use *cutpoint;
+    int *blocks; /* of activations, indexed as a binding's buffers */
+} sc_visit;
+
+/* rehearse_script.c. A post gives the ticket to wait for; waiting for ticket 0 does nothing. */
+int sc_write_work(sc_writer *w, sc_work *work); /* Takes the work, and gives its binding. */
+void sc_write_launch(sc_writer *w, const sc_placed_op *op, sc_pass pass);
+int sc_write_post(sc_writer *w, sc_lane lane, sc_collective operation, int64_t bytes);
+void sc_write_wait(sc_writer *w, sc_lane lane, int ticket);
+void sc_write_meeting(sc_writer *w); /* once every lane is through */
+
+/* rehearse_layer.c. Each pass takes over the block that it is handed, or makes up values if that is
+ * 0. The caller releases the block that it gets back. */
+sc_status sc_write_layer(sc_writer *w, int layer, sc_error *err);
+int sc_write_forward(sc_writer *w, const sc_visit *visit, int input, sc_keeping keeping);
+void sc_write_selective(sc_writer *w, const sc_visit *visit);
+int sc_write_backward(sc_writer *w, const sc_visit *visit, int output_gradient);
+void sc_write_deferred(sc_writer *w, const sc_visit *visit);
+
+/* rehearse_state.c: parameters, their traffic among the replicas, and the optimizer. */
+void sc_write_parameters(sc_writer *w);
+void sc_write_step_start(sc_writer *w);
+void sc_write_step_end(sc_writer *w);
+
+/* `next` is the cutpoint whose pass follows at once, or NULL. */
+void sc_write_before_pass(sc_writer *w, sc_cutpoint_use *cutpoint, sc_cutpoint_use *next);
+void sc_write_gradients_done(sc_writer *w, sc_cutpoint_use *cutpoint); /* of one microbatch */
+
+#endif

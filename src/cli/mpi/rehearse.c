@@ -1,0 +1,163 @@
+#include "cli/mpi/rehearse.h"
+
+#include "base/alloc.h"
+#include "base/limits.h"
+#include "cli/job_flags.h"
+#include "cli/mpi/progress.h"
+#include "cli/output.h"
+#include "io/model_file.h"
+#include "mpi/launch.h"
+#include "plan/rules.h"
+#include "plan/targets.h"
+
+#include <string.h>
+
+enum { MAX_STEPS = 10000 };
+
+typedef struct {
+    const sc_args *args;
+    sc_team *team;
+    bool leads;
+    int n_steps;
+    sc_stored_plan plan; /* beyond rank 0, only what a rehearsal needs */
+    sc_engine engine;
+} command_state;
+
+static sc_status check_plan(const sc_stored_plan *plan, int n_ranks, sc_error *err)
+{
+    const sc_mesh m = plan->layout.mesh;
+    if (!plan->model)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "it was planned from a layer table, which has no ops to run; plan from a "
+                       "model or from its profile");
+    const sc_rule_facts facts =
+        sc_rule_facts_of(plan->model, &plan->job, plan->n_cutpoints, plan->global_batch);
+    SC_TRY(sc_rules_check(&facts, &plan->layout, err));
+    if (plan->step_s <= 0)
+        return sc_fail(err, SC_ERR_INPUT, "it has no prediction to compare with; plan again");
+    if (sc_mesh_gpus(m) != n_ranks)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "it needs %d rank%s (dp %d x tp %d x pp %d x cp %d), and this job has %d; "
+                       "launch with 'mpirun -np %d', or plan with --gpus %d",
+                       sc_mesh_gpus(m), sc_mesh_gpus(m) > 1 ? "s" : "", m.dp, m.tp, m.pp, m.cp,
+                       n_ranks, sc_mesh_gpus(m), n_ranks);
+    return SC_OK;
+}
+
+static sc_status read_plan(command_state *s, int pick, sc_error *err)
+{
+    const char *path = sc_args_operand(s->args, 0);
+    SC_TRY(sc_plan_read(path, pick, &s->plan, err));
+    const sc_status status = check_plan(&s->plan, sc_team_size(s->team), err);
+    if (status != SC_OK)
+        sc_error_prefix(err, "%s", path);
+    return status;
+}
+
+static sc_status set_up(command_state *s, sc_device_request seat, sc_error *err)
+{
+    const char *device = sc_args_text(s->args, "device");
+    int pick = 1;
+    seat.gpu_index = -1;
+    seat.threads = 1;
+    SC_TRY(sc_args_int(s->args, "pick", 1, SC_MAX_GPUS, &pick, err));
+    SC_TRY(sc_args_int(s->args, "steps", 1, MAX_STEPS, &s->n_steps, err));
+    SC_TRY(sc_args_int(s->args, "gpu-index", 0, 1024, &seat.gpu_index, err));
+    SC_TRY(sc_args_int(s->args, "threads", 1, 1024, &seat.threads, err));
+    if (s->leads)
+        SC_TRY(read_plan(s, pick, err));
+    return sc_engine_open(device ? device : "auto", &seat, &s->engine, err);
+}
+
+/* Collective. */
+static void share_into(sc_team *team, void *data, size_t bytes)
+{
+    void *copy = sc_team_share(team, data, &(int64_t){(int64_t)bytes});
+    memcpy(data, copy, bytes);
+    free(copy);
+}
+
+/* Collective. */
+static sc_status share_plan(command_state *s, sc_error *err)
+{
+    sc_stored_plan *plan = &s->plan;
+    share_into(s->team, &plan->job, sizeof plan->job);
+    share_into(s->team, &plan->layout, sizeof plan->layout);
+    const int n_bounds = sc_layout_stages(&plan->layout) + 1;
+    if (!s->leads)
+        plan->cut = sc_alloc(n_bounds, sizeof *plan->cut);
+    share_into(s->team, plan->cut, (size_t)n_bounds * sizeof *plan->cut);
+
+    const char *own = plan->model ? plan->model->definition : "";
+    char *definition = sc_team_share(s->team, own, &(int64_t){(int64_t)strlen(own) + 1});
+    sc_status status =
+        s->leads ? SC_OK : sc_model_parse("the model", definition, &plan->model, err);
+    free(definition);
+    if (status == SC_OK)
+        status =
+            s->engine.backend->device.check_precision(s->engine.device, plan->job.precision, err);
+    return sc_team_meet(s->team, status, err);
+}
+
+static void introduce(const command_state *s)
+{
+    const sc_device_info *device = &s->engine.info;
+    if (s->engine.choice[0])
+        fprintf(stderr, "device: %s\n", s->engine.choice);
+    if (device->fp32_only && s->plan.job.precision != SC_FP32)
+        sc_print_warning(
+            "the CPU keeps every tensor in fp32, so it holds more than this plan for %s",
+            sc_precision_names[s->plan.job.precision]);
+    if (s->plan.estimated_share >= 0.005)
+        sc_print_warning(
+            "%.0f%% of the predicted time is estimated or stated, and not from a profile",
+            100 * s->plan.estimated_share);
+    if (device->synthetic)
+        sc_print_warning("this device is a test double, so none of its times is a measurement");
+}
+
+static void show_progress(void *context, int done, int total, double left_s)
+{
+    sc_progress_show(context, "steps", done, total, left_s);
+}
+
+/* Collective. */
+static sc_status rehearse(command_state *s, sc_error *err)
+{
+    const sc_stored_plan *plan = &s->plan;
+    const sc_rehearsal rehearsal = {plan->model, plan->job, plan->layout, plan->cut,
+                                    sc_target_abilities_of(plan->job.target)->runtime};
+    sc_progress progress = {0};
+    const sc_rehearsal_steps steps = {s->n_steps, sc_alloc(s->n_steps, sizeof(double)),
+                                      s->leads ? show_progress : NULL, &progress};
+    const int n_ranks = sc_team_size(s->team);
+    sc_rehearsed mine, *all = sc_alloc(n_ranks, sizeof *all);
+    if (s->leads)
+        introduce(s);
+    const sc_status status = sc_rehearse(s->team, &s->engine, &rehearsal, &steps, &mine, err);
+    sc_progress_end(&progress);
+    if (status == SC_OK)
+        sc_team_gather(s->team, &mine, sizeof mine, all);
+    if (status == SC_OK && s->leads)
+        sc_rehearsal_print(
+            &(sc_rehearsal_outcome){plan, &s->engine.info, steps.times_s, all, s->n_steps, n_ranks},
+            sc_args_has(s->args, "json"));
+    free(all);
+    free(steps.times_s);
+    return status;
+}
+
+sc_status sc_rehearse_command(const sc_args *args, sc_team *team, sc_device_request seat,
+                              sc_status status, sc_error *err)
+{
+    command_state s = {.args = args, .team = team, .leads = sc_team_rank(team) == 0, .n_steps = 5};
+    sc_launch_release_signals(); /* There is nothing to save first. */
+    status = sc_team_meet(team, status == SC_OK ? set_up(&s, seat, err) : status, err);
+    if (status == SC_OK)
+        status = share_plan(&s, err);
+    if (status == SC_OK)
+        status = rehearse(&s, err);
+    sc_engine_close(&s.engine);
+    sc_stored_plan_free(&s.plan);
+    return status;
+}
