@@ -66,7 +66,7 @@ static sc_status set_up(command_state *s, terms *t, sc_error *err)
 /* Collective. Every rank lowers the model itself, and so comes to the same tasks. */
 static sc_status agree_on_tasks(command_state *s, const terms *mine, sc_error *err)
 {
-    const char *own = s->leads ? s->files.model->definition : "";
+    const char *own = s->files.model ? s->files.model->definition : "";
     terms *t = sc_team_share(s->team, mine, &(int64_t){sizeof *mine});
     char *definition = sc_team_share(s->team, own, &(int64_t){(int64_t)strlen(own) + 1});
     sc_status status =

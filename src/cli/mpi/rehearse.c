@@ -10,6 +10,7 @@
 #include "plan/rules.h"
 #include "plan/targets.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum { MAX_STEPS = 10000 };
@@ -152,7 +153,9 @@ sc_status sc_rehearse_command(const sc_args *args, sc_team *team, sc_device_requ
 {
     command_state s = {.args = args, .team = team, .leads = sc_team_rank(team) == 0, .n_steps = 5};
     sc_launch_release_signals(); /* There is nothing to save first. */
-    status = sc_team_meet(team, status == SC_OK ? set_up(&s, seat, err) : status, err);
+    const sc_status own = status == SC_OK ? set_up(&s, seat, err) : status;
+    status = sc_team_meet(team, own, err);
+    assert(own == SC_OK || status != SC_OK);
     if (status == SC_OK)
         status = share_plan(&s, err);
     if (status == SC_OK)
