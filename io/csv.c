@@ -15,20 +15,22 @@ typedef struct {
 struct sc_csv {
     record header, *rows;
     int n_rows;
+    int open_quote_line; /* or 0 */
     char separator;
 };
 
 typedef struct {
     const char *at;
     int line;
+    bool in_quote; /* at the end of the text */
 } cursor;
 
 static char *read_cell(cursor *c, char separator)
 {
     const char *first = c->at + strspn(c->at, " "), *end = first;
     const bool opens = *first == '"';
-    for (bool quoted = false; *end && (quoted || (*end != separator && *end != '\n')); end++) {
-        quoted ^= opens && *end == '"';
+    for (; *end && (c->in_quote || (*end != separator && *end != '\n')); end++) {
+        c->in_quote ^= opens && *end == '"';
         c->line += *end == '\n';
     }
     c->at = end;
@@ -100,11 +102,12 @@ static bool find_header(cursor *c, const char *column, sc_csv *csv)
 sc_csv *sc_csv_parse(const char *text, const char *column)
 {
     sc_csv csv = {0};
-    cursor c = {text, 1};
+    cursor c = {.at = text, .line = 1};
     if (!find_header(&c, column, &csv))
         return NULL;
     while (*c.at) {
         record r = read_record(&c, csv.separator);
+        csv.open_quote_line = c.in_quote ? r.line : 0;
         if (r.n_cells == 0 || r.cells[0][0] == '#' || find_column(&r, column, 0) >= 0)
             free_record(&r); /* empty, a comment, or the header again */
         else
@@ -124,15 +127,23 @@ void sc_csv_free(sc_csv *csv)
     free(csv);
 }
 
+static sc_status check_unique(const sc_csv *csv, const char *column, sc_error *err)
+{
+    return find_column(&csv->header, column, find_column(&csv->header, column, 0) + 1) < 0
+               ? SC_OK
+               : sc_fail(err, SC_ERR_INPUT, "it has two columns '%s'; remove one", column);
+}
+
 sc_status sc_csv_check(const sc_csv *csv, const char *const *columns, sc_error *err)
 {
     for (; *columns; columns++) {
-        const int first = find_column(&csv->header, *columns, 0);
-        if (first < 0)
+        if (find_column(&csv->header, *columns, 0) < 0)
             return sc_fail(err, SC_ERR_INPUT, "it has no column '%s'; add it", *columns);
-        if (find_column(&csv->header, *columns, first + 1) >= 0)
-            return sc_fail(err, SC_ERR_INPUT, "it has two columns '%s'; remove one", *columns);
+        SC_TRY(check_unique(csv, *columns, err));
     }
+    if (csv->open_quote_line)
+        return sc_fail(err, SC_ERR_INPUT, "line %d opens a quote that never ends; close it",
+                       csv->open_quote_line);
     for (int i = 0; i < csv->n_rows; i++)
         if (csv->rows[i].n_cells > csv->header.n_cells)
             return sc_fail(err, SC_ERR_INPUT,
@@ -175,6 +186,7 @@ static sc_status spell_number(const sc_csv *csv, int row, const char *column, bo
                               size_t room, sc_error *err)
 {
     const char *cell = sc_csv_cell(csv, row, column);
+    SC_TRY(check_unique(csv, column, err)); /* An optional one has not been checked yet. */
     if (!cell[0])
         return sc_fail(err, SC_ERR_INPUT, "it is empty; fill it in");
     if (strlen(cell) >= room)

@@ -14,7 +14,7 @@ sc_csv *sc_csv_parse(const char *text, const char *column);
 void sc_csv_free(sc_csv *csv); /* Accepts NULL. */
 
 /* SC_ERR_INPUT: one of `columns`, which ends with NULL, is missing, a name is there twice, a row is
- * longer than the header, or there are no rows. */
+ * longer than the header, a quote is left open, or there are no rows. */
 sc_status sc_csv_check(const sc_csv *csv, const char *const *columns, sc_error *err);
 
 int sc_csv_n_rows(const sc_csv *csv);

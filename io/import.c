@@ -8,8 +8,6 @@
 #include "io/profile_file.h"
 #include "io/text_file.h"
 
-#include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 
 typedef struct {
@@ -18,6 +16,7 @@ typedef struct {
     sc_id run;
     const char *model;
     sc_job job;
+    sc_log_facts facts;
 } importer;
 
 static sc_stats stated(double time_s)
@@ -83,45 +82,50 @@ static sc_status import_layers(const importer *in, sc_error *err)
     return SC_OK;
 }
 
+static void add_transfer(const importer *in, sc_log_facts facts, sc_log_point point)
+{
+    sc_transfer_row row = {.run = in->run,
+                           .operation = facts.operation,
+                           .transport = SC_IMPORTED,
+                           .from = -1,
+                           .to = -1,
+                           .group = -1,
+                           .ranks = facts.ranks,
+                           .nodes = facts.nodes,
+                           .bytes = point.bytes,
+                           .stats = stated(point.time_s)};
+    if (sc_profile_transfer(in->profile, &row)) /* Repeats are further samples. */
+        row.attempt = (int)in->profile->n_transfers;
+    sc_profile_add_transfer(in->profile, row);
+}
+
 static sc_status read_operation(const importer *in, int row, sc_collective *out, sc_error *err)
 {
-    char name[40];
-    snprintf(name, sizeof name, "%s", sc_csv_cell(in->csv, row, "operation"));
-    for (char *at = name; *at; at++)
-        *at = (char)(strchr(" -", *at) ? '_' : tolower((unsigned char)*at));
-    int operation = 0;
-    const sc_status status = sc_name_parse(sc_collective_names, name, &operation, err);
+    const sc_status status = sc_operation_parse(sc_csv_cell(in->csv, row, "operation"), out, err);
     if (status != SC_OK)
         sc_error_prefix(err, "line %d, column operation", sc_csv_line(in->csv, row));
-    *out = (sc_collective)operation;
     return status;
 }
 
 static sc_status import_links(const importer *in, sc_error *err)
 {
     for (int row = 0; row < sc_csv_n_rows(in->csv); row++) {
-        sc_transfer_row transfer = {
-            .run = in->run, .transport = SC_IMPORTED, .from = -1, .to = -1, .group = -1};
-        int64_t ranks, nodes;
+        sc_collective operation;
+        int64_t ranks, nodes, bytes;
         double time_s;
-        SC_TRY(read_operation(in, row, &transfer.operation, err));
-        SC_TRY(sc_csv_int(in->csv, row, "ranks", false,
-                          transfer.operation < SC_HOST_TO_DEVICE ? 2 : 1, SC_MAX_GPUS, &ranks,
-                          err));
+        SC_TRY(read_operation(in, row, &operation, err));
+        SC_TRY(sc_csv_int(in->csv, row, "ranks", false, operation < SC_HOST_TO_DEVICE ? 2 : 1,
+                          SC_MAX_GPUS, &ranks, err));
         SC_TRY(sc_csv_int(in->csv, row, "nodes", false, 1, ranks, &nodes, err));
-        SC_TRY(sc_csv_bytes(in->csv, row, "bytes", &transfer.bytes, err));
+        SC_TRY(sc_csv_bytes(in->csv, row, "bytes", &bytes, err));
         SC_TRY(sc_csv_seconds(in->csv, row, "time_s", false, &time_s, err));
         if (time_s == 0)
             return sc_fail(
                 err, SC_ERR_INPUT,
                 "line %d: no transfer takes 0 s; remove the row, or plan with --bandwidth",
                 sc_csv_line(in->csv, row));
-        transfer.ranks = (int)ranks;
-        transfer.nodes = (int)nodes;
-        transfer.stats = stated(time_s);
-        while (sc_profile_transfer(in->profile, &transfer)) /* Repeats are further samples. */
-            transfer.attempt++;
-        sc_profile_add_transfer(in->profile, transfer);
+        add_transfer(in, (sc_log_facts){operation, (int)ranks, (int)nodes},
+                     (sc_log_point){bytes, time_s});
     }
     return SC_OK;
 }
@@ -137,27 +141,49 @@ static const struct {
     {"link table", {"operation", "ranks", "nodes", "bytes", "time_s"}, import_links},
 };
 
-static sc_status import_text(const char *text, importer *in, const char **kind, sc_error *err)
+static sc_status import_log(const char *text, const importer *in, sc_import_report *report,
+                            sc_error *err)
+{
+    sc_log log;
+    sc_status status = sc_log_read(text, in->facts, &log, &report->warnings, err);
+    report->kind = log.kind;
+    if (!log.kind)
+        status =
+            sc_fail(err, SC_ERR_INPUT,
+                    "it is no profile, layer table (with a column 'cutpoint'), link table (with "
+                    "a column 'operation'), nccl-tests log or OSU log; see docs/profiles.md");
+    for (int i = 0; status == SC_OK && i < log.n_tests; i++) {
+        const sc_log_facts facts = log.tests[i].facts;
+        for (int p = 0; p < log.tests[i].n_points; p++)
+            add_transfer(in, facts, log.tests[i].points[p]);
+        sc_notes_add(&report->tests, "%s on %d ranks in %d node%s",
+                     sc_collective_names[facts.operation], facts.ranks, facts.nodes,
+                     facts.nodes > 1 ? "s" : "");
+    }
+    sc_log_free(&log);
+    return status;
+}
+
+static sc_status import_text(const char *text, importer *in, sc_import_report *report,
+                             sc_error *err)
 {
     for (int i = 0; i < SC_COUNT(kinds); i++) {
         sc_csv *csv = sc_csv_parse(text, kinds[i].columns[0]);
         if (!csv)
             continue;
         in->csv = csv;
-        *kind = kinds[i].name;
+        report->kind = kinds[i].name;
         sc_status status = sc_csv_check(csv, kinds[i].columns, err);
         if (status == SC_OK)
             status = kinds[i].import(in, err);
         sc_csv_free(csv);
         return status;
     }
-    return sc_fail(err, SC_ERR_INPUT,
-                   "it is no profile, layer table (with a column 'cutpoint') or link table (with a "
-                   "column 'operation'); see docs/profiles.md");
+    return import_log(text, in, report, err);
 }
 
-static sc_status read_table(const char *path, const sc_import_options *options, sc_profile *profile,
-                            const char **kind, sc_error *err)
+static sc_status read_text(const char *path, const sc_import_options *options, sc_profile *profile,
+                           sc_import_report *report, sc_error *err)
 {
     char *text;
     SC_TRY(sc_text_file_read(path, &text, err));
@@ -171,13 +197,14 @@ static sc_status read_table(const char *path, const sc_import_options *options, 
     importer in = {.profile = profile,
                    .run = sc_hash_bytes(sc_hash_text(model), text, strlen(text)),
                    .model = model,
-                   .job = options->job};
+                   .job = options->job,
+                   .facts = options->facts};
     sc_profile_add_run(profile, (sc_run_row){.id = in.run,
                                              .time_s = sc_clock_unix_s(),
                                              .origin = SC_ORIGIN_IMPORTED,
                                              .version = SC_VERSION,
                                              .command = options->command});
-    const sc_status status = import_text(text, &in, kind, err);
+    const sc_status status = import_text(text, &in, report, err);
     if (status != SC_OK)
         sc_error_prefix(err, "%s", path);
     free(model);
@@ -186,14 +213,20 @@ static sc_status read_table(const char *path, const sc_import_options *options, 
 }
 
 sc_status sc_import_file(const char *path, const sc_import_options *options, sc_profile *profile,
-                         const char **kind, sc_error *err)
+                         sc_import_report *report, sc_error *err)
 {
     sc_profile *rows = sc_profile_is_hdf5(path) ? NULL : sc_profile_create();
-    *kind = "profile";
+    *report = (sc_import_report){.kind = "profile"};
     const sc_status status =
-        rows ? read_table(path, options, rows, kind, err) : sc_profile_read(path, &rows, err);
+        rows ? read_text(path, options, rows, report, err) : sc_profile_read(path, &rows, err);
     if (status == SC_OK)
         sc_profile_merge(profile, rows);
     sc_profile_free(rows);
     return status;
+}
+
+void sc_import_report_free(sc_import_report *report)
+{
+    sc_notes_free(&report->tests);
+    sc_notes_free(&report->warnings);
 }

@@ -47,7 +47,7 @@ verdicts() {
         STAGECUT_SCRIPT="pace_s=0.02" run timeout -s KILL "0.$((RANDOM % 60 + 10))" "${profile[@]}"
         [ -e p.h5 ] || continue
         now=$(stagecut show p.h5 --json | jq '.layers | length')
-        [ "$now" -ge $kept ]
+        [ "$now" -ge "$kept" ]
         kept=$now
     done
     "${profile[@]}"

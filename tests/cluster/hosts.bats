@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Real MPI traffic between hosts whose links have known speeds, and real faults.
-# shellcheck disable=SC2154  # bats sets stderr.
+# shellcheck disable=SC2034,SC2154  # bats sets stderr, and `said` reads it.
 load cluster
 
 setup_file() {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The batch scripts, through a real Slurm. docs/clusters.md follows the first test.
-# shellcheck disable=SC2016,SC2154  # Jobs expand their own variables; bats sets stderr.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154  # Jobs expand variables; each test has its $job.
 load cluster
 
 setup_file() {
@@ -111,7 +111,7 @@ SLOWLY="pace_s=1"
         '[ -n "$SLURM_RESTART_COUNT" ] || exec sleep 200' >bin/torchrun
     chmod +x bin/torchrun
     PATH=$PWD/bin:$PATH TRAIN_SCRIPT=train.py submit 1-4 replan p.h5 --global-batch 48 --pp 1 -- --steps 5
-    started() { [ "$(cat "started-$1" 2>/dev/null | wc -l)" -eq "$2" ]; }
+    started() { [ "$(grep -cs . "started-$1")" = "$2" ]; }
     eventually started 0 4
     login scontrol update NodeName='n[1-2]' State=DRAIN Reason=test
     login scontrol requeue "$job"

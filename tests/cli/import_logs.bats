@@ -1,0 +1,143 @@
+#!/usr/bin/env bats
+# `import` of nccl-tests and OSU output.
+# shellcheck disable=SC2016,SC2154  # jq has variables of its own; bats sets stderr.
+load ../helpers
+
+# imported FILTER: true of the rows of p.h5, each as [operation, ranks, nodes, bytes, microseconds].
+imported() {
+    stagecut show p.h5 --json |
+        holds "[.collectives[] | [.operation, .ranks, .nodes, .bytes, (.time_s * 1e8 | round) / 100]] | $1"
+}
+
+# nccl RANKS PER_NODE BUS_FACTOR: a log of 1 MB in 100 us and 1 GB in 20 ms; in place takes longer.
+nccl() {
+    echo "# nThread 1 nGpus 1 minBytes 1000000 maxBytes 1000000000 step: 1000(factor)"
+    for ((rank = 0; rank < $1; rank++)); do
+        echo "#  Rank $rank Group 0 Pid 1$rank on host$((rank / $2)) device $((rank % $2)) [0x1b] A GPU"
+    done
+    echo "#  size  count  type  redop  root  time  algbw  busbw #wrong  time  algbw  busbw #wrong"
+    awk -v f="$3" 'BEGIN {
+        printf "1000000 250000 float sum -1 100.0 10.00 %.2f 0 200.0 5.00 %.2f 0\n", 10 * f, 5 * f
+        printf "1000000000 250000000 float sum -1 20000 50.00 %.2f 0 40000 25.00 %.2f 0\n", 50 * f, 25 * f
+    }'
+}
+
+# osu TITLE HEADER ROW...
+osu() {
+    printf '%s\n' "# OSU $1 Test v7.4" "# Size  $2" "${@:3}"
+}
+
+@test "an all-reduce is known by its bus factor, and the out-of-place time is kept" {
+    nccl 4 2 1.5 >log
+    run -0 stagecut import log -o p.h5
+    [[ $output == "log: nccl-tests log of all_reduce on 4 ranks in 2 nodes"* ]]
+    imported '. == [["all_reduce", 4, 2, 1e6, 100], ["all_reduce", 4, 2, 1e9, 20000]]'
+}
+
+@test "launchers' labels, and lines of NCCL's own inside a row, change nothing" {
+    for label in " 0: " "[1,0]<stdout>:" "2024-05-01T10:00:00Z pod-0 "; do
+        rm -f p.h5
+        nccl 4 2 1.5 | sed 's/ -1 100.0/ -1host0:10:10 [0] NCCL INFO Channel 00 : 0 1 2 3\n  100.0/' |
+            awk -v label="$label" '{ print label $0 }' >log
+        stagecut import log -o p.h5
+        imported '. == [["all_reduce", 4, 2, 1e6, 100], ["all_reduce", 4, 2, 1e9, 20000]]'
+    done
+}
+
+@test "a root is not taken for a time" {
+    nccl 8 8 1 | sed 's/sum -1/none 3/' >log
+    stagecut import log --operation broadcast -o p.h5
+    imported 'map(.[4]) == [100, 20000]'
+}
+
+@test "the tests of one job are told apart, and those that plans do not use are left out" {
+    {
+        echo "# Collective test starting: all_gather_perf" && nccl 4 4 0.75
+        echo "# Collective test starting: scatter_perf" && nccl 4 4 0.75
+        osu "MPI Latency" "Latency (us)" "8 1.50"
+        nccl 8 4 1.75
+        nccl 2 1 0.5
+    } >log
+    run -0 --separate-stderr stagecut import log --operation alltoall -o p.h5
+    [[ $stderr == *"the test at line 17 is left out"* ]]
+    imported 'map(.[:3]) | unique ==
+        [["all_gather", 4, 1], ["all_reduce", 8, 2], ["all_to_all", 2, 2], ["send", 2, 2]]'
+}
+
+@test "groups that ran side by side count as one of them" {
+    nccl 8 4 1.5 | sed '/Rank [1357]/s/Group 0/Group 1/' >log
+    stagecut import log -o p.h5
+    imported '.[0][:3] == ["all_reduce", 4, 2]'
+}
+
+@test "OSU's sizes become whole arrays, and its bandwidths times" {
+    osu "MPI-CUDA Allgather Latency" "Avg Latency(us)  Min Latency(us)" "1024 10.00 9.00" >a
+    osu "MPI All-to-All Personalized Exchange Latency" "Avg Latency(us)" "1024 20.00" >b
+    osu "NCCL-CUDA Reduce_scatter Latency" "Avg Latency(us)" "1024 30.00" | sed 's/^/0: /' >c
+    osu "MPI Bandwidth" "Bandwidth (MB/s)  Validation" "1000000 25000.00 Pass" "2000000 9.00 Fail" >d
+    stagecut import a b c --ranks 16 --nodes 4 -o p.h5
+    run -0 --separate-stderr stagecut import d --nodes 1 -o p.h5
+    [[ $stderr == *"the first is on line 4"* ]]
+    imported '. == [["all_gather", 16, 4, 16384, 10], ["all_to_all", 16, 4, 16384, 20],
+        ["reduce_scatter", 16, 4, 1024, 30], ["send", 2, 1, 1e6, 40]]'
+}
+
+@test "a log that is cut off keeps its whole rows, and says so" {
+    nccl 4 4 1.5 | sed '$s/ 20000.*//' >log
+    run -0 --separate-stderr stagecut import log -o p.h5
+    [[ $stderr == *"cut off"*"line 8"* ]]
+    imported 'length == 1'
+}
+
+@test "what a log does not say, a flag must, and the figures must agree with it" {
+    nccl 4 4 0.75 >unnamed
+    refused 2 "give --operation" stagecut import unnamed -o p.h5
+    refused 2 "for all_reduce on 4 ranks it would be 1.500" stagecut import unnamed --operation all_reduce -o p.h5
+    refused 2 "--operation: " stagecut import unnamed --operation gossip -o p.h5
+    refused 2 "lists 4 ranks" stagecut import unnamed --operation all_gather --ranks 2 -o p.h5
+    refused 2 "correct --nodes" stagecut import unnamed --operation all_gather --nodes 5 -o p.h5
+    nccl 16 8 1.875 >whole
+    refused 2 "the log shows all_reduce" stagecut import whole --operation send -o p.h5
+    grep -v Rank whole >unlisted
+    refused 2 "give --ranks" stagecut import unlisted -o p.h5
+    grep -v host1 whole >half
+    refused 2 "--ranks" stagecut import half -o p.h5
+    nccl 1 1 0 >alone
+    refused 2 "lists one rank" stagecut import alone --operation all_reduce -o p.h5
+    grep '^#' whole >failed
+    refused 2 "no result lines" stagecut import failed -o p.h5
+    osu "MPI Allreduce Latency" "Avg Latency(us)" "4 2.00" >collective
+    refused 2 "give --ranks" stagecut import collective -o p.h5
+    osu "MPI Bi-Directional Bandwidth" "Bandwidth (MB/s)" "4 2.00" >both_ways
+    refused 2 "plans do not use" stagecut import both_ways -o p.h5
+    [ ! -e p.h5 ]
+
+    run -0 --separate-stderr stagecut import half --ranks 16 -o p.h5
+    [[ $stderr == *"2 is assumed; give --nodes"* ]]
+    imported '.[0][:3] == ["all_reduce", 16, 2]'
+}
+
+@test "every published log gives its published rows" {
+    need_data
+    local comm=$STAGECUT_TEST_DATA/comm count=0
+    while IFS=, read -r file tool operation ranks nodes _ _ listed _; do
+        local flags=() each=1
+        case $tool:$operation in
+        nccl-tests:all_reduce) ;;
+        nccl-tests:*) flags=(--operation "$operation") ;;
+        osu:*All-to-All*) operation=alltoall ranks=8 each=8 ;;
+        osu:*) operation=sendrecv ranks=2 ;;
+        esac
+        [ "${listed:-0}" -gt 0 ] || flags+=(--ranks "$ranks")
+        rm -f p.h5
+        stagecut import "$comm/logs/$file" "${flags[@]}" -o p.h5
+        expected=$(awk -F, -v file="$file" -v each=$each '$1 == file && ($2 > 0 || file ~ /^osu/) {
+            printf "[%.0f, %.9g],", $2 * each, $3 == "" ? $2 / $9 : $3 }' "$comm/points.csv")
+        operation=${operation/alltoall/all_to_all}
+        imported "[${expected%,}] as \$e | length == (\$e | length) and all([., \$e] | transpose[];
+            .[0][:3] == [\"${operation/sendrecv/send}\", $ranks, ${nodes:-.[0][2]}] and
+            .[0][3] == .[1][0] and (.[0][4] - .[1][1] | fabs) < 0.006)"
+        count=$((count + 1))
+    done < <(tail -n +2 "$comm/index.csv")
+    [ $count -eq "$(find "$comm/logs" -type f | wc -l)" ]
+}
