@@ -65,6 +65,7 @@ static const op_case cases[] = {
     {"rope", {.kind = SC_OP_ROPE, .heads = 3, .a = 1, .b = 0.5}, {X, {'c', R / 2, 32, 0}}, {Y}},
     ATTENTION("attention, causal", HEADS, S, D, .causal = true),
     ATTENTION("attention, grouped with a window", 2, S, D, .causal = true, .window = 9),
+    ATTENTION("attention, unfused", HEADS, S, D, .causal = true, .window = 70, .unfused = true),
     ATTENTION("attention, across sequences", 1, 24, 8, .causal = false),
     {"scores", {.kind = SC_OP_SCORES, .batch = B, .heads = HEADS, .a = 0.25},
      {{'x', B * 8, H, 0}, {'x', B * 24, H, 0}}, {{'y', B * HEADS * 8, 24, 0}}},

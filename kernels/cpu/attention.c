@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { TILE = 64 };
+enum { TILE = 64, PYTORCH_KEYS = 512 /* its CPU kernel skips only whole blocks of these */ };
 
 typedef struct {
     int64_t first_query, queries; /* within the sequence */
@@ -22,13 +22,15 @@ static void for_each_tile(const sc_call *call, float *scratch,
 {
     const sc_op *op = &call->op;
     const int64_t n_queries = call->in[0].rows / op->batch, n_keys = call->in[1].rows / op->batch;
+    const int64_t block = op->unfused ? PYTORCH_KEYS : 1;
     tile t = {.depth = call->in[0].cols / op->heads, .value_depth = call->out[0].cols / op->heads};
     t.scale = 1 / sqrtf((float)t.depth);
     for (int64_t i = 0; i < (int64_t)op->batch * op->heads; i++)
         for (t.first_query = 0; t.first_query < n_queries; t.first_query += TILE) {
             t.queries = SC_MIN(TILE, n_queries - t.first_query);
-            t.first_key = sc_cpu_keys_seen(op, t.first_query, n_keys).first;
-            t.keys = sc_cpu_keys_seen(op, t.first_query + t.queries - 1, n_keys).end - t.first_key;
+            const int64_t end = sc_cpu_keys_seen(op, t.first_query + t.queries - 1, n_keys).end;
+            t.first_key = sc_cpu_keys_seen(op, t.first_query, n_keys).first / block * block;
+            t.keys = SC_MIN(sc_round_up(end, block), n_keys) - t.first_key;
             t.head = i % op->heads;
             t.kv_head = t.head / (op->heads / op->kv_heads);
             t.query_row = i / op->heads * n_queries + t.first_query;

@@ -58,7 +58,8 @@ static void set_up_mkl(void *library, sc_device_info *info)
     set_threads(info->threads);
     char text[256] = "", version[32];
     describe(text, (int)sizeof text - 1);
-    if (strstr(text, "Version") && sscanf(strstr(text, "Version"), "Version %31s", version) == 1)
+    if (strstr(text, "Version") &&
+        sscanf(strstr(text, "Version"), "Version %31[0-9.]", version) == 1)
         snprintf(info->library, sizeof info->library, "MKL %s", version);
 }
 

@@ -145,6 +145,7 @@ static sc_view fused_core(sc_builder *b, const sc_part *part, const operands *in
                       .kv_heads = in->kv_heads,
                       .causal = part->causal,
                       .window = reach < local ? reach : 0,
+                      .unfused = b->target->unfused,
                       .repeats = steps};
     const int64_t cols = in->v.cols / in->kv_heads * in->heads;
     const sc_view y = sc_build_op(b, op, b->tokens, cols, b->dtype);

@@ -44,7 +44,8 @@ typedef enum {
     SC_OP_ROPE,
     /* q (batch Sq) x (heads D), k (batch Sk) x (kv_heads D), v (batch Sk) x (kv_heads Dv)
      * -> y (batch Sq) x (heads Dv), logsumexp (batch heads Sq) x 1 (fp32).
-     * y = softmax(q k' / sqrt(D)) v, masked as for SC_OP_SOFTMAX. */
+     * y = softmax(q k' / sqrt(D)) v, masked as for SC_OP_SOFTMAX. `unfused` changes no result: on a
+     * CPU, hidden keys are then skipped no better than PyTorch skips them. */
     SC_OP_ATTENTION,
     /* q, k as above with kv_heads = heads -> (batch heads Sq) x Sk.  a q k'. */
     SC_OP_SCORES,
