@@ -50,10 +50,11 @@ void sc_launch_guard(double timeout_s, const char *doing)
              "stagecut: rank %d on %s waited %g s for the others while %s; a rank or a link is "
              "down, or --timeout is too short\n",
              rank, host, timeout_s, doing ? doing : "");
-    if (!doing)
+    if (!doing || rank > 1)
         alarm_text[0] = '\0';
     handle(SIGALRM, give_up);
-    alarm((unsigned)fmin(ceil(timeout_s), 1e8) + (rank > 0 ? 2 : 0)); /* Rank 0 speaks first. */
+    alarm((unsigned)fmin(ceil(timeout_s), 1e8) +
+          4 * (unsigned)SC_MIN(rank, 2)); /* Rank 0 speaks first. */
 }
 
 void sc_launch_unguard(void)
@@ -124,6 +125,17 @@ void sc_launch_release_signals(void)
 {
     handle(SIGTERM, SIG_DFL);
     handle(SIGINT, SIG_DFL);
+}
+
+void sc_launch_abort(const char *message)
+{
+    fprintf(stderr, "stagecut: %s\n", message);
+    fflush(NULL);
+    if (sc_launch_has_mpi()) {
+        sc_launch_guard(2, NULL);
+        MPI_Abort(MPI_COMM_WORLD, SC_ERR_RUN);
+    }
+    _exit(SC_ERR_RUN);
 }
 
 char *sc_launch_library(void)

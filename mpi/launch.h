@@ -17,9 +17,12 @@ char *sc_launch_library(void); /* "Open MPI v4.1.4", or empty. The caller frees 
 int sc_launch_signal(void);
 void sc_launch_release_signals(void); /* From here on, the first two end the process again. */
 
-/* Some MPI calls have no form that can time out. Between these two, the process says where it is
- * stuck, unless `doing` is NULL, and exits with status 1 once timeout_s has passed. */
+/* Some MPI calls have no form that can time out. Between these two, the process exits with status 1
+ * once timeout_s has passed. The first two ranks say what they were `doing`, unless it is NULL. */
 void sc_launch_guard(double timeout_s, const char *doing);
 void sc_launch_unguard(void);
+
+/* Prints the message and ends every rank, with status 1. */
+void sc_launch_abort(const char *message) __attribute__((noreturn));
 
 #endif

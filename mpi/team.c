@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "mpi/launch.h"
 #include "mpi/mail.h"
+#include "mpi/muster.h"
 
 #include <math.h>
 #include <sched.h>
@@ -30,11 +31,6 @@ enum { HEARTBEAT, STOP, ARRIVED, VERDICT, FATAL, FIRST_RESULT }; /* tags */
 #define AGAIN "what was saved is kept, so run again with --add-to-existing"
 
 typedef struct {
-    char host[128];
-    int first_on_host;
-} member;
-
-typedef struct {
     double heard_s;
     bool stops;
 } contact;
@@ -44,7 +40,7 @@ struct sc_team {
     int rank, size;
     int first_contact, end_contact; /* Rank 0 talks to all others, and they to rank 0. */
     double timeout_s;
-    member *members;
+    sc_member *members;
     contact *contacts; /* by rank */
     const char *phase;
     sc_listener listener;
@@ -63,26 +59,12 @@ sc_team *sc_team_create(double timeout_s)
     sc_team *team = sc_alloc(1, sizeof *team);
     *team =
         (sc_team){.size = 1, .timeout_s = timeout_s, .phase = "start-up", .farewell_s = INFINITY};
-    member me = {0};
-    gethostname(me.host, sizeof me.host - 1);
     if (sc_launch_has_mpi()) {
         MPI_Comm_size(MPI_COMM_WORLD, &team->size);
         MPI_Comm_rank(MPI_COMM_WORLD, &team->rank);
     }
-    team->members = sc_alloc(team->size, sizeof me);
-    team->members[0] = me;
-    if (team->size > 1) {
-        MPI_Comm host;
-        sc_launch_guard(timeout_s + team->size / 8.0, "finding the other ranks");
-        MPI_Comm_dup(MPI_COMM_WORLD, &team->mail.comm);
-        MPI_Comm_split_type(team->mail.comm, MPI_COMM_TYPE_SHARED, team->rank, MPI_INFO_NULL,
-                            &host);
-        MPI_Allreduce(&team->rank, &me.first_on_host, 1, MPI_INT, MPI_MIN, host);
-        MPI_Comm_free(&host);
-        MPI_Allgather(&me, sizeof me, MPI_BYTE, team->members, sizeof me, MPI_BYTE,
-                      team->mail.comm);
-        sc_launch_unguard();
-    }
+    team->members =
+        sc_muster(team->rank, team->size, LEADER_PATIENCE * timeout_s, &team->mail.comm);
     team->first_contact = team->rank == 0;
     team->end_contact = team->rank == 0 ? team->size : 1;
     team->contacts = sc_alloc(team->end_contact, sizeof *team->contacts);
@@ -137,16 +119,10 @@ static void rescue(const sc_team *team)
         team->listener.rescue(team->listener.context);
 }
 
-__attribute__((noreturn)) static void end_job(sc_team *team, const char *message)
+__attribute__((noreturn)) static void end_job(const sc_team *team, const char *message)
 {
     rescue(team);
-    fprintf(stderr, "stagecut: %s\n", message);
-    fflush(NULL);
-    if (team->size > 1) {
-        sc_launch_guard(GRACE_S, NULL);
-        MPI_Abort(MPI_COMM_WORLD, SC_ERR_RUN);
-    }
-    _exit(SC_ERR_RUN);
+    sc_launch_abort(message);
 }
 
 /* Lets `n_before` others speak first. A new signal means that one has, and is ending the job. */

@@ -37,11 +37,30 @@ static void add_device(sc_health *health, const sc_roster *roster, int rank, dou
               (sc_slow_device){rank, roster->devices[rank]->host, slowdown, confirmed});
 }
 
-/* The value that `share` of the others lie below, rounded towards the faster ones. */
+/* The value that `share` of the others lie below, rounded towards the faster ones. This is Hoare's
+ * selection, which reorders them: sorting the links of a large job would take as long as reading
+ * them. */
 static double quantile(double *values, int count, double share)
 {
-    sc_median(values, count); /* sorts */
-    return values[(int)(share * (count - 1))];
+    const int wanted = (int)(share * (count - 1));
+    for (int first = 0, last = count - 1; first < last;) {
+        const double pivot = values[wanted];
+        int low = first, high = last;
+        while (low <= high) {
+            while (values[low] < pivot)
+                low++;
+            while (values[high] > pivot)
+                high--;
+            if (low > high)
+                break;
+            const double swapped = values[low];
+            values[low++] = values[high];
+            values[high--] = swapped;
+        }
+        first = high < wanted ? low : first;
+        last = wanted < low ? high : last;
+    }
+    return values[wanted];
 }
 
 static void judge_class(const sc_roster *roster, const sc_probe_time *times, sc_id class_id,

@@ -34,7 +34,10 @@ sc_link_speed *sc_link_speeds(const sc_profile *profile, const sc_roster *roster
         const sc_link_speed fresh = {
             .from = row->from, .to = row->to, .between_nodes = row->nodes > 1, .age = age};
         const sc_id key = (sc_id)row->from << 32 | (sc_id)row->to;
-        int64_t at = sc_map_get(&link_at, key);
+        /* A sweep's rows follow each other. */
+        int64_t at = *count - 1;
+        if (at < 0 || links[at].from != row->from || links[at].to != row->to)
+            at = sc_map_get(&link_at, key);
         if (at < 0) {
             sc_map_put(&link_at, key, at = *count);
             SC_APPEND(links, *count, fresh);

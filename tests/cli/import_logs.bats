@@ -35,7 +35,7 @@ osu() {
 }
 
 @test "launchers' labels, and lines of NCCL's own inside a row, change nothing" {
-    for label in " 0: " "[1,0]<stdout>:" "2024-05-01T10:00:00Z pod-0 "; do
+    for label in " 0: " "[1,0]<stdout>:" "2024-05-01T10:00:00Z pod-0 " $'\e[1;32m'; do
         rm -f p.h5
         nccl 4 2 1.5 | sed 's/ -1 100.0/ -1host0:10:10 [0] NCCL INFO Channel 00 : 0 1 2 3\n  100.0/' |
             awk -v label="$label" '{ print label $0 }' >log

@@ -46,6 +46,12 @@ links() {
     shown '[.devices[].host] == ["n1", "n2", "n3"]'
 }
 
+@test "a host that is cut off from the start is pointed at" {
+    cluster mute n3
+    run -1 --separate-stderr links n1,n2,n3 --timeout 5s
+    said "rank 2, the next after rank 1 on n2, has not reported"
+}
+
 @test "if rank 0 is the one that stops, another names it" {
     STAGECUT_SCRIPT="fault_rank=0 fault_work=2 fault_signal=$(kill -l STOP)" \
         run -1 --separate-stderr login mpirun --host n1,n2,n3 \

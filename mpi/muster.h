@@ -1,0 +1,16 @@
+/* How ranks first find each other, before there is a team to watch over them. For use inside mpi/.
+ */
+#ifndef SC_MUSTER_H
+#define SC_MUSTER_H
+#include <mpi.h>
+
+typedef struct {
+    char host[128];
+    int first_on_host;
+} sc_member;
+
+/* Collective. Gives every rank's row, which the caller frees, and with several ranks a communicator
+ * of their own. If one does not report within patience_s, it ends the job with status 1. */
+sc_member *sc_muster(int rank, int size, double patience_s, MPI_Comm *comm);
+
+#endif
