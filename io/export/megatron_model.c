@@ -64,6 +64,9 @@ static void add_attention(const sc_draft *d, sc_text *flags)
         sc_text_add(flags, " --multi-latent-attention --kv-lora-rank %d", a->kv_rank);
         if (a->q_rank > 0)
             sc_text_add(flags, " --q-lora-rank %d", a->q_rank);
+        else
+            sc_notes_add(&d->out->notes, "without q_lora_rank, Megatron-LM puts a norm before the "
+                                         "query projection that this model does not have");
         sc_text_add(flags, "\n    --qk-head-dim %d --qk-pos-emb-head-dim %d --v-head-dim %d",
                     a->head_dim - a->rotary_dim, a->rotary_dim, a->value_dim);
     } else {

@@ -50,7 +50,13 @@ static void add_split_points(const sc_draft *d, sc_text *text)
     const module_paths paths = paths_of(d);
     const size_t length = strlen(paths.blocks);
     const char *dot = length == 0 || paths.blocks[length - 1] == '.' ? "" : ".";
-    sc_text_add(text, "SPLIT_SPEC = {\n");
+    sc_text_add(text, "BLOCKS = ");
+    sc_add_quoted(text, paths.blocks);
+    sc_text_add(text, "\nHEAD = ");
+    sc_add_quoted(text, paths.head);
+    sc_text_add(text,
+                "\n\n# The same stages, for pipeline(model, mb_args, split_spec=SPLIT_SPEC).\n"
+                "SPLIT_SPEC = {\n");
     for (int s = 1; s < sc_layout_stages(d->layout); s++) {
         const sc_stage_blocks stage = sc_draft_stage(d, s);
         char *block = sc_format("%s%s%d", paths.blocks, dot, stage.first);
@@ -97,6 +103,8 @@ static void add_literal(sc_text *text, json_t *value, bool outermost)
 static void add_job(const sc_draft *d, sc_text *text)
 {
     const sc_job *job = &d->plan->job;
+    if (job->precision == SC_FP8)
+        sc_notes_add(&d->out->notes, "your script must convert the linear layers to fp8 itself");
     sc_text_add(text,
                 "SEQ_LEN = %d\nDTYPE = torch.%s\nATTENTION = \"%s\"\nDROPOUT = %g\n"
                 "OPTIMIZER = \"%s\"\nRECOMPUTE = %s  # every block\n",

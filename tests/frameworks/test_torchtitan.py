@@ -1,0 +1,243 @@
+"""The torchtitan on the path loads and validates each export, and splits its own model by it."""
+
+import copy
+import importlib
+import importlib.metadata
+import os
+import re
+import sys
+import unittest
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import absent
+import torch
+import torch.distributed.pipelining as pipelining
+from exports import ROOT, blocks_of, explain, label, launch, pretend_rank, search, stagecut
+from torch.distributed.device_mesh import init_device_mesh
+
+VERSION = importlib.metadata.version("torchtitan")
+absent.pretend_installed("triton", "grain", "datasets", "pyarrow", "torchdata", "renderers", "PIL")
+absent.pretend_installed("tensorboard", "google", "wandb")
+# 0.4 imports these from PyTorch 2.15, for a dispatcher that exports do not use.
+for name in [
+    "analyze_pipeline_activation_liveness",
+    "PipelineActivationLiveness",
+    "PipelineStageInfo",
+]:
+    vars(pipelining).setdefault(name, None)
+
+from torchtitan.distributed import pipeline_parallel  # noqa: E402
+
+
+def load_0_4(started):
+    from torchtitan.config.loader import ConfigLoader
+    from torchtitan.distributed.parallelism_context import ParallelismContext
+
+    config = ConfigLoader().load(started.arguments)
+    training, parallelism = config.training, config.parallelism
+    length = training.max_context_length
+    remat = config.activation_remat
+    return SimpleNamespace(
+        config=config,
+        grid=ParallelismContext(
+            **degrees_of(parallelism),
+            world_size=started.world_size,
+            enable_sequence_parallel=parallelism.enable_sequence_parallel,
+        ),
+        seq_len=length,
+        microbatch=training.num_tokens_per_microbatch_per_dp_rank / length,
+        in_pipeline=parallelism.num_pp_microbatches,
+        global_batch=training.num_tokens_per_train_step / length,
+        recompute="none" if remat is None else "other" if remat.save_regions else "full",
+        stages=parallelism.pipeline_parallel_module_fqns_per_model_part,
+        build=config.model.build,
+    )
+
+
+def load_older(started):
+    from torchtitan.config import ConfigManager
+    from torchtitan.distributed import ParallelDims
+
+    config = ConfigManager().parse_args(started.arguments)
+    training, parallelism = config.training, config.parallelism
+    degrees = dict(degrees_of(parallelism), world_size=started.world_size)
+    if VERSION < "0.3":
+        spec = importlib.import_module(f"torchtitan.models.{config.model.name}").get_train_spec()
+        model = copy.deepcopy(spec.model_args[config.model.flavor])
+        model.update_from_config(config)
+        grid = ParallelDims(**degrees, etp=parallelism.expert_tensor_parallel_degree)
+        assert training.seq_len % grid.seq_len_divisor == 0
+        assert spec.pipelining_fn or not grid.pp_enabled
+        recompute, build = config.activation_checkpoint.mode, lambda: spec.model_cls(model)
+    else:
+        config.model_spec.model.update_from_config(config=config)
+        grid, build = ParallelDims(**degrees), config.model_spec.model.build
+        kinds = {"NoneType": "none", "FullAC.Config": "full"}
+        recompute = kinds[type(config.activation_checkpoint).__qualname__]
+    whole = training.local_batch_size
+    microbatch = parallelism.pipeline_parallel_microbatch_size if grid.pp_enabled else whole
+    return SimpleNamespace(
+        config=config,
+        grid=grid,
+        seq_len=training.seq_len,
+        microbatch=microbatch,
+        in_pipeline=whole / microbatch,
+        global_batch=training.global_batch_size,
+        recompute=recompute,
+        stages=parallelism.module_fqns_per_model_part,
+        build=build,
+    )
+
+
+def degrees_of(parallelism):
+    return dict(
+        dp_replicate=parallelism.data_parallel_replicate_degree,
+        dp_shard=parallelism.data_parallel_shard_degree,
+        tp=parallelism.tensor_parallel_degree,
+        pp=parallelism.pipeline_parallel_degree,
+        cp=parallelism.context_parallel_degree,
+        ep=parallelism.expert_parallel_degree,
+    )
+
+
+def load(started):
+    assert started.program == "torchtitan.train"
+    sys.modules.pop("stagecut_plan", None)
+    folders = started.environment.get("PYTHONPATH", "").split(":")
+    with patch.object(sys, "path", folders + sys.path):
+        return (load_0_4 if VERSION >= "0.4" else load_older)(started)
+
+
+def started_for(plan):
+    return launch(plan, "--framework-version", VERSION)
+
+
+def stages_on(rank, loaded):
+    """That pipeline rank's stages, as torchtitan cuts them, without storage."""
+    with torch.device("meta"):
+        model = loaded.build()
+    split = getattr(pipeline_parallel, "pipeline_module_split", None)
+    with pretend_rank(rank, loaded.grid.pp):
+        mesh = init_device_mesh("cpu", (loaded.grid.pp,), mesh_dim_names=("pp",))
+        name = loaded.config.parallelism.pipeline_parallel_schedule
+        stages, _ = (split or pipeline_parallel._pipeline_module_split)(
+            model, mesh, name, torch.device("meta"), loaded.stages
+        )
+        schedule = pipelining.schedules.get_schedule_class(name)
+        schedule(stages if len(stages) > 1 else stages[0], int(loaded.in_pipeline))
+    return [stage.submod for stage in stages]
+
+
+def size_of(module):
+    return sum(p.numel() for p in module.parameters())
+
+
+class Torchtitan(unittest.TestCase):
+    def assert_accepted(self, plan):
+        loaded = load(started_for(plan))
+        grid = loaded.grid
+        found = dict(
+            dp=grid.dp_shard if plan["zero"] == 3 else grid.dp_replicate,
+            tp=grid.tp,
+            pp=grid.pp,
+            cp=grid.cp,
+            ep=grid.ep,
+            microbatch=loaded.microbatch,
+            global_batch=loaded.global_batch,
+            recompute=loaded.recompute,
+        )
+        self.assertEqual(found, {key: plan[key] for key in found})
+        self.assertEqual(loaded.seq_len, plan["job"]["seq_len"])
+        # A second round of accumulation would be a second bubble.
+        self.assertEqual(loaded.in_pipeline, plan["microbatches"] if grid.pp > 1 else 1)
+        if grid.pp > 1:
+            name = loaded.config.parallelism.pipeline_parallel_schedule
+            self.assertTrue(name.lower().startswith(plan["schedule"]))
+        return loaded
+
+    def test_ranked_plans_are_accepted(self):
+        searches = [
+            ("llama-3-8b", "--gpus 64 --seq-len 131072 --global-batch 32"),
+            ("llama-3-70b", "--gpus 64 --seq-len 8192 --global-batch 256"),
+            ("llama-3-8b", "--gpus 8 --global-batch 64 --zero 0 --memory 200GB"),
+            ("qwen3-4b", "--gpus 16 --seq-len 32768 --global-batch 16"),
+            ("qwen3-30b-a3b", "--gpus 64 --seq-len 4096 --global-batch 64 --pp 1 --tp 2,4"),
+        ]
+        if VERSION >= "0.3":
+            searches.append(("deepseek-v3", "--gpus 1024 --seq-len 8192 --global-batch 512 --cp 2"))
+        for model, flags in searches:
+            for plan in search("torchtitan", model, flags + " --top 3"):
+                with self.subTest(label(plan)):
+                    self.assert_accepted(plan)
+
+    def test_each_rank_keeps_the_planned_blocks_and_weights(self):
+        for flags in [
+            "--split 1,20,13 --recompute full --microbatch 2",
+            "--split 33,1 --schedule gpipe",
+            "--pp 2 --chunks 3 --split 2,7,9,8,7,1",
+        ]:
+            plan = explain("torchtitan", "llama-3-8b", flags + " --dp 1 --global-batch 8")
+            loaded = self.assert_accepted(plan)
+            for rank in range(plan["pp"]):
+                parts = stages_on(rank, loaded)
+                blocks = [list(map(int, part.layers)) for part in parts]
+                self.assertEqual(blocks, blocks_of(plan)[rank :: plan["pp"]])
+                weights_bytes = plan["ranks"][rank]["memory_bytes"]["weights"]
+                self.assertEqual(2 * sum(map(size_of, parts)), weights_bytes)
+
+    @unittest.skipUnless(os.environ.get("STAGECUT_TEST_DATA"), "needs STAGECUT_TEST_DATA")
+    def test_a_published_config_gets_the_flavor_of_its_size(self):
+        for name in ["llama-3.2-1b", "qwen3-8b", "deepseek-v2", "gpt-oss-20b"]:
+            path = Path(os.environ["STAGECUT_TEST_DATA"], "models", name + ".json")
+            started = started_for(explain("torchtitan", path, "--dp 1 --global-batch 1"))
+            with self.subTest(name), torch.device("meta"):
+                if VERSION < "0.3" and name == "llama-3.2-1b":
+                    self.assertRaisesRegex(KeyError, "planned", load, started)
+                else:
+                    size = size_of(load(started).build())
+                    self.assertEqual(size, stagecut("show", path)["parameters"])
+
+    def test_an_unknown_model_stops_torchtitan(self):
+        plan = explain("torchtitan", "llama-2-7b", "--dp 1 --global-batch 1")
+        self.assertRaisesRegex(KeyError, "planned llama-2-7b", load, started_for(plan))
+
+    @unittest.skipIf(VERSION < "0.4", "the table is of the newest release")
+    def test_the_table_of_flavors(self):
+        from torchtitan.config.parallelism import ParallelismConfig
+
+        table = (ROOT / "src/plan/titan_models.c").read_text()
+        rows = re.findall(r'\{"(\w+)", "([^"]+)", (\d+), (\d+), (\d+), (\d+)\}', table)
+        self.assertEqual(len(rows), 18)
+        for package, flavor, *sizes in rows:
+            models = importlib.import_module(f"torchtitan.models.{package}")
+            config = models.build_model_config(flavor, parallelism=ParallelismConfig())
+            with torch.device("meta"):
+                size = size_of(config.build())
+            heads = config.layers[0].attention.n_heads
+            found = [len(config.layers), heads, size, config.max_context_length]
+            self.assertEqual(found, list(map(int, sizes)), flavor)
+
+    @unittest.skipIf(VERSION < "0.4", "the rules are of the newest release")
+    def test_what_our_rules_refuse_torchtitan_refuses(self):
+        for model, flags, old, new, reason in [
+            ("qwen3-4b", "", "pipeline_parallel_degree=1", "pipeline_parallel_degree=2", "tying"),
+            ("qwen3-8b", "", "2048", "65536", "exceeds max context"),
+            ("qwen3-30b-a3b", "--tp 4 --ep 4", "degree=4", "degree=8", "n_kv_heads"),
+            (
+                "qwen3-30b-a3b",
+                "--tp 4 --ep 4",
+                "t_parallel_degree=4",
+                "t_parallel_degree=2",
+                "equal",
+            ),
+        ]:
+            plan = explain("torchtitan", model, flags + " --dp 1 --zero 3 --global-batch 2")
+            started = started_for(plan)
+            file = started.folder / "stagecut_plan.py"
+            file.write_text(file.read_text().replace(old, new))
+            self.assertRaisesRegex((ValueError, NotImplementedError), reason, load, started)
+
+
+unittest.main()

@@ -1,0 +1,117 @@
+"""A model trained by an exported plan takes the same steps as one trained in a single process."""
+
+import os
+import re
+import runpy
+import socket
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import torch
+from exports import ROOT, blocks_of, explain, export, on_ranks, search
+from torch.distributed.pipelining import pipeline
+
+sys.path.insert(0, str(ROOT / "scripts"))
+import train_pipeline  # noqa: E402
+
+SIZES = dict(num_hidden_layers=4, hidden_size=32, num_attention_heads=2, vocab_size=64)
+SIZES.update(intermediate_size=48, bos_token_id=0, eos_token_id=0)
+LLAMA = dict(model_type="llama", **SIZES)
+GPT2 = dict(model_type="gpt2", **SIZES)
+OTHER_FAMILIES = ["gpt_bigcode", "gptj", "gpt_neo", "bloom", "falcon", "mpt", "gpt_neox", "opt"]
+JOB = " --global-batch 8 --seq-len 16 --precision fp32"
+STEPS, RATE = 3, 0.05
+
+
+def exported(plan):
+    folder, _ = export(plan)
+    return folder, SimpleNamespace(**runpy.run_path(folder / "stagecut_plan.py"))
+
+
+def losses_alone(settings):
+    """The whole batch at once, with the model's own loss."""
+    model = train_pipeline.build_model(settings)
+    tokens = train_pipeline.global_batch(settings, SIZES["vocab_size"])
+    optimizer = train_pipeline.build_optimizer(settings, list(model.parameters()), RATE)
+    losses = []
+    for _ in range(STEPS):
+        optimizer.zero_grad()
+        loss = model(tokens, labels=tokens).loss
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    return losses
+
+
+def losses_by_plan(settings):
+    return list(train_pipeline.train(settings, STEPS, RATE))
+
+
+class Training(unittest.TestCase):
+    def assert_same_steps(self, found, settings):
+        expected = losses_alone(settings)
+        self.assertGreater(abs(expected[0] - expected[-1]), 0.01)
+        torch.testing.assert_close(found, expected, rtol=0, atol=2e-5)
+
+    def test_layouts_train_as_one_process_does(self):
+        windows = dict(model_type="gemma2", sliding_window=4, head_dim=8, num_key_value_heads=1)
+        for model, flags in [
+            (GPT2, "--dp 2 --split 2,4 --microbatch 2"),
+            (GPT2, "--dp 1 --split 1,4,1 --schedule gpipe"),
+            (LLAMA, "--dp 1 --pp 2 --chunks 2 --split 2,1,2,1 --recompute full"),
+            (LLAMA, "--dp 2"),
+            ({**windows, **SIZES}, "--dp 1 --split 2,4 --attention standard"),
+        ]:
+            # Unlike Adam, SGD shows a gradient that is off by a factor.
+            plan = explain("pytorch", model, flags + JOB + " --optimizer sgd")
+            _, settings = exported(plan)
+            with self.subTest(f"{model['model_type']} {flags}"):
+                train_pipeline.build_model(settings)  # Its modules load once, before the fork.
+                self.assert_same_steps(
+                    on_ranks(plan["gpus"], losses_by_plan, settings)[0], settings
+                )
+
+    def test_the_launch_script_starts_a_ranked_plan(self):
+        plan = search("pytorch", GPT2, "--gpus 2 --pp 2 --top 1" + JOB)[0]
+        folder, settings = exported(plan)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        given = dict(TRAIN_SCRIPT=train_pipeline.__file__, MASTER_PORT=str(port))
+        given["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        command = [folder / "launch.sh", "--steps", str(STEPS), "--learning-rate", str(RATE)]
+        printed = subprocess.check_output(command, env={**os.environ, **given}, timeout=300)
+        self.assert_same_steps(list(map(float, re.findall(rb"loss ([\d.]+)", printed))), settings)
+
+    def test_the_tracer_splits_where_the_plan_does(self):
+        plan = explain("pytorch", LLAMA, "--dp 1 --split 1,3,1,1" + JOB)
+        _, settings = exported(plan)
+        tokens = torch.zeros(1, 16, dtype=torch.long)
+        model = train_pipeline.build_model(settings)
+        pipe = pipeline(model, (tokens,), split_spec=settings.SPLIT_SPEC)
+        names = [" ".join(pipe.get_stage_module(s).state_dict()) for s in range(pipe.num_stages)]
+        found = [sorted(set(map(int, re.findall(r"layers\.(\d+)", n)))) for n in names]
+        self.assertEqual(found, blocks_of(plan))
+        self.assertTrue("embed_tokens" in names[0] and "model.norm" in names[-1])
+
+    def test_each_family_has_the_modules_that_the_export_names(self):
+        for family in OTHER_FAMILIES:
+            _, settings = exported(explain("pytorch", dict(model_type=family), "--dp 1" + JOB))
+            settings.ATTENTION = "eager"
+            with self.subTest(family), torch.device("meta"):
+                model = train_pipeline.build_model(settings)
+                self.assertEqual(len(model.get_submodule(settings.BLOCKS)), settings.STAGES[0].stop)
+                self.assertIn("Norm", type(model.get_submodule(settings.HEAD)).__name__)
+
+    def test_bad_input_names_its_remedy(self):
+        folder, _ = exported(explain("pytorch", GPT2, "--dp 2 --pp 2" + JOB))
+        read = train_pipeline.read_plan
+        with patch.dict(os.environ, WORLD_SIZE="2"):
+            self.assertRaisesRegex(ValueError, "needs 4 ranks", read, f"{folder}/stagecut_plan.py")
+        self.assertRaisesRegex(ValueError, "stagecut export", read, f"{folder}/launch.sh")
+
+
+unittest.main()
