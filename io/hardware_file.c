@@ -1,8 +1,10 @@
 #include "io/hardware_file.h"
 
 #include "base/alloc.h"
+#include "io/calibration_file.h"
 #include "io/embedded.h"
 
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -15,8 +17,9 @@
 static const sc_field fields[] = {FIELD("name", OTHER, name),
                                   FIELD("base", OTHER, name),
                                   FIELD("source", OTHER, name),
+                                  FIELD("chip", OTHER, chip),
                                   FIELD("memory", BYTES, memory_bytes),
-                                  FIELD("reserve", BYTES, reserve_bytes),
+
                                   FIELD("memory_bandwidth", RATE, memory_bytes_per_s),
                                   SAME(NUMBER, fp32_tflops),
                                   SAME(NUMBER, fp16_tflops),
@@ -27,24 +30,33 @@ static const sc_field fields[] = {FIELD("name", OTHER, name),
                                   FIELD("node_bandwidth", RATE, node_bytes_per_s),
                                   FIELD("network_bandwidth", RATE, network_bytes_per_s),
                                   FIELD("node_latency", SECONDS, node_latency_s),
-                                  FIELD("network_latency", SECONDS, network_latency_s),
+
                                   FIELD("launch", SECONDS, launch_s),
-                                  SAME(NUMBER, matrix_efficiency),
-                                  SAME(NUMBER, attention_efficiency),
-                                  SAME(NUMBER, memory_efficiency),
-                                  SAME(NUMBER, link_efficiency),
+
                                   {0}};
 
-static const sc_hardware defaults = {.reserve_bytes = INT64_C(4) << 30,
-                                     .multiprocessors = 108,
-                                     .gpus_per_node = 8,
-                                     .node_latency_s = 15e-6,
-                                     .network_latency_s = 15e-6,
-                                     .launch_s = 4e-6,
-                                     .matrix_efficiency = 0.85,
-                                     .attention_efficiency = 0.65,
-                                     .memory_efficiency = 0.8,
-                                     .link_efficiency = 0.8};
+static sc_hardware usual(void)
+{
+    return (sc_hardware){.multiprocessors = 108,
+                         .gpus_per_node = 8,
+                         .node_latency_s = 15e-6,
+
+                         .launch_s = 4e-6,
+                         .factors = sc_factors_usual()};
+}
+
+static sc_status store(json_t *document, sc_hardware *out, sc_error *err)
+{
+    const char *chip = json_string_value(json_object_get(document, "chip"));
+    if (chip || !out->chip[0])
+        snprintf(out->chip, sizeof out->chip, "%s", chip ? chip : out->name);
+    json_t *rest = json_copy(document);
+    for (int i = 0; i < SC_N_FACTORS; i++)
+        json_object_del(rest, sc_factor_table[i].name);
+    const sc_status status = sc_json_store_all(fields, rest, true, out, err);
+    json_decref(rest);
+    return status == SC_OK ? sc_factors_from_json(document, &out->factors, err) : status;
+}
 
 static sc_status read_built_in(const char *name, sc_hardware *out, sc_error *err)
 {
@@ -58,7 +70,7 @@ static sc_status read_built_in(const char *name, sc_hardware *out, sc_error *err
     json_t *document;
     SC_TRY(sc_json_parse(file->json, &document, err));
     snprintf(out->name, sizeof out->name, "%s", file->name);
-    const sc_status status = sc_json_store_all(fields, document, true, out, err);
+    const sc_status status = store(document, out, err);
     json_decref(document);
     return status;
 }
@@ -75,14 +87,10 @@ static sc_status check(const sc_hardware *h, sc_error *err)
                   {"node_bandwidth", h->node_bytes_per_s, 1e4, 1e18},
                   {"network_bandwidth", h->network_bytes_per_s, 1e4, 1e18},
                   {"node_latency", h->node_latency_s, 0, 1},
-                  {"network_latency", h->network_latency_s, 0, 1},
+
                   {"launch", h->launch_s, 0, 1},
                   {"multiprocessors", h->multiprocessors, 1, 1e5},
-                  {"gpus_per_node", h->gpus_per_node, 1, 1e5},
-                  {"matrix_efficiency", h->matrix_efficiency, 1e-3, 1},
-                  {"attention_efficiency", h->attention_efficiency, 1e-3, 1},
-                  {"memory_efficiency", h->memory_efficiency, 1e-3, 1},
-                  {"link_efficiency", h->link_efficiency, 1e-3, 1}};
+                  {"gpus_per_node", h->gpus_per_node, 1, 1e5}};
     for (int i = 0; i < SC_COUNT(ranges); i++)
         if (ranges[i].value < ranges[i].min || ranges[i].value > ranges[i].max)
             return sc_fail(err, SC_ERR_INPUT,
@@ -102,13 +110,19 @@ static sc_status read_document(json_t *document, const char *path, sc_hardware *
              name                 ? name
              : strrchr(path, '/') ? strrchr(path, '/') + 1
                                   : path);
-    SC_TRY(sc_json_store_all(fields, document, true, out, err));
+    SC_TRY(store(document, out, err));
     return check(out, err);
+}
+
+sc_status sc_hardware_from_json(json_t *document, sc_hardware *out, sc_error *err)
+{
+    *out = usual();
+    return read_document(document, "the hardware", out, err);
 }
 
 sc_status sc_hardware_load(const char *source, sc_hardware *out, sc_error *err)
 {
-    *out = defaults;
+    *out = usual();
     if (sc_embedded_find(sc_embedded_hardware, source) || access(source, F_OK) != 0)
         return read_built_in(source, out, err);
     json_t *document;
@@ -120,9 +134,33 @@ sc_status sc_hardware_load(const char *source, sc_hardware *out, sc_error *err)
     return status;
 }
 
+sc_status sc_hardware_find(const char *gpu, double memory_bytes, sc_hardware *out, sc_error *err)
+{
+    double nearest = INFINITY;
+    for (const sc_embedded *file = sc_embedded_hardware; file->name; file++) {
+        sc_hardware one = usual();
+        SC_TRY(read_built_in(file->name, &one, err));
+        const double distance =
+            fabs((memory_bytes > 0 ? memory_bytes : 1e15) - (double)one.memory_bytes);
+        if ((strcasecmp(one.chip, gpu) == 0 || strcasecmp(one.name, gpu) == 0) &&
+            distance < nearest) {
+            nearest = distance;
+            *out = one;
+        }
+    }
+    if (nearest == INFINITY)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "there is no description of the GPU '%.80s'; give one with --hardware", gpu);
+    return SC_OK;
+}
+
 json_t *sc_hardware_json(const sc_hardware *hardware)
 {
-    json_t *object = json_pack("{so}", "name", sc_json_text(hardware->name));
+    json_t *object = json_pack("{so so}", "name", sc_json_text(hardware->name), "chip",
+                               sc_json_text(hardware->chip));
     sc_json_add_all(fields, hardware, object);
+    json_t *factors = sc_factors_json(&hardware->factors);
+    json_object_update(object, factors);
+    json_decref(factors);
     return object;
 }

@@ -6,7 +6,11 @@
 
 sc_status sc_hardware_load(const char *source, sc_hardware *out, sc_error *err);
 
-/* In the format of the file. The caller owns it. */
+/* The built-in of that name or chip whose memory is nearest; with 0 bytes, the largest. */
+sc_status sc_hardware_find(const char *gpu, double memory_bytes, sc_hardware *out, sc_error *err);
+
+/* In the format of the file. The caller owns the JSON. */
+sc_status sc_hardware_from_json(json_t *document, sc_hardware *out, sc_error *err);
 json_t *sc_hardware_json(const sc_hardware *hardware);
 
 #endif

@@ -4,6 +4,7 @@
 #include "base/arith.h"
 #include "base/limits.h"
 #include "cost/estimate.h"
+#include "io/calibration_file.h"
 #include "io/hardware_file.h"
 #include "io/model_file.h"
 
@@ -92,14 +93,18 @@ static json_t *cluster_json(const sc_plan_context *context)
 {
     const sc_cluster *cluster = &context->setting->cluster;
     const sc_link_sources *links = context->links;
-    return json_pack(
-        "{si so sI so so* s[oo] s[ff]}", "gpus_per_node", cluster->gpus_per_node, "memory_bytes",
-        cluster->memory_bytes < SC_NO_LIMIT ? json_integer(cluster->memory_bytes) : json_null(),
-        "reserve_bytes", (json_int_t)cluster->reserve_bytes, "bytes_per_parameter",
-        known(context->setting->bytes_per_parameter), "hardware",
-        links->hardware ? sc_hardware_json(links->hardware) : NULL, "bandwidth",
-        known(links->bytes_per_s[0]), known(links->bytes_per_s[1]), "latency_s",
-        links->latency_s[0], links->latency_s[1]);
+    const sc_id class_id = context->setting->costs->sources.class_id;
+    return json_pack("{si so sI so so* s[oo] s[ff] so ss*}", "gpus_per_node",
+                     cluster->gpus_per_node, "memory_bytes",
+                     cluster->memory_bytes < SC_NO_LIMIT ? json_integer(cluster->memory_bytes)
+                                                         : json_null(),
+                     "reserve_bytes", (json_int_t)cluster->reserve_bytes, "bytes_per_parameter",
+                     known(context->setting->bytes_per_parameter), "hardware",
+                     links->hardware ? sc_hardware_json(links->hardware) : NULL, "bandwidth",
+                     known(links->bytes_per_s[0]), known(links->bytes_per_s[1]), "latency_s",
+                     links->latency_s[0], links->latency_s[1], "factors",
+                     sc_factors_json(&context->setting->costs->factors), "class",
+                     class_id ? sc_label_id(class_id).text : NULL);
 }
 
 json_t *sc_plan_json(const sc_plan *plan, const sc_plan_context *context, bool detailed)
@@ -234,6 +239,7 @@ static sc_status read_plan(json_t *plan, sc_stored_plan *out, sc_error *err)
     static const sc_field version_field = {"format_version", SC_FIELD_INT, 0, NULL};
     const char *recompute = json_string_value(json_object_get(plan, "recompute"));
     int version = 0;
+    out->json = json_incref(plan);
     if (!json_object_get(plan, version_field.key) || !recompute)
         return sc_fail(err, SC_ERR_INPUT, "it is not a plan; " NOT_A_PLAN);
     SC_TRY(sc_json_store(&version_field, json_object_get(plan, version_field.key), &version, err));
@@ -283,6 +289,7 @@ sc_status sc_plan_read(const char *path, int pick, sc_stored_plan *out, sc_error
 void sc_stored_plan_free(sc_stored_plan *plan)
 {
     sc_model_free(plan->model);
+    json_decref(plan->json);
     free(plan->model_name);
     free(plan->forecasts);
     free(plan->cut);

@@ -40,6 +40,7 @@ typedef struct {
     sc_job job;
     sc_model *model; /* NULL if it was planned from a layer table */
     char *model_name;
+    json_t *json; /* all of it */
 
     /* The prediction; 0 where the file lacks it. */
     double step_s, estimated_share;

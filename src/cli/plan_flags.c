@@ -9,6 +9,7 @@ const sc_flag_group sc_source_flags = {
     "The source",
     (const sc_flag[]){
         {"hardware", "NAME|FILE", "estimate from a datasheet: h100-sxm, a100-80gb, b200, ...", 0},
+        {"calibration", "FILE", "factors that 'stagecut calibrate' fitted to this cluster", 0},
         {"model", "MODEL", "which of a profile's models, or another (the newest)", 0},
         {"class", "ID|NAME", "which of a profile's classes of device (the newest)", 0},
         {"exclude", "HOSTS", "leave out these profiled hosts, as in n1,n[4-6]", 0},
@@ -49,7 +50,7 @@ const sc_flag_group sc_ranking_flags = {
     (const sc_flag[]){{"top", "K", "plans to list (10)", 0},
                       {"variants", NULL,
                        "list every layout, not just the best for each dp, tp, pp, cp and ep", 0},
-                      {"exhaustive", NULL, "simulate every layout that fits", 0},
+                      {"exhaustive", NULL, "prune nothing: simulate every layout", 0},
                       {0}}};
 
 typedef sc_status item_reader(const char *item, sc_plan_flags *out, sc_error *err);

@@ -49,7 +49,11 @@ static void print_split(const sc_plan *plan)
 {
     const int n_stages = sc_layout_stages(&plan->layout);
     for (int s = 0; s < n_stages; s++)
-        printf("%s%d", s == 0 ? "" : s % 32 ? "," : ",\n  ", plan->cut[s + 1] - plan->cut[s]);
+        printf("%s%s%d", s ? "," : "",
+               n_stages > 16 && s % 32 == 0 ? "\n  "
+               : s                          ? ""
+                                            : " ",
+               plan->cut[s + 1] - plan->cut[s]);
 }
 
 /* Columns that would say nothing are left out. */
@@ -133,7 +137,7 @@ void sc_print_ranking(const sc_ranking *ranking, const sc_plan_context *context,
                ? "  ~: too close to plan 1 to call."
                : "");
     if (!by_count && best->layout.mesh.pp > 1) {
-        printf("Plan 1 has these cutpoints in its stages: ");
+        printf("Plan 1 has these cutpoints in its stages:");
         print_split(best);
         printf("\n");
     }
@@ -206,7 +210,7 @@ void sc_print_explanation(const sc_plan *plan, const sc_plan_context *context)
 {
     const sc_plan_rates rates = sc_plan_rates_of(plan, context);
     char *layout = sc_layout_describe(&plan->layout);
-    printf("%s\n%d microbatches; cutpoints in each stage: ", layout, plan->layout.microbatches);
+    printf("%s\n%d microbatches; cutpoints in each stage:", layout, plan->layout.microbatches);
     free(layout);
     print_split(plan);
     printf("\nA step takes %s", sc_label_seconds(plan->step_s).text);

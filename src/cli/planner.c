@@ -67,7 +67,7 @@ static sc_cluster cluster_of(const sc_planner *p)
                           .n_stragglers = p->machines.n_stragglers};
     if (hardware) {
         cluster.memory_bytes = hardware->memory_bytes;
-        cluster.reserve_bytes = hardware->reserve_bytes;
+        cluster.reserve_bytes = sc_whole(hardware->factors.of[SC_FACTOR_RESERVE]);
     } else if (device && device->shares_memory) {
         cluster.memory_bytes = device->memory_bytes / cluster.gpus_per_node;
         cluster.reserve_bytes = PROCESS_BYTES;
@@ -80,6 +80,8 @@ static sc_cluster cluster_of(const sc_planner *p)
                        FRAGMENTATION_BYTES + row->context_bytes + row->transport_bytes);
         }
     }
+    if (p->calibrated)
+        cluster.reserve_bytes = sc_whole(p->calibration.factors.of[SC_FACTOR_RESERVE]);
     if (p->flags.memory_bytes)
         cluster.memory_bytes = p->flags.memory_bytes;
     if (p->flags.reserve_bytes >= 0)
@@ -107,18 +109,10 @@ sc_status sc_planner_check_split(const sc_ints *split, int n_cutpoints, sc_targe
     return SC_OK;
 }
 
-sc_status sc_planner_open(const sc_args *args, const char *name, sc_id run, sc_planner *out,
-                          sc_error *err)
+sc_status sc_planner_assemble(sc_planner *out, sc_error *err)
 {
-    *out =
-        (sc_planner){.exclude = sc_args_has(args, "exclude") ? sc_args_text(args, "exclude") : ""};
     const sc_plan_source *source = &out->source;
     const sc_plan_flags *flags = &out->flags;
-    SC_TRY(sc_plan_flags_read(args, &out->flags, err));
-    SC_TRY(sc_source_open(args, name, run, &out->source, err));
-    if (flags->global_batch == 0)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "--global-batch is missing; give the sequences in one step");
     const sc_id machine_class = source->profile ? find_machines(out) : 0;
     SC_TRY(check_exclusions(out, err));
 
@@ -142,6 +136,8 @@ sc_status sc_planner_open(const sc_args *args, const char *name, sc_id run, sc_p
                            .hardware = source->hardware,
                            .links = out->links,
                            .gpus_per_node = out->setting.cluster.gpus_per_node});
+    if (out->calibrated)
+        sc_costs_set_factors(out->setting.costs, &out->calibration.factors);
     out->context = (sc_plan_context){&out->setting,      source->model_name,  source->path,
                                      &out->link_sources, flags->global_batch, flags->tokens};
     if (out->setting.costs->n_cutpoints == 0)
@@ -149,6 +145,25 @@ sc_status sc_planner_open(const sc_args *args, const char *name, sc_id run, sc_p
                        source->path, source->model_name);
     return sc_planner_check_split(&flags->choices.split, out->setting.costs->n_cutpoints,
                                   source->job.target, err);
+}
+
+sc_status sc_planner_open(const sc_args *args, const char *name, sc_id run, sc_planner *out,
+                          sc_error *err)
+{
+    *out =
+        (sc_planner){.exclude = sc_args_has(args, "exclude") ? sc_args_text(args, "exclude") : "",
+                     .calibrated = sc_args_has(args, "calibration")};
+    SC_TRY(sc_plan_flags_read(args, &out->flags, err));
+    SC_TRY(sc_source_open(args, name, run, &out->source, err));
+    if (out->flags.global_batch == 0)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--global-batch is missing; give the sequences in one step");
+    if (out->calibrated) {
+        SC_TRY(sc_calibration_read(sc_args_text(args, "calibration"), &out->calibration, err));
+        SC_TRY(sc_calibration_check(&out->calibration, out->source.hardware, out->source.class_row,
+                                    err));
+    }
+    return sc_planner_assemble(out, err);
 }
 
 void sc_planner_close(sc_planner *planner)
@@ -214,6 +229,6 @@ void sc_planner_print_heading(const sc_planner *planner, const char *gpus)
     if (cluster->memory_bytes < SC_NO_LIMIT)
         printf(", %s each (%s reserved)", sc_label_bytes(cluster->memory_bytes).text,
                sc_label_bytes(cluster->reserve_bytes).text);
-    printf("\n\n");
+    printf("%s\n\n", planner->calibrated ? ", calibrated" : "");
     free(job);
 }

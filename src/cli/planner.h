@@ -3,6 +3,7 @@
 #define SC_PLANNER_H
 #include "cli/plan_flags.h"
 #include "cli/source.h"
+#include "io/calibration_file.h"
 #include "io/plan_file.h"
 #include "plan/stragglers.h"
 
@@ -14,6 +15,8 @@ typedef struct {
     sc_health health;
     sc_machines machines;
     const char *exclude;
+    bool calibrated;
+    sc_calibration calibration;
     sc_link_sources link_sources;
     sc_links *links;
     sc_setting setting;
@@ -24,6 +27,12 @@ typedef struct {
 sc_status sc_planner_open(const sc_args *args, const char *name, sc_id run, sc_planner *out,
                           sc_error *err);
 void sc_planner_close(sc_planner *planner);
+
+/* Opens what a stored plan was made from, and takes over its model. */
+sc_status sc_planner_reopen(sc_stored_plan *stored, sc_planner *out, sc_error *err);
+
+/* The last step of both: all else follows from the flags, the source and the calibration. */
+sc_status sc_planner_assemble(sc_planner *out, sc_error *err);
 
 /* SC_ERR_INPUT: --split does not suit the model or the target. */
 sc_status sc_planner_check_split(const sc_ints *split, int n_cutpoints, sc_target target,

@@ -180,9 +180,9 @@ static void add_json(const sc_planner *p, const sc_ranking *ranking, bool by_cou
                             json_integer(ranking->rejections[i].count));
     json_object_set_new(document, "plans", plans);
     json_object_set_new(document, "searched",
-                        json_pack("{sI sI so}", "candidates", (json_int_t)ranking->candidates,
-                                  "simulated", (json_int_t)ranking->simulated, "rejected",
-                                  rejected));
+                        json_pack("{sI sI sI so}", "candidates", (json_int_t)ranking->candidates,
+                                  "simulated", (json_int_t)ranking->simulated, "replayed",
+                                  (json_int_t)ranking->replayed, "rejected", rejected));
 }
 
 static sc_status rank(const sc_args *args, sc_planner *p, json_t *document, sc_error *err)

@@ -151,11 +151,8 @@ sc_status sc_source_open(const sc_args *args, const char *name, sc_id run, sc_pl
             sc_print_notes(&out->model->notes);
     }
     SC_TRY(sc_job_from_flags(args, out->model, &out->job, err));
-    if (out->hardware && out->model &&
-        (sc_estimate_peak_flops(out->hardware, out->job.precision) == 0 ||
-         sc_estimate_peak_flops(out->hardware, sc_job_dtype(&out->job)) == 0))
-        return sc_fail(err, SC_ERR_INPUT, "%s has no %s; choose another --precision",
-                       out->hardware->name, sc_precision_names[out->job.precision]);
+    if (out->hardware && out->model)
+        SC_TRY(sc_estimate_check(out->hardware, &out->job, err));
     if (out->profile && !run)
         warn_of_other_choices(args, out);
     return SC_OK;

@@ -1,5 +1,6 @@
 #include "cost/estimate.h"
 
+#include "base/alloc.h"
 #include "base/arith.h"
 #include "model/traits.h"
 
@@ -7,7 +8,7 @@
 
 enum {
     TILE = 128,       /* of a product's result, for one multiprocessor */
-    RAMP_DEPTH = 192, /* a tile's start and end cost as much as this much more depth */
+    RAMP_DEPTH = 256, /* a tile's start and end cost as much as this much more depth */
     RAMP_KEYS = 384,  /* and likewise for a row of attention */
     BEST_HEAD = 128,  /* smaller heads do more softmax for each FLOP */
 };
@@ -21,18 +22,39 @@ double sc_estimate_peak_flops(const sc_hardware *hardware, sc_dtype precision)
     return 1e12 * tflops[precision];
 }
 
+sc_status sc_estimate_check(const sc_hardware *hardware, const sc_job *job, sc_error *err)
+{
+    if (sc_estimate_peak_flops(hardware, job->precision) > 0 &&
+        sc_estimate_peak_flops(hardware, sc_job_dtype(job)) > 0)
+        return SC_OK;
+    return sc_fail(err, SC_ERR_INPUT, "%s has no %s; choose another precision", hardware->name,
+                   sc_precision_names[job->precision]);
+}
+
 static double filled(int64_t size, int64_t step)
 {
     return (double)size / (double)sc_round_up(size, step);
 }
 
+/* Tiles of the result run in waves, one to a multiprocessor, and the last wave costs a whole one.
+ * The library picks the tile that loses least; small ones load more for each FLOP. */
 static double product_efficiency(const sc_hardware *hardware, sc_product p)
 {
-    /* Libraries choose among tile shapes, so on average half of the last wave is lost. */
-    const double waves =
-        (double)p.m * (double)p.n * (double)p.count / (TILE * TILE) / hardware->multiprocessors;
-    return hardware->matrix_efficiency * waves / (waves + 0.5) * filled(p.m, TILE / 2) *
-           filled(p.n, TILE / 2) * (double)p.k / (double)(p.k + RAMP_DEPTH);
+    static const struct {
+        int rows, cols;
+        double speed;
+    } tiles[] = {
+        {2 * TILE, TILE, 1}, {TILE, 2 * TILE, 1}, {TILE, TILE, 0.9}, {TILE, TILE / 2, 0.72}};
+    const double share = (double)p.count / hardware->multiprocessors;
+    const double values = (double)p.m * (double)p.n * share;
+    double best = 0;
+    for (int i = 0; i < SC_COUNT(tiles); i++) {
+        const double waves = ceil((double)sc_ceil_div(p.m, tiles[i].rows) *
+                                      (double)sc_ceil_div(p.n, tiles[i].cols) * share -
+                                  1e-9);
+        best = fmax(best, tiles[i].speed * values / (waves * tiles[i].rows * tiles[i].cols));
+    }
+    return best * values / (values + TILE * TILE / 4.0) * (double)p.k / (double)(p.k + RAMP_DEPTH);
 }
 
 static double product_s(const sc_hardware *hardware, const sc_work *work, const sc_op *op,
@@ -57,28 +79,61 @@ static double attention_s(const sc_hardware *hardware, const sc_work *work, cons
                   all_keys = work->tensors[op->in[1].tensor].rows / op->batch;
     const double keys = (double)(op->window > 0 ? SC_MIN(op->window, all_keys) : all_keys);
     const double waves = (double)q->rows / TILE * op->heads / hardware->multiprocessors;
-    const double efficiency = hardware->attention_efficiency * keys / (keys + RAMP_KEYS) * waves /
-                              (waves + 0.5) * filled(head, 32) *
+    const double efficiency = keys / (keys + RAMP_KEYS) * waves / (waves + 0.5) * filled(head, 32) *
                               pow(fmin((double)head / BEST_HEAD, 1), 0.25);
     /* The backward pass makes five products where four are needed: the scores again. */
     return sc_op_flops(work, op, pass) * (pass == SC_FORWARD ? 1 : 1.25) /
            (efficiency * sc_estimate_peak_flops(hardware, q->dtype));
 }
 
-double sc_estimate_op(const sc_hardware *hardware, const sc_work *work, const sc_op *op,
-                      sc_pass pass)
+static double memory_efficiency(const sc_factors *factors, const sc_op *op)
+{
+    switch (op->kind) {
+    case SC_OP_LINEAR:
+    case SC_OP_ATTENTION:
+    case SC_OP_UPDATE: /* Every framework takes these from tuned libraries. */
+        return 0.85;
+    case SC_OP_LAYERNORM:
+    case SC_OP_RMSNORM:
+        return factors->of[SC_FACTOR_NORMS];
+    case SC_OP_CROSS_ENTROPY: /* A loss that tp can split passes over the logits several times. */
+        return factors->of[SC_FACTOR_MEMORY] / 2;
+    default:
+        return factors->of[op->selective ? SC_FACTOR_SCORES : SC_FACTOR_MEMORY];
+    }
+}
+
+double sc_estimate_op(const sc_hardware *hardware, const sc_factors *factors, const sc_work *work,
+                      const sc_op *op, sc_pass pass)
 {
     if (!sc_op_runs(work, op, pass))
         return 0;
-    const double rate = hardware->memory_bytes_per_s * hardware->memory_efficiency;
+    const double rate = hardware->memory_bytes_per_s * memory_efficiency(factors, op);
     const double memory_s = sc_op_bytes(work, op, pass) / rate;
-    const double matrix_s = op->kind == SC_OP_ATTENTION     ? attention_s(hardware, work, op, pass)
-                            : sc_op_product(work, op).count ? product_s(hardware, work, op, pass)
-                                                            : 0;
+    const double matrix_s =
+        op->kind == SC_OP_ATTENTION
+            ? attention_s(hardware, work, op, pass) / factors->of[SC_FACTOR_ATTENTION]
+        : sc_op_product(work, op).count
+            ? product_s(hardware, work, op, pass) / factors->of[SC_FACTOR_MATRIX]
+            : 0;
     /* An fp8 product first casts its activations or their gradient: 2 bytes in, twice 1 out. */
     const sc_tensor *cast = &work->tensors[pass == SC_FORWARD ? op->in[0].tensor : op->out[0]];
     const double cast_s = op->fp8 && pass != SC_WEIGHT_GRAD
                               ? 2 * (double)sc_tensor_bytes(cast) / rate + hardware->launch_s
                               : 0;
     return fmax(matrix_s, memory_s) + cast_s + hardware->launch_s * op->repeats;
+}
+
+double sc_estimate_host_wait(const sc_factors *factors, const sc_work *work, bool backward,
+                             double gpu_s)
+{
+    int calls = 0;
+    for (const sc_op *op = work->ops; op < work->ops + work->n_ops; op++)
+        calls += op->repeats * sc_op_runs(work, op, backward ? SC_INPUT_GRAD : SC_FORWARD) +
+                 (backward && sc_op_runs(work, op, SC_WEIGHT_GRAD));
+    for (int i = 0; i < work->n_exchanges; i++)
+        calls += work->exchanges[i].backward == backward ? work->exchanges[i].count : 0;
+    /* The host runs ahead, so the slower of the two decides; where they are close, both do. */
+    const double host_s = calls * factors->of[SC_FACTOR_DISPATCH];
+    return sqrt(hypot(gpu_s * gpu_s, host_s * host_s)) - gpu_s;
 }

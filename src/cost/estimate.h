@@ -7,7 +7,16 @@
 /* Dense matrix FLOP/s; 0 if the GPU lacks the precision. */
 double sc_estimate_peak_flops(const sc_hardware *hardware, sc_dtype precision);
 
-double sc_estimate_op(const sc_hardware *hardware, const sc_work *work, const sc_op *op,
-                      sc_pass pass);
+/* SC_ERR_INPUT: the GPU lacks the job's precision. */
+sc_status sc_estimate_check(const sc_hardware *hardware, const sc_job *job, sc_error *err);
+
+/* The GPU's time. */
+double sc_estimate_op(const sc_hardware *hardware, const sc_factors *factors, const sc_work *work,
+                      const sc_op *op, sc_pass pass);
+
+/* What waiting for the host adds to a forward or backward pass that keeps the GPU busy for gpu_s.
+ */
+double sc_estimate_host_wait(const sc_factors *factors, const sc_work *work, bool backward,
+                             double gpu_s);
 
 #endif

@@ -50,13 +50,18 @@ sc_costs *sc_costs_create(const sc_cost_sources *sources)
 {
     const sc_model *model = sources->model;
     sc_costs *costs = sc_alloc(1, sizeof *costs);
-    *costs = (sc_costs){.sources = *sources,
-                        .n_cutpoints = model ? model->n_cutpoints : 0,
-                        .store = sc_alloc(1, sizeof(sc_cost_store))};
+    *costs =
+        (sc_costs){.sources = *sources,
+                   .factors = sources->hardware ? sources->hardware->factors : sc_factors_neutral(),
+                   .n_cutpoints = model ? model->n_cutpoints : 0,
+                   .store = sc_alloc(1, sizeof(sc_cost_store))};
     if (sources->profile) {
+        costs->factors.of[SC_FACTOR_STEP] = 0; /* Only a calibration adds to what was measured. */
         costs->store->timings = sc_timings_create(sources->profile);
         index_layer_rows(costs);
     }
+    if (model && sc_target_traits_of(sources->job.target)->eager)
+        sc_factors_make_eager(&costs->factors);
     costs->n_layers = model ? model->n_layers : costs->n_cutpoints;
     costs->layer_of = sc_alloc(costs->n_cutpoints, sizeof *costs->layer_of);
     costs->uses = sc_alloc(costs->n_layers, sizeof *costs->uses);
@@ -68,19 +73,37 @@ sc_costs *sc_costs_create(const sc_cost_sources *sources)
     return costs;
 }
 
+static void forget_shards(sc_cost_store *store)
+{
+    for (int i = 0; i < store->n_shards; i++) {
+        free(store->shards[i]->why);
+        free(store->shards[i]->layers);
+        free(store->shards[i]);
+    }
+    free(store->shards);
+    sc_map_free(&store->shard_at);
+    store->shards = NULL;
+    store->n_shards = 0;
+}
+
+void sc_costs_set_factors(sc_costs *costs, const sc_factors *factors)
+{
+    bool same_times = true;
+    for (int i = 0; i < SC_FIRST_MEMORY_FACTOR; i++)
+        same_times &= costs->factors.of[i] == factors->of[i];
+    if (!same_times)
+        forget_shards(costs->store);
+    costs->factors = *factors;
+    sc_links_set_factors(costs->sources.links, factors);
+}
+
 void sc_costs_free(sc_costs *costs)
 {
     if (!costs)
         return;
-    for (int i = 0; i < costs->store->n_shards; i++) {
-        free(costs->store->shards[i]->why);
-        free(costs->store->shards[i]->layers);
-        free(costs->store->shards[i]);
-    }
+    forget_shards(costs->store);
     sc_timings_free(costs->store->timings);
-    sc_map_free(&costs->store->shard_at);
     sc_map_free(&costs->store->table_row_at);
-    free(costs->store->shards);
     free(costs->store);
     free(costs->profiled);
     free(costs->uses);
@@ -179,12 +202,14 @@ static sc_coverage price_compute(const sc_costs *costs, int layer, sc_shard shar
         source = SC_INTERPOLATED;
         coverage = interpolate(costs, layer, shard, out);
     }
+    for (int pass = 0; pass < SC_N_PASSES; pass++)
+        out->pass_s[pass] *= costs->factors.of[SC_FACTOR_STAND_IN];
     if (coverage == SC_NOT_MEASURED && work && hardware) {
         source = SC_DATASHEET;
         coverage = SC_COVERED;
         for (const sc_op *op = work->ops; op < work->ops + work->n_ops; op++)
             for (sc_pass pass = SC_FORWARD; pass < SC_UPDATE; pass++)
-                out->pass_s[pass] += sc_estimate_op(hardware, work, op, pass);
+                out->pass_s[pass] += sc_estimate_op(hardware, &costs->factors, work, op, pass);
     }
     out->tallies[0].by_source_s[source] = out->pass_s[SC_FORWARD];
     out->tallies[1].by_source_s[source] = out->pass_s[SC_INPUT_GRAD] + out->pass_s[SC_WEIGHT_GRAD];
@@ -199,9 +224,10 @@ static sc_coverage price_update(const sc_costs *costs, sc_layer_cost *out)
     sc_work *work = sc_work_create_update(&costs->sources.job, out->footprint.parameters);
     const sc_timing timing = timing_of(costs, work);
     const bool measured = timing.found && !timing.out_of_memory;
-    double step_s = timing.pass_s[SC_UPDATE];
+    double step_s = timing.pass_s[SC_UPDATE] * costs->factors.of[SC_FACTOR_STAND_IN];
     if (!measured && costs->sources.hardware)
-        step_s = sc_estimate_op(costs->sources.hardware, work, work->ops, SC_UPDATE);
+        step_s =
+            sc_estimate_op(costs->sources.hardware, &costs->factors, work, work->ops, SC_UPDATE);
     out->pass_s[SC_UPDATE] =
         step_s * (double)out->footprint.parameters / (double)work->ops[0].in[0].cols;
     out->update_source = measured ? SC_MEASURED : SC_DATASHEET;
@@ -216,7 +242,7 @@ static double op_weight(const sc_costs *costs, const sc_work *work, const sc_op 
 {
     const double flops_per_byte = 100; /* about where GPUs turn from memory-bound to matrix-bound */
     return costs->sources.hardware
-               ? sc_estimate_op(costs->sources.hardware, work, op, pass)
+               ? sc_estimate_op(costs->sources.hardware, &costs->factors, work, op, pass)
                : sc_op_flops(work, op, pass) + flops_per_byte * sc_op_bytes(work, op, pass);
 }
 
@@ -261,6 +287,17 @@ static void price_traffic(const sc_costs *costs, const sc_work *work, sc_shard s
     out->pass_s[SC_INPUT_GRAD] += out->traffic_s[1];
 }
 
+static void add_host_waits(const sc_costs *costs, const sc_work *work, sc_layer_cost *out)
+{
+    for (int backward = 0; backward < 2; backward++) {
+        double *pass_s = &out->pass_s[backward ? SC_INPUT_GRAD : SC_FORWARD];
+        const double gpu_s = *pass_s + (backward ? out->pass_s[SC_WEIGHT_GRAD] : 0);
+        const sc_price wait = {sc_estimate_host_wait(&costs->factors, work, backward, gpu_s),
+                               SC_DATASHEET};
+        *pass_s += sc_tally_add(&out->tallies[backward], wait);
+    }
+}
+
 static sc_coverage price_layer(const sc_costs *costs, int layer, sc_shard shard, sc_layer_cost *out,
                                sc_error *err)
 {
@@ -272,9 +309,15 @@ static sc_coverage price_layer(const sc_costs *costs, int layer, sc_shard shard,
     out->is_block = !model || model->layers[layer].is_block;
     if (work && coverage == SC_COVERED) {
         out->footprint = sc_footprint_of(work);
+        const sc_part *last = &model->layers[layer].parts[model->layers[layer].n_parts - 1];
+        if (last->kind == SC_PART_HEAD && !last->labels)
+            out->remote_logits =
+                (double)work->tensors[work->output].rows * last->vocab * (1 - 1.0 / shard.tp);
         for (sc_pass pass = SC_FORWARD; pass < SC_UPDATE; pass++)
             out->flops += sc_work_flops(work, pass);
         price_traffic(costs, work, shard, out);
+        if (out->update_source == SC_DATASHEET)
+            add_host_waits(costs, work, out);
         coverage = price_update(costs, out);
     }
     sc_work_free(work);
@@ -302,6 +345,10 @@ static void add_to_sums(sc_shard_cost *out, const sc_layer_cost *layer, double u
         uses * (double)(f->parameters - f->expert_parameters - f->tied_parameters);
     out->saved_bytes += uses * (double)(f->saved_bytes - f->table_bytes);
     out->slowest_layer_s = SC_MAX(out->slowest_layer_s, work_s);
+    if (uses * work_s > out->main_layer_uses * out->main_layer_s) {
+        out->main_layer_s = work_s;
+        out->main_layer_uses = (int)uses;
+    }
     out->largest_layer_bytes =
         SC_MAX(out->largest_layer_bytes, (double)(f->saved_bytes + f->working_bytes));
     out->largest_output_bytes =

@@ -24,7 +24,8 @@ typedef struct {
     double traffic_s[2];        /* that traffic, forward and backward */
     double selective_s;         /* what selective recomputation runs again */
     double flops;
-    sc_tally tallies[2]; /* forward and backward */
+    double remote_logits; /* those that tp leaves to other ranks */
+    sc_tally tallies[2];  /* forward and backward */
     sc_source update_source;
     sc_footprint footprint;
     bool is_block;
@@ -42,12 +43,16 @@ typedef struct {
     double dense_parameters, expert_parameters, saved_bytes;
     /* The largest of any one. */
     double slowest_layer_s, largest_layer_bytes, largest_output_bytes;
+    /* The layer whose cutpoints take the most time together. */
+    double main_layer_s;
+    int main_layer_uses;
 } sc_shard_cost;
 
 typedef struct sc_cost_store sc_cost_store;
 
 typedef struct {
     sc_cost_sources sources;
+    sc_factors factors;
     int n_cutpoints, n_layers;
     int *layer_of, *uses; /* for each cutpoint; for each layer */
     bool has_tied;
@@ -58,6 +63,9 @@ typedef struct {
 
 sc_costs *sc_costs_create(const sc_cost_sources *sources);
 void sc_costs_free(sc_costs *costs); /* Accepts NULL. */
+
+/* Replaces the hardware's factors, for the links too. Shards that were borrowed become invalid. */
+void sc_costs_set_factors(sc_costs *costs, const sc_factors *factors);
 
 /* Worked out once, and borrowed. */
 const sc_shard_cost *sc_costs_of(sc_costs *costs, sc_shard shard);

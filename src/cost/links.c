@@ -11,6 +11,8 @@
 #define GUESS_BYTES_PER_S 12.5e9
 #define GUESS_LATENCY_S 10e-6
 
+#define CONGESTION 0.12 /* what each doubling of the nodes adds to the time on the wire */
+
 /* How much longer each takes while both run. At 2 and 2, overlapping gains nothing. */
 typedef struct {
     double compute, transfer;
@@ -19,7 +21,8 @@ typedef struct {
 struct sc_links {
     sc_link_sources sources;
     sc_curves curves;
-    slowdowns overlap;
+    slowdowns overlap; /* as measured, or 0 */
+    sc_factors factors;
     const char *stand_ins[2];
 };
 
@@ -60,10 +63,9 @@ static slowdowns find_overlap(const sc_link_sources *sources)
             sc_profile_run_time(profile, row->run) >= sc_profile_run_time(profile, run))
             run = row->run;
     }
-    if (run)
-        return (slowdowns){median_of_busy(profile, run, false), median_of_busy(profile, run, true)};
-    /* An assumption: NCCL takes about a sixth of a GPU's multiprocessors, and shares its memory. */
-    return sources->hardware ? (slowdowns){1.2, 1.2} : (slowdowns){2, 2};
+    if (!run)
+        return (slowdowns){0};
+    return (slowdowns){median_of_busy(profile, run, false), median_of_busy(profile, run, true)};
 }
 
 sc_links *sc_links_create(const sc_link_sources *sources)
@@ -71,8 +73,15 @@ sc_links *sc_links_create(const sc_link_sources *sources)
     sc_links *links = sc_alloc(1, sizeof *links);
     *links = (sc_links){.sources = *sources,
                         .curves = sc_curves_of(sources->profile, sources->class_id),
-                        .overlap = find_overlap(sources)};
+                        .overlap = find_overlap(sources),
+                        .factors =
+                            sources->hardware ? sources->hardware->factors : sc_factors_neutral()};
     return links;
+}
+
+void sc_links_set_factors(sc_links *links, const sc_factors *factors)
+{
+    links->factors = *factors;
 }
 
 void sc_links_free(sc_links *links)
@@ -95,21 +104,34 @@ static double ring_s(sc_collective operation, sc_group group, double bytes, doub
            bytes * sc_collective_bus_factor(operation, group.ranks) / bytes_per_s;
 }
 
-static double datasheet_s(const sc_hardware *hardware, sc_collective operation, sc_group group,
+/* The messages that follow one another across the network. NCCL sends small ones along trees, but
+ * has only rings for gathers and scatters. */
+static double network_hops(sc_collective operation, sc_group group)
+{
+    if (group.nodes > 1 && (operation == SC_ALL_GATHER || operation == SC_REDUCE_SCATTER))
+        return ring_steps(operation, group.ranks);
+    return log2(group.nodes) * (operation == SC_ALL_REDUCE ? 2 : 1);
+}
+
+static double datasheet_s(const sc_links *links, sc_collective operation, sc_group group,
                           double bytes)
 {
-    const double inside = hardware->node_bytes_per_s * hardware->link_efficiency;
-    const double card = hardware->network_bytes_per_s * hardware->link_efficiency;
-    const double in_node = (double)group.ranks / group.nodes;
+    const sc_hardware *hardware = links->sources.hardware;
+    const double *factors = links->factors.of;
     const double crossing = bytes * sc_collective_bus_factor(operation, group.ranks);
-    double wire_s = crossing / inside;
-    if (group.nodes > 1 && operation == SC_ALL_TO_ALL)
-        wire_s = fmax(wire_s, bytes * (1 - 1.0 / group.nodes) / card);
-    else if (group.nodes > 1) /* The group's rings leave a node through each member's card. */
-        wire_s = fmax(wire_s, crossing / (card * in_node));
-    /* NCCL sends small messages along trees. */
-    const double hops = log2(group.nodes) * (operation == SC_ALL_REDUCE ? 2 : 1);
-    return wire_s + hardware->node_latency_s + hops * hardware->network_latency_s;
+    double wire_s = crossing / (hardware->node_bytes_per_s * factors[SC_FACTOR_NODE]);
+    if (group.nodes > 1) {
+        const double card = hardware->network_bytes_per_s * factors[SC_FACTOR_NETWORK] /
+                            (1 + CONGESTION * log2(group.nodes / 2.0));
+        /* A group's rings leave a node through each member's card. */
+        const double leaving = operation == SC_ALL_TO_ALL ? bytes * (1 - 1.0 / group.nodes)
+                                                          : crossing * group.nodes / group.ranks;
+        wire_s = fmax(wire_s, leaving / card);
+    }
+    const double latency_s =
+        hardware->node_latency_s + network_hops(operation, group) * factors[SC_FACTOR_LATENCY];
+    /* Between the two regimes a transfer is slower than their sum, as nccl-tests' curves show. */
+    return wire_s + latency_s + 0.7 * sqrt(wire_s * latency_s);
 }
 
 static double scaled_s(const sc_curve *curve, sc_collective operation, sc_group group, double bytes)
@@ -158,7 +180,7 @@ sc_price sc_links_price(sc_links *links, sc_collective operation, sc_group group
         return price;
     if (sources->hardware) {
         links->stand_ins[tier] = sources->profile ? "the hardware's datasheet" : NULL;
-        return (sc_price){datasheet_s(sources->hardware, operation, group, bytes), SC_DATASHEET};
+        return (sc_price){datasheet_s(links, operation, group, bytes), SC_DATASHEET};
     }
     const double guess_s = ring_s(operation, group, bytes, GUESS_BYTES_PER_S, GUESS_LATENCY_S);
     if (!price_from_curves(&links->curves, operation, (sc_group){group.ranks, tier ? 1 : 2}, bytes,
@@ -175,6 +197,10 @@ sc_price sc_links_price(sc_links *links, sc_collective operation, sc_group group
 sc_price sc_links_exposed(const sc_links *links, sc_price transfer, double compute_s)
 {
     const slowdowns slow = links->overlap;
+    if (slow.compute == 0)
+        return (sc_price){transfer.s -
+                              links->factors.of[SC_FACTOR_OVERLAP] * fmin(transfer.s, compute_s),
+                          transfer.source};
     const double together_s = fmin(transfer.s * slow.transfer, compute_s * slow.compute);
     const double gained_s = together_s * (1 / slow.compute + 1 / slow.transfer - 1);
     return (sc_price){transfer.s - fmax(gained_s, 0), transfer.source};

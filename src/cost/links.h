@@ -20,6 +20,9 @@ typedef struct sc_links sc_links;
 sc_links *sc_links_create(const sc_link_sources *sources);
 void sc_links_free(sc_links *links); /* Accepts NULL. */
 
+/* They start as the hardware's, and apply only to what no profile measured. */
+void sc_links_set_factors(sc_links *links, const sc_factors *factors);
+
 sc_price sc_links_price(sc_links *links, sc_collective operation, sc_group group, double bytes);
 
 /* What a transfer adds to compute_s of work that runs beside it. All of it, unless a profile or the

@@ -199,6 +199,7 @@ sc_view sc_build_enter_split(sc_builder *b, sc_view x)
     const sc_op gather = {.kind = SC_OP_REMOTE, .in = {x}, .regather = true};
     x = sc_build_op(b, gather, b->tokens, x.cols, b->dtype);
     sc_work_add_exchange(b->work, across_tp(b, SC_ALL_GATHER, x, false));
+
     hide_behind_next(b, SC_ALL_GATHER, x, SC_INPUT_GRAD);
     hide_behind_next(b, SC_REDUCE_SCATTER, x, SC_WEIGHT_GRAD);
     return x;

@@ -24,11 +24,14 @@ static const sc_target_traits targets[SC_N_TARGETS] = {
                            .vocab_multiple = 1,
                            .bf16_gradient_bytes = 4,
                            .fp16_gradient_bytes = 4},
-    [SC_FOR_DEEPSPEED] = {.vocab_multiple = 1,
+    [SC_FOR_DEEPSPEED] = {.eager = true,
+                          .vocab_multiple = 1,
                           .bf16_gradient_bytes = 4,
                           .fp16_gradient_bytes = 2,
                           .fp16_optimizer_extra_bytes = 4},
-    [SC_FOR_NANOTRON] = {.sequence_parallel = true,
+    [SC_FOR_NANOTRON] = {.eager = true,
+
+                         .sequence_parallel = true,
                          .vocab_multiple = 1,
                          .bf16_gradient_bytes = 6,
                          .fp16_gradient_bytes = 6},
@@ -47,7 +50,7 @@ bool sc_job_equal(const sc_job *a, const sc_job *b)
 {
     return a->seq_len == b->seq_len && a->precision == b->precision &&
            a->optimizer == b->optimizer && a->attention == b->attention && a->target == b->target &&
-           a->dropout == b->dropout;
+           a->dropout == b->dropout && a->whole_sequence == b->whole_sequence;
 }
 
 const sc_target_traits *sc_target_traits_of(sc_target target)

@@ -29,7 +29,8 @@ typedef struct {
     sc_optimizer optimizer;
     sc_attention attention;
     sc_target target;
-    double dropout; /* probability; a config.json's own figures are not used */
+    double dropout;      /* probability; a config.json's own figures are not used */
+    bool whole_sequence; /* no sequence parallelism, whatever the target offers; for `predict` */
 } sc_job;
 
 bool sc_job_equal(const sc_job *a, const sc_job *b);
@@ -41,7 +42,8 @@ typedef struct {
 
 /* How a target framework builds its layers. */
 typedef struct {
-    bool unfused;           /* Hugging Face modules, op by op */
+    bool unfused; /* Hugging Face modules, op by op */
+    bool eager;   /* plain PyTorch around fused attention; priced by factors, not by more ops */
     bool sequence_parallel; /* with tp > 1, norms and residuals hold 1/tp of the tokens */
     int vocab_multiple;     /* the vocabulary is padded to a multiple of this times tp */
     bool no_master_weights; /* a 16-bit model keeps its optimizer state in 16 bits too */

@@ -205,7 +205,7 @@ sc_status sc_lower(const sc_model *model, int layer, const sc_job *job, sc_shard
         .shard = shard,
         .dtype = sc_job_dtype(job),
         .tokens = (int64_t)shard.microbatch * (job->seq_len / shard.cp),
-        .split_sequence = shard.tp > 1 && target->sequence_parallel};
+        .split_sequence = shard.tp > 1 && target->sequence_parallel && !job->whole_sequence};
     const sc_status status = lower_layer(&builder, &model->layers[layer], err);
     *out = status == SC_OK ? builder.work : NULL;
     if (status != SC_OK) {

@@ -51,7 +51,7 @@ static bool try_cap(balancer *b, double cap, int *cut)
             return false;
         cut[s + 1] = good;
         size = good - first;
-        b->highest = fmax(b->highest, b->score(b->sim, s, first, good));
+        b->highest = sc_larger(b->highest, b->score(b->sim, s, first, good));
     }
     return true;
 }
@@ -70,7 +70,7 @@ double sc_balance_stages(const sc_sim *sim, int n_cutpoints, int n_stages, sc_st
     double low = 0, high = b.highest;
     bool holds_cut = true;
     for (double drop = 0.02; low < high * (1 - 1e-12); drop *= 4) {
-        holds_cut = try_cap(&b, fmax(high * (1 - fmin(drop, 1)), (low + high) / 2), cut);
+        holds_cut = try_cap(&b, sc_larger(high * (1 - fmin(drop, 1)), (low + high) / 2), cut);
         if (holds_cut)
             high = b.highest;
         else

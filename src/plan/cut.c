@@ -35,12 +35,17 @@ static void copy_cut(const cutter *c, int *to, const int *from)
     memcpy(to, from, (size_t)(c->n_stages + 1) * sizeof *to);
 }
 
-/* The trial fits. */
+static bool trial_fits(cutter *c)
+{
+    return sc_sim_peak_bytes(c->sim, c->trial) <= c->request->limit_bytes;
+}
+
+/* Few trials are faster, so memory is checked last. */
 static bool improves(cutter *c)
 {
     const double step_s = sc_sim_step_s(c->sim, c->trial);
     c->result.simulated = true;
-    if (step_s * TIE >= c->result.step_s)
+    if (step_s * TIE >= c->result.step_s || !trial_fits(c))
         return false;
     c->result.step_s = step_s;
     copy_cut(c, c->best, c->trial);
@@ -50,12 +55,6 @@ static bool improves(cutter *c)
 static double bar_s(const cutter *c)
 {
     return fmin(c->result.step_s / TIE, c->request->to_beat_s * TIE);
-}
-
-static bool may_improve(cutter *c, double bar_s)
-{
-    return sc_sim_cut_floor_s(c->sim, c->trial) <= bar_s &&
-           sc_sim_peak_bytes(c->sim, c->trial) <= c->request->limit_bytes;
 }
 
 /* No longer stage is any better. A chunk shares its rank, so only the whole cut can be judged. */
@@ -79,7 +78,8 @@ static void try_every_cut(cutter *c)
             stage--;
         else if (stage < c->n_stages - 1)
             trial[++stage + 1] = end;
-        else if (!c->interleaved || may_improve(c, bar_s(c)))
+        else if (!c->interleaved ||
+                 (sc_sim_cut_floor_s(c->sim, c->trial) <= bar_s(c) && trial_fits(c)))
             improves(c);
     }
     c->result.floor_s = c->result.step_s;
@@ -90,7 +90,7 @@ static bool has_few_cuts(int n_cutpoints, int n_stages)
     double count = 1;
     for (int i = 1; i < SC_MIN(n_stages, n_cutpoints - n_stages + 1); i++)
         count = count * (n_cutpoints - i) / i;
-    return n_cutpoints <= FEW_CUTPOINTS && count <= FEW_CUTS;
+    return n_stages == 1 || (n_cutpoints <= FEW_CUTPOINTS && count <= FEW_CUTS);
 }
 
 /* Stage `from` gives up a cutpoint and `to` gains one. False if that would empty a stage. */
@@ -116,7 +116,7 @@ static void climb(cutter *c)
             if (!shift(c, i / 2, i / 2 + (i % 2 ? reach : -reach)))
                 continue;
             moves++;
-            if (may_improve(c, c->result.step_s / TIE) && improves(c)) {
+            if (sc_sim_cut_floor_s(c->sim, c->trial) * TIE < c->result.step_s && improves(c)) {
                 reach = 1;
                 i = -1;
             }
@@ -150,7 +150,7 @@ static void cut_from_trial(cutter *c, bool may_move)
     const double hope = may_move ? HOPE_INTERLEAVED : TIE;
     if (!r->simulate_all && sc_sim_cut_floor_s(c->sim, c->trial) > r->to_beat_s * hope)
         return;
-    const bool fits = sc_sim_peak_bytes(c->sim, c->trial) <= r->limit_bytes;
+    const bool fits = trial_fits(c);
     if (fits)
         improves(c);
     const bool hopeful = !fits || c->result.step_s < r->to_beat_s * hope;
@@ -189,8 +189,13 @@ static sc_cut_outcome count_blocks(const sc_cut_request *r, sc_layout *layout, i
     sc_layout plain = *layout;
     plain.recompute.kind = SC_RECOMPUTE_NONE;
     sc_sim_set_layout(r->sim, &plain);
-    first_cut(r, layout, sc_sim_stage_floor_s, cut);
-    if ((!r->simulate_all && sc_sim_cut_floor_s(r->sim, cut) > r->to_beat_s * HOPE_INTERLEAVED) ||
+    const double enough_s = r->simulate_all ? INFINITY : r->to_beat_s * HOPE_INTERLEAVED;
+    if (r->given || layout->chunks > 1)
+        first_cut(r, layout, NULL, cut);
+    else if (sc_balance_stages(r->sim, r->n_cutpoints, layout->mesh.pp, sc_sim_stage_floor_s,
+                               INFINITY, enough_s, cut) > enough_s)
+        return SC_CUT_TOO_SLOW;
+    if (sc_sim_cut_floor_s(r->sim, cut) > enough_s ||
         sc_sim_peak_bytes(r->sim, cut) <= r->limit_bytes)
         return SC_CUT_TOO_SLOW;
     int too_few = 0, enough = 0;

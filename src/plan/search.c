@@ -113,7 +113,7 @@ static void consider(void *context, const sc_layout *layout)
         return;
     }
     s->ranking.candidates++;
-    if (sc_sim_floor_bytes(s->sim, layout, s->cost) > s->limit_bytes)
+    if (!s->exhaustive && sc_sim_floor_bytes(s->sim, layout, s->cost) > s->limit_bytes)
         reject_for_memory(s);
     else
         SC_APPEND(s->candidates, s->n_candidates,
@@ -138,7 +138,7 @@ static void list_candidates(search *s, sc_mesh mesh)
     }
 }
 
-/* The work of the mesh's best microbatch size, spread evenly. */
+/* The busiest rank's work, at the mesh's best microbatch size. */
 static double mesh_floor_s(search *s, sc_mesh mesh)
 {
     const sc_ints *sizes = &s->space.values.microbatch;
@@ -152,8 +152,7 @@ static double mesh_floor_s(search *s, sc_mesh mesh)
             sc_costs_of(s->query->setting->costs, (sc_shard){size, mesh.tp, mesh.cp, mesh.ep});
         const int microbatches = s->query->global_batch / mesh.dp / size;
         if (cost->coverage == SC_COVERED)
-            floor_s =
-                fmin(floor_s, microbatches * fmax(cost->total_s / mesh.pp, cost->slowest_layer_s));
+            floor_s = fmin(floor_s, microbatches * sc_sim_busiest_rank_s(cost, mesh.pp));
     }
     return floor_s;
 }
@@ -208,7 +207,8 @@ static void search_mesh(search *s, sc_mesh mesh)
         if (!make_request(s, &c->layout, to_beat_s, &request))
             continue;
         const sc_cut_result result = sc_cut_fastest(&request, &c->layout, s->cut);
-        s->ranking.simulated += result.simulated;
+        s->ranking.simulated += result.simulated || result.outcome == SC_CUT_TOO_LARGE;
+        s->ranking.replayed += result.simulated;
         if (result.outcome == SC_CUT_TOO_LARGE)
             reject_for_memory(s);
         if (result.outcome != SC_CUT_FOUND || result.step_s * TIE >= s->limit_s)

@@ -8,7 +8,7 @@ typedef struct {
     const sc_setting *setting;
     const sc_choices *choices;
     int global_batch, top;
-    bool exhaustive; /* simulate every layout that fits */
+    bool exhaustive; /* trust no floor, and simulate every layout */
     bool variants;   /* rank all layouts, not just the best of each mesh */
 } sc_query;
 
@@ -21,7 +21,9 @@ typedef struct {
 typedef struct {
     sc_plan *plans;
     int n_plans;
-    int64_t candidates, simulated;
+    int64_t candidates;
+    int64_t simulated; /* those of them that got a step time, or a stage that does not fit */
+    int64_t replayed;  /* those that got a step time */
     sc_rejection *rejections;
     int n_rejections;
     sc_shard *gaps; /* shards that layouts needed and the profile lacks */

@@ -84,6 +84,8 @@ static const sc_target_abilities targets[SC_N_TARGETS] = {
                          .lacks_precisions = SC_BIT(SC_FP8),
                          .lacks_optimizers = SC_BIT(SC_SGD) | SC_BIT(SC_LAMB),
                          .tp = true,
+
+                         .runtime.overlaps_gradients = true,
                          .own_cut = cut_as_nanotron},
     [SC_FOR_PYTORCH] = {.schedules = PLAIN | SC_BIT(SC_INTERLEAVED),
                         .zero_stages = SC_BIT(0),

@@ -50,6 +50,7 @@ typedef struct {
     bool pipeline_first;     /* in the order of ranks */
     bool overlaps_gradients; /* reduces them during the last backward pass */
     bool overlaps_interleaved_sends;
+    bool scatters_sends; /* without sequence parallelism, each rank of tp sends its share */
     bool keeps_gathered; /* in a pipeline, ZeRO-3 gathers once a step */
 } sc_runtime;
 

@@ -11,7 +11,9 @@ const char *const sc_memory_part_names[] = {"weights", "gradients", "optimizer",
 
 static sc_state_bytes held_of(const sc_sim *sim, int zero, int replicas)
 {
-    const sc_state_bytes own = sim->state;
+    sc_state_bytes own = sim->state;
+    own.gradients *= sc_sim_factor(sim, SC_FACTOR_GRADIENTS);
+    own.optimizer *= sc_sim_factor(sim, SC_FACTOR_OPTIMIZER);
     const double stated = sim->setting.bytes_per_parameter;
     const double scale = stated > 0 ? stated / (own.weights + own.gradients + own.optimizer) : 1;
     return (sc_state_bytes){.weights = scale * own.weights / (zero >= 3 ? replicas : 1),
@@ -33,9 +35,13 @@ double sc_sim_floor_bytes(const sc_sim *sim, const sc_layout *layout, const sc_s
     const double state =
         cost->dense_parameters * (dense.weights + dense.gradients + dense.optimizer) +
         cost->expert_parameters * (expert.weights + expert.gradients + expert.optimizer);
+    const double kept = sc_sim_factor(sim, SC_FACTOR_ACTIVATIONS);
+    const double layer =
+        cost->largest_layer_bytes * fmin(fmin(kept, 1), sc_sim_factor(sim, SC_FACTOR_WORKING));
     const double mean =
-        (state + (layout->recompute.kind == SC_RECOMPUTE_NONE ? cost->saved_bytes : 0)) / mesh.pp;
-    return fmax(mean, cost->largest_layer_bytes) + (double)sim->setting.cluster.reserve_bytes;
+        (state + (layout->recompute.kind == SC_RECOMPUTE_NONE ? kept * cost->saved_bytes : 0)) /
+        mesh.pp;
+    return sc_larger(mean, layer) + (double)sim->setting.cluster.reserve_bytes;
 }
 
 /* A rank's stages together. */
@@ -56,7 +62,7 @@ static double add_stage(const sc_sim *sim, int stage, int first, int end, holdin
     if (sim->layout.schedule == SC_ZERO_BUBBLE) /* The running backward pass keeps its own too. */
         h->activations +=
             sc_schedule_deferred(sc_layout_pipeline(&sim->layout), stage) * sums.deferred_bytes +
-            fmax(sums.deferred_bytes - sums.saved_bytes + sums.dropped_bytes, 0);
+            sc_larger(sums.deferred_bytes - sums.saved_bytes + sums.dropped_bytes, 0);
     if (sim->layout.mesh.pp > 1) /* one message on its way in, and one on its way out */
         h->messages = 2 * sim->cost->largest_output_bytes;
     return sums.saved_bytes - sums.dropped_bytes;
@@ -107,6 +113,6 @@ double sc_sim_peak_bytes(sc_sim *sim, const int *cut)
 {
     double peak = 0, parts[SC_N_MEMORY_PARTS];
     for (int rank = 0; rank < sim->layout.mesh.pp; rank++)
-        peak = fmax(peak, sc_sim_rank_bytes(sim, cut, rank, parts));
+        peak = sc_larger(peak, sc_sim_rank_bytes(sim, cut, rank, parts));
     return peak;
 }

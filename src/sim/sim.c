@@ -26,6 +26,7 @@ sc_sim *sc_sim_create(const sc_setting *setting)
                     .layers = sc_alloc(costs->n_layers, sizeof(sc_layer_figures)),
                     .before = sc_alloc(n + 1, sizeof(sc_sums)),
                     .slow = sc_alloc(n, sizeof(sc_straggler)),
+                    .sends = sc_alloc(n, sizeof(sc_known_send)),
                     .durations = sc_alloc((int64_t)n * SC_N_ACTIONS, sizeof(sc_duration)),
                     .ends_s = sc_alloc(n, sizeof(double)),
                     .shorter_ends_s = sc_alloc(n, sizeof(double)),
@@ -46,17 +47,9 @@ void sc_sim_free(sc_sim *sim)
     if (!sim)
         return;
     sc_sim_drop_tapes(sim);
-    void *arrays[] = {sim->blocks_before,
-                      sim->block_at,
-                      sim->run_end,
-                      sim->layers,
-                      sim->before,
-                      sim->slow,
-                      sim->durations,
-                      sim->ends_s,
-                      sim->shorter_ends_s,
-                      sim->stage_bytes,
-                      sim};
+    void *arrays[] = {sim->blocks_before, sim->block_at,       sim->run_end,     sim->layers,
+                      sim->before,        sim->slow,           sim->sends,       sim->durations,
+                      sim->ends_s,        sim->shorter_ends_s, sim->stage_bytes, sim};
     for (int i = 0; i < SC_COUNT(arrays); i++)
         free(arrays[i]);
 }
@@ -97,12 +90,15 @@ static sc_layer_figures figures_of(const sc_sim *sim, const sc_layer_cost *cost)
 {
     const sc_footprint *f = &cost->footprint;
     const sc_layout *layout = &sim->layout;
+    const double kept = sc_sim_factor(sim, SC_FACTOR_ACTIVATIONS);
     sc_layer_figures out = {
         .sums = {.forward_s = cost->pass_s[SC_FORWARD],
                  .backward_s = cost->pass_s[SC_INPUT_GRAD],
                  .weights_s = cost->pass_s[SC_WEIGHT_GRAD],
-                 .saved_bytes = (double)(f->saved_bytes - f->table_bytes),
-                 .deferred_bytes = (double)f->deferred_bytes,
+                 .saved_bytes =
+                     kept * (double)(f->saved_bytes - f->table_bytes) +
+                     cost->is_block * sc_sim_factor(sim, SC_FACTOR_STREAM) * (double)f->input_bytes,
+                 .deferred_bytes = kept * (double)f->deferred_bytes,
                  .parameters = {(double)(f->parameters - f->expert_parameters - f->tied_parameters),
                                 (double)f->expert_parameters}},
         .tops = {
@@ -116,13 +112,15 @@ static sc_layer_figures figures_of(const sc_sim *sim, const sc_layer_cost *cost)
 
     if (layout->recompute.kind == SC_RECOMPUTE_SELECTIVE) {
         sums->recompute_s = cost->selective_s;
-        sums->dropped_bytes = (double)f->selective_bytes;
+        sums->dropped_bytes = kept * (double)f->selective_bytes;
     } else if (layout->recompute.kind != SC_RECOMPUTE_NONE && cost->is_block &&
                layout->schedule != SC_VARUNA) {
         sums->recompute_s = sums->forward_s;
-        sums->dropped_bytes = fmax(sums->saved_bytes - (double)f->input_bytes, 0);
+        sums->dropped_bytes = sc_larger(sums->saved_bytes - (double)f->input_bytes, 0);
     }
-    out.tops[SC_TOP_WORKING] = (double)f->working_bytes + sums->dropped_bytes;
+    out.tops[SC_TOP_WORKING] = sc_sim_factor(sim, SC_FACTOR_WORKING) * (double)f->working_bytes +
+                               sc_sim_factor(sim, SC_FACTOR_LOGITS) * cost->remote_logits +
+                               sums->dropped_bytes;
     if (layout->zero == 2 || sim->gathers_layers)
         add_shard_traffic(sim, cost, &out);
     return out;
@@ -139,24 +137,10 @@ static void place_stragglers(sc_sim *sim)
             continue;
         sc_straggler *slow =
             &sim->slow[sc_placement_pipeline_rank(&sim->placement, straggler->rank)];
-        slow->compute = fmax(slow->compute, straggler->compute);
+        slow->compute = sc_larger(slow->compute, straggler->compute);
         for (int tier = 0; tier < 2; tier++)
-            slow->links[tier] = fmax(slow->links[tier], straggler->links[tier]);
+            slow->links[tier] = sc_larger(slow->links[tier], straggler->links[tier]);
     }
-}
-
-static inline sc_sums combine(const sc_sums *a, const sc_sums *b, double sign)
-{
-    return (sc_sums){
-        a->forward_s + sign * b->forward_s,
-        a->backward_s + sign * b->backward_s,
-        a->weights_s + sign * b->weights_s,
-        a->update_s + sign * b->update_s,
-        a->recompute_s + sign * b->recompute_s,
-        a->saved_bytes + sign * b->saved_bytes,
-        a->dropped_bytes + sign * b->dropped_bytes,
-        a->deferred_bytes + sign * b->deferred_bytes,
-        {a->parameters[0] + sign * b->parameters[0], a->parameters[1] + sign * b->parameters[1]}};
 }
 
 void sc_sim_set_layout(sc_sim *sim, const sc_layout *layout)
@@ -174,29 +158,14 @@ void sc_sim_set_layout(sc_sim *sim, const sc_layout *layout)
         layout->zero == 3 && !(sim->setting.runtime.keeps_gathered && layout->mesh.pp > 1);
     sc_sim_set_state(sim);
     place_stragglers(sim);
+    for (int rank = 0; rank < layout->mesh.pp; rank++)
+        sim->sends[rank].bytes = -1;
     for (int i = 0; i < costs->n_layers; i++)
         sim->layers[i] = figures_of(sim, &sim->cost->layers[i]);
     for (int i = 0; i < sim->n_cutpoints; i++)
-        sim->before[i + 1] = combine(&sim->before[i], &sim->layers[costs->layer_of[i]].sums, 1);
+        sim->before[i + 1] =
+            sc_sums_combine(&sim->before[i], &sim->layers[costs->layer_of[i]].sums, 1);
     sim->tail_floor_s = sim->before[sim->n_cutpoints].update_s / layout->mesh.pp;
-}
-
-sc_sums sc_sim_stage(const sc_sim *sim, int stage, int first, int end)
-{
-    sc_sums sums = combine(&sim->before[end], &sim->before[first], -1);
-    if (sim->layout.recompute.kind == SC_RECOMPUTE_BLOCK) {
-        const int block = sim->blocks_before[first] + sim->layout.recompute.blocks;
-        const int stop = block < sim->blocks_before[end] ? sim->block_at[block] : end;
-        sums.recompute_s = sim->before[stop].recompute_s - sim->before[first].recompute_s;
-        sums.dropped_bytes = sim->before[stop].dropped_bytes - sim->before[first].dropped_bytes;
-    }
-    /* Varuna keeps only a stage's input and runs all of it again, but never the last stage. */
-    if (sim->layout.schedule == SC_VARUNA && stage < sim->layout.mesh.pp - 1) {
-        const sc_layer_cost *entry = &sim->cost->layers[sim->setting.costs->layer_of[first]];
-        sums.recompute_s = sums.forward_s;
-        sums.dropped_bytes = fmax(sums.saved_bytes - (double)entry->footprint.input_bytes, 0);
-    }
-    return sums;
 }
 
 void sc_sim_raise_tops(const sc_sim *sim, int first, int end, double *tops)

@@ -25,6 +25,7 @@ void sc_sim_free(sc_sim *sim); /* Accepts NULL. */
 void sc_sim_set_layout(sc_sim *sim, const sc_layout *layout);
 
 /* Cheap floors that hold for every cut. They need no sc_sim_set_layout. */
+double sc_sim_busiest_rank_s(const sc_shard_cost *cost, int pp); /* for one microbatch */
 double sc_sim_floor_s(const sc_layout *layout, const sc_shard_cost *cost);
 double sc_sim_floor_bytes(const sc_sim *sim, const sc_layout *layout, const sc_shard_cost *cost);
 
@@ -55,6 +56,9 @@ typedef enum {
     SC_N_MEMORY_PARTS
 } sc_memory_part;
 
+/* One rank's peak, and its SC_N_MEMORY_PARTS parts. */
+double sc_sim_rank_bytes(sc_sim *sim, const int *cut, int rank, double *parts);
+
 typedef enum {
     SC_TIME_COMPUTE,
     SC_TIME_RECOMPUTE,
@@ -63,7 +67,7 @@ typedef enum {
     SC_TIME_SENDS,
     SC_TIME_IDLE,
     SC_TIME_GRADIENTS, /* their reduction, with that of tied weights */
-    SC_TIME_UPDATE,    /* with the gather of the new weights */
+    SC_TIME_UPDATE,    /* with the gather of the new weights, and the step's overhead */
     SC_N_TIME_PARTS
 } sc_time_part;
 

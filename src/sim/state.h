@@ -2,6 +2,7 @@
  * costs two look-ups. For use inside src/sim. */
 #ifndef SC_SIM_STATE_H
 #define SC_SIM_STATE_H
+#include "base/arith.h"
 #include "base/map.h"
 #include "schedule/tape.h"
 #include "sim/sim.h"
@@ -24,6 +25,12 @@ typedef struct {
     sc_tally shard_traffic;
 } sc_layer_figures;
 
+/* The last send that was priced from a pipeline rank. Most cuts of a layout share it. */
+typedef struct {
+    int64_t bytes; /* -1: none yet */
+    sc_price price;
+} sc_known_send;
+
 struct sc_sim {
     sc_setting setting;
     sc_state_bytes state;
@@ -38,9 +45,10 @@ struct sc_sim {
     sc_state_bytes held[2]; /* bytes for each dense and expert parameter, after sharding */
     bool gathers_layers;    /* ZeRO-3's traffic is part of every pass */
     sc_layer_figures *layers;
-    sc_sums *before;     /* for each bound */
-    sc_straggler *slow;  /* for each pipeline rank */
-    double tail_floor_s; /* after the last backward pass */
+    sc_sums *before;      /* for each bound */
+    sc_straggler *slow;   /* for each pipeline rank */
+    sc_known_send *sends; /* likewise */
+    double tail_floor_s;  /* after the last backward pass */
 
     sc_tape **tapes;
     int n_tapes;
@@ -50,14 +58,50 @@ struct sc_sim {
     double *ends_s, *shorter_ends_s, *stage_bytes;
 };
 
-/* Recomputation is applied: recompute_s is spent and dropped_bytes are not held. */
-sc_sums sc_sim_stage(const sc_sim *sim, int stage, int first, int end);
+static inline double sc_sim_factor(const sc_sim *sim, sc_factor factor)
+{
+    return sim->setting.costs->factors.of[factor];
+}
+
+static inline sc_sums sc_sums_combine(const sc_sums *a, const sc_sums *b, double sign)
+{
+    return (sc_sums){
+        a->forward_s + sign * b->forward_s,
+        a->backward_s + sign * b->backward_s,
+        a->weights_s + sign * b->weights_s,
+        a->update_s + sign * b->update_s,
+        a->recompute_s + sign * b->recompute_s,
+        a->saved_bytes + sign * b->saved_bytes,
+        a->dropped_bytes + sign * b->dropped_bytes,
+        a->deferred_bytes + sign * b->deferred_bytes,
+        {a->parameters[0] + sign * b->parameters[0], a->parameters[1] + sign * b->parameters[1]}};
+}
+
+/* Recomputation is applied: recompute_s is spent and dropped_bytes are not held. It is inline so
+ * that a caller pays only for the sums that it reads. */
+__attribute__((always_inline)) static inline sc_sums sc_sim_stage(const sc_sim *sim, int stage,
+                                                                  int first, int end)
+{
+    sc_sums sums = sc_sums_combine(&sim->before[end], &sim->before[first], -1);
+    if (sim->layout.recompute.kind == SC_RECOMPUTE_BLOCK) {
+        const int block = sim->blocks_before[first] + sim->layout.recompute.blocks;
+        const int stop = block < sim->blocks_before[end] ? sim->block_at[block] : end;
+        sums.recompute_s = sim->before[stop].recompute_s - sim->before[first].recompute_s;
+        sums.dropped_bytes = sim->before[stop].dropped_bytes - sim->before[first].dropped_bytes;
+    }
+    /* Varuna keeps only a stage's input and runs all of it again, but never the last stage. */
+    if (sim->layout.schedule == SC_VARUNA && stage < sim->layout.mesh.pp - 1) {
+        const sc_layer_cost *entry = &sim->cost->layers[sim->setting.costs->layer_of[first]];
+        sums.recompute_s = sums.forward_s;
+        sums.dropped_bytes = SC_MAX(sums.saved_bytes - (double)entry->footprint.input_bytes, 0);
+    }
+    return sums;
+}
 
 /* Raises each of `tops` to that of any cutpoint from first up to end. */
 void sc_sim_raise_tops(const sc_sim *sim, int first, int end, double *tops);
 
 void sc_sim_set_state(sc_sim *sim); /* `held` */
-double sc_sim_rank_bytes(sc_sim *sim, const int *cut, int rank, double *parts);
 void sc_sim_report_times(sc_sim *sim, const int *cut, sc_rank_report *ranks, sc_tally *sources);
 void sc_sim_drop_tapes(sc_sim *sim);
 

@@ -69,8 +69,8 @@ static void run_pipeline(sc_sim *sim)
         for (int s = rank; s < n_stages; s += pp)
             for (int action = 0; action < SC_N_ACTIONS; action++)
                 busy_s += sim->durations[s * SC_N_ACTIONS + action].busy_s;
-        period_s =
-            fmax(period_s, fmax(busy_s, (sim->ends_s[rank] - sim->shorter_ends_s[rank]) / round));
+        period_s = sc_larger(
+            period_s, sc_larger(busy_s, (sim->ends_s[rank] - sim->shorter_ends_s[rank]) / round));
     }
     for (int rank = 0; rank < pp; rank++)
         sim->ends_s[rank] += (m - longer) * period_s;
@@ -81,20 +81,34 @@ static sc_price price_pair(const sc_sim *sim, sc_collective operation, int from,
 {
     const sc_group hop = sc_placement_hop(&sim->placement, from, to);
     sc_price price = sc_links_price(sim->setting.costs->sources.links, operation, hop, bytes);
-    price.s *= fmax(sim->slow[from].links[hop.nodes > 1], sim->slow[to].links[hop.nodes > 1]);
+    price.s *= sc_larger(sim->slow[from].links[hop.nodes > 1], sim->slow[to].links[hop.nodes > 1]);
+    return price;
+}
+
+static sc_price price_hop(const sc_sim *sim, int rank, double bytes)
+{
+    const sc_cost_sources *sources = &sim->setting.costs->sources;
+    const int next = (rank + 1) % sim->layout.mesh.pp, tp = sim->layout.mesh.tp;
+    if (!sim->setting.runtime.scatters_sends || !sources->job.whole_sequence)
+        return price_pair(sim, SC_SEND, rank, next, bytes);
+    const int per_node = sim->placement.gpus_per_node;
+    const sc_group group = sc_group_place(tp, 1, SC_MAX(tp, per_node), per_node);
+    sc_price price = price_pair(sim, SC_SEND, rank, next, bytes / tp);
+    price.s += sc_links_price(sources->links, SC_ALL_GATHER, group, bytes).s;
     return price;
 }
 
 /* Between `stage` and the next, each way. */
 static sc_price price_send(const sc_sim *sim, const int *cut, int stage)
 {
-    const int pp = sim->layout.mesh.pp;
-    if (stage < 0 || stage == sc_layout_stages(&sim->layout) - 1)
+    if (stage == sc_layout_stages(&sim->layout) - 1)
         return (sc_price){0};
-    const sc_layer_cost *last =
-        &sim->cost->layers[sim->setting.costs->layer_of[cut[stage + 1] - 1]];
-    return price_pair(sim, SC_SEND, stage % pp, (stage + 1) % pp,
-                      (double)last->footprint.output_bytes);
+    const int rank = stage % sim->layout.mesh.pp,
+              last = sim->setting.costs->layer_of[cut[stage + 1] - 1];
+    const int64_t bytes = sim->cost->layers[last].footprint.output_bytes;
+    if (sim->sends[rank].bytes != bytes)
+        sim->sends[rank] = (sc_known_send){bytes, price_hop(sim, rank, (double)bytes)};
+    return sim->sends[rank].price;
 }
 
 /* A send occupies its rank, unless the target overlaps it with the next pass. */
@@ -174,16 +188,18 @@ static tail tail_of(const sc_sim *sim, const int *cut, int rank, sc_tally *sourc
     const double tied = tops[SC_TOP_TIED], gradient_bytes = fmin(sim->state.gradients, 4);
     if (tied > 0) { /* The copy's step costs what the embedding's does, parameter for parameter. */
         const sc_sums *embedding = &sim->layers[sim->setting.costs->layer_of[0]].sums;
-        update_s += embedding->update_s * tied / fmax(embedding->parameters[0], tied);
+        update_s += embedding->update_s * tied / sc_larger(embedding->parameters[0], tied);
         parameters[0] += tied;
         t.tied_s =
             sc_tally_add(sources, price_pair(sim, SC_ALL_REDUCE, 0, rank, tied * gradient_bytes));
     }
-    t.update_s = update_s * sim->slow[rank].compute;
+    t.update_s =
+        update_s * sim->slow[rank].compute +
+        sc_tally_add(sources, (sc_price){sc_sim_factor(sim, SC_FACTOR_STEP), SC_DATASHEET});
     if (sim->gathers_layers)
         return t;
     const double share =
-        (first->parameters[0] + first->parameters[1]) / fmax(parameters[0] + parameters[1], 1);
+        (first->parameters[0] + first->parameters[1]) / sc_larger(parameters[0] + parameters[1], 1);
     if (layout->zero != 2)
         t.reduce_s = replicas_s(sim, rank, layout->zero ? SC_REDUCE_SCATTER : SC_ALL_REDUCE,
                                 parameters, gradient_bytes, fmin(share, 1), backward_s, sources);
@@ -201,9 +217,9 @@ double sc_sim_step_s(sc_sim *sim, const int *cut)
     double reduced_s = 0, tied_s = 0, update_s = 0;
     for (int rank = 0; rank < sim->layout.mesh.pp; rank++) {
         const tail t = tail_of(sim, cut, rank, NULL);
-        reduced_s = fmax(reduced_s, sim->ends_s[rank] + t.reduce_s);
+        reduced_s = sc_larger(reduced_s, sim->ends_s[rank] + t.reduce_s);
         tied_s += t.tied_s;
-        update_s = fmax(update_s, t.update_s);
+        update_s = sc_larger(update_s, t.update_s);
     }
     return reduced_s + tied_s + update_s;
 }

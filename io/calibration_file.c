@@ -1,0 +1,155 @@
+#include "io/calibration_file.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/path.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+#define FORMAT "stagecut-calibration"
+
+static sc_status read_factor(const sc_factor_traits *traits, json_t *value, double *out,
+                             sc_error *err)
+{
+    static const sc_field_type types[] = {[SC_UNIT_NONE] = SC_FIELD_NUMBER,
+                                          [SC_UNIT_SECONDS] = SC_FIELD_SECONDS,
+                                          [SC_UNIT_BYTES] = SC_FIELD_BYTES};
+    const sc_field field = {traits->name, types[traits->unit], 0, NULL};
+    int64_t bytes = 0;
+    SC_TRY(sc_json_store(&field, value, traits->unit == SC_UNIT_BYTES ? (void *)&bytes : out, err));
+    if (traits->unit == SC_UNIT_BYTES)
+        *out = (double)bytes;
+    if (*out < traits->min || *out > traits->max)
+        return sc_fail(err, SC_ERR_INPUT, "\"%s\" is %g; give from %g to %g", traits->name, *out,
+                       traits->min, traits->max);
+    return SC_OK;
+}
+
+sc_status sc_factors_from_json(json_t *object, sc_factors *out, sc_error *err)
+{
+    for (int i = 0; i < SC_N_FACTORS; i++) {
+        json_t *value = json_object_get(object, sc_factor_table[i].name);
+        if (value)
+            SC_TRY(read_factor(&sc_factor_table[i], value, &out->of[i], err));
+    }
+    return SC_OK;
+}
+
+json_t *sc_factors_json(const sc_factors *factors)
+{
+    json_t *object = json_object();
+    for (int i = 0; i < SC_N_FACTORS; i++)
+        json_object_set_new(object, sc_factor_table[i].name,
+                            sc_factor_table[i].unit == SC_UNIT_BYTES
+                                ? json_integer(sc_whole(factors->of[i]))
+                                : json_real(factors->of[i]));
+    return object;
+}
+
+static sc_status read_document(json_t *document, sc_calibration *out, sc_error *err)
+{
+    static const sc_field version_field = {"format_version", SC_FIELD_INT, 0, NULL};
+    const char *format = json_string_value(json_object_get(document, "format"));
+    const char *hardware = json_string_value(json_object_get(document, "hardware"));
+    json_t *factors = json_object_get(document, "factors");
+    json_t *stated = json_object_get(document, version_field.key);
+    int version;
+    if (!format || strcmp(format, FORMAT) != 0 || !stated || !hardware || !hardware[0] ||
+        !json_is_object(factors))
+        return sc_fail(err, SC_ERR_INPUT,
+                       "it is no calibration; give a file that 'stagecut calibrate' wrote");
+    SC_TRY(sc_json_store(&version_field, stated, &version, err));
+    if (version > SC_CALIBRATION_FORMAT)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "its format, %d, is newer than this stagecut reads; upgrade stagecut",
+                       version);
+    for (int i = 0; i < SC_N_FACTORS; i++)
+        if (!json_object_get(factors, sc_factor_table[i].name))
+            return sc_fail(err, SC_ERR_INPUT, "it lacks the factor \"%s\"; calibrate again",
+                           sc_factor_table[i].name);
+    snprintf(out->hardware, sizeof out->hardware, "%s", hardware);
+    return sc_factors_from_json(factors, &out->factors, err);
+}
+
+sc_status sc_calibration_read(const char *path, sc_calibration *out, sc_error *err)
+{
+    json_t *document;
+    SC_TRY(sc_json_read(path, &document, err));
+    const sc_status status = read_document(document, out, err);
+    json_decref(document);
+    if (status != SC_OK)
+        sc_error_prefix(err, "%s", path);
+    return status;
+}
+
+/* "NVIDIA A100-SXM4-80GB" names the chip A100, but "NVIDIA GH200" does not name H200. */
+static bool names_chip(const char *device, const char *chip)
+{
+    const char *at = strcasestr(device, chip);
+    return at && (at == device || !isalnum((unsigned char)at[-1])) &&
+           !isalnum((unsigned char)at[strlen(chip)]);
+}
+
+sc_status sc_calibration_check(const sc_calibration *calibration, const sc_hardware *hardware,
+                               const sc_class_row *class_row, sc_error *err)
+{
+    if (hardware ? strcasecmp(hardware->chip, calibration->hardware) == 0
+                 : names_chip(class_row->name, calibration->hardware))
+        return SC_OK;
+    return sc_fail(err, SC_ERR_INPUT,
+                   "the calibration is for %s, not %s; calibrate on runs of this hardware, or "
+                   "leave out --calibration",
+                   calibration->hardware, hardware ? hardware->chip : class_row->name);
+}
+
+static json_t *errors_json(const sc_fit_errors *e)
+{
+    const double values[] = {e->before, e->after, e->cross_validated};
+    const char *const keys[] = {"error_before", "error", "cross_validated_error"};
+    json_t *object = json_pack("{si}", "runs", e->runs);
+    for (int i = 0; i < SC_COUNT(keys); i++)
+        json_object_set_new(object, keys[i], isnan(values[i]) ? json_null() : json_real(values[i]));
+    return object;
+}
+
+json_t *sc_calibration_json(const char *hardware, const sc_fit *fit)
+{
+    return json_pack("{ss si so so so so si}", "format", FORMAT, "format_version",
+                     SC_CALIBRATION_FORMAT, "hardware", sc_json_text(hardware), "factors",
+                     sc_factors_json(&fit->factors), "time", errors_json(&fit->time), "memory",
+                     errors_json(&fit->memory), "out_of_memory_runs", fit->out_of_memory);
+}
+
+sc_status sc_calibration_check_output(const char *path, sc_error *err)
+{
+    sc_calibration old;
+    FILE *file = fopen(path, "r");
+    const bool has_content = file && (fgetc(file) != EOF || ferror(file));
+    if (file)
+        fclose(file);
+    if (has_content && sc_calibration_read(path, &old, err) != SC_OK)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%s exists and is no calibration that this stagecut can replace; choose "
+                       "another -o",
+                       path);
+    return sc_path_make_folders(path, err);
+}
+
+sc_status sc_calibration_write(const char *path, const json_t *document, sc_error *err)
+{
+    char *draft = sc_format("%s.%s.tmp", path, sc_label_id(sc_random_id()).text);
+    FILE *file = fopen(draft, "w");
+    bool written = file && json_dumpf(document, file, JSON_INDENT(2)) == 0 &&
+                   fputc('\n', file) != EOF && fflush(file) == 0 && fsync(fileno(file)) == 0;
+    written = file && fclose(file) == 0 && written && rename(draft, path) == 0;
+    if (!written) {
+        sc_error_set(err, "cannot write %s: %s; choose another -o", path, strerror(errno));
+        unlink(draft);
+    }
+    free(draft);
+    return written ? SC_OK : SC_ERR_INPUT;
+}

@@ -1,0 +1,32 @@
+/* Calibrations: the factors of one cluster and software stack, as a JSON file. */
+#ifndef SC_CALIBRATION_FILE_H
+#define SC_CALIBRATION_FILE_H
+#include "io/json.h"
+#include "plan/fit.h"
+
+enum { SC_CALIBRATION_FORMAT = 1 };
+
+typedef struct {
+    char hardware[128]; /* a chip, or the name of a profile's class */
+    sc_factors factors;
+} sc_calibration;
+
+sc_status sc_calibration_read(const char *path, sc_calibration *out, sc_error *err);
+
+/* SC_ERR_INPUT: it is for other hardware. One of the two may be NULL. */
+sc_status sc_calibration_check(const sc_calibration *calibration, const sc_hardware *hardware,
+                               const sc_class_row *class_row, sc_error *err);
+
+json_t *sc_calibration_json(const char *hardware, const sc_fit *fit);
+
+/* SC_ERR_INPUT: the path cannot be written, or holds something other than a calibration. */
+sc_status sc_calibration_check_output(const char *path, sc_error *err);
+
+/* Replaces the file as a whole, or not at all. */
+sc_status sc_calibration_write(const char *path, const json_t *document, sc_error *err);
+
+/* Stores the factors that the object names, and leaves the others. */
+sc_status sc_factors_from_json(json_t *object, sc_factors *out, sc_error *err);
+json_t *sc_factors_json(const sc_factors *factors);
+
+#endif

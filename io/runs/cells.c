@@ -1,0 +1,89 @@
+/* A row's cells, and what it says was measured. */
+#include "io/runs/row.h"
+
+#include "base/alloc.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+const char *sc_row_cell(sc_row row, const char *column)
+{
+    return sc_csv_cell(row.csv, row.index, column);
+}
+
+sc_status sc_row_int(sc_row row, const char *column, int usual, int min, int max, int *out,
+                     sc_error *err)
+{
+    int64_t value = usual;
+    const sc_status status =
+        sc_csv_int(row.csv, row.index, column, usual >= min, min, max, &value, err);
+    *out = (int)value;
+    return status;
+}
+
+sc_status sc_row_choice(sc_row row, const char *column, const char *const *names, int *out,
+                        sc_error *err)
+{
+    char name[80];
+    snprintf(name, sizeof name, "%s", sc_row_cell(row, column));
+    for (char *at = name; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    if (!name[0] || sc_name_parse(names, name, out, err) == SC_OK)
+        return SC_OK;
+    sc_error_prefix(err, "line %d, column %s", sc_csv_line(row.csv, row.index), column);
+    return SC_ERR_INPUT;
+}
+
+sc_id sc_row_key(sc_row row, const char *const *columns, sc_id start)
+{
+    for (; *columns; columns++) {
+        const char *cell = sc_row_cell(row, *columns);
+        start = sc_hash_bytes(start, cell, strlen(cell) + 1);
+    }
+    return start;
+}
+
+sc_status sc_row_gauge(sc_row row, sc_run *run, sc_error *err)
+{
+    static const char *const gauges[] = {"nvidia_smi", "reserved", "allocated", "torch_unspecified",
+                                         NULL};
+    static const char *const scopes[] = {"max_over_ranks", "rank0", "first_node", NULL};
+    int gauge = SC_GAUGE_DEVICE, scope = SC_SCOPE_ALL;
+    SC_TRY(sc_row_choice(row, "mem_kind", gauges, &gauge, err));
+    SC_TRY(sc_row_choice(row, "mem_scope", scopes, &scope, err));
+    run->gauge = gauge > SC_GAUGE_ALLOCATED ? SC_GAUGE_ALLOCATED : (sc_gauge)gauge;
+    run->scope = (sc_scope)scope;
+    return SC_OK;
+}
+
+static bool has_memory_flag(const char *flags)
+{
+    for (const char *at = flags; (at = strstr(at, "mem_")); at++)
+        if (at == flags || !(isalnum((unsigned char)at[-1]) || at[-1] == '_'))
+            return true;
+    return false;
+}
+
+sc_status sc_row_measurements(sc_row row, sc_run *run, sc_error *err)
+{
+    enum { OK, OOM };
+    enum { TRUSTED, COARSE, MEMORY_ONLY, SUSPECT };
+    int status = -1, trust = TRUSTED;
+    double step_s = 0;
+    int64_t bytes = 0;
+    SC_TRY(
+        sc_row_choice(row, "status", (const char *[]){"ok", "oom", "failed", NULL}, &status, err));
+    SC_TRY(sc_row_choice(
+        row, "trust", (const char *[]){"ok", "coarse", "mem_only", "suspect", NULL}, &trust, err));
+    SC_TRY(sc_csv_seconds(row.csv, row.index, "iter_s", true, &step_s, err));
+    if (sc_row_cell(row, "mem_bytes")[0])
+        SC_TRY(sc_csv_bytes(row.csv, row.index, "mem_bytes", &bytes, err));
+    if (trust == SUSPECT)
+        return SC_OK;
+    const bool ran = status == OK || (status < 0 && (step_s > 0 || bytes > 0));
+    run->fate = ran ? SC_FATE_RAN : status == OOM ? SC_FATE_OUT_OF_MEMORY : SC_FATE_UNKNOWN;
+    run->step_s = ran && trust != MEMORY_ONLY ? step_s : 0;
+    run->peak_bytes = ran && !has_memory_flag(sc_row_cell(row, "flags")) ? (double)bytes : 0;
+    return SC_OK;
+}

@@ -1,0 +1,103 @@
+/* The model that a row describes. */
+#include "io/runs/row.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+
+#include <string.h>
+
+const char *const sc_row_model_columns[] = {
+    "arch",  "layers",          "hidden",  "heads", "kv_heads",   "head_dim",    "ffn", "gated_mlp",
+    "vocab", "tied_embeddings", "experts", "topk",  "expert_ffn", "model_extra", NULL};
+
+enum { GPT, LLAMA, QWEN3_MOE, DEEPSEEK };
+
+static sc_status size(sc_row row, const char *column, int usual, int *out, sc_error *err)
+{
+    return sc_row_int(row, column, usual, 1, SC_MAX_DIMENSION, out, err);
+}
+
+/* Items such as dense_layers=1;shared_ffn=3072. */
+static sc_status read_extras(sc_row row, sc_transformer *t, sc_error *err)
+{
+    static const char *const keys[] = {"dense_layers", "shared_ffn",     "q_lora_rank",
+                                       "kv_lora_rank", "qk_head_dim",    "qk_pos_emb_head_dim",
+                                       "v_head_dim",   "sliding_window", NULL};
+    sc_part *a = &t->attention;
+    int dense = 0, plain = a->head_dim;
+    int *const values[] = {&dense, &t->experts.shared_width, &a->q_rank,    &a->kv_rank,
+                           &plain, &a->rotary_dim,           &a->value_dim, &a->window};
+    char *copy = sc_strdup(sc_row_cell(row, "model_extra")), *rest = copy, *item;
+    sc_status status = SC_OK;
+    while (status == SC_OK && (item = strsep(&rest, ";| "))) {
+        const char *key = strsep(&item, "=");
+        int which = 0;
+        int64_t value = 0;
+        if (!key[0])
+            continue;
+        status = sc_name_parse(keys, key, &which, err);
+        if (status == SC_OK)
+            status = sc_parse_int(item ? item : "", 0, SC_MAX_DIMENSION, &value, err);
+        *values[which] = (int)value;
+    }
+    free(copy);
+    if (status != SC_OK)
+        sc_error_prefix(err, "line %d, column model_extra", sc_csv_line(row.csv, row.index));
+    if (a->kv_rank > 0)
+        a->head_dim = plain + a->rotary_dim;
+    for (int block = 0; block < t->layers; block++) {
+        t->dense[block] = block < dense;
+        t->windowed[block] = a->window > 0;
+    }
+    return status;
+}
+
+static sc_status read_shape(sc_row row, int seq_len, sc_transformer *t, sc_error *err)
+{
+    static const char *const archs[] = {"gpt", "llama", "qwen3_moe", "deepseek", NULL};
+    int gated, tied;
+    SC_TRY(sc_row_int(row, "gated_mlp", 0, 0, 1, &gated, err));
+    int arch = gated ? LLAMA : GPT;
+    SC_TRY(sc_row_choice(row, "arch", archs, &arch, err));
+    const bool gpt = arch == GPT;
+    SC_TRY(sc_row_int(row, "gated_mlp", !gpt, 0, 1, &gated, err));
+    SC_TRY(sc_row_int(row, "tied_embeddings", gpt, 0, 1, &tied, err));
+    *t = (sc_transformer){
+        .position_rows = gpt ? seq_len : 0,
+        .attention = {.kind = SC_PART_ATTENTION,
+                      .causal = true,
+                      .bias = gpt,
+                      .out_bias = gpt,
+                      .qk_norm = arch == QWEN3_MOE ? SC_QK_BY_HEAD : SC_QK_PLAIN},
+        .mlp = {.kind = SC_PART_MLP,
+                .gated = gated,
+                .bias = gpt,
+                .activation = gpt ? SC_GELU_TANH : SC_SILU},
+        .experts = {.kind = SC_PART_EXPERTS, .gated = gated, .activation = SC_SILU},
+        .rms_norm = !gpt,
+        .norm_bias = gpt,
+        .tied = tied};
+    sc_part *a = &t->attention, *e = &t->experts;
+    SC_TRY(sc_row_int(row, "layers", 0, 1, SC_MAX_CUTPOINTS - 2, &t->layers, err));
+    SC_TRY(size(row, "hidden", 0, &t->hidden, err));
+    SC_TRY(size(row, "heads", 0, &a->heads, err));
+    SC_TRY(size(row, "kv_heads", a->heads, &a->kv_heads, err));
+    SC_TRY(size(row, "head_dim", t->hidden / a->heads, &a->head_dim, err));
+    SC_TRY(size(row, "ffn", gated ? (int)sc_round_up(t->hidden * 8 / 3, 256) : 4 * t->hidden,
+                &t->mlp.width, err));
+    SC_TRY(size(row, "vocab", gpt ? 50257 : 32000, &t->vocab, err));
+    SC_TRY(sc_row_int(row, "experts", 0, 0, SC_MAX_DIMENSION, &e->experts, err));
+    SC_TRY(sc_row_int(row, "topk", SC_MIN(e->experts, 2), 0, SC_MAX_DIMENSION, &e->top_k, err));
+    SC_TRY(sc_row_int(row, "expert_ffn", t->mlp.width, 0, SC_MAX_DIMENSION, &e->width, err));
+    a->rotary_dim = gpt ? 0 : a->head_dim;
+    return read_extras(row, t, err);
+}
+
+sc_status sc_row_model(sc_row row, int seq_len, sc_model **out, sc_error *err)
+{
+    sc_transformer shape;
+    *out = NULL;
+    SC_TRY(read_shape(row, seq_len, &shape, err));
+    *out = sc_model_create("the model", "custom");
+    return sc_transformer_build(&shape, *out, err);
+}

@@ -1,0 +1,43 @@
+/* One row of a table of runs, read into the planner's terms. For use inside io/runs. */
+#ifndef SC_RUNS_ROW_H
+#define SC_RUNS_ROW_H
+#include "io/csv.h"
+#include "model/transformer.h"
+#include "plan/runs.h"
+
+typedef struct {
+    const sc_csv *csv;
+    int index;
+} sc_row;
+
+const char *sc_row_cell(sc_row row, const char *column);
+
+/* A blank cell gives `usual`, or an error if that is below `min`. */
+sc_status sc_row_int(sc_row row, const char *column, int usual, int min, int max, int *out,
+                     sc_error *err);
+
+/* In any letter case. A blank cell leaves *out as it is. */
+sc_status sc_row_choice(sc_row row, const char *column, const char *const *names, int *out,
+                        sc_error *err);
+
+/* Equal for two rows whose cells in `columns`, which ends with NULL, are. */
+sc_id sc_row_key(sc_row row, const char *const *columns, sc_id start);
+
+extern const char *const sc_row_model_columns[], *const sc_row_site_columns[];
+
+sc_status sc_row_model(sc_row row, int seq_len, sc_model **out, sc_error *err);
+
+/* `given`, unless NULL, stands in for the row's GPU. */
+sc_status sc_row_hardware(sc_row row, const sc_hardware *given, sc_hardware *out, sc_error *err);
+
+/* The framework may also move the hardware's factors. */
+sc_status sc_row_job(sc_row row, sc_hardware *hardware, sc_job *job, sc_runtime *runtime,
+                     sc_error *err);
+
+/* The run's layout and cut, given its site. */
+sc_status sc_row_layout(sc_row row, sc_run *run, sc_error *err);
+
+sc_status sc_row_gauge(sc_row row, sc_run *run, sc_error *err);
+sc_status sc_row_measurements(sc_row row, sc_run *run, sc_error *err);
+
+#endif

@@ -1,0 +1,77 @@
+/* A planner from a stored plan, in place of flags. */
+#include "cli/planner.h"
+
+#include "base/alloc.h"
+#include "io/hardware_file.h"
+#include "io/profile_file.h"
+
+#include <string.h>
+
+#define FLAG(name, type)                                                                           \
+    {                                                                                              \
+#name, SC_FIELD_##type, offsetof(sc_plan_flags, name), NULL                                \
+    }
+
+static sc_status read_flags(json_t *cluster, sc_plan_flags *out, sc_error *err)
+{
+    static const sc_field fields[] = {FLAG(gpus_per_node, INT),
+                                      FLAG(memory_bytes, BYTES),
+                                      FLAG(reserve_bytes, BYTES),
+                                      FLAG(bytes_per_parameter, NUMBER),
+                                      {0}};
+    for (size_t tier = 0; tier < 2; tier++) {
+        out->bytes_per_s[tier] =
+            json_number_value(json_array_get(json_object_get(cluster, "bandwidth"), tier));
+        out->latency_s[tier] =
+            json_number_value(json_array_get(json_object_get(cluster, "latency_s"), tier));
+    }
+    return sc_json_store_all(fields, cluster, false, out, err);
+}
+
+static sc_status open_profile(const char *class_label, sc_plan_source *source, sc_error *err)
+{
+    SC_TRY(sc_profile_read(source->path, &source->profile, err));
+    const sc_profile *profile = source->profile;
+    double newest = 0;
+    source->class_row =
+        sc_profile_class(profile, class_label ? strtoull(class_label, NULL, 16) : 0);
+    for (const sc_job_row *job = profile->jobs; job < profile->jobs + profile->n_jobs; job++)
+        if (strcmp(sc_profile_model(profile, job->model)->name, source->model_name) == 0 &&
+            sc_profile_run_time(profile, job->run) >= newest) {
+            newest = sc_profile_run_time(profile, job->run);
+            source->model_id = job->model;
+        }
+    return SC_OK;
+}
+
+sc_status sc_planner_reopen(sc_stored_plan *stored, sc_planner *out, sc_error *err)
+{
+    json_t *cluster = json_object_get(stored->json, "cluster");
+    json_t *hardware = json_object_get(cluster, "hardware"),
+           *factors = json_object_get(cluster, "factors");
+    *out =
+        (sc_planner){.exclude = "",
+                     .flags.global_batch = stored->global_batch,
+                     .calibration.factors = sc_factors_neutral(),
+                     .source = {.path = json_string_value(json_object_get(stored->json, "profile")),
+                                .model = stored->model,
+                                .model_name = stored->model_name,
+                                .job = stored->job}};
+    stored->model = NULL;
+    sc_plan_source *source = &out->source;
+    SC_TRY(read_flags(cluster, &out->flags, err));
+    out->calibrated = json_is_object(factors);
+    SC_TRY(sc_factors_from_json(factors, &out->calibration.factors, err));
+    if (json_is_object(hardware)) {
+        source->hardware = sc_alloc(1, sizeof *source->hardware);
+        SC_TRY(sc_hardware_from_json(hardware, source->hardware, err));
+    }
+    if (source->path)
+        SC_TRY(open_profile(json_string_value(json_object_get(cluster, "class")), source, err));
+    if (!source->class_row && !(source->hardware && source->model))
+        return sc_fail(err, SC_ERR_INPUT, "what it was planned from is gone; plan again");
+    SC_TRY(sc_planner_assemble(out, err));
+    if (out->setting.costs->n_cutpoints != stored->n_cutpoints)
+        return sc_fail(err, SC_ERR_INPUT, "its model has changed; plan again");
+    return SC_OK;
+}

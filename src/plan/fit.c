@@ -1,0 +1,292 @@
+/* Gauss-Newton on the logarithms of predictions, with a Cauchy loss so that an outlier does no harm
+ * and a normal prior on each factor so that a handful of runs is enough. */
+#include "plan/fit.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+
+#include <math.h>
+#include <string.h>
+
+#define NOISE 0.04      /* what the model misses in a typical run */
+#define MANY_RUNS 150.0 /* its misses repeat, so more runs than this count as no more */
+#define FIT_MARGIN 0.02 /* by which a run that ran should be seen to fit */
+#define OOM_MARGIN 0.08 /* wider, since a plan that runs out costs more than one passed over */
+#define NUDGE 0.02      /* of a factor's spread, for its derivative */
+
+enum { MAX_ROUNDS = 12, FOLD_ROUNDS = 4, MAX_FOLDS = 5, N = SC_N_FACTORS };
+
+typedef enum { EQUALS, AT_MOST, AT_LEAST } relation;
+
+/* One thing that a run says of its prediction. */
+typedef struct {
+    const sc_run *run;
+    relation relation;
+    double target; /* a logarithm */
+    int fold;
+} evidence;
+
+typedef struct {
+    bool of_memory;
+    sc_factor first, end;
+    sc_factors start;
+    evidence *items;
+    int count, n_folds;
+    double *slopes;                /* count x N: of each miss, by each coordinate */
+    double *misses, *trial_misses; /* count each */
+} problem;
+
+/* A factor's distance from its start, in spreads. */
+typedef struct {
+    double of[N];
+} position;
+
+static double coordinate(const problem *p, sc_factor i, double value)
+{
+    const sc_factor_traits *traits = &sc_factor_table[i];
+    return (traits->linear ? value - p->start.of[i] : log(value / p->start.of[i])) / traits->spread;
+}
+
+static bool is_free(const problem *p, sc_factor i)
+{
+    return i >= p->first && i < p->end && (sc_factor_table[i].linear || p->start.of[i] > 0);
+}
+
+static double clamped(const problem *p, sc_factor i, double x)
+{
+    return fmin(fmax(x, coordinate(p, i, sc_factor_table[i].min)),
+                coordinate(p, i, sc_factor_table[i].max));
+}
+
+static sc_factors factors_at(const problem *p, const position *x)
+{
+    sc_factors factors = p->start;
+    for (int i = 0; i < N; i++) {
+        const sc_factor_traits *traits = &sc_factor_table[i];
+        const double shift = x->of[i] * traits->spread;
+        const double value = traits->linear ? factors.of[i] + shift : factors.of[i] * exp(shift);
+        factors.of[i] = fmin(fmax(value, traits->min), traits->max);
+    }
+    return factors;
+}
+
+/* The logarithm of predicted over stated, for every item. */
+static void find_misses(const problem *p, const position *x, double *misses)
+{
+    const sc_factors factors = factors_at(p, x);
+    for (int i = 0; i < p->count; i++) {
+        const evidence *e = &p->items[i];
+        sc_costs_set_factors(e->run->site->setting.costs, &factors);
+        const sc_run_memory memory = p->of_memory ? sc_run_memory_of(e->run) : (sc_run_memory){0};
+        const double predicted = !p->of_memory           ? sc_run_step_s(e->run)
+                                 : e->relation == EQUALS ? memory.gauged_bytes
+                                                         : memory.needed_bytes;
+        misses[i] = log(fmax(predicted, 1e-12)) - e->target;
+    }
+}
+
+static void find_slopes(problem *p, const position *x)
+{
+    for (sc_factor f = p->first; f < p->end; f++) {
+        if (!is_free(p, f))
+            continue;
+        position moved = *x;
+        const double step = clamped(p, f, x->of[f] + NUDGE) < x->of[f] + NUDGE ? -NUDGE : NUDGE;
+        moved.of[f] += step;
+        find_misses(p, &moved, p->trial_misses);
+        for (int i = 0; i < p->count; i++)
+            p->slopes[i * N + (int)f] = (p->trial_misses[i] - p->misses[i]) / step;
+    }
+}
+
+static bool counts(const evidence *e, double miss, int left_out)
+{
+    return e->fold != left_out && (e->relation == EQUALS || (e->relation == AT_MOST) == (miss > 0));
+}
+
+/* A miss of `scale` counts half. */
+typedef struct {
+    int left_out; /* a fold, or -1 */
+    double scale, weight;
+} loss;
+
+static loss loss_of(const problem *p, int left_out)
+{
+    /* While all runs are missed by much, none of them is an outlier. */
+    double *sizes = sc_alloc(p->count, sizeof *sizes);
+    int n = 0;
+    for (int i = 0; i < p->count; i++)
+        if (p->items[i].relation == EQUALS && p->items[i].fold != left_out)
+            sizes[n++] = fabs(p->misses[i]);
+    const double scale = 2 * fmax(NOISE, n ? sc_median(sizes, n) : 0);
+    free(sizes);
+    return (loss){left_out, scale, fmin(1, MANY_RUNS / SC_MAX(n, 1)) / (NOISE * NOISE)};
+}
+
+static double badness(const problem *p, loss l, const position *x, const double *misses)
+{
+    double sum = 0;
+    for (int i = 0; i < p->count; i++)
+        if (counts(&p->items[i], misses[i], l.left_out))
+            sum += l.weight * l.scale * l.scale * log1p(pow(misses[i] / l.scale, 2));
+    for (int f = 0; f < N; f++)
+        sum += x->of[f] * x->of[f];
+    return sum;
+}
+
+/* Gaussian elimination. The prior makes the matrix positive definite, so it needs no pivoting. */
+static position solve(double matrix[N][N], position right)
+{
+    for (int i = 0; i < N; i++)
+        for (int row = 0; row < N; row++) {
+            const double ratio = row == i ? 0 : matrix[row][i] / matrix[i][i];
+            for (int col = 0; col < N; col++)
+                matrix[row][col] -= ratio * matrix[i][col];
+            right.of[row] -= ratio * right.of[i];
+        }
+    for (int i = 0; i < N; i++)
+        right.of[i] /= matrix[i][i];
+    return right;
+}
+
+static position newton_step(const problem *p, loss l, const position *x)
+{
+    double matrix[N][N] = {0};
+    position downhill;
+    for (int f = 0; f < N; f++) {
+        matrix[f][f] = 1;
+        downhill.of[f] = -x->of[f];
+    }
+    for (int i = 0; i < p->count; i++) {
+        if (!counts(&p->items[i], p->misses[i], l.left_out))
+            continue;
+        const double *slopes = &p->slopes[i * N];
+        const double weight = l.weight / (1 + pow(p->misses[i] / l.scale, 2));
+        for (int f = 0; f < N; f++) {
+            downhill.of[f] -= weight * slopes[f] * p->misses[i];
+            for (int g = 0; g < N; g++)
+                matrix[f][g] += weight * slopes[f] * slopes[g];
+        }
+    }
+    for (sc_factor f = p->first; f < p->end; f++) /* One that presses on its limit stays there. */
+        if (is_free(p, f) && clamped(p, f, x->of[f] + copysign(1e-6, downhill.of[f])) == x->of[f])
+            matrix[f][f] = 1e30;
+    return solve(matrix, downhill);
+}
+
+/* Moves x, and p->misses with it. False once there is little left to gain. */
+static bool descend(problem *p, int left_out, position *x)
+{
+    const loss l = loss_of(p, left_out);
+    const position step = newton_step(p, l, x);
+    const double before = badness(p, l, x, p->misses);
+    for (int halvings = 0; halvings < 4; halvings++) {
+        position trial = *x;
+        for (sc_factor f = p->first; f < p->end; f++)
+            if (is_free(p, f))
+                trial.of[f] = clamped(p, f, x->of[f] + ldexp(step.of[f], -halvings));
+        find_misses(p, &trial, p->trial_misses);
+        const double after = badness(p, l, &trial, p->trial_misses);
+        if (after < before) {
+            *x = trial;
+            memcpy(p->misses, p->trial_misses, (size_t)p->count * sizeof *p->misses);
+            return after < before * 0.995;
+        }
+    }
+    return false;
+}
+
+/* Over one fold, or all with -1. */
+static double sum_of_errors(const problem *p, int fold)
+{
+    double sum = 0;
+    for (int i = 0; i < p->count; i++)
+        if (p->items[i].relation == EQUALS && (fold < 0 || p->items[i].fold == fold))
+            sum += fabs(expm1(p->misses[i]));
+    return sum;
+}
+
+/* Whole models are left out where there are several, since users ask about other models. */
+static int assign_folds(problem *p)
+{
+    sc_ints models = {0};
+    int n = 0;
+    for (evidence *e = p->items; e < p->items + p->count; e++)
+        if (e->relation == EQUALS) {
+            n++;
+            if (!sc_ints_has(&models, e->run->site->model))
+                SC_APPEND(models.values, models.count, e->run->site->model);
+        }
+    const bool by_model = models.count > 2;
+    p->n_folds = SC_MIN(by_model ? models.count : n, MAX_FOLDS);
+    for (int i = 0, turn = 0; i < p->count; i++) {
+        evidence *e = &p->items[i];
+        e->fold = e->relation == EQUALS ? turn++ % p->n_folds : MAX_FOLDS;
+        for (int m = 0; by_model && m < models.count; m++)
+            if (models.values[m] == e->run->site->model)
+                e->fold = m % p->n_folds;
+    }
+    free(models.values);
+    return n;
+}
+
+/* Takes the items. */
+static sc_fit_errors fit_problem(problem *p, sc_factors *factors)
+{
+    sc_fit_errors errors = {assign_folds(p), NAN, NAN, NAN};
+    position x = {0};
+    p->start = *factors;
+    p->slopes = sc_alloc((int64_t)p->count * (N + 2), sizeof *p->slopes);
+    p->misses = p->slopes + p->count * N;
+    p->trial_misses = p->misses + p->count;
+    find_misses(p, &x, p->misses);
+    const double before = sum_of_errors(p, -1);
+    bool gaining = true;
+    for (int round = 0; round < MAX_ROUNDS && gaining; round++) {
+        find_slopes(p, &x);
+        gaining = descend(p, -1, &x);
+    }
+    *factors = factors_at(p, &x);
+    if (errors.runs > 0) {
+        errors.before = before / errors.runs;
+        errors.after = sum_of_errors(p, -1) / errors.runs;
+    }
+
+    /* A fold's factors lie close to those of all runs, so the same slopes serve. */
+    double sum = 0;
+    for (int fold = 0; p->n_folds > 1 && fold < p->n_folds; fold++) {
+        position own = x;
+        find_misses(p, &own, p->misses);
+        for (int round = 0; round < FOLD_ROUNDS && descend(p, fold, &own);)
+            round++;
+        sum += sum_of_errors(p, fold);
+        errors.cross_validated = sum / errors.runs;
+    }
+    free(p->slopes);
+    free(p->items);
+    return errors;
+}
+
+sc_fit sc_fit_factors(const sc_run *runs, int n_runs, const sc_factors *start)
+{
+    sc_fit fit = {.factors = *start};
+    problem time = {.end = SC_FIRST_MEMORY_FACTOR};
+    problem memory = {.of_memory = true, .first = SC_FIRST_MEMORY_FACTOR, .end = SC_N_FACTORS};
+    for (const sc_run *run = runs; run < runs + n_runs; run++) {
+        const double room = log((double)run->site->setting.cluster.memory_bytes);
+        if (run->step_s > 0)
+            SC_APPEND(time.items, time.count, (evidence){run, EQUALS, log(run->step_s), 0});
+        if (run->peak_bytes > 0)
+            SC_APPEND(memory.items, memory.count, (evidence){run, EQUALS, log(run->peak_bytes), 0});
+        if (run->fate == SC_FATE_RAN)
+            SC_APPEND(memory.items, memory.count, (evidence){run, AT_MOST, room - FIT_MARGIN, 0});
+        if (run->fate == SC_FATE_OUT_OF_MEMORY)
+            SC_APPEND(memory.items, memory.count, (evidence){run, AT_LEAST, room + OOM_MARGIN, 0});
+        fit.out_of_memory += run->fate == SC_FATE_OUT_OF_MEMORY;
+    }
+    fit.time = fit_problem(&time, &fit.factors);
+    fit.memory = fit_problem(&memory, &fit.factors);
+    for (int i = 0; i < n_runs; i++)
+        sc_costs_set_factors(runs[i].site->setting.costs, &fit.factors);
+    return fit;
+}
