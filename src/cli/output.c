@@ -106,10 +106,15 @@ void sc_table_print(sc_table *table)
     for (int i = 0; i < table->n_cells; i++)
         widths[i % n_columns] = SC_MAX(widths[i % n_columns], (int)strlen(shown(table, i)));
 
+    int width = 0;
+    for (int c = 0; c < n_columns; c++)
+        width += widths[c] + 2;
+    const char *gap = width > 100 ? " " : "  ";
+
     for (int first = 0; first + n_columns <= table->n_cells; first += n_columns) {
         sc_text line = {0};
         for (int c = 0; c < n_columns; c++)
-            sc_text_add(&line, "  %*s", aligns_left(table, c) ? -widths[c] : widths[c],
+            sc_text_add(&line, "%s%*s", gap, aligns_left(table, c) ? -widths[c] : widths[c],
                         shown(table, first + c));
         while (line.length > 0 && line.data[line.length - 1] == ' ')
             line.data[--line.length] = '\0';

@@ -86,8 +86,12 @@ static double attention_s(const sc_hardware *hardware, const sc_work *work, cons
            (efficiency * sc_estimate_peak_flops(hardware, q->dtype));
 }
 
-static double memory_efficiency(const sc_factors *factors, const sc_op *op)
+static double memory_efficiency(const sc_factors *factors, const sc_work *work, const sc_op *op)
 {
+    /* Trainers fuse scale, mask and softmax only in 16 bits. */
+    if (op->kind == SC_OP_SOFTMAX && op[-1].kind == SC_OP_SCORES &&
+        work->tensors[op->out[0]].dtype == SC_FP32)
+        return factors->of[SC_FACTOR_SCORES] / 3;
     switch (op->kind) {
     case SC_OP_LINEAR:
     case SC_OP_ATTENTION:
@@ -108,7 +112,7 @@ double sc_estimate_op(const sc_hardware *hardware, const sc_factors *factors, co
 {
     if (!sc_op_runs(work, op, pass))
         return 0;
-    const double rate = hardware->memory_bytes_per_s * memory_efficiency(factors, op);
+    const double rate = hardware->memory_bytes_per_s * memory_efficiency(factors, work, op);
     const double memory_s = sc_op_bytes(work, op, pass) / rate;
     const double matrix_s =
         op->kind == SC_OP_ATTENTION

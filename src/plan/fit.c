@@ -1,5 +1,6 @@
-/* Gauss-Newton on the logarithms of predictions, with a Cauchy loss so that an outlier does no harm
- * and a normal prior on each factor so that a handful of runs is enough. */
+/* Gauss-Newton on the logarithms of predictions, with a bounded loss (Geman and McClure's) so that
+ * an outlier does no harm, and a normal prior on each factor so that a handful of runs is enough.
+ */
 #include "plan/fit.h"
 
 #include "base/alloc.h"
@@ -9,9 +10,11 @@
 #include <string.h>
 
 #define NOISE 0.04      /* what the model misses in a typical run */
+#define FEW_RUNS 4.0    /* fewer count as this many, so that a lone run is reproduced */
 #define MANY_RUNS 150.0 /* its misses repeat, so more runs than this count as no more */
 #define FIT_MARGIN 0.02 /* by which a run that ran should be seen to fit */
 #define OOM_MARGIN 0.08 /* wider, since a plan that runs out costs more than one passed over */
+#define LIMIT_SCALE 0.3 /* a limit that is missed by this much counts half */
 #define NUDGE 0.02      /* of a factor's spread, for its derivative */
 
 enum { MAX_ROUNDS = 12, FOLD_ROUNDS = 4, MAX_FOLDS = 5, N = SC_N_FACTORS };
@@ -28,7 +31,6 @@ typedef struct {
 
 typedef struct {
     bool of_memory;
-    sc_factor first, end;
     sc_factors start;
     evidence *items;
     int count, n_folds;
@@ -41,19 +43,22 @@ typedef struct {
     double of[N];
 } position;
 
-static double coordinate(const problem *p, sc_factor i, double value)
+static double coordinate(const problem *p, int i, double value)
 {
     const sc_factor_traits *traits = &sc_factor_table[i];
     return (traits->linear ? value - p->start.of[i] : log(value / p->start.of[i])) / traits->spread;
 }
 
-static bool is_free(const problem *p, sc_factor i)
+static bool is_free(const problem *p, int i)
 {
-    return i >= p->first && i < p->end && (sc_factor_table[i].linear || p->start.of[i] > 0);
+
+    return (i >= SC_FIRST_MEMORY_FACTOR) == p->of_memory &&
+           (sc_factor_table[i].linear || p->start.of[i] > 0);
 }
 
-static double clamped(const problem *p, sc_factor i, double x)
+static double clamped(const problem *p, int i, double x)
 {
+
     return fmin(fmax(x, coordinate(p, i, sc_factor_table[i].min)),
                 coordinate(p, i, sc_factor_table[i].max));
 }
@@ -87,7 +92,7 @@ static void find_misses(const problem *p, const position *x, double *misses)
 
 static void find_slopes(problem *p, const position *x)
 {
-    for (sc_factor f = p->first; f < p->end; f++) {
+    for (int f = 0; f < N; f++) {
         if (!is_free(p, f))
             continue;
         position moved = *x;
@@ -95,7 +100,7 @@ static void find_slopes(problem *p, const position *x)
         moved.of[f] += step;
         find_misses(p, &moved, p->trial_misses);
         for (int i = 0; i < p->count; i++)
-            p->slopes[i * N + (int)f] = (p->trial_misses[i] - p->misses[i]) / step;
+            p->slopes[i * N + f] = (p->trial_misses[i] - p->misses[i]) / step;
     }
 }
 
@@ -118,9 +123,16 @@ static loss loss_of(const problem *p, int left_out)
     for (int i = 0; i < p->count; i++)
         if (p->items[i].relation == EQUALS && p->items[i].fold != left_out)
             sizes[n++] = fabs(p->misses[i]);
-    const double scale = 2 * fmax(NOISE, n ? sc_median(sizes, n) : 0);
+    const double scale = 4 * fmax(NOISE, n ? sc_median(sizes, n) : 0);
     free(sizes);
-    return (loss){left_out, scale, fmin(1, MANY_RUNS / SC_MAX(n, 1)) / (NOISE * NOISE)};
+    return (loss){left_out, scale,
+                  (n ? fmin(fmax(n, FEW_RUNS), MANY_RUNS) / n : 1) / (NOISE * NOISE)};
+}
+
+/* How far a limit is missed says little about whether the run is an outlier. */
+static double discount(const evidence *e, loss l, double miss)
+{
+    return 1 / (1 + pow(miss / (e->relation == EQUALS ? l.scale : LIMIT_SCALE), 2));
 }
 
 static double badness(const problem *p, loss l, const position *x, const double *misses)
@@ -128,7 +140,7 @@ static double badness(const problem *p, loss l, const position *x, const double 
     double sum = 0;
     for (int i = 0; i < p->count; i++)
         if (counts(&p->items[i], misses[i], l.left_out))
-            sum += l.weight * l.scale * l.scale * log1p(pow(misses[i] / l.scale, 2));
+            sum += l.weight * misses[i] * misses[i] * discount(&p->items[i], l, misses[i]);
     for (int f = 0; f < N; f++)
         sum += x->of[f] * x->of[f];
     return sum;
@@ -161,14 +173,14 @@ static position newton_step(const problem *p, loss l, const position *x)
         if (!counts(&p->items[i], p->misses[i], l.left_out))
             continue;
         const double *slopes = &p->slopes[i * N];
-        const double weight = l.weight / (1 + pow(p->misses[i] / l.scale, 2));
+        const double weight = l.weight * pow(discount(&p->items[i], l, p->misses[i]), 2);
         for (int f = 0; f < N; f++) {
             downhill.of[f] -= weight * slopes[f] * p->misses[i];
             for (int g = 0; g < N; g++)
                 matrix[f][g] += weight * slopes[f] * slopes[g];
         }
     }
-    for (sc_factor f = p->first; f < p->end; f++) /* One that presses on its limit stays there. */
+    for (int f = 0; f < N; f++) /* One that presses on its limit stays there. */
         if (is_free(p, f) && clamped(p, f, x->of[f] + copysign(1e-6, downhill.of[f])) == x->of[f])
             matrix[f][f] = 1e30;
     return solve(matrix, downhill);
@@ -182,7 +194,7 @@ static bool descend(problem *p, int left_out, position *x)
     const double before = badness(p, l, x, p->misses);
     for (int halvings = 0; halvings < 4; halvings++) {
         position trial = *x;
-        for (sc_factor f = p->first; f < p->end; f++)
+        for (int f = 0; f < N; f++)
             if (is_free(p, f))
                 trial.of[f] = clamped(p, f, x->of[f] + ldexp(step.of[f], -halvings));
         find_misses(p, &trial, p->trial_misses);
@@ -270,8 +282,8 @@ static sc_fit_errors fit_problem(problem *p, sc_factors *factors)
 sc_fit sc_fit_factors(const sc_run *runs, int n_runs, const sc_factors *start)
 {
     sc_fit fit = {.factors = *start};
-    problem time = {.end = SC_FIRST_MEMORY_FACTOR};
-    problem memory = {.of_memory = true, .first = SC_FIRST_MEMORY_FACTOR, .end = SC_N_FACTORS};
+    problem time = {0};
+    problem memory = {.of_memory = true};
     for (const sc_run *run = runs; run < runs + n_runs; run++) {
         const double room = log((double)run->site->setting.cluster.memory_bytes);
         if (run->step_s > 0)

@@ -1,0 +1,125 @@
+#!/usr/bin/env bats
+# `predict` and `calibrate`, on runs made up from factors that the tests know.
+# shellcheck disable=SC2154  # bats sets stderr.
+load planning
+
+HEADER=run_id,arch,layers,hidden,heads,kv_heads,ffn,vocab,gpu,framework,seq,dp,tp,pp,mbs,global_batch,zero,recompute
+
+# Three models in many layouts, on a cluster that gpu.json describes. Writes runs.csv.
+make_runs() {
+    local hidden layout n=0
+    echo "$1" >gpu.json
+    echo $HEADER >layouts.csv
+    for hidden in 2048 4096 6144; do
+        for layout in 16,1,1,1 8,2,1,1 4,4,1,2 2,8,1,4 4,1,4,1 2,2,4,4 16,1,1,2 32,1,1,1 4,2,2,8; do
+            echo "r$((n++)),llama,24,$hidden,32,8,$((hidden * 3)),32000,H100,megatron-lm,4096,$layout,64,1,none"
+        done
+    done >>layouts.csv
+    stagecut predict layouts.csv --hardware gpu.json --json | jq -r '"status,iter_s,mem_bytes",
+        (.runs[] | if .fits then "ok,\(.step_s),\(.peak_bytes)" else "oom,," end)' |
+        paste -d, layouts.csv - >runs.csv
+}
+
+SLOW='{"base": "h100-sxm", "matrix_efficiency": 0.55, "activation_scale": 1.3}'
+
+@test "predict prices a row as explain prices its layout" {
+    printf '%s\n' $HEADER,stage_layers \
+        a,llama,32,4096,32,8,14336,128256,H100,megatron-lm,8192,4,2,2,1,64,1,full,'18|16' >runs.csv
+    expected=$(explain llama-3-8b --for megatron --seq-len 8192 --dp 4 --tp 2 --pp 2 --zero 1 \
+        --recompute full --split 18,16 --global-batch 64 | jq -c '[.step_s, .peak_bytes, .fits]')
+    stagecut predict runs.csv --json | holds "[.runs[0][\"step_s\", \"peak_bytes\", \"fits\"]] == $expected"
+}
+
+@test "labels and measurements never change a price" {
+    make_runs "$SLOW"
+    sed '1s/$/,set,variant,model,trust,flags/; 2,$s/$/,x,flash1,gpt2,suspect,mem_suspect/' runs.csv >labelled.csv
+    [ "$(stagecut predict layouts.csv --json)" = "$(stagecut predict labelled.csv --json)" ]
+}
+
+@test "a peak is given as its gauge would show it" {
+    printf '%s\n' layers,hidden,heads,seq,gpu,pp,global_batch,mem_kind,mem_scope,stage_layers \
+        8,1024,16,512,A100,2,1,{nvidia_smi,allocated},{max_over_ranks,rank0},'2|8' >runs.csv
+    stagecut predict runs.csv --json | holds '[.runs[].peak_bytes] |
+        .[0] - .[2] == 5 * 1073741824 and .[1] - .[3] == 5 * 1073741824 and .[3] < .[2] / 1.5'
+}
+
+@test "a stated network rate is used" {
+    printf '%s\n' layers,hidden,heads,seq,gpu,gpus,network 8,1024,16,512,A100,16,{,"200 Gb/s per GPU"} \
+        8,1024,16,512,A100,16,{"RoCE 1600 Gbit/s per node","8x200 Gb/s a node","100 Gb/s per node"} >runs.csv
+    stagecut predict runs.csv --json | holds '[.runs[].step_s] | (.[:4] | unique | length) == 1 and .[4] > 2 * .[0]'
+}
+
+@test "a bad row gets its own error, and the others go on" {
+    printf '%s\n' run_id,layers,hidden,heads,seq,gpu,tp,precision good,8,1024,16,512,A100,, \
+        a,8,1024,16,512,TPU,, b,8,1024,16,512,A100,3, c,8,wide,16,512,A100,, d,8,1024,16,512,A100,,fp8 >runs.csv
+    stagecut predict runs.csv --json | holds '.runs | .[0].step_s > 0 and (.[1].error | test("TPU.*--hardware"))
+        and (.[2].error | test("tp 3")) and (.[3].error | test("line 5.*hidden")) and (.[4].error | test("no fp8"))'
+}
+
+@test "calibration finds the factors that made the runs" {
+    make_runs "$SLOW"
+    stagecut calibrate runs.csv -o fit.json --json | holds '(.factors.matrix_efficiency | near(0.55; 0.08)) and
+        .memory.error_before > 0.05 and .time.error_before > 0.1 and
+        .time.cross_validated_error < 0.015 and .memory.cross_validated_error < 0.02'
+}
+
+@test "one wild run among six does no harm" {
+    make_runs "$SLOW"
+    grep -v oom runs.csv | awk -F, -v OFS=, 'NR == 4 { $20 *= 5 } NR == 1 || (NR % 2 == 0 && NR < 14)' >few.csv
+    stagecut calibrate few.csv -o fit.json
+    run -0 stagecut predict runs.csv --calibration fit.json
+    [[ $output =~ Step\ time:\ [0-4]\.[0-9]% ]]
+}
+
+@test "runs that ran out of memory are evidence, even without any reading" {
+    make_runs '{"base": "h100-sxm", "activation_scale": 2.2}'
+    cut -d, -f1-19 runs.csv >fates.csv
+    truth=$(stagecut predict fates.csv --hardware gpu.json --json | jq -c '[.runs[].fits]')
+    stagecut predict fates.csv --json | holds "[.runs[].fits] != $truth"
+    stagecut calibrate fates.csv -o fit.json
+    stagecut predict fates.csv --calibration fit.json --json | holds "[.runs[].fits] == $truth"
+}
+
+@test "one measured step of one plan is enough, from a datasheet or a profile" {
+    table 4
+    for source in "llama-3-8b --hardware h100-sxm" "table.h5 --memory 1GB"; do
+        read -ra ask <<<"$source --gpus 4 --pp 4 --global-batch 8 --json"
+        stagecut explain "${ask[@]}" >plan.json
+        measured=$(jq '.step_s * 1.4' plan.json)
+        stagecut calibrate plan.json --step-time "$measured" -o fit.json
+        stagecut explain "${ask[@]}" --calibration fit.json | holds ".step_s | near($measured; 0.03)"
+        stagecut plan "${ask[@]}" --calibration fit.json | 
+            holds ".plans[0].step_s <= $measured * 1.05 and .plans[0].step_s > $measured / 1.4"
+    done
+}
+
+@test "a calibration for other hardware is refused" {
+    make_runs "$SLOW"
+    stagecut calibrate runs.csv -o fit.json
+    refused 2 "for H100, not A100" stagecut plan gpt2 --hardware a100-80gb --gpus 1 --global-batch 1 --calibration fit.json
+    refused 2 "for H100, not H200" stagecut predict runs.csv --hardware h200 --calibration fit.json
+    sed -i '3s/H100/B200/' runs.csv
+    refused 2 "--select gpu=" stagecut calibrate runs.csv -o fit.json
+    stagecut calibrate runs.csv --select 'gpu!=B200' -o fit.json
+}
+
+@test "bad requests lose nothing" {
+    make_runs "$SLOW"
+    cp runs.csv before.csv
+    refused 2 "is no calibration" stagecut calibrate runs.csv -o runs.csv
+    cmp runs.csv before.csv
+    refused 2 "-o is missing" stagecut calibrate runs.csv
+    refused 2 "has a measurement" stagecut calibrate layouts.csv -o fit.json
+    refused 2 "no column 'site'" stagecut predict runs.csv --select site=x
+    refused 2 "no row has" stagecut predict runs.csv --select gpu=V100
+    refused 2 "no table of runs" stagecut predict gpu.json
+    refused 2 "no calibration" stagecut predict runs.csv --calibration gpu.json
+    refused 2 "--step-time" stagecut calibrate gpu.json -o fit.json
+    [ ! -e fit.json ]
+}
+
+@test "a calibration of the first format opens whole" {
+    frozen=$ROOT/tests/frozen/calibration-1.json
+    explain gpt2 --gpus 1 --global-batch 1 --calibration "$frozen" | holds ". as \$plan |
+        $(jq .factors "$frozen") | to_entries | length == 19 and all(. as \$f | \$plan.cluster.factors[\$f.key] | near(\$f.value; 1e-12))"
+}
