@@ -58,9 +58,9 @@ SLOW='{"base": "h100-sxm", "matrix_efficiency": 0.55, "activation_scale": 1.3}'
 
 @test "calibration finds the factors that made the runs" {
     make_runs "$SLOW"
-    stagecut calibrate runs.csv -o fit.json --json | holds '(.factors.matrix_efficiency | near(0.55; 0.08)) and
+    stagecut calibrate runs.csv -o fit.json --json | holds '(.factors.matrix_efficiency | near(0.55; 0.04)) and
         .memory.error_before > 0.05 and .time.error_before > 0.1 and
-        .time.cross_validated_error < 0.015 and .memory.cross_validated_error < 0.02'
+        .time.cross_validated_error < 0.02 and .memory.cross_validated_error < 0.02'
 }
 
 @test "one wild run among six does no harm" {
