@@ -96,18 +96,28 @@ class DeepSpeed(unittest.TestCase):
                     bounds = bounds_of(plan)
                     self.assertEqual(partition_uniform(bounds[-1], plan["pp"]), bounds)
 
-    def test_the_engine_takes_one_step_of_each_layout(self):
-        for flags in [
-            *(f"--dp 2 --zero {stage}" for stage in range(4)),
-            "--dp 1 --pp 3 --recompute full",
-            "--dp 2 --pp 2 --zero 1",
-        ]:
-            plan = explain("deepspeed", SMALL, flags + " --microbatch 2 --global-batch 8")
-            expected = dict(steps=1, dp=plan["dp"], zero=plan["zero"], bounds=bounds_of(plan))
-            expected["recomputes"] = plan["recompute"] == "full"
-            with self.subTest(flags):
-                found = on_ranks(plan["gpus"], train_one_step, plan, config_path(plan))
-                self.assertEqual(found, [expected] * plan["gpus"])
+    def assert_engine_follows(self, gpus, *layouts):
+        job = f" --gpus {gpus} --microbatch 2 --global-batch 8"
+        plans = [explain("deepspeed", SMALL, flags + job) for flags in layouts]
+        paths = list(map(config_path, plans))
+        expected = [
+            dict(
+                steps=1,
+                dp=plan["dp"],
+                zero=plan["zero"],
+                bounds=bounds_of(plan),
+                recomputes=plan["recompute"] == "full",
+            )
+            for plan in plans
+        ]
+        found = on_ranks(gpus, lambda: list(map(train_one_step, plans, paths)))
+        self.assertEqual(found, [expected] * gpus)
+
+    def test_the_engine_takes_a_step_at_each_zero_stage(self):
+        self.assert_engine_follows(2, *(f"--zero {stage}" for stage in range(4)))
+
+    def test_the_engine_takes_a_step_in_a_pipeline(self):
+        self.assert_engine_follows(4, "--pp 4 --recompute full", "--pp 2 --zero 1")
 
 
 unittest.main()

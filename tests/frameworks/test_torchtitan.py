@@ -134,6 +134,28 @@ def size_of(module):
     return sum(p.numel() for p in module.parameters())
 
 
+def sharded_size(loaded):
+    """The parameters of rank 0 once 0.4 has applied tp and ep. Its FSDP needs PyTorch 2.15."""
+    config = loaded.config
+    with torch.device("meta"):
+        model = loaded.build()
+    with (
+        pretend_rank(0, loaded.grid.world_size),
+        patch("torchtitan.distributed.parallelism_context.device_type", "cpu"),
+        patch.object(type(model), "_apply_fsdp"),
+    ):
+        loaded.grid.build_mesh()
+        model.parallelize(
+            parallelism_context=loaded.grid,
+            training=config.training,
+            parallelism=config.parallelism,
+            local_compile_regions=[],
+            activation_remat=config.activation_remat,
+            dump_folder=".",
+        )
+        return size_of(model)
+
+
 class Torchtitan(unittest.TestCase):
     def assert_accepted(self, plan):
         loaded = load(started_for(plan))
@@ -186,6 +208,17 @@ class Torchtitan(unittest.TestCase):
                 self.assertEqual(blocks, blocks_of(plan)[rank :: plan["pp"]])
                 weights_bytes = plan["ranks"][rank]["memory_bytes"]["weights"]
                 self.assertEqual(2 * sum(map(size_of, parts)), weights_bytes)
+
+    @unittest.skipIf(VERSION < "0.4", "the rules are of the newest release")
+    def test_weights_are_sharded_as_planned(self):
+        for model, flags in [
+            ("llama-3-8b", "--dp 1 --tp 4"),
+            ("qwen3-30b-a3b", "--dp 1 --tp 2 --ep 2 --zero 3 --recompute full"),
+        ]:
+            plan = explain("torchtitan", model, flags + " --global-batch 8")
+            with self.subTest(flags):
+                weights_bytes = plan["ranks"][0]["memory_bytes"]["weights"]
+                self.assertEqual(2 * sharded_size(self.assert_accepted(plan)), weights_bytes)
 
     @unittest.skipUnless(os.environ.get("STAGECUT_TEST_DATA"), "needs STAGECUT_TEST_DATA")
     def test_a_published_config_gets_the_flavor_of_its_size(self):
