@@ -65,6 +65,11 @@ static void add_parallelism(const sc_draft *d, bool is_main)
                     truth(d->layout->recompute.kind == SC_RECOMPUTE_FULL));
     if (d->mesh.pp == 1)
         return;
+    if (!d->shape) {
+        sc_notes_add(&d->out->notes, "nanotron splits a model by the sizes in its config.json; "
+                                     "without one, the plan took the split to be even");
+        return;
+    }
     sc_text_add(text, "  # nanotron picks the split itself. Blocks in each stage:");
     for (int s = 0; s < d->mesh.pp; s++) {
         const sc_stage_blocks stage = sc_draft_stage(d, s);

@@ -205,9 +205,10 @@ edit() { jq "$1" plan.json >edited.json && mv edited.json plan.json; }
     for target in megatron torchtitan deepspeed nanotron varuna pytorch; do
         stagecut explain table.h5 --for $target --gpus 2 --pp 2 --global-batch 4 --bandwidth 1GB/s \
             --memory 1GB --json >plan.json
-        stagecut export plan.json -o $target
+        stagecut export plan.json -o $target 2>$target.warnings
         bash -n $target/launch.sh
     done
+    grep -q "took the split to be even" nanotron.warnings
     grep -qF "'Et*2|t*2L'" megatron/launch.sh
     stagecut export plan.json --layer-prefix net.blocks | grep -q '"net.blocks.2": SplitPoint'
 }
