@@ -195,7 +195,7 @@ static sc_status spell_number(const sc_csv *csv, int row, const char *column, bo
     const bool grouped = whole && is_grouped(cell) && !(one_point && csv->separator == ',');
     for (; *cell; cell++)
         if (!grouped || isdigit((unsigned char)*cell))
-            *to++ = *cell == ',' ? '.' : *cell;
+            *to++ = (char)(*cell == ',' ? '.' : *cell);
     *to = '\0';
     return SC_OK;
 }

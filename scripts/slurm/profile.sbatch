@@ -17,4 +17,5 @@ set -euo pipefail
 # Ranks must see their neighbours' GPUs, or NCCL cannot use the links between them.
 launch=(srun --mpi=pmix --kill-on-bad-exit --gpu-bind=none)
 [ "${LAUNCHER:-srun}" = srun ] || launch=("$LAUNCHER" --bind-to none)
-exec "${launch[@]}" stagecut profile "$@" --add-to-existing
+[[ " $* " == *" --remeasure "* ]] || set -- "$@" --add-to-existing
+exec "${launch[@]}" stagecut profile "$@"

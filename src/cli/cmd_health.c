@@ -1,4 +1,6 @@
 #include "base/alloc.h"
+#include "base/arith.h"
+#include "base/map.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "io/json.h"
@@ -141,6 +143,37 @@ static void report(const sc_args *args, const sc_health *health, sc_id run,
     print_exclusions(health);
 }
 
+/* A job that adds layers on one node must not make us forget a bad host elsewhere. A finding stands
+ * until its host is in a later run, of several nodes if that run had several. */
+static void recall_earlier_findings(const sc_profile *profile, sc_id newest)
+{
+    sc_map judged = {0}, most_nodes = {0}; /* by run, and by host */
+    for (sc_id run = newest; run;
+         run = sc_roster_newest_run(profile, sc_profile_run_time(profile, run))) {
+        if (sc_map_get(&judged, run) >= 0)
+            continue;
+        sc_roster roster = sc_roster_of(profile, run);
+        sc_health health = run == newest ? (sc_health){0} : sc_health_of(profile, &roster);
+        for (int i = 0; i < health.n_exclude; i++)
+            if (sc_map_get(&most_nodes, sc_hash_text(health.exclude[i])) <
+                SC_MIN(roster.n_nodes, 2))
+                sc_print_warning("an earlier run found a fault on %s, which has not been judged "
+                                 "since; see --run %s",
+                                 health.exclude[i], sc_label_id(run).text);
+        for (int rank = 0; rank < roster.n_ranks; rank++) {
+            const sc_id host = sc_hash_text(roster.devices[rank]->host);
+            if (sc_map_get(&most_nodes, host) < roster.n_nodes)
+                sc_map_put(&most_nodes, host, roster.n_nodes);
+        }
+        for (int i = 0; i < roster.n_runs; i++)
+            sc_map_put(&judged, roster.runs[i], 0);
+        sc_health_free(&health);
+        sc_roster_free(&roster);
+    }
+    sc_map_free(&most_nodes);
+    sc_map_free(&judged);
+}
+
 static sc_status judge(const sc_args *args, const sc_profile *profile, sc_error *err)
 {
     sc_id run, earlier = 0;
@@ -152,6 +185,10 @@ static sc_status judge(const sc_args *args, const sc_profile *profile, sc_error 
     sc_health health = sc_health_of(profile, &roster);
     sc_health changes = earlier ? sc_health_since(profile, &roster, &then) : (sc_health){0};
     report(args, &health, run, &changes, earlier);
+    if (!sc_args_has(args, "run"))
+        recall_earlier_findings(profile, run);
+    if (sc_profile_class(profile, roster.devices[0]->class_id)->synthetic)
+        sc_print_warning("this run used a test double, so none of its figures is a measurement");
     const int n_faults = health.n_devices + health.n_links + changes.n_devices + changes.n_links;
     sc_health_free(&changes);
     sc_health_free(&health);

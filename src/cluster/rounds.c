@@ -50,7 +50,7 @@ static int tournament_rounds(int players)
 static int opponent(int players, int round, int player)
 {
     const int rounds = tournament_rounds(players);
-    if (round >= rounds)
+    if (round >= rounds || rounds == 0)
         return -1;
     const int other = player == rounds  ? round
                       : player == round ? rounds

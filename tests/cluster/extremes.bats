@@ -23,14 +23,14 @@ verdicts() {
     run -0 scripted 32 "ranks_per_host=1 slow_host=20" --microbatch 1
     # 5 rounds, the overlap, and 4 collectives on 2, 8 and 32 nodes
     [[ $output == *"measured 18 link steps"* ]]
-    run -4 stagecut health p.h5 --json
+    run -4 --separate-stderr stagecut health p.h5 --json
     holds '.links_judged == 32 * 5 and .exclude == ["h20"]' <<<"$output"
 }
 
 @test "a profile of 16,384 ranks is under 200 MB, and its faults are found" {
     "$BUILD/tests/cluster/generate_profile" 16384 p.h5
     [ "$(stat -c %s p.h5)" -lt 200000000 ]
-    run -4 stagecut health p.h5 --json
+    run -4 --separate-stderr stagecut health p.h5 --json
     holds '.devices_judged == 16384 and .exclude == ["h5", "h3"]' <<<"$output"
 }
 

@@ -53,7 +53,7 @@ SLOWLY="pace_s=1"
     ends_with 0
     grep -Eq 'measured [1-9][0-9]* compute points and reused [1-9]' job.out
     shown '(.layers | length) == 8 * 20 and ([.links[].from_host] | unique | length) == 4'
-    run -4 stagecut health p.h5
+    run -4 --separate-stderr stagecut health p.h5
     [[ $output == *"slow device: rank 5 on n3"* && $output == *"--exclude=n3" ]]
     run -0 stagecut plan p.h5 --global-batch 96
     [[ $output == *"with --exclude n3 (6 GPUs left)"* ]]

@@ -24,16 +24,16 @@ static pid_t start_writer(int writer, volatile int *n_saved, int until)
 {
     const pid_t pid = fork();
     assert_true(pid >= 0);
-    for (sc_error err; pid == 0; n_saved[writer]++) {
-        if (n_saved[writer] >= until)
-            _exit(0);
+    if (pid > 0)
+        return pid;
+    for (sc_error err; n_saved[writer] < until; n_saved[writer]++) {
         sc_profile *profile = sc_profile_create();
         sc_profile_add_run(profile, (sc_run_row){.id = writer * RUNS_APART + n_saved[writer] + 1});
         if (sc_profile_save(PATH, profile, 300, &err) != SC_OK)
-            _exit(puts(err.message) != EOF);
+            _exit(dprintf(STDERR_FILENO, "%s\n", err.message) != 0);
         sc_profile_free(profile);
     }
-    return pid;
+    _exit(0);
 }
 
 /* Gives how many results there are. */
@@ -96,7 +96,7 @@ TEST(eight_writers_that_are_killed_at_random_lose_nothing)
     assert_int_equal(count_files(), 1);
 }
 
-static void write_file(const char *bytes, size_t size)
+static void write_file(const uint8_t *bytes, size_t size)
 {
     FILE *file = fopen(PATH, "wb");
     assert_that(file && fwrite(bytes, 1, size, file) == size && fclose(file) == 0, "no copy");
@@ -109,7 +109,7 @@ TEST(a_truncated_or_bit_flipped_profile_is_refused_or_is_right)
         generate_profile((generated_cluster){.ranks = 4, .per_node = 2, .model = "llama-3-8b"});
     sc_error err;
     assert_ok(sc_profile_save(PATH, truth, 1, &err));
-    char *bytes = sc_alloc(ROOM, 1);
+    uint8_t *bytes = sc_alloc(ROOM, 1);
     FILE *file = fopen(PATH, "rb");
     assert_that(file, "no file");
     const size_t size = fread(bytes, 1, ROOM, file);
@@ -120,7 +120,7 @@ TEST(a_truncated_or_bit_flipped_profile_is_refused_or_is_right)
     for (int trial = 0; trial < 100 * scale; trial++) {
         /* The first bytes get their share too: they say where everything else is. */
         const size_t at = sc_random_below(&random, trial % 7 ? (int64_t)size : 512);
-        const char bit = (char)(1 << sc_random_below(&random, 8));
+        const uint8_t bit = 1 << sc_random_below(&random, 8);
         bytes[at] ^= bit;
         write_file(bytes, trial % 5 ? size : at);
         bytes[at] ^= bit;

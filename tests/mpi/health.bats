@@ -5,7 +5,7 @@ load mpi
 
 # verdict FILTER [FLAG...]: health finds a fault, and the filter is true of its report.
 verdict() {
-    run -4 stagecut health p.h5 --json "${@:2}"
+    run -4 --separate-stderr stagecut health p.h5 --json "${@:2}"
     holds "$1" <<<"$output"
 }
 
@@ -30,7 +30,7 @@ step_s() {
     scripted 4 "ranks_per_host=1 slow_host=2"
     verdict '.exclude == ["h2"] and .slow_devices == [] and (.slow_links | length) == 6 and
         all(.slow_links[]; .bad_host == "h2" and .confirmed and (.slowdown | near(4; 0.01)))'
-    run -4 stagecut health p.h5
+    run -4 --separate-stderr stagecut health p.h5
     [[ $output == *"bad host: h2"* && $output == *"--exclude=h2" && $output != *"bad link"* ]]
     # Collectives that crossed h2 say nothing about the others.
     local layout=(--dp 4 --zero 0 --microbatch 1 --recompute none)
@@ -43,8 +43,18 @@ step_s() {
     scripted 6 "ranks_per_host=2 slow_from=5 slow_to=4" --only links
     verdict '[.slow_links[] | [.from, .to, .bad_host, .confirmed]] == [[5, 4, null, true]] and
         .exclude == ["h2"]'
-    run -4 stagecut health p.h5
+    run -4 --separate-stderr stagecut health p.h5
     [[ $output == *"bad link: rank 5 on h2 to rank 4 on h2 is 4.0 times as slow, twice measured"* ]]
+}
+
+@test "a bad host is remembered after a job on one node, until it is measured again" {
+    scripted 3 "ranks_per_host=1 slow_host=1" --only links
+    scripted 1 "ranks_per_host=1 first_host=1" --add-to-existing
+    run -0 --separate-stderr stagecut health p.h5
+    [[ $stderr == *"an earlier run found a fault on h1"* ]]
+    scripted 2 "ranks_per_host=1" --only links --add-to-existing
+    run -0 --separate-stderr stagecut health p.h5
+    [[ $stderr != *"an earlier run"* ]]
 }
 
 @test "suspects that are fast when measured again are cleared" {

@@ -66,6 +66,11 @@ finishes() {
     shown '(.layers | length) == 24'
 }
 
+@test "so does a transfer that never arrives" {
+    run -1 --separate-stderr scripted 2 "fault_rank=0 fault_message=20 fault_hangs=1" --timeout 4s
+    said "in phase 'links': no answer from rank"
+}
+
 @test "a file that cannot grow costs no earlier data, and leaves nothing behind" {
     scripted 1 "" --microbatch 1
     cp p.h5 before

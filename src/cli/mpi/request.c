@@ -168,7 +168,7 @@ sc_status sc_request_wanted(const sc_request *request, const sc_model *model, co
             sc_fail(err, SC_ERR_INPUT,
                     "--microbatch, --tp, --cp and --ep make %lld combinations; ask for at most %d",
                     (long long)count, MAX_SHARDS);
-    else if (!has_experts && lists[2].values[lists[2].count - 1] > 1)
+    else if (!has_experts && request->ep.count > 0 && request->ep.values[request->ep.count - 1] > 1)
         status = sc_fail(err, SC_ERR_INPUT, "%s has no experts; leave out --ep", model->name);
     sc_shard *shards = sc_alloc(status == SC_OK ? count : 0, sizeof *shards);
     for (int i = 0; status == SC_OK && i < count; i++) {

@@ -105,7 +105,7 @@ static sc_status prepare(sc_device *device, const sc_call *call, sc_kernel **out
     const script *s = &device->script;
     const double flops =
         2 * (double)call->in[0].rows * (double)call->in[0].cols * (double)call->out[0].cols;
-    const bool slow = device->rank == s->slow_rank && (!s->hiccup || device->n_works == 1);
+    const bool slow = device->rank == s->slow_rank && (s->hiccup == 0 || device->n_works == 1);
     *out = sc_alloc(1, sizeof **out);
     (*out)->pass_s = (call->op.kind == SC_OP_LINEAR ? flops / SCRIPTED_FLOPS : SCRIPTED_OP_S) *
                      (slow ? s->slow_by : 1) * (is_second_class(device) ? 2 : 1);
@@ -161,7 +161,7 @@ sc_backend sc_backend_entry = {.abi = SC_BACKEND_ABI,
 __attribute__((constructor)) static void choose_transports(void)
 {
     const script s = script_read();
-    sc_backend_entry.n_transports = s.raw_copies ? SC_COUNT(scripted_transports) : 1;
-    if (s.sends_only)
+    sc_backend_entry.n_transports = s.raw_copies > 0 ? SC_COUNT(scripted_transports) : 1;
+    if (s.sends_only > 0)
         scripted_transports[0].operations = 1U << SC_SEND;
 }

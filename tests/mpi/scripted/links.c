@@ -45,7 +45,7 @@ static double rate_of(const sc_channel *channel, int from, int to)
     const int here = host_of(s, from), there = host_of(s, to);
     const bool slow_host = here != there && (here == s->slow_host || there == s->slow_host);
     const bool slow_link = from == s->slow_from && to == s->slow_to &&
-                           (!s->hiccup || channel->device->slow_sweeps == 1);
+                           (s->hiccup == 0 || channel->device->slow_sweeps == 1);
     return (here == there ? SCRIPTED_INSIDE_BYTES_PER_S : SCRIPTED_BETWEEN_BYTES_PER_S) /
            (slow_host || slow_link ? 4 : 1);
 }
@@ -85,7 +85,7 @@ static sc_status poll(sc_channel *channel, bool *done, double *elapsed_s, sc_err
     (void)err;
     sc_device *device = channel->device;
     const script *s = &device->script;
-    *done = !(s->fault_hangs && device->rank == s->fault_rank &&
+    *done = !(s->fault_hangs > 0 && device->rank == s->fault_rank &&
               device->n_messages == s->fault_message);
     *elapsed_s = channel->message.repeats * time_of(channel) * script_jitter(device) *
                  (device->computed ? SCRIPTED_BUSY_MESSAGE : 1);

@@ -76,7 +76,7 @@ double script_jitter(sc_device *device)
 sc_status script_fault(const sc_device *device, int count, double at, sc_error *err)
 {
     const script *s = &device->script;
-    if (device->rank != s->fault_rank || count != at || s->fault_hangs)
+    if (device->rank != s->fault_rank || count != at || s->fault_hangs > 0)
         return SC_OK;
     if (s->fault_signal == 0)
         return sc_fail(err, SC_ERR_RUN, "the script broke this device");

@@ -17,7 +17,7 @@
 #define SCRIPTED_BUSY_PASS 1.25
 #define SCRIPTED_BUSY_MESSAGE 1.5
 
-/* Ranks and hosts are -1 for none. */
+/* Ranks and hosts are -1 for none, and switches are 0 or 1. */
 typedef struct {
     double ranks_per_host; /* plays hosts h0, h1, ...; 0: the real ones */
     double first_host;
