@@ -1,0 +1,60 @@
+#!/usr/bin/env bats
+# Files that earlier versions wrote still open whole. README.md says how they were made.
+# shellcheck disable=SC2016,SC2154  # jq has variables of its own; helpers.bash sets ROOT.
+load ../helpers
+
+PROFILE=$BATS_TEST_DIRNAME/profile-1.0.h5
+PLAN=$BATS_TEST_DIRNAME/plan-1.json
+
+datasets() {
+    h5dump --contents "$1" | awk '$1 == "dataset" { print $2 }'
+}
+
+@test "the first profile shows its runs, devices, layers and links" {
+    stagecut show "$PROFILE" --json | holds '
+        [.runs[].origin] == ["measured", "measured", "imported"] and
+        [.devices[:4][].host] == ["h0", "h0", "h1", "h1"] and (.layers | length) == 2 * (8 + 14) and
+        (.layers[] | select([.model, .cutpoint, .microbatch] == ["products", 0, 2]) |
+         .forward_s | near(2 * 4096 * 8192 * 4096 / 1e14; 1e-9)) and
+        (.links[] | select([.from, .to, .bytes] == [2, 0, 1048576]) |
+         .time_s | near(5e-6 + 1048576 / 1e10; 1e-9)) and
+        (.collectives[-1] | [.operation, .ranks, .time_s] == ["broadcast", 8, 0.001])'
+    run -4 --separate-stderr stagecut health "$PROFILE" --json
+    holds '[.slow_devices[] | [.rank, .confirmed]] == [[3, true]]' <<<"$output"
+    stagecut plan "$PROFILE" --model products --global-batch 16 --json | holds '.plans[0].fits'
+}
+
+@test "writing it again keeps every column" {
+    command -v h5diff || skip "needs h5diff"
+    stagecut import "$PROFILE" -o again.h5
+    datasets "$PROFILE" >columns
+    [ "$(wc -l <columns)" -eq 91 ]
+    while read -r column; do
+        h5diff "$PROFILE" again.h5 "$column"
+    done <columns
+}
+
+@test "docs/profiles.md names every column that is written today" {
+    command -v h5dump || skip "needs h5dump"
+    stagecut import "$PROFILE" -o today.h5
+    datasets today.h5 | grep -Ev '/(status|median_s|min_s|spread_s|samples)$' >columns
+    [ -s columns ]
+    while IFS=/ read -r _ table column; do
+        grep -q "^| \`$table\` |.*\`$column\`" "$ROOT/docs/profiles.md"
+    done <columns
+}
+
+@test "its measurements are reused" {
+    [ -e "$BUILD/tests/mpi/scripted.so" ] || skip "needs the profiler"
+    install -m 644 "$PROFILE" p.h5
+    stagecut profile products --device "$BUILD/tests/mpi/scripted.so" --microbatch 1,2 -o p.h5 \
+        --add-to-existing --json | holds '.measured == 0 and .reused == 6'
+}
+
+@test "the first PLAN.json exports its model, layout and cut" {
+    run -0 --separate-stderr stagecut export "$PLAN"
+    for words in "num-layers 12" "hidden-size 768" "pipeline-model-parallel-size 2" \
+        "micro-batch-size 2" "global-batch-size 16" "seq-length 1024" "nnodes 2"; do
+        [[ $output == *"--$words"* ]]
+    done
+}
