@@ -9,7 +9,7 @@
 
 #include <stddef.h>
 
-enum { SC_BACKEND_ABI = 1, SC_BUFFER_ALIGNMENT = 256 };
+enum { SC_BACKEND_ABI = 2, SC_BUFFER_ALIGNMENT = 256 };
 
 /* Each backend defines these for itself. */
 typedef struct sc_device sc_device;
@@ -37,6 +37,7 @@ typedef struct {
     char uuid[64];       /* empty if ranks may share the device, as they do a CPU */
     char host[64];       /* empty, unless a test double plays another host */
     char libraries[256]; /* every library's version, for the record */
+    char caveat[160];    /* what the user should know that this build cannot measure, or empty */
     bool fp32_only;      /* every float tensor is stored and computed in fp32 */
     sc_dtype default_precision;
     int64_t context_bytes; /* taken before any tensor was allocated */
@@ -66,6 +67,7 @@ typedef struct {
 
 typedef struct {
     int64_t workspace_bytes; /* scratch memory; nothing in it lasts from one launch to the next */
+    int64_t held_bytes;      /* memory that the kernel has allocated for itself */
     const char *fallback;    /* static text if a slower way stands in, e.g. "unfused attention" */
 } sc_kernel_needs;
 
@@ -137,7 +139,8 @@ typedef struct {
      * is the device memory that it took beyond them. */
     sc_status (*join)(sc_device *device, const sc_peers *peers, int64_t capacity_bytes,
                       sc_channel **out, int64_t *overhead_bytes, sc_error *err);
-    /* `abort`: a message or a peer failed, so wait for nothing. */
+    /* Collective, and may still use the peers' context. With `abort`, a message or a peer has
+     * failed, and it waits for nothing. */
     void (*leave)(sc_channel *channel, bool abort);
 
     /* Whether this rank can send to `peer`, as with peer access. NULL means always. */

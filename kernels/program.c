@@ -77,6 +77,7 @@ static sc_status prepare(sc_program *program, int o, sc_error *err)
     sc_kernel_needs needs = {0};
     SC_TRY(program->api->prepare(program->device, call, &program->kernels[o], &needs, err));
     program->workspace_bytes = SC_MAX(program->workspace_bytes, needs.workspace_bytes);
+    program->peak_bytes += needs.held_bytes;
     if (needs.fallback)
         program->fallback = needs.fallback;
     return SC_OK;
