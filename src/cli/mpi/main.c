@@ -12,6 +12,7 @@
 #include "io/json.h"
 #include "io/model_file.h"
 #include "io/profile_file.h"
+#include "kernels/conformance.h"
 #include "mpi/launch.h"
 #include "mpi/profiler.h"
 
@@ -76,6 +77,10 @@ static sc_status agree_on_tasks(command_state *s, const terms *mine, sc_error *e
             sc_request_wanted(&s->request, s->files.model, &t->job, t->node_gpus, &s->wanted, err);
     if (status == SC_OK && s->request.compute)
         status = s->engine.backend->device.check_precision(s->engine.device, t->job.precision, err);
+    if (status == SC_OK)
+        status = sc_conformance_self_check(
+            &s->engine, s->request.compute ? t->job.precision : s->engine.info.default_precision,
+            err);
     free(definition);
     free(t);
     return sc_team_meet(s->team, status, err);
@@ -97,6 +102,8 @@ static void introduce(const command_state *s)
         sc_print_warning(
             "the CPU computes in fp32; memory is planned for %s, and the profile records both",
             sc_precision_names[s->wanted.job.precision]);
+    if (device->caveat[0])
+        sc_print_warning("%s", device->caveat);
     if (device->synthetic)
         sc_print_warning("this device is a test double, so none of its figures is a measurement");
     if (n_ranks == 1 && s->request.links)
