@@ -33,6 +33,19 @@ static sc_status open_plugin(const char *path, const sc_device_request *request,
     return open_backend(backend, request, engine, err);
 }
 
+/* Loading the plug-in costs 0.2 s and 200 MB, which a machine without a driver is spared. */
+static sc_status open_with_driver(const char *path, const sc_device_request *request,
+                                  sc_engine *engine, sc_error *err)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NODELETE);
+    if (!driver)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "there is no NVIDIA driver (libcuda.so.1); run on a GPU node, or give "
+                       "--device cpu");
+    dlclose(driver);
+    return open_plugin(path, request, engine, err);
+}
+
 static sc_status open_cuda(const sc_device_request *request, sc_engine *engine, sc_error *err)
 {
     static const char *const places[] = {"libstagecut-cuda.so",
@@ -40,12 +53,14 @@ static sc_status open_cuda(const sc_device_request *request, sc_engine *engine, 
     for (int i = 0; i < SC_COUNT(places); i++) {
         char *path = sc_path_beside_program(places[i]);
         const bool found = access(path, F_OK) == 0;
-        const sc_status status = found ? open_plugin(path, request, engine, err) : SC_OK;
+        const sc_status status = found ? open_with_driver(path, request, engine, err) : SC_OK;
         free(path);
         if (found)
             return status;
     }
-    return sc_fail(err, SC_ERR_INPUT, "this build has no CUDA plug-in (%s)", places[0]);
+    return sc_fail(err, SC_ERR_INPUT,
+                   "this build has no CUDA plug-in (%s); build again with nvcc on the PATH",
+                   places[0]);
 }
 
 static sc_status open_any(const sc_device_request *request, sc_engine *engine, sc_error *err)

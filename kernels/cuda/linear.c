@@ -1,0 +1,97 @@
+/* Plans for linear layers. A layer's experts are one batched product. */
+#include "kernels/cuda/ops.h"
+
+#include "base/arith.h"
+#include "kernels/cuda/product.h"
+
+/* A tensor as the left factor of a product, split among the experts, and the same transposed. */
+typedef struct {
+    sc_cuda_factor plain, transposed;
+} factors;
+
+static sc_cuda_factor flipped(sc_cuda_factor f)
+{
+    f.transposed = !f.transposed;
+    return f;
+}
+
+static factors as_stored(sc_cuda_matrix m, int groups)
+{
+    const sc_cuda_factor plain = {.m = sc_cuda_split_rows(m, groups)};
+    return (factors){plain, flipped(plain)};
+}
+
+/* Casts as Transformer Engine's delayed scaling does. The scale comes from an earlier pass, so its
+ * search is cached; weights are cast once for all microbatches; and the transpose is kept for the
+ * later pass that needs it. */
+static factors in_fp8(sc_cuda_plan *plan, sc_cuda_matrix m, int groups, bool is_weight)
+{
+    const bool e5m2 = plan->pass != SC_FORWARD;
+    const sc_cuda_matrix plain = is_weight ? sc_cuda_hold(plan, m.rows, m.cols, SC_FP8)
+                                           : sc_cuda_scratch(plan, m.rows, m.cols, SC_FP8);
+    const sc_cuda_matrix transposed = sc_cuda_hold(plan, m.cols, m.rows, SC_FP8);
+    const sc_cuda_matrix largest = sc_cuda_hold(plan, 1, 1, SC_FP32);
+    const sc_cuda_matrix unscale = sc_cuda_hold(plan, 1, 1, SC_FP32);
+
+    plan->caching = true;
+    const sc_cuda_task search = {.in = {m}, .side = {sc_cuda_clear(plan, largest)}};
+    sc_cuda_add_launch(plan, sc_cuda_over_elements(&sc_cuda_find_largest, search));
+    plan->caching = is_weight;
+    const sc_cuda_task cast = {
+        .in = {m}, .out = {plain, transposed}, .side = {largest, unscale}, .mode = e5m2};
+    sc_cuda_launch launch = sc_cuda_over(&sc_cuda_quantize, m, cast);
+    launch.block = (dim3){SC_CUDA_TILE_THREADS, 1, 1};
+    launch.grid.x =
+        (unsigned)(sc_ceil_div(m.rows, SC_CUDA_TILE) * sc_ceil_div(m.cols, SC_CUDA_TILE));
+    sc_cuda_add_launch(plan, launch);
+    plan->caching = false;
+
+    return (factors){
+        {.m = sc_cuda_split_rows(plain, groups), .e5m2 = e5m2, .unscale = unscale.data},
+        {.m = sc_cuda_split_cols(transposed, groups), .e5m2 = e5m2, .unscale = unscale.data}};
+}
+
+/* fp8 kernels need every row to start at a multiple of 16 bytes. */
+static bool suits_fp8(const sc_cuda_operands *o)
+{
+    const sc_cuda_matrix *x = &o->x[0];
+    return x->dtype == SC_BF16 && sc_cuda_alignment(x) >= 16 &&
+           (x->rows / o->op->groups | x->cols | o->y[0].cols) % 16 == 0;
+}
+
+/* c = a b', the one form that fp8 kernels take. */
+static void multiply(sc_cuda_plan *plan, const sc_cuda_operands *o, sc_cuda_matrix c,
+                     sc_cuda_factor a, sc_cuda_factor b)
+{
+    const int groups = o->op->groups;
+    sc_cuda_product product = {
+        .c = sc_cuda_split_rows(c, groups), .a = a, .b = flipped(b), .count = groups, .scale = 1};
+    if (plan->pass == SC_FORWARD)
+        product.bias = o->x[2];
+    sc_cuda_add_product(plan, product);
+}
+
+void sc_cuda_plan_linear(sc_cuda_plan *plan, const sc_cuda_operands *o)
+{
+    const int groups = o->op->groups;
+    const bool fp8 = o->op->fp8 && suits_fp8(o);
+    if (o->op->fp8 && !fp8)
+        plan->needs.fallback = "a bf16 product (fp8 needs sizes that 16 divides)";
+
+    const factors x = fp8 ? in_fp8(plan, o->x[0], groups, false) : as_stored(o->x[0], groups);
+    const factors w = fp8 ? in_fp8(plan, o->x[1], groups, true) : as_stored(o->x[1], groups);
+    multiply(plan, o, o->y[0], x.plain, w.plain);
+
+    sc_cuda_begin(plan, o->dx[0].rows ? SC_INPUT_GRAD : SC_WEIGHT_GRAD);
+    const factors dy = fp8 ? in_fp8(plan, o->dy, groups, false) : as_stored(o->dy, groups);
+    multiply(plan, o, o->dx[0], dy.plain, w.transposed);
+
+    sc_cuda_begin(plan, SC_WEIGHT_GRAD);
+    const sc_cuda_matrix dw = o->dx[1];
+    const sc_cuda_matrix to =
+        o->op->unfused ? sc_cuda_scratch(plan, dw.rows, dw.cols, dw.dtype) : dw;
+    multiply(plan, o, to, dy.transposed, x.transposed);
+    if (o->op->unfused)
+        sc_cuda_add_put(plan, dw, to);
+    sc_cuda_add_column_sums(plan, o->dx[2], o->dy);
+}

@@ -1,0 +1,16 @@
+/* Clocks, power limit and throttle reasons. NVML comes with the driver, and a container may lack
+ * it, so it is loaded at run time and whatever it cannot tell is 0. */
+#ifndef SC_CUDA_NVML_H
+#define SC_CUDA_NVML_H
+#include "kernels/backend.h"
+
+typedef struct sc_nvml sc_nvml;
+
+/* NULL if there is no NVML, or it does not know the GPU. The other functions accept NULL. */
+sc_nvml *sc_nvml_open(const char *uuid, const char *bus_id);
+void sc_nvml_close(sc_nvml *nvml);
+
+double sc_nvml_power_limit_w(const sc_nvml *nvml);
+sc_device_state sc_nvml_state(const sc_nvml *nvml);
+
+#endif

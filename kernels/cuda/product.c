@@ -1,0 +1,225 @@
+/* cuBLASLt is column-major, and reads a row-major matrix as its transpose. So it is asked for
+ * c' = b' a': its A is our b, and its B our a. */
+#include "kernels/cuda/product.h"
+
+#include "base/alloc.h"
+#include "kernels/cuda/launch.h"
+
+#include <cublasLt.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { WORKSPACE_BYTES = 32 << 20 }; /* what NVIDIA recommends from Hopper on */
+
+#define CUBLAS(call, err) check((call), #call, (err))
+#define SET(kind, descriptor, attribute, type, value, err)                                         \
+    CUBLAS(cublasLt##kind##SetAttribute(descriptor, attribute, &(type){value}, sizeof(type)), err)
+
+typedef struct {
+    sc_cuda_product product;
+    cublasLtMatmulDesc_t operation;
+    cublasLtMatrixLayout_t a, b, c;
+    cublasLtMatmulAlgo_t algorithm;
+    sc_cuda_matrix workspace;
+} prepared;
+
+static sc_status check(cublasStatus_t result, const char *call, sc_error *err)
+{
+    if (result == CUBLAS_STATUS_SUCCESS)
+        return SC_OK;
+    return sc_cuda_blame(result == CUBLAS_STATUS_ALLOC_FAILED ? SC_ERR_MEMORY : SC_ERR_RUN, call,
+                         cublasLtGetStatusName(result), "CUBLASLT_LOG_LEVEL=1 shows why", err);
+}
+
+sc_status sc_cuda_products_open(sc_device *device, sc_device_info *info, sc_error *err)
+{
+    const size_t version = cublasLtGetVersion();
+    const char *override = getenv("NVIDIA_TF32_OVERRIDE"); /* The library itself obeys it. */
+    const bool tf32 = device->capability >= 80 && !(override && strcmp(override, "0") == 0);
+    snprintf(info->library, sizeof info->library, "cuBLASLt %zu.%zu.%zu", version / 10000,
+             version / 100 % 100, version % 100);
+    snprintf(info->kernel, sizeof info->kernel, "sm_%d%s", device->capability,
+             tf32 ? "" : " without TF32");
+    return CUBLAS(cublasLtCreate(&device->cublas), err);
+}
+
+void sc_cuda_products_close(sc_device *device)
+{
+    if (device->cublas)
+        CUBLAS(cublasLtDestroy(device->cublas), &device->late);
+}
+
+static sc_status lay_out(const sc_cuda_factor *f, int64_t count, cublasLtMatrixLayout_t *out,
+                         sc_error *err)
+{
+    static const cudaDataType types[] = {[SC_FP32] = CUDA_R_32F,
+                                         [SC_FP16] = CUDA_R_16F,
+                                         [SC_BF16] = CUDA_R_16BF,
+                                         [SC_FP8] = CUDA_R_8F_E4M3};
+    SC_TRY(CUBLAS(cublasLtMatrixLayoutCreate(out, f->e5m2 ? CUDA_R_8F_E5M2 : types[f->m.dtype],
+                                             (uint64_t)f->m.cols, (uint64_t)f->m.rows, f->m.stride),
+                  err));
+    if (count == 1)
+        return SC_OK;
+    SC_TRY(SET(MatrixLayout, *out, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, int32_t, (int)count, err));
+    return SET(MatrixLayout, *out, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, int64_t, f->m.pitch,
+               err);
+}
+
+#define DESCRIBE(attribute, type, value)                                                           \
+    SC_TRY(SET(MatmulDesc, p->operation, CUBLASLT_MATMUL_DESC_##attribute, type, value, err))
+
+static sc_status describe(const sc_device *device, prepared *p, sc_error *err)
+{
+    const sc_cuda_product *product = &p->product;
+    const sc_cuda_factor *a = &product->a, *b = &product->b;
+    const bool tf32 = a->m.dtype == SC_FP32 && device->capability >= 80;
+    SC_TRY(CUBLAS(cublasLtMatmulDescCreate(&p->operation,
+                                           tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+                                           CUDA_R_32F),
+                  err));
+    DESCRIBE(TRANSA, int32_t, b->transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    DESCRIBE(TRANSB, int32_t, a->transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    if (a->m.dtype == SC_FP8) {
+        DESCRIBE(A_SCALE_POINTER, void *, b->unscale);
+        DESCRIBE(B_SCALE_POINTER, void *, a->unscale);
+        DESCRIBE(FAST_ACCUM, int8_t, (int8_t)(a->e5m2 ? 0 : 1)); /* Gradients need the precision. */
+    }
+    if (product->bias.rows) {
+        DESCRIBE(EPILOGUE, uint32_t, CUBLASLT_EPILOGUE_BIAS);
+        DESCRIBE(BIAS_POINTER, void *, sc_cuda_address(&product->bias, NULL));
+        if (product->count > 1)
+            DESCRIBE(BIAS_BATCH_STRIDE, int64_t, product->bias.stride);
+    }
+    SC_TRY(lay_out(a, product->count, &p->a, err));
+    SC_TRY(lay_out(b, product->count, &p->b, err));
+    return lay_out(&(sc_cuda_factor){.m = product->c}, product->count, &p->c, err);
+}
+
+#define PREFER(attribute, type, value)                                                             \
+    SC_TRY(SET(MatmulPreference, preference, CUBLASLT_MATMUL_PREF_##attribute, type, value, err))
+
+/* The heuristics never see the pointers, and would take them to be aligned to 256 bytes. */
+static sc_status consult(const sc_device *device, const prepared *p,
+                         cublasLtMatmulPreference_t preference,
+                         cublasLtMatmulHeuristicResult_t *best, int *found, sc_error *err)
+{
+    PREFER(MAX_WORKSPACE_BYTES, uint64_t, WORKSPACE_BYTES);
+    PREFER(MIN_ALIGNMENT_A_BYTES, uint32_t, sc_cuda_alignment(&p->product.b.m));
+    PREFER(MIN_ALIGNMENT_B_BYTES, uint32_t, sc_cuda_alignment(&p->product.a.m));
+    PREFER(MIN_ALIGNMENT_C_BYTES, uint32_t, sc_cuda_alignment(&p->product.c));
+    PREFER(MIN_ALIGNMENT_D_BYTES, uint32_t, sc_cuda_alignment(&p->product.c));
+    const cublasStatus_t result = cublasLtMatmulAlgoGetHeuristic(
+        device->cublas, p->operation, p->b, p->a, p->c, p->c, preference, 1, best, found);
+    if (result != CUBLAS_STATUS_NOT_SUPPORTED)
+        return check(result, "cublasLtMatmulAlgoGetHeuristic", err);
+    *found = 0;
+    return SC_OK;
+}
+
+static void release(sc_device *device, void *state)
+{
+    const prepared *p = state;
+    const cublasLtMatrixLayout_t layouts[] = {p->a, p->b, p->c};
+    for (int i = 0; i < 3 && layouts[i]; i++)
+        CUBLAS(cublasLtMatrixLayoutDestroy(layouts[i]), &device->late);
+    if (p->operation)
+        CUBLAS(cublasLtMatmulDescDestroy(p->operation), &device->late);
+}
+
+static sc_status run(sc_device *device, const void *state, char *workspace, sc_error *err)
+{
+    const prepared *p = state;
+    const sc_cuda_product *product = &p->product;
+    const float beta = product->c.accumulate ? 1 : 0;
+    void *c = sc_cuda_address(&product->c, workspace);
+    return CUBLAS(cublasLtMatmul(device->cublas, p->operation, &product->scale,
+                                 sc_cuda_address(&product->b.m, workspace), p->b,
+                                 sc_cuda_address(&product->a.m, workspace), p->a, &beta, c, p->c, c,
+                                 p->c, &p->algorithm, sc_cuda_address(&p->workspace, workspace),
+                                 (size_t)p->workspace.cols, device->lane.stream),
+                  err);
+}
+
+/* False if the library has no algorithm for it, or the plan has failed. */
+static bool try_product(sc_cuda_plan *plan, const sc_cuda_product *product)
+{
+    if (plan->status != SC_OK)
+        return false;
+    prepared p = {.product = *product};
+    cublasLtMatmulPreference_t preference = NULL;
+    cublasLtMatmulHeuristicResult_t best;
+    int found = 0;
+    plan->status = describe(plan->device, &p, plan->err);
+    if (plan->status == SC_OK)
+        plan->status = CUBLAS(cublasLtMatmulPreferenceCreate(&preference), plan->err);
+    if (plan->status == SC_OK)
+        plan->status = consult(plan->device, &p, preference, &best, &found, plan->err);
+    if (preference)
+        CUBLAS(cublasLtMatmulPreferenceDestroy(preference), &plan->device->late);
+    if (plan->status != SC_OK || found == 0 || best.state != CUBLAS_STATUS_SUCCESS) {
+        release(plan->device, &p);
+        return false;
+    }
+    p.algorithm = best.algo;
+    p.workspace = sc_cuda_borrow(plan, (int64_t)best.workspaceSize);
+    sc_cuda_append(
+        plan, (sc_cuda_step){.run = run, .release = release, .state = sc_copy(&p, 1, sizeof p)});
+    return true;
+}
+
+static sc_cuda_matrix member(sc_cuda_matrix m, int64_t i)
+{
+    m = sc_cuda_block(m, 0, i * m.pitch, m.rows, m.cols);
+    m.pitch = 0;
+    return m;
+}
+
+/* Where the library cannot do it all in one call, a batch goes one by one, and a bias first. */
+void sc_cuda_add_product(sc_cuda_plan *plan, sc_cuda_product product)
+{
+    const bool bias_suits = !product.bias.rows || sc_cuda_alignment(&product.bias) >= 16;
+    if (!product.c.rows || (bias_suits && try_product(plan, &product)) || plan->status != SC_OK)
+        return;
+    if (product.count > 1) {
+        for (int64_t i = 0; i < product.count; i++) {
+            sc_cuda_product one = product;
+            one.count = 1;
+            one.a.m = member(product.a.m, i);
+            one.b.m = member(product.b.m, i);
+            one.c = member(product.c, i);
+            one.bias = sc_cuda_block(product.bias, i, 0, 1, product.bias.cols);
+            sc_cuda_add_product(plan, one);
+        }
+    } else if (product.bias.rows) {
+        sc_cuda_matrix repeated = product.bias;
+        repeated.rows = product.c.rows;
+        repeated.stride = 0;
+        sc_cuda_add_put(plan, product.c, repeated);
+        product.c.accumulate = true;
+        product.bias = (sc_cuda_matrix){0};
+        sc_cuda_add_product(plan, product);
+    } else {
+        plan->status = sc_fail(
+            plan->err, SC_ERR_RUN,
+            "cuBLASLt has no algorithm for a %s product of %lld x %lld x %lld on the %s; try "
+            "another --precision or a newer CUDA",
+            sc_dtype_names[product.a.m.dtype], (long long)product.c.rows, (long long)product.c.cols,
+            (long long)(product.a.transposed ? product.a.m.rows : product.a.m.cols),
+            plan->device->properties.name);
+    }
+}
+
+sc_cuda_matrix sc_cuda_split_rows(sc_cuda_matrix m, int64_t count)
+{
+    m.rows /= count;
+    m.pitch = count > 1 ? m.rows * m.stride : 0;
+    return m;
+}
+
+sc_cuda_matrix sc_cuda_split_cols(sc_cuda_matrix m, int64_t count)
+{
+    m.cols /= count;
+    m.pitch = count > 1 ? m.cols : 0;
+    return m;
+}

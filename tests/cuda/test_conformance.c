@@ -1,0 +1,185 @@
+/* The kernels, emulated, and the host code, on doubles that compute, against the CPU reference.
+ * An argument picks tests by name, and CASES picks cases by the start of theirs. */
+#include "base/alloc.h"
+#include "io/model_file.h"
+#include "kernels/cases.h"
+#include "kernels/conformance.h"
+#include "model/lower.h"
+#include "tests/cuda/gpu_rig.h"
+#include "tests/kernels/tiny_models.h"
+
+#include <stdio.h>
+
+/* A real GPU rounds in another order, and must not fail its self-check for that. */
+#define MARGIN 0.6
+
+/* Gives how many of the cases needed a fallback. */
+static int check(const char *plugin, const char *prefix, sc_dtype precision, sc_form form)
+{
+    sc_engine engine = open_gpu(plugin);
+    const char *chosen = getenv("CASES") ? getenv("CASES") : prefix;
+    int fallbacks = 0;
+    for (int i = 0; i < sc_case_count(); i++) {
+        if (strncmp(sc_case_name(i), chosen, strlen(chosen)) != 0)
+            continue;
+        sc_work *work = sc_conformance_case(i, precision, form);
+        sc_agreement agreement = {0};
+        sc_error err = {"too near the limit"};
+        const bool agrees =
+            !work || sc_conformance_compare(&engine, work, &agreement, &err) == SC_OK;
+        assert_that(agrees && agreement.error < MARGIN, "%s, %s, %s: %s (%.2f)", sc_case_name(i),
+                    sc_form_names[form], sc_precision_names[precision], err.message,
+                    agreement.error);
+        fallbacks += agreement.fallback != NULL;
+        sc_work_free(work);
+    }
+    close_gpu(&engine);
+    return fallbacks;
+}
+
+TEST(every_case_agrees_in_every_form_and_precision)
+{
+    for (sc_form form = SC_FORM_PLAIN; form < SC_N_FORMS; form++) {
+        for (sc_dtype precision = SC_FP32; precision <= SC_BF16; precision++)
+            check(PLUGIN, "", precision, form);
+        check(PLUGIN, "linear", SC_FP8, form);
+    }
+}
+
+TEST(the_order_of_threads_does_not_matter)
+{
+    setenv("EMULATOR_ORDER", "reverse", 1);
+    check(PLUGIN, "", SC_FP16, SC_FORM_WIDE);
+    check(PLUGIN, "", SC_FP16, SC_FORM_PLAIN);
+    check(PLUGIN, "linear", SC_FP8, SC_FORM_PLAIN);
+    unsetenv("EMULATOR_ORDER");
+}
+
+TEST(teams_that_take_many_segments_agree)
+{
+    setenv("DOUBLE_MULTIPROCESSORS", "1", 1);
+    check(PLUGIN, "layernorm", SC_FP16, SC_FORM_TALL);
+    check(PLUGIN, "rmsnorm", SC_FP16, SC_FORM_HUGE);
+    unsetenv("DOUBLE_MULTIPROCESSORS");
+}
+
+/* kernels/cases.c has three attentions. */
+TEST(attention_is_unfused_only_where_cudnn_cannot_do_it)
+{
+#ifdef SC_HAVE_CUDNN
+    assert_int_equal(check(PLUGIN, "attention, causal", SC_BF16, SC_FORM_STRIDED), 0);
+    assert_int_equal(check(PLUGIN, "attention, grouped", SC_FP16, SC_FORM_WIDE), 0);
+#endif
+    assert_int_equal(check(PLUGIN, "attention", SC_FP32, SC_FORM_PLAIN), 3);
+    assert_int_equal(check(LEAN_PLUGIN, "attention", SC_FP16, SC_FORM_TWICE), 3);
+    setenv("DOUBLE_QUIRK", "no-engine", 1);
+    assert_int_equal(check(PLUGIN, "attention", SC_BF16, SC_FORM_STRIDED), 3);
+    unsetenv("DOUBLE_QUIRK");
+}
+
+TEST(products_that_cublaslt_refuses_are_done_in_pieces)
+{
+    const char *const quirks[] = {"no-batches", "no-bias"};
+    for (int i = 0; i < SC_COUNT(quirks); i++) {
+        setenv("DOUBLE_QUIRK", quirks[i], 1);
+        check(PLUGIN, "linear", SC_FP16, SC_FORM_PLAIN);
+        assert_int_equal(check(PLUGIN, "linear", SC_FP8, SC_FORM_PLAIN), 0);
+        check(PLUGIN, "scores", SC_FP16, SC_FORM_PLAIN);
+        unsetenv("DOUBLE_QUIRK");
+    }
+}
+
+static void check_work(sc_engine *engine, sc_work *work, const char *what)
+{
+    sc_agreement agreement;
+    sc_error err;
+    assert_that(sc_conformance_compare(engine, work, &agreement, &err) == SC_OK, "%s: %s", what,
+                err.message);
+    sc_work_free(work);
+}
+
+/* The cases keep their weights' gradients in fp32, and their optimizers have a master. */
+TEST(gradients_and_optimizer_state_may_have_16_bits)
+{
+    sc_engine engine = open_gpu(PLUGIN);
+    for (int i = 0; i < sc_case_count(); i++) {
+        sc_work *work = sc_conformance_case(i, SC_FP16, SC_FORM_PLAIN);
+        work->gradient_dtype = SC_FP16;
+        check_work(&engine, work, sc_case_name(i));
+    }
+    sc_job job = {0};
+    for (job.precision = SC_FP32; job.precision <= SC_BF16; job.precision++)
+        for (job.optimizer = SC_ADAMW; job.optimizer <= SC_LAMB; job.optimizer++)
+            for (job.target = SC_FOR_ANY; job.target < SC_N_TARGETS; job.target++)
+                check_work(&engine, sc_work_create_update(&job, 5000), sc_target_names[job.target]);
+    close_gpu(&engine);
+}
+
+TEST(a_window_may_reach_both_ways)
+{
+    sc_engine engine = open_gpu(PLUGIN);
+    for (int i = 0; i < sc_case_count(); i++) {
+        sc_work *work = sc_conformance_case(i, SC_FP16, SC_FORM_PLAIN);
+        work->ops[0].causal = false;
+        if (work->ops[0].window)
+            check_work(&engine, work, sc_case_name(i));
+        else
+            sc_work_free(work);
+    }
+    close_gpu(&engine);
+}
+
+/* Rounding would flip a choice of experts or a ReLU, so this is a GPU without TF32. */
+TEST(whole_cutpoints_of_every_family_agree)
+{
+    setenv("NVIDIA_TF32_OVERRIDE", "0", 1);
+    sc_engine engine = open_gpu(PLUGIN);
+    sc_error err;
+    for (int i = 0; i < SC_COUNT(tiny_models); i++) {
+        sc_model *model;
+        assert_ok(sc_model_parse("tiny", tiny_models[i], &model, &err));
+        const sc_job jobs[] = {
+            {.seq_len = 8},
+            {.seq_len = 8, .target = SC_FOR_PYTORCH, .attention = SC_STANDARD, .dropout = 0.1}};
+        for (int j = 0; j < 2 * model->n_layers; j++) {
+            sc_work *work;
+            assert_ok(sc_lower(model, j / 2, &jobs[j % 2], (sc_shard){2, 1, 1, 1}, &work, &err));
+            check_work(&engine, work, tiny_models[i]);
+        }
+        sc_model_free(model);
+    }
+    close_gpu(&engine);
+    unsetenv("NVIDIA_TF32_OVERRIDE");
+}
+
+TEST(the_self_check_passes_and_names_a_wrong_op)
+{
+    sc_engine engine = open_gpu(PLUGIN);
+    sc_error err;
+    assert_ok(sc_conformance_self_check(&engine, SC_FP8, &err));
+    setenv("DOUBLE_QUIRK", "wrong-product", 1);
+    for (sc_dtype precision = SC_FP32; precision <= SC_FP8; precision++) {
+        assert_int_equal(sc_conformance_self_check(&engine, precision, &err), SC_ERR_RUN);
+        assert_non_null(strstr(err.message, "self-check at 'linear'"));
+    }
+    unsetenv("DOUBLE_QUIRK");
+    close_gpu(&engine);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_case_agrees_in_every_form_and_precision),
+        cmocka_unit_test(the_order_of_threads_does_not_matter),
+        cmocka_unit_test(teams_that_take_many_segments_agree),
+        cmocka_unit_test(attention_is_unfused_only_where_cudnn_cannot_do_it),
+        cmocka_unit_test(products_that_cublaslt_refuses_are_done_in_pieces),
+        cmocka_unit_test(gradients_and_optimizer_state_may_have_16_bits),
+        cmocka_unit_test(a_window_may_reach_both_ways),
+        cmocka_unit_test(whole_cutpoints_of_every_family_agree),
+        cmocka_unit_test(the_self_check_passes_and_names_a_wrong_op),
+    };
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
