@@ -233,6 +233,18 @@ sc_status sc_csv_seconds(const sc_csv *csv, int row, const char *column, bool op
     return placed(csv, row, column, status, err);
 }
 
+sc_status sc_csv_number(const sc_csv *csv, int row, const char *column, double max, double *out,
+                        sc_error *err)
+{
+    char text[64];
+    sc_status status = spell_number(csv, row, column, false, text, sizeof text, err);
+    if (status == SC_OK)
+        status = sc_parse_number(text, out, err);
+    if (status == SC_OK && *out > max)
+        status = sc_fail(err, SC_ERR_INPUT, "%g is over %g; check its unit", *out, max);
+    return placed(csv, row, column, status, err);
+}
+
 sc_status sc_csv_bytes(const sc_csv *csv, int row, const char *column, int64_t *out, sc_error *err)
 {
     char text[64];

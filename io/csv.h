@@ -29,6 +29,8 @@ sc_status sc_csv_int(const sc_csv *csv, int row, const char *column, bool option
                      int64_t max, int64_t *out, sc_error *err);
 sc_status sc_csv_seconds(const sc_csv *csv, int row, const char *column, bool optional, double *out,
                          sc_error *err);
+sc_status sc_csv_number(const sc_csv *csv, int row, const char *column, double max, double *out,
+                        sc_error *err);
 sc_status sc_csv_bytes(const sc_csv *csv, int row, const char *column, int64_t *out, sc_error *err);
 
 #endif

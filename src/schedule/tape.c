@@ -83,6 +83,12 @@ int sc_tape_length(const sc_tape *tape)
     return tape->length;
 }
 
+sc_tape_step sc_tape_at(const sc_tape *tape, int index)
+{
+    const entry e = tape->entries[index + 1];
+    return (sc_tape_step){(sc_action)(e.slot % SC_N_ACTIONS), e.slot / SC_N_ACTIONS, e.after - 1};
+}
+
 void sc_tape_replay(sc_tape *tape, const sc_duration *durations, double *rank_end_s)
 {
     double *restrict arrival_s = tape->arrival_s;

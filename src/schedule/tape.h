@@ -13,6 +13,15 @@ void sc_tape_free(sc_tape *tape); /* Accepts NULL. */
 int sc_tape_length(const sc_tape *tape);
 
 typedef struct {
+    sc_action action;
+    int stage;
+    int after; /* the earlier step, of another stage, whose result it needs; or -1 */
+} sc_tape_step;
+
+/* Counted from 0. A rank's steps are in the order in which it runs them. */
+sc_tape_step sc_tape_at(const sc_tape *tape, int index);
+
+typedef struct {
     double busy_s; /* the rank's */
     double lag_s;  /* from then until the result has arrived */
 } sc_duration;
