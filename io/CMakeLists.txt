@@ -1,11 +1,15 @@
 find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
 find_library(JANSSON_LIBRARY jansson REQUIRED)
+find_path(EVENT_INCLUDE_DIR event2/http.h REQUIRED)
+find_library(EVENT_LIBRARY event REQUIRED)
 find_package(HDF5 1.10.2 REQUIRED COMPONENTS C)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(sc_io STATIC ${sources})
 target_include_directories(sc_io SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR} ${HDF5_C_INCLUDE_DIRS})
 target_link_libraries(sc_io PUBLIC sc_core ${JANSSON_LIBRARY} ${HDF5_C_LIBRARIES})
+target_include_directories(sc_io SYSTEM PRIVATE ${EVENT_INCLUDE_DIR})
+target_link_libraries(sc_io PUBLIC ${EVENT_LIBRARY})
 
 # We make no parallel calls, but that build's header includes mpi.h.
 if(HDF5_IS_PARALLEL)

@@ -9,6 +9,7 @@ dependencies:
   - hdf5
   - openblas
   - jansson
+  - libevent
   - cmocka
   - bats-core
   - jq

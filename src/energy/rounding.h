@@ -1,0 +1,18 @@
+/* From the relaxed durations to one measured clock for each instruction. */
+#ifndef SC_ENERGY_ROUNDING_H
+#define SC_ENERGY_ROUNDING_H
+#include "energy/relax.h"
+
+typedef struct sc_rounder sc_rounder;
+
+sc_rounder *sc_rounder_create(const sc_energy_graph *graph); /* The graph outlives it. */
+void sc_rounder_free(sc_rounder *rounder);
+
+/* Sets picks that take no longer than the relaxed step, and gives their replay. */
+sc_outcome sc_rounder_round(sc_rounder *rounder, const sc_relaxation *relaxation, sc_pick *picks);
+
+/* Improves picks that meet the deadline by a seeded local search, whose effort depends on the graph
+ * alone. It steers by the prices of the last rounding. */
+sc_outcome sc_rounder_polish(sc_rounder *rounder, double deadline_s, sc_pick *picks);
+
+#endif

@@ -1,0 +1,55 @@
+#include "energy/table.h"
+
+#include "base/alloc.h"
+
+const char *const sc_instruction_names[] = {"forward", "backward", "weights", "recompute", NULL};
+
+sc_energy_table *sc_energy_table_create(int n_stages)
+{
+    sc_energy_table *table = sc_alloc(1, sizeof *table);
+    *table = (sc_energy_table){.n_stages = n_stages,
+                               .costs = sc_alloc(n_stages * SC_N_ACTIONS, sizeof *table->costs),
+                               .tail_s = sc_alloc(n_stages, sizeof *table->tail_s),
+                               .pipelines = 1};
+    return table;
+}
+
+void sc_energy_table_free(sc_energy_table *table)
+{
+    if (!table)
+        return;
+    for (int i = 0; i < table->n_stages * SC_N_ACTIONS; i++)
+        free(table->costs[i].points);
+    free(table->tail_s);
+    free(table->costs);
+    free(table);
+}
+
+sc_instruction_costs *sc_energy_table_at(const sc_energy_table *table, int stage, sc_action action)
+{
+    return &table->costs[stage * SC_N_ACTIONS + (int)action];
+}
+
+void sc_energy_table_add(sc_energy_table *table, int stage, sc_action action,
+                         sc_operating_point point)
+{
+    sc_instruction_costs *costs = sc_energy_table_at(table, stage, action);
+    SC_APPEND(costs->points, costs->count, point);
+}
+
+const sc_operating_point *sc_costs_at_clock(const sc_instruction_costs *costs, int mhz)
+{
+    for (int i = 0; i < costs->count; i++)
+        if (costs->points[i].mhz == mhz)
+            return &costs->points[i];
+    return NULL;
+}
+
+const sc_operating_point *sc_costs_at_top_clock(const sc_instruction_costs *costs)
+{
+    const sc_operating_point *top = NULL;
+    for (int i = 0; i < costs->count; i++)
+        if (!top || costs->points[i].mhz > top->mhz)
+            top = &costs->points[i];
+    return top;
+}
