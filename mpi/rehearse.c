@@ -192,6 +192,7 @@ static void play(player *p, const sc_rehearsal_steps *steps, sc_rehearsed *out)
 static sc_status get_ready(player *p, const sc_rehearsal *plan, sc_rehearsed *out, sc_error *err)
 {
     SC_TRY(sc_script_write(plan, out->pipeline_rank, p->engine->info.fp32_only, &p->script, err));
+    SC_TRY(sc_lanes_check(p->engine->backend, &p->script, err));
     sc_status status = set_up(p, out, err);
     if (status == SC_OK && p->engine->backend->n_transports > 0)
         status = launch_alone(p, err);

@@ -222,6 +222,26 @@ static void start_helper(sc_lanes *lanes)
     lanes->has_helper = true;
 }
 
+static const sc_transport_api *transport_of(const sc_backend *backend)
+{
+    return backend->n_transports ? backend->transports : &sc_mpi_transport;
+}
+
+sc_status sc_lanes_check(const sc_backend *backend, const sc_script *script, sc_error *err)
+{
+    const sc_transport_api *api = transport_of(backend);
+    for (sc_lane lane = 0; lane < SC_N_LANES; lane++)
+        for (int i = 0; i < script->n_parcels[lane]; i++) {
+            const sc_collective operation = script->parcels[lane][i].operation;
+            if (api->one_host || !(api->operations & 1U << operation))
+                return sc_fail(err, SC_ERR_INPUT,
+                               "the plan needs %s between any two ranks, which the transport '%s' "
+                               "lacks; build stagecut with NCCL",
+                               sc_collective_names[operation], api->name);
+        }
+    return SC_OK;
+}
+
 sc_lanes *sc_lanes_join(sc_team *team, sc_engine *engine, const sc_rehearsal *plan,
                         const sc_script *script)
 {
@@ -230,7 +250,7 @@ sc_lanes *sc_lanes_join(sc_team *team, sc_engine *engine, const sc_rehearsal *pl
     const seat own = seat_of(plan, sc_team_rank(team));
     sc_lanes *lanes = sc_alloc(1, sizeof *lanes);
     lanes->team = team;
-    lanes->api = backend->n_transports ? backend->transports : &sc_mpi_transport;
+    lanes->api = transport_of(backend);
     for (sc_lane turn = 0; turn < SC_N_LANES; turn++) {
         /* Joining waits for the neighbour, so the first rank of a ring starts with its next. */
         const int in_ring = is_ring(turn) ? own.place / mesh.tp % mesh.cp : own.pipeline;

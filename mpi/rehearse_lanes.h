@@ -6,6 +6,9 @@
 
 typedef struct sc_lanes sc_lanes;
 
+/* SC_ERR_INPUT: the backend's transport cannot carry the script's parcels. */
+sc_status sc_lanes_check(const sc_backend *backend, const sc_script *script, sc_error *err);
+
 /* Collective. The script outlives the lanes. */
 sc_lanes *sc_lanes_join(sc_team *team, sc_engine *engine, const sc_rehearsal *plan,
                         const sc_script *script);

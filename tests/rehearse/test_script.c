@@ -2,7 +2,7 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "io/hardware_file.h"
-#include "mpi/rehearse_script.h"
+#include "mpi/rehearse_lanes.h"
 #include "plan/rules.h"
 #include "sim/sim.h"
 #include "tests/models/models.h"
@@ -233,6 +233,18 @@ TEST(replicas_exchange_what_zero_says)
     sc_model_free(model);
 }
 
+TEST(a_transport_must_offer_what_the_script_needs)
+{
+    sc_error err;
+    sc_parcel parcel = {SC_ALL_REDUCE, 64};
+    const sc_script script = {.parcels[SC_LANE_TP] = &parcel, .n_parcels[SC_LANE_TP] = 1};
+    const sc_transport_api sends = {.name = "sends", .operations = 1U << SC_SEND};
+    const sc_backend backend = {.transports = &sends, .n_transports = 1};
+    assert_refused(sc_lanes_check(&backend, &script, &err), "needs all_reduce");
+    parcel.operation = SC_SEND;
+    assert_ok(sc_lanes_check(&backend, &script, &err));
+}
+
 static int64_t peak_of(const sc_script *s)
 {
     int64_t peak = 0;
@@ -242,12 +254,14 @@ static int64_t peak_of(const sc_script *s)
     return peak;
 }
 
-/* Where the simulator adds up holdings that need not come at the same time. */
+/* Where the simulator adds up holdings that need not come at the same time, or at all. */
 static bool is_only_bounded(const trial *t)
 {
     const sc_layout *l = &t->plan.layout;
-    return l->schedule == SC_ZERO_BUBBLE || l->recompute.kind == SC_RECOMPUTE_BLOCK ||
-           (l->zero == 3 && l->mesh.ep == l->mesh.dp * l->mesh.cp * l->mesh.tp && l->mesh.ep > 1);
+    const int dense = l->mesh.dp * l->mesh.cp, experts = dense * l->mesh.tp / l->mesh.ep;
+    const bool half_sharded = l->zero >= 2 && sc_model_find_part(t->model, SC_PART_EXPERTS) &&
+                              (dense == 1) != (experts == 1);
+    return l->schedule == SC_ZERO_BUBBLE || l->recompute.kind == SC_RECOMPUTE_BLOCK || half_sharded;
 }
 
 static void check_memory(const trial *t)
@@ -289,6 +303,7 @@ int main(void)
         cmocka_unit_test(an_op_finds_in_its_blocks_the_tensors_that_it_wants),
         cmocka_unit_test(neighbours_agree_on_their_messages),
         cmocka_unit_test(replicas_exchange_what_zero_says),
+        cmocka_unit_test(a_transport_must_offer_what_the_script_needs),
         cmocka_unit_test(the_simulator_predicts_or_bounds_each_ranks_peak),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -109,6 +109,8 @@ static void introduce(const command_state *s)
         sc_print_warning(
             "the CPU keeps every tensor in fp32, so it holds more than this plan for %s",
             sc_precision_names[s->plan.job.precision]);
+    else if (s->plan.job.precision == SC_FP8)
+        sc_print_warning("the fp8 copies that each kernel keeps are not counted, and may not fit");
     if (s->plan.estimated_share >= 0.005)
         sc_print_warning(
             "%.0f%% of the predicted time is estimated or stated, and not from a profile",
