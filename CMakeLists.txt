@@ -36,6 +36,9 @@ function(sc_library name)
   add_library(${name} STATIC ${sources})
 endfunction()
 
+# Installed programs find libraries from conda or a cluster's modules where they were built.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
 enable_testing()
 add_subdirectory(src)
 if(NOT STAGECUT_BARE)
@@ -47,3 +50,9 @@ foreach(folder kernels kernels/cuda mpi tests)
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+install(FILES README.md LICENSE DESTINATION share/doc/stagecut)
+install(DIRECTORY docs DESTINATION share/doc/stagecut)
+install(DIRECTORY scripts/slurm DESTINATION share/stagecut USE_SOURCE_PERMISSIONS)
+install(PROGRAMS scripts/time_layers.py scripts/train_pipeline.py DESTINATION share/stagecut)
+include(scripts/packages.cmake)

@@ -2,13 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "base/path.h"
+#include "io/text_file.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <math.h>
 #include <string.h>
-#include <unistd.h>
 
 #define FORMAT "stagecut-calibration"
 
@@ -124,32 +122,12 @@ json_t *sc_calibration_json(const char *hardware, const sc_fit *fit)
                      errors_json(&fit->memory), "out_of_memory_runs", fit->out_of_memory);
 }
 
-sc_status sc_calibration_check_output(const char *path, sc_error *err)
-{
-    sc_calibration old;
-    FILE *file = fopen(path, "r");
-    const bool has_content = file && (fgetc(file) != EOF || ferror(file));
-    if (file)
-        fclose(file);
-    if (has_content && sc_calibration_read(path, &old, err) != SC_OK)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "%s exists and is no calibration that this stagecut can replace; choose "
-                       "another -o",
-                       path);
-    return sc_path_make_folders(path, err);
-}
-
 sc_status sc_calibration_write(const char *path, const json_t *document, sc_error *err)
 {
-    char *draft = sc_format("%s.%s.tmp", path, sc_label_id(sc_random_id()).text);
-    FILE *file = fopen(draft, "w");
-    bool written = file && json_dumpf(document, file, JSON_INDENT(2)) == 0 &&
-                   fputc('\n', file) != EOF && fflush(file) == 0 && fsync(fileno(file)) == 0;
-    written = file && fclose(file) == 0 && written && rename(draft, path) == 0;
-    if (!written) {
-        sc_error_set(err, "cannot write %s: %s; choose another -o", path, strerror(errno));
-        unlink(draft);
-    }
-    free(draft);
-    return written ? SC_OK : SC_ERR_INPUT;
+    char *json = json_dumps(document, JSON_INDENT(2)), *text = sc_format("%s\n", json);
+    const sc_status status =
+        sc_text_file_replace(path, text, "{\n  \"format\": \"" FORMAT "\"", err);
+    free(text);
+    free(json);
+    return status;
 }

@@ -19,10 +19,7 @@ sc_status sc_calibration_check(const sc_calibration *calibration, const sc_hardw
 
 json_t *sc_calibration_json(const char *hardware, const sc_fit *fit);
 
-/* SC_ERR_INPUT: the path cannot be written, or holds something other than a calibration. */
-sc_status sc_calibration_check_output(const char *path, sc_error *err);
-
-/* Replaces the file as a whole, or not at all. */
+/* It replaces a calibration, and no other kind of file. */
 sc_status sc_calibration_write(const char *path, const json_t *document, sc_error *err);
 
 /* Stores the factors that the object names, and leaves the others. */

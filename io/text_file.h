@@ -1,4 +1,4 @@
-/* Users' text files, read whole. Every text reader starts here. */
+/* Text files, read and written whole. Every text reader starts here. */
 #ifndef SC_TEXT_FILE_H
 #define SC_TEXT_FILE_H
 #include "base/error.h"
@@ -7,5 +7,9 @@
  * The caller frees *out, which is NULL on failure. SC_ERR_INPUT, naming the path: the file is
  * missing, unreadable, empty, too large or not text. */
 sc_status sc_text_file_read(const char *path, char **out, sc_error *err);
+
+/* Writes the file as a whole, or not at all. SC_ERR_INPUT: it cannot be written, or it holds
+ * something that does not start with `mark`, and so may be the only copy of someone's work. */
+sc_status sc_text_file_replace(const char *path, const char *text, const char *mark, sc_error *err);
 
 #endif

@@ -7,3 +7,12 @@ add_executable(stagecut main.c)
 target_link_libraries(stagecut PRIVATE sc_cli)
 set_target_properties(stagecut PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS stagecut)
+
+if(NOT CMAKE_CROSSCOMPILING)
+  add_custom_command(TARGET stagecut POST_BUILD BYPRODUCTS stagecut.1 stagecut.bash
+    COMMAND stagecut --man > stagecut.1
+    COMMAND stagecut --completion > stagecut.bash)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/stagecut.1 DESTINATION share/man/man1)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/stagecut.bash RENAME stagecut
+          DESTINATION share/bash-completion/completions)
+endif()

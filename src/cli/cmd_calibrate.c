@@ -161,7 +161,7 @@ static sc_status run(const sc_args *args, sc_error *err)
 {
     if (!sc_args_has(args, "output"))
         return sc_fail(err, SC_ERR_INPUT, "-o is missing; name the calibration file to write");
-    SC_TRY(sc_calibration_check_output(sc_args_text(args, "output"), err));
+
     const char *ending = strrchr(sc_args_operand(args, 0), '.');
     const bool is_plan = sc_args_has(args, "step-time") || sc_args_has(args, "peak") ||
                          (ending && strcasecmp(ending, ".json") == 0);

@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/job_flags.h"
 #include "cli/output.h"
+#include "cli/pictures.h"
 #include "cli/plan_text.h"
 #include "cli/planner.h"
 
@@ -93,15 +94,16 @@ static sc_status explain(const sc_args *args, const sc_planner *p, sc_error *err
         return SC_ERR_INPUT;
     }
     plan.gpus_available = gpus;
-    if (sc_args_has(args, "json")) {
+    const sc_status status = sc_pictures_write(args, p, &plan, 1, err);
+    if (status == SC_OK && sc_args_has(args, "json")) {
         sc_print_json(sc_plan_json(&plan, &p->context, true));
-    } else {
+    } else if (status == SC_OK) {
         sc_planner_print_heading(p, sc_label_int(sc_mesh_gpus(layout.mesh)).text);
         sc_print_explanation(&plan, &p->context);
     }
     sc_planner_warn_of_links(p);
     sc_plan_free(&plan);
-    return SC_OK;
+    return status;
 }
 
 static sc_status run(const sc_args *args, sc_error *err)
@@ -119,5 +121,6 @@ const sc_command sc_command_explain = {
     .summary = "Shows one layout's time and memory, part by part and stage by stage.",
     .operand = "SOURCE",
     .example = "stagecut explain profiles/gpt2.h5 --gpus 8 --global-batch 64 --pp 4 --microbatch 2",
-    .groups = {&sc_source_flags, &sc_cluster_flags, &sc_job_flags, &sc_layout_flags},
+    .groups = {&sc_source_flags, &sc_cluster_flags, &sc_job_flags, &sc_layout_flags,
+               &sc_picture_flags},
     .run = run};

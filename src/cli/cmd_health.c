@@ -3,9 +3,10 @@
 #include "base/map.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/pictures.h"
 #include "io/json.h"
 #include "io/profile_file.h"
-#include "profile/health.h"
+#include "io/report/report.h"
 
 #include <math.h>
 #include <stdarg.h>
@@ -17,6 +18,7 @@ static const sc_flag_group flags = {
     "Runs", (const sc_flag[]){
                 {"run", "ID", "the run to judge, as 'show' lists them (the newest)", 0},
                 {"compare", "ID|previous", "also name what has become slower since that run", 0},
+                {"report", "FILE.html", "write a page with the link heat map", 0},
                 {0}}};
 
 static json_t *findings_json(const sc_health *health, sc_id run)
@@ -184,7 +186,13 @@ static sc_status judge(const sc_args *args, const sc_profile *profile, sc_error 
     sc_roster roster = sc_roster_of(profile, run), then = sc_roster_of(profile, earlier);
     sc_health health = sc_health_of(profile, &roster);
     sc_health changes = earlier ? sc_health_since(profile, &roster, &then) : (sc_health){0};
-    report(args, &health, run, &changes, earlier);
+    const sc_status status =
+        !sc_args_has(args, "report")
+            ? SC_OK
+            : sc_pictures_save_page(
+                  args, sc_report_health(sc_args_operand(args, 0), profile, &roster, &health), err);
+    if (status == SC_OK)
+        report(args, &health, run, &changes, earlier);
     if (!sc_args_has(args, "run"))
         recall_earlier_findings(profile, run);
     if (sc_profile_class(profile, roster.devices[0]->class_id)->synthetic)
@@ -194,6 +202,8 @@ static sc_status judge(const sc_args *args, const sc_profile *profile, sc_error 
     sc_health_free(&health);
     sc_roster_free(&then);
     sc_roster_free(&roster);
+    if (status != SC_OK)
+        return status;
     err->message[0] = '\0';
     return n_faults ? SC_ERR_FAULT : SC_OK;
 }

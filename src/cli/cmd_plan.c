@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/job_flags.h"
 #include "cli/output.h"
+#include "cli/pictures.h"
 #include "cli/plan_flags.h"
 #include "cli/planning.h"
 
@@ -21,5 +22,5 @@ const sc_command sc_command_plan = {
     .operand = "SOURCE",
     .example = "stagecut plan llama-3-8b --hardware h100-sxm --gpus 16 --global-batch 128",
     .groups = {&sc_source_flags, &sc_cluster_flags, &sc_job_flags, &sc_layout_flags,
-               &sc_ranking_flags},
+               &sc_ranking_flags, &sc_picture_flags},
     .run = run};

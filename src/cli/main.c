@@ -4,7 +4,9 @@
 #include "base/path.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
+#include "cli/manual.h"
 #include "cli/output.h"
+#include "io/libraries.h"
 
 #include <errno.h>
 #include <string.h>
@@ -23,7 +25,10 @@ static void print_usage(FILE *to)
           to);
     for (int i = 0; i < SC_COUNT(commands); i++)
         fprintf(to, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
-    fputs("\n'stagecut COMMAND --help' lists a command's flags.\n", to);
+    fputs("\n'stagecut COMMAND --help' lists a command's flags. There are also 'stagecut "
+          "--version',\n"
+          "and '--man' and '--completion', which print a man page and bash completion.\n",
+          to);
 }
 
 static sc_status find_command(const char *name, const sc_command **out, sc_error *err)
@@ -59,6 +64,17 @@ static sc_status run_sibling(char **argv, sc_error *err)
     return SC_ERR_INPUT;
 }
 
+/* The sibling adds its own lines, if it is there. */
+static void print_version(char **argv, sc_error *err)
+{
+    char *libraries = sc_io_libraries();
+    printf("stagecut " SC_VERSION "\nfiles: %s\n", libraries);
+    free(libraries);
+    fflush(stdout);
+    run_sibling(argv, err);
+    puts("backends: none, so this build only plans");
+}
+
 static bool asks_for_help(int argc, char **argv)
 {
     for (int i = 2; i < argc && strcmp(argv[i], "--") != 0; i++)
@@ -78,7 +94,11 @@ static sc_status run(int argc, char **argv, sc_error *err)
         return SC_OK;
     }
     if (strcmp(argv[1], "--version") == 0) {
-        puts("stagecut " SC_VERSION);
+        print_version(argv, err);
+        return SC_OK;
+    }
+    if (strcmp(argv[1], "--man") == 0 || strcmp(argv[1], "--completion") == 0) {
+        (argv[1][2] == 'm' ? sc_print_man_page : sc_print_completion)(commands, SC_COUNT(commands));
         return SC_OK;
     }
     const sc_command *command;

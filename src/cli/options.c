@@ -256,3 +256,11 @@ sc_status sc_args_real(const sc_args *args, const char *name,
     const char *text = sc_args_text(args, name);
     return text ? naming(name, parse(text, out, err), err) : SC_OK;
 }
+
+void sc_command_visit_flags(const sc_command *command, void (*visit)(const sc_flag *flag))
+{
+    for (int g = 0; group_at(command, g); g++)
+        for (const sc_flag *flag = group_at(command, g)->flags; flag->name; flag++)
+            if (first_named(command, flag->name) == flag)
+                visit(flag);
+}

@@ -19,7 +19,7 @@ typedef struct {
 
 typedef struct sc_args sc_args;
 
-enum { SC_MAX_FLAG_GROUPS = 6 };
+enum { SC_MAX_FLAG_GROUPS = 8 };
 
 /* Every command also takes --json and --help. Of two flags with one name, the first counts. */
 typedef struct {
@@ -38,6 +38,9 @@ sc_status sc_args_parse(const sc_command *command, int argc, char **argv, sc_arg
 void sc_args_free(sc_args *args); /* Accepts NULL. */
 
 void sc_command_print_help(const sc_command *command, FILE *to);
+
+/* Each flag once, in the order of --help. */
+void sc_command_visit_flags(const sc_command *command, void (*visit)(const sc_flag *flag));
 
 int sc_args_n_operands(const sc_args *args);
 const char *sc_args_operand(const sc_args *args, int index);

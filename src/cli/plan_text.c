@@ -2,7 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "base/limits.h"
 #include "cli/output.h"
+#include "sim/events.h"
 
 #include <string.h>
 
@@ -206,6 +208,53 @@ static void print_memory(const sc_plan *plan)
     sc_table_print(table);
 }
 
+enum { BAR = 84, MAX_BARS = 16 };
+
+/* Of many ranks, a few evenly spaced. */
+static int rank_of_bar(int bar, int pp)
+{
+    return pp <= MAX_BARS ? bar : bar * (pp - 1) / (MAX_BARS - 1);
+}
+
+static void print_timeline(const sc_plan *plan, const sc_setting *setting)
+{
+    sc_events events = sc_events_of(setting, plan->layout, plan->cut, 30000);
+    printf(
+        "\nTimeline of %d microbatches over %s (F forward, B backward, W weights, R recompute)\n",
+        events.microbatches, sc_label_seconds(events.end_s).text);
+    for (int bar = 0; bar < SC_MIN(events.ranks, MAX_BARS); bar++) {
+        sc_action slices[BAR];
+        sc_events_slice(&events, rank_of_bar(bar, events.ranks), BAR, slices);
+        printf("  %4d  ", rank_of_bar(bar, events.ranks));
+        for (int i = 0; i < BAR; i++)
+            putchar("FBWR."[slices[i]]);
+        putchar('\n');
+    }
+    sc_events_free(&events);
+}
+
+static void print_memory_bars(const sc_plan *plan, int64_t memory_bytes)
+{
+    static const char letters[SC_N_MEMORY_PARTS] = {'W', 'G', 'O', 'A', 'T', 'B', 'R'};
+    const int pp = plan->layout.mesh.pp;
+    const int64_t full = SC_MAX(memory_bytes < SC_NO_LIMIT ? memory_bytes : 1, plan->peak_bytes);
+    printf("\nOf %s (W weights, G gradients, O optimizer, A activations, T working, B buffers, R "
+           "reserve)\n",
+           sc_label_bytes(full).text);
+    for (int bar = 0; bar < SC_MIN(pp, MAX_BARS); bar++) {
+        const double *bytes = plan->ranks[rank_of_bar(bar, pp)].bytes;
+        double passed = 0;
+        printf("  %4d  ", rank_of_bar(bar, pp));
+        for (int i = 0, part = 0; i < BAR; i++) {
+            while (part < SC_N_MEMORY_PARTS &&
+                   passed + bytes[part] <= (i + 0.5) * (double)full / BAR)
+                passed += bytes[part++];
+            putchar(part < SC_N_MEMORY_PARTS ? letters[part] : '.');
+        }
+        putchar('\n');
+    }
+}
+
 void sc_print_explanation(const sc_plan *plan, const sc_plan_context *context)
 {
     const sc_plan_rates rates = sc_plan_rates_of(plan, context);
@@ -229,5 +278,8 @@ void sc_print_explanation(const sc_plan *plan, const sc_plan_context *context)
                sc_label_bytes(plan->peak_bytes - context->setting->cluster.memory_bytes).text);
     print_sources(plan);
     print_times(plan);
+    if (plan->layout.mesh.pp > 1)
+        print_timeline(plan, context->setting);
     print_memory(plan);
+    print_memory_bars(plan, context->setting->cluster.memory_bytes);
 }

@@ -215,20 +215,29 @@ void sc_planner_warn_of_links(const sc_planner *planner)
                              tier ? "two nodes" : "two ranks of one node");
 }
 
-void sc_planner_print_heading(const sc_planner *planner, const char *gpus)
+char *sc_planner_heading(const sc_planner *planner, const char *gpus)
 {
     const sc_plan_source *source = &planner->source;
     const sc_cluster *cluster = &planner->setting.cluster;
+    sc_text text = {0};
     char *job = sc_job_describe(&source->job);
-    printf("%s, global batch %d: %s\n%s x %s, %d to a node", source->model_name,
-           planner->flags.global_batch, job, gpus,
-           source->hardware ? source->hardware->name
-           : source->model  ? source->class_row->name
-                            : "the layer table's device",
-           cluster->gpus_per_node);
+    sc_text_add(&text, "%s, global batch %d: %s;\n%s x %s, %d to a node", source->model_name,
+                planner->flags.global_batch, job, gpus,
+                source->hardware ? source->hardware->name
+                : source->model  ? source->class_row->name
+                                 : "the layer table's device",
+                cluster->gpus_per_node);
     if (cluster->memory_bytes < SC_NO_LIMIT)
-        printf(", %s each (%s reserved)", sc_label_bytes(cluster->memory_bytes).text,
-               sc_label_bytes(cluster->reserve_bytes).text);
-    printf("%s\n\n", planner->calibrated ? ", calibrated" : "");
+        sc_text_add(&text, ", %s each (%s reserved)", sc_label_bytes(cluster->memory_bytes).text,
+                    sc_label_bytes(cluster->reserve_bytes).text);
+    sc_text_add(&text, "%s", planner->calibrated ? ", calibrated" : "");
     free(job);
+    return sc_text_take(&text);
+}
+
+void sc_planner_print_heading(const sc_planner *planner, const char *gpus)
+{
+    char *heading = sc_planner_heading(planner, gpus);
+    printf("%s\n\n", heading);
+    free(heading);
 }

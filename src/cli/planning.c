@@ -4,6 +4,7 @@
 #include "base/arith.h"
 #include "base/hostlist.h"
 #include "cli/output.h"
+#include "cli/pictures.h"
 #include "cli/plan_text.h"
 #include "cli/planner.h"
 #include "model/lower.h"
@@ -205,8 +206,9 @@ static sc_status rank(const sc_args *args, sc_planner *p, json_t *document, sc_e
 
     if (document)
         add_json(p, &ranking, by_count, document);
-    const sc_status status =
-        ranking.n_plans ? SC_OK : refuse(p, &query, &ranking, gpus, document, err);
+    const sc_status status = ranking.n_plans
+                                 ? sc_pictures_write(args, p, ranking.plans, ranking.n_plans, err)
+                                 : refuse(p, &query, &ranking, gpus, document, err);
     if (status == SC_OK && !document) {
         char *label =
             by_count ? sc_format("%d to %d", counts->values[0], gpus) : sc_format("%d", gpus);

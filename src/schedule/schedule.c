@@ -6,6 +6,8 @@
 const char *const sc_schedule_names[] = {"1f1b",        "gpipe",  "interleaved",
                                          "zero-bubble", "varuna", NULL};
 
+const char *const sc_action_names[] = {"forward", "backward", "weights", "recompute", NULL};
+
 /* The forward passes before a rank starts to alternate. The interleaved count is Megatron-LM's. */
 static int warm_up(sc_pipeline shape, int rank)
 {

@@ -33,6 +33,8 @@ typedef enum {
     SC_N_ACTIONS
 } sc_action;
 
+extern const char *const sc_action_names[];
+
 typedef struct {
     sc_action action;
     int stage, microbatch;

@@ -101,3 +101,16 @@ void sc_tape_replay(sc_tape *tape, const sc_duration *durations, double *rank_en
         arrival_s[i] = end_s + durations[e.slot].lag_s;
     }
 }
+
+void sc_tape_replay_each(sc_tape *tape, const sc_schedule *schedule, const sc_duration *durations,
+                         double *end_s)
+{
+    double *rank_end_s = sc_alloc(tape->ranks, sizeof *rank_end_s);
+    int *next = sc_copy(schedule->first, tape->ranks, sizeof *next);
+    sc_tape_replay(tape, durations, rank_end_s);
+    for (int i = 1; i <= tape->length; i++) /* The tape keeps each rank's order. */
+        end_s[next[tape->entries[i].rank]++] =
+            tape->arrival_s[i] - durations[tape->entries[i].slot].lag_s;
+    free(next);
+    free(rank_end_s);
+}

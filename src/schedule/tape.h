@@ -29,4 +29,8 @@ typedef struct {
 /* `durations` is indexed by stage x SC_N_ACTIONS + action. Sets when each rank has finished. */
 void sc_tape_replay(sc_tape *tape, const sc_duration *durations, double *rank_end_s);
 
+/* The same, but it sets when each of the schedule's instructions ends. */
+void sc_tape_replay_each(sc_tape *tape, const sc_schedule *schedule, const sc_duration *durations,
+                         double *end_s);
+
 #endif

@@ -102,6 +102,7 @@ __attribute__((always_inline)) static inline sc_sums sc_sim_stage(const sc_sim *
 void sc_sim_raise_tops(const sc_sim *sim, int first, int end, double *tops);
 
 void sc_sim_set_state(sc_sim *sim); /* `held` */
+void sc_sim_set_durations(sc_sim *sim, const int *cut);
 void sc_sim_report_times(sc_sim *sim, const int *cut, sc_rank_report *ranks, sc_tally *sources);
 void sc_sim_drop_tapes(sc_sim *sim);
 

@@ -120,7 +120,7 @@ static sc_duration with_send(const sc_sim *sim, double compute_s, sc_price send)
     return (sc_duration){compute_s + busy_s, send.s - busy_s};
 }
 
-static void set_durations(sc_sim *sim, const int *cut)
+void sc_sim_set_durations(sc_sim *sim, const int *cut)
 {
     const sc_schedule_kind kind = sim->layout.schedule;
     sc_price back = {0};
@@ -212,7 +212,7 @@ static tail tail_of(const sc_sim *sim, const int *cut, int rank, sc_tally *sourc
 /* Clipping the gradients' norm makes every rank wait for all reductions before its update. */
 double sc_sim_step_s(sc_sim *sim, const int *cut)
 {
-    set_durations(sim, cut);
+    sc_sim_set_durations(sim, cut);
     run_pipeline(sim);
     double reduced_s = 0, tied_s = 0, update_s = 0;
     for (int rank = 0; rank < sim->layout.mesh.pp; rank++) {

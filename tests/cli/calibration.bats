@@ -106,7 +106,7 @@ SLOW='{"base": "h100-sxm", "matrix_efficiency": 0.55, "activation_scale": 1.3}'
 @test "bad requests lose nothing" {
     make_runs "$SLOW"
     cp runs.csv before.csv
-    refused 2 "is no calibration" stagecut calibrate runs.csv -o runs.csv
+    refused 2 "no file of this kind" stagecut calibrate runs.csv -o runs.csv
     cmp runs.csv before.csv
     refused 2 "-o is missing" stagecut calibrate runs.csv
     refused 2 "has a measurement" stagecut calibrate layouts.csv -o fit.json

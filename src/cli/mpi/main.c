@@ -217,8 +217,30 @@ static sc_status read_command_line(command_state *s, int argc, char **argv, sc_e
     return SC_OK;
 }
 
+static void print_versions(void)
+{
+    char mpi[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length;
+    MPI_Get_library_version(mpi, &length);
+    printf("MPI: %.*s\n", (int)strcspn(mpi, ",\n"), mpi);
+    for (const char *const *name = (const char *[]){"cpu", "cuda", NULL}; *name; name++) {
+        sc_engine engine;
+        sc_error err;
+        const sc_device_request request = {.local_ranks = 1, .gpu_index = -1, .threads = 1};
+        if (sc_engine_open(*name, &request, &engine, &err) == SC_OK)
+            printf("%s backend: %s, on %s\n", *name, engine.info.libraries, engine.info.name);
+        else
+            printf("%s backend: %.*s\n", *name, (int)strcspn(err.message, ";"), err.message);
+        sc_engine_close(&engine);
+    }
+}
+
 int main(int argc, char **argv)
 {
+    if (argc > 1 && strcmp(argv[1], "--version") == 0) {
+        print_versions();
+        return 0;
+    }
     sc_error err = {{0}};
     command_state s = {.started_s = sc_clock_now_s(), .timeout_s = 300};
     sc_status status = read_command_line(&s, argc, argv, &err);

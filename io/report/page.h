@@ -1,0 +1,26 @@
+/* One HTML page that needs no script, no other file and no network. */
+#ifndef SC_PAGE_H
+#define SC_PAGE_H
+#include "base/text.h"
+
+#include <stdbool.h>
+
+#define SC_PAGE_START "<!doctype html><meta name=generator content=stagecut>"
+
+enum { SC_PAGE_COLOURS = 8 };
+
+/* All `const char *` below are plain text, which is escaped. */
+sc_text sc_page_start(const char *title, const char *subtitle);
+void sc_page_text(sc_text *page, const char *text);
+
+/* <tag>text</tag>, as for "h2" or "p". */
+void sc_page_element(sc_text *page, const char *tag, const char *format, ...) SC_PRINTF(3, 4);
+
+/* Cells are separated by tabs. The first row opens the table, as its headings. */
+void sc_page_row(sc_text *page, bool first, const char *format, ...) SC_PRINTF(3, 4);
+void sc_page_end_table(sc_text *page);
+
+/* The names, which end with NULL, in the colours of their places. `used` is a bit for each. */
+void sc_page_legend(sc_text *page, const char *const *names, unsigned used);
+
+#endif

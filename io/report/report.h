@@ -1,0 +1,24 @@
+/* Reports as HTML pages, and timelines as traces. The caller frees each text. */
+#ifndef SC_REPORT_H
+#define SC_REPORT_H
+#include "io/plan_file.h"
+#include "io/report/charts.h"
+#include "profile/health.h"
+
+#define SC_TRACE_START "{\"otherData\":{\"generator\":\"stagecut\""
+
+/* Lists the plans, and draws the first. */
+char *sc_report_plans(const char *title, const char *subtitle, const sc_plan *plans, int n_plans,
+                      const sc_plan_context *context);
+
+char *sc_report_health(const char *title, const sc_profile *profile, const sc_roster *roster,
+                       const sc_health *health);
+
+/* The section of both with a profile's bandwidth curves. False if it has none. */
+bool sc_report_curves(sc_text *page, const sc_profile *profile, sc_id class_id);
+
+/* In Chrome's trace event format, which Perfetto opens. `step_s` is 0 if the events are cut short.
+ */
+char *sc_report_trace(const sc_events *events, double step_s);
+
+#endif

@@ -1,0 +1,62 @@
+#include "cli/pictures.h"
+
+#include "base/alloc.h"
+#include "cli/output.h"
+#include "io/report/report.h"
+#include "io/text_file.h"
+
+#include <string.h>
+
+enum { MAX_TRACE_EVENTS = 600000 };
+
+const sc_flag_group sc_picture_flags = {
+    "Pictures", (const sc_flag[]){
+                    {"report", "FILE.html", "write a page with the timeline, memory and links", 0},
+                    {"trace", "FILE.json", "write the timeline for Perfetto", 0},
+                    {0}}};
+
+sc_status sc_pictures_save_page(const sc_args *args, char *page, sc_error *err)
+{
+    const sc_status status =
+        sc_text_file_replace(sc_args_text(args, "report"), page, SC_PAGE_START, err);
+    free(page);
+    return status;
+}
+
+static sc_status write_trace(const char *path, const sc_setting *setting, const sc_plan *plan,
+                             sc_error *err)
+{
+    sc_events events = sc_events_of(setting, plan->layout, plan->cut, MAX_TRACE_EVENTS);
+    const bool whole = events.microbatches == plan->layout.microbatches;
+    if (!whole)
+        sc_print_warning(
+            "the trace has %d of the step's %d microbatches, to stay small enough to open",
+            events.microbatches, plan->layout.microbatches);
+    char *text = sc_report_trace(&events, whole ? plan->step_s : 0);
+    const sc_status status = sc_text_file_replace(path, text, SC_TRACE_START, err);
+    free(text);
+    sc_events_free(&events);
+    return status;
+}
+
+sc_status sc_pictures_write(const sc_args *args, const sc_planner *planner, const sc_plan *plans,
+                            int n_plans, sc_error *err)
+{
+    if (sc_args_has(args, "trace"))
+        SC_TRY(write_trace(sc_args_text(args, "trace"), &planner->setting, plans, err));
+    if (!sc_args_has(args, "report"))
+        return SC_OK;
+    char *heading = sc_planner_heading(planner, sc_label_int(plans->gpus_available).text);
+    const sc_class_row *device = planner->source.class_row;
+    char *subtitle =
+        sc_format("%s%s", heading + strlen(planner->source.model_name) + strlen(", "),
+                  device && device->synthetic
+                      ? ". A test double made the profile: nothing here is a measurement."
+                      : "");
+    *strchr(subtitle, '\n') = ' ';
+    char *page =
+        sc_report_plans(planner->source.model_name, subtitle, plans, n_plans, &planner->context);
+    free(subtitle);
+    free(heading);
+    return sc_pictures_save_page(args, page, err);
+}

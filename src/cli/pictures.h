@@ -1,0 +1,15 @@
+/* --report and --trace. */
+#ifndef SC_PICTURES_H
+#define SC_PICTURES_H
+#include "cli/planner.h"
+
+extern const sc_flag_group sc_picture_flags;
+
+/* Writes what the flags ask for, of the first plan. */
+sc_status sc_pictures_write(const sc_args *args, const sc_planner *planner, const sc_plan *plans,
+                            int n_plans, sc_error *err);
+
+/* Writes the page to --report, and frees it. */
+sc_status sc_pictures_save_page(const sc_args *args, char *page, sc_error *err);
+
+#endif
