@@ -1,0 +1,76 @@
+#!/usr/bin/env bats
+# What every command does alike.
+load planning
+
+commands() { stagecut --help | sed -n 's/^  \([a-z]*\) .*/\1/p'; }
+
+@test "slips get a suggestion" {
+    refused 2 "did you mean 'plan'" stagecut plna
+    refused 2 "--global-batch" stagecut plan gpt2 --global-bacth 8
+    refused 2 "llama-3-8b" stagecut show lama-3-8b
+}
+
+@test "the man page and completion have every flag of every command" {
+    stagecut --man | sed 's/\\[&]//g; s/\\-/-/g' >man.txt
+    stagecut --completion >completion.bash
+    for command in $(commands); do
+        listed=$(stagecut "$command" --help | sed -n 's/^  \(-., \)\?\(--[a-z-]*\).*/\2/p')
+        [ "$(bash -c "source completion.bash; COMP_WORDS=(stagecut $command --) COMP_CWORD=2; _stagecut
+            printf '%s\n' \"\${COMPREPLY[@]}\"")" = "$listed" ]
+        [ "$(sed -n "/^.SS stagecut $command /,/^.S[SH] /s/.*fB\(--[a-z-]*\).*/\1/p" man.txt)" = "$listed" ]
+    done
+    [ "$(commands | wc -l)" -ge 10 ]
+}
+
+@test "help fits a terminal" {
+    for command in $(commands); do
+        [ "$(stagecut "$command" --help | wc -L)" -le 100 ]
+    done
+}
+
+@test "--version names the libraries and backends" {
+    run -0 stagecut --version
+    [[ $output == "stagecut "[0-9]*HDF5\ [0-9]*backend* ]]
+}
+
+@test "a closed pipe ends it quietly, a full disk does not, and nothing is coloured" {
+    stagecut plan gpt2 --hardware a40 --gpus 1-2000 --global-batch 64 --json 2>errors | head -c 1
+    [ ! -s errors ]
+    run -1 bash -c 'stagecut show gpt2 >/dev/full'
+    run -1 bash -c "stagecut explain gpt2 --hardware a40 --gpus 2 --pp 2 --global-batch 4 | grep -c $'\e'"
+}
+
+@test "the locale changes nothing" {
+    ask=(stagecut explain gpt2 --hardware a40 --gpus 1 --global-batch 1 --memory 12.5GB --json)
+    [ "$(LC_ALL=de_DE.UTF-8 "${ask[@]}" 2>/dev/null)" = "$(LC_ALL=C "${ask[@]}")" ]
+}
+
+# Under a cap on time, and on memory where the sanitizers leave room for one.
+capped() {
+    (
+        ldd "$BUILD/stagecut" | grep -q asan || ulimit -v 1000000
+        ulimit -t 5
+        "$@"
+    )
+}
+
+@test "past each limit the refusal is quick" {
+    truncate -s 65M big.json
+    printf '{"a": %s' "$(head -c 100000 /dev/zero | tr '\0' '[')" >deep.json
+    echo '{"model_type": "llama", "num_hidden_layers": 5000}' >layers.json
+    echo '{"model_type": "llama", "hidden_size": 1e12}' >wide.json
+    ask=(stagecut plan gpt2 --hardware a40)
+    refused 2 "big.json" capped stagecut show big.json
+    refused 2 "depth" capped stagecut show deep.json
+    refused 2 "4094" capped stagecut show layers.json
+    refused 2 "hidden_size" capped stagecut show wide.json
+    refused 2 "--gpus" capped "${ask[@]}" --gpus 2000000 --global-batch 8
+    refused 2 "--gpus" capped "${ask[@]}" --gpus 1-1000000 --global-batch 8
+    refused 2 "--global-batch" capped "${ask[@]}" --gpus 8 --global-batch 20000000
+    refused 2 "--microbatch" capped "${ask[@]}" --gpus 8 --global-batch 8 --microbatch 70000
+}
+
+@test "at the limits it still answers" {
+    capped stagecut plan gpt2 --hardware a40 --gpus 1048576 --global-batch 16777216 --json | holds '.plans[0].fits'
+    capped stagecut plan gpt2 --hardware a40 --gpus 4 --global-batch 16777216 --json | holds '.plans[0].fits'
+}

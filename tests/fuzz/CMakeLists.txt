@@ -1,0 +1,10 @@
+# With clang and -DSTAGECUT_FUZZ=ON. scripts/fuzz builds and runs it.
+if(NOT STAGECUT_BARE)
+  add_library(fuzz_entry OBJECT EXCLUDE_FROM_ALL readers.c)
+  target_link_libraries(fuzz_entry PUBLIC sc_io)
+endif()
+if(STAGECUT_FUZZ)
+  add_executable(fuzz_readers)
+  target_link_libraries(fuzz_readers PRIVATE fuzz_entry)
+  target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
+endif()

@@ -1,0 +1,35 @@
+#!/usr/bin/env bats
+# A page in a real browser, which is given no way to reach a network.
+load ../cli/planning
+
+# inspect SCHEME: prints what a script that is appended to page.html sees. 0 is dark and 1 light.
+inspect() {
+    cat page.html - >probed.html <<'HTML'
+<script>
+const size = e => e.getBoundingClientRect(), body = getComputedStyle(document.body);
+const clipped = e => size(e).left < size(e.ownerSVGElement).left - 1 || size(e).right > size(e.ownerSVGElement).right + 1;
+document.body.textContent = "SEEN" + JSON.stringify({
+    title: document.querySelector("h1").textContent, injected: document.querySelectorAll("img, b").length,
+    paper: body.backgroundColor, ink: body.color, fetched: performance.getEntriesByType("resource").length,
+    charts: [...document.querySelectorAll("svg")].filter(e => size(e).height > 20).length,
+    boxes: document.querySelector("svg").querySelectorAll("rect").length,
+    clipped: [...document.querySelectorAll("text, rect")].filter(clipped).length,
+    overflows: document.documentElement.scrollWidth > innerWidth}).replace(/[<>&]/g, c => "\\u00" + c.charCodeAt().toString(16));
+</script>
+HTML
+    timeout 120 chromium --headless --no-sandbox --disable-gpu --user-data-dir=browser --window-size=1100,900 \
+        --disable-background-networking --disable-component-update --no-proxy-server \
+        --host-resolver-rules='MAP * ~NOTFOUND' --blink-settings=preferredColorScheme="$1" \
+        --dump-dom "file://$PWD/probed.html" 2>/dev/null | sed -n 's/.*<body>SEEN\(.*}\).*/\1/p'
+}
+
+@test "a page draws in light and dark, and a hostile name stays text" {
+    command -v chromium || skip "Chromium is not installed"
+    table 4 0.001,0.002,1000,1000,1000,0
+    stagecut import table.csv --model '<img src=x><b>&amp;' -o named.h5
+    stagecut explain named.h5 --gpus 4 --pp 4 --global-batch 8 --memory 1MB --bandwidth 1GB/s --report page.html
+    sound='.title == "<img src=x><b>&amp;" and .injected == 0 and .fetched == 0 and .charts == 5 and
+        .boxes == 64 and .clipped == 0 and (.overflows | not) and .ink != .paper'
+    inspect 1 | holds "$sound and .paper == \"rgb(255, 255, 255)\""
+    inspect 0 | holds "$sound and .paper == \"rgb(13, 17, 23)\""
+}
