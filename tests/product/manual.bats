@@ -25,6 +25,7 @@ try() {
     [[ $status == [04] || $stderr == *"No such file"* || $stderr == *"no such file"* ||
         ($command == *rehearse* && $stderr == *ranks*) ]]
     [ "$status" -ne 0 ] || ran=$((ran + 1))
+    find . -maxdepth 1 -type f -empty -delete # What a failed command was redirected to.
 }
 
 @test "the manual's commands work" {
