@@ -113,6 +113,10 @@ static sc_status check_plan(const sc_stored_plan *plan, sc_error *err)
         return sc_fail(err, SC_ERR_INPUT,
                        "the plan has no target framework; plan again with --for megatron, "
                        "torchtitan, deepspeed, nanotron, pytorch or varuna");
+    if (plan->job.target == SC_FOR_2BW)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "PipeDream-2BW has no settings to export; give its script the plan's dp "
+                       "as the width, pp as the depth, and the blocks of each stage");
     const sc_rule_facts facts =
         sc_rule_facts_of(plan->model, &plan->job, plan->n_cutpoints, plan->global_batch);
     SC_TRY(sc_rules_check(&facts, &plan->layout, err));

@@ -39,6 +39,7 @@ static sc_status read_layout(const sc_planner *p, sc_layout *l, sc_error *err)
     SC_TRY(one_of(&asked->schedule, "schedule",
                   l->chunks > 1                           ? SC_INTERLEAVED
                   : p->source.job.target == SC_FOR_VARUNA ? SC_VARUNA
+                  : p->source.job.target == SC_FOR_2BW    ? SC_2BW
                                                           : SC_1F1B,
                   &schedule, err));
     l->schedule = (sc_schedule_kind)schedule;

@@ -31,19 +31,20 @@ const sc_flag_group sc_cluster_flags = {
 
 const sc_flag_group sc_layout_flags = {
     "The layout (a value fixes a dimension, a list limits it)",
-    (const sc_flag[]){{"dp", "LIST", "data-parallel replicas", 0},
-                      {"tp", "LIST", "tensor-parallel ranks", 0},
-                      {"pp", "LIST", "pipeline ranks", 0},
-                      {"cp", "LIST", "context-parallel ranks", 0},
-                      {"ep", "LIST", "expert-parallel ranks", 0},
-                      {"microbatch", "LIST", "sequences in a microbatch", 0},
-                      {"chunks", "LIST", "interleaved stages on each pipeline rank", 0},
-                      {"zero", "LIST", "ZeRO stage, 0 to 3; 3 is FSDP", 0},
-                      {"recompute", "LIST",
-                       "none, selective, full, block:K, or block for the least that fits", 0},
-                      {"schedule", "LIST", "gpipe, 1f1b, interleaved, zero-bubble or varuna", 0},
-                      {"split", "N,N,...", "cutpoints in each stage", 0},
-                      {0}}};
+    (const sc_flag[]){
+        {"dp", "LIST", "data-parallel replicas", 0},
+        {"tp", "LIST", "tensor-parallel ranks", 0},
+        {"pp", "LIST", "pipeline ranks", 0},
+        {"cp", "LIST", "context-parallel ranks", 0},
+        {"ep", "LIST", "expert-parallel ranks", 0},
+        {"microbatch", "LIST", "sequences in a microbatch", 0},
+        {"chunks", "LIST", "interleaved stages on each pipeline rank", 0},
+        {"zero", "LIST", "ZeRO stage, 0 to 3; 3 is FSDP", 0},
+        {"recompute", "LIST", "none, selective, full, block:K, or block for the least that fits",
+         0},
+        {"schedule", "LIST", "gpipe, 1f1b, interleaved, zero-bubble, varuna or 2bw", 0},
+        {"split", "N,N,...", "cutpoints in each stage", 0},
+        {0}}};
 
 const sc_flag_group sc_ranking_flags = {
     "The ranking",

@@ -81,7 +81,9 @@ static void add_row(sc_table *table, const sc_plan *plan, const sc_plan_context 
     if (l->chunks > 1)
         sc_table_add(table, "%d chunks", l->chunks);
     else
-        sc_table_add(table, "%s", l->mesh.pp > 1 ? sc_schedule_names[l->schedule] : "-");
+        sc_table_add(table, "%s",
+                     l->mesh.pp > 1 || l->schedule == SC_2BW ? sc_schedule_names[l->schedule]
+                                                             : "-");
     sc_table_add(table, "%d\t%s\t%s", l->zero, sc_recompute_label(l->recompute).text,
                  sc_label_seconds(plan->step_s).text);
     if (shown.tokens)

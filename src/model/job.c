@@ -6,8 +6,9 @@ const char *const sc_dtype_names[] = {"fp32", "fp16", "bf16", "fp8", "index", "m
 const char *const sc_precision_names[] = {"fp32", "fp16", "bf16", "fp8", NULL};
 const char *const sc_optimizer_names[] = {"adamw", "sgd", "lamb", NULL};
 const char *const sc_attention_names[] = {"flash", "standard", NULL};
-const char *const sc_target_names[] = {"any",      "megatron", "torchtitan", "deepspeed",
-                                       "nanotron", "pytorch",  "varuna",     NULL};
+const char *const sc_target_names[] = {"any",           "megatron", "torchtitan", "deepspeed",
+                                       "nanotron",      "pytorch",  "varuna",     "pipedream",
+                                       "pipedream-2bw", NULL};
 
 /* docs/planning.md gives the totals and their sources. */
 static const sc_target_traits targets[SC_N_TARGETS] = {
@@ -44,6 +45,11 @@ static const sc_target_traits targets[SC_N_TARGETS] = {
                        .bf16_gradient_bytes = 2,
                        .fp16_gradient_bytes = 2,
                        .fp16_optimizer_extra_bytes = 4},
+    [SC_FOR_PIPEDREAM] = {.vocab_multiple = 1, .bf16_gradient_bytes = 4, .fp16_gradient_bytes = 4},
+    [SC_FOR_2BW] = {.vocab_multiple = 1,
+                    .bf16_gradient_bytes = 4,
+                    .fp16_gradient_bytes = 2,
+                    .fp16_optimizer_extra_bytes = 4},
 };
 
 bool sc_job_equal(const sc_job *a, const sc_job *b)

@@ -16,6 +16,8 @@ typedef enum {
     SC_FOR_NANOTRON,
     SC_FOR_PYTORCH,
     SC_FOR_VARUNA,
+    SC_FOR_PIPEDREAM,
+    SC_FOR_2BW,
     SC_N_TARGETS
 } sc_target;
 

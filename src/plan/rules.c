@@ -45,6 +45,9 @@ RULE(groups, l->chunks == 1 || l->microbatches % m.pp == 0)
 RULE(has_experts, m.ep == 1 || f->experts > 0)
 RULE(expert_grid, m.dp * m.cp * m.tp % m.ep == 0)
 RULE(varuna_recomputes, l->schedule != SC_VARUNA || l->recompute.kind == SC_RECOMPUTE_FULL)
+RULE(two_versions, l->schedule != SC_2BW || l->microbatches >= m.pp)
+RULE(whole_versions, l->schedule != SC_2BW || l->zero < 2)
+RULE(is_graph, false)
 RULE(table_ops, f->model || l->recompute.kind != SC_RECOMPUTE_SELECTIVE)
 RULE(offers_tp, m.tp == 1 || CAN.tp)
 RULE(offers_cp, m.cp == 1 || CAN.cp)
@@ -74,6 +77,8 @@ RULE(experts_over_tp, f->experts == 0 || m.ep >= m.tp)
 
 /* The job's rules come first: no layout mends them. */
 static const sc_rule rules[] = {
+    {"graph", "PipeDream is planned from a graph.txt; for a model, use --for pipedream-2bw",
+     FOR(PIPEDREAM), is_graph},
     {"precision", "the target cannot train in this precision; use another --precision", ALL,
      offers_precision},
     {"optimizer", "the target does not have this optimizer; use --optimizer adamw", ALL,
@@ -88,6 +93,9 @@ static const sc_rule rules[] = {
     {"experts", "ep above 1 needs a model with experts", ALL, has_experts},
     {"expert-grid", "ep must divide dp x cp x tp", ALL, expert_grid},
     {"varuna-recomputes", "Varuna's schedule always recomputes in full", ALL, varuna_recomputes},
+    {"two-versions", "two weight versions suffice only with at least pp microbatches", ALL,
+     two_versions},
+    {"whole-versions", "2BW takes ZeRO stage 0 or 1", ALL, whole_versions},
     {"layer-table", "a layer table has no ops to recompute selectively", ALL, table_ops},
     {"no-tp", "the target has no tensor parallelism of its own", ALL, offers_tp},
     {"no-cp", "the target has no context parallelism", ALL, offers_cp},

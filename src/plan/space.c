@@ -103,6 +103,8 @@ sc_space sc_space_create(const sc_setting *setting, const sc_choices *asked, int
     unsigned schedules = can->schedules & ~(sources->model ? 0 : SC_BIT(SC_ZERO_BUBBLE));
     if (sources->job.target != SC_FOR_VARUNA)
         schedules &= ~SC_BIT(SC_VARUNA);
+    if (sources->job.target != SC_FOR_2BW) /* Its gradients are a step late. */
+        schedules &= ~SC_BIT(SC_2BW);
     v->schedule = asked_or_bits(&asked->schedule, schedules, SC_N_SCHEDULES);
 
     for (int i = 0; i < asked->n_recompute; i++)

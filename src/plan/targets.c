@@ -97,6 +97,13 @@ static const sc_target_abilities targets[SC_N_TARGETS] = {
                        .lacks_precisions = SC_BIT(SC_FP8),
                        .runtime.pipeline_first = true,
                        .own_cut = cut_as_varuna},
+    [SC_FOR_PIPEDREAM] = {.schedules = SC_BIT(SC_1F1B),
+                          .zero_stages = SC_BIT(0),
+                          .recompute_kinds = SC_BIT(SC_RECOMPUTE_NONE)},
+    [SC_FOR_2BW] = {.schedules = SC_BIT(SC_2BW),
+                    .zero_stages = SC_BIT(0),
+                    .recompute_kinds = ALL_OR_NONE,
+                    .lacks_precisions = SC_BIT(SC_FP8)},
 };
 
 const sc_target_abilities *sc_target_abilities_of(sc_target target)

@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 
-const char *const sc_schedule_names[] = {"1f1b",        "gpipe",  "interleaved",
-                                         "zero-bubble", "varuna", NULL};
+const char *const sc_schedule_names[] = {"1f1b",   "gpipe", "interleaved", "zero-bubble",
+                                         "varuna", "2bw",   NULL};
 
 const char *const sc_action_names[] = {"forward", "backward", "weights", "recompute", NULL};
 

@@ -12,6 +12,7 @@ typedef enum {
     SC_INTERLEAVED,
     SC_ZERO_BUBBLE,
     SC_VARUNA,
+    SC_2BW, /* 1F1B's order, but the next step fills the pipeline while this one drains */
     SC_N_SCHEDULES
 } sc_schedule_kind;
 

@@ -52,6 +52,8 @@ double sc_sim_stage_floor_s(const sc_sim *sim, int stage, int first, int end)
     const double m = layout->microbatches, slow = sim->slow[stage].compute;
     const double f = slow * sums.forward_s, w = slow * sums.weights_s;
     const double b = slow * (sums.backward_s + sums.recompute_s) + w;
+    if (layout->schedule == SC_2BW) /* It neither fills nor drains. */
+        return m * (f + b) + sim->tail_floor_s;
     const double all_s = there_and_back_s(sim, sim->n_cutpoints);
     const double ahead = sc_schedule_in_flight(sc_layout_pipeline(layout), stage);
 

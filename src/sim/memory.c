@@ -9,14 +9,15 @@
 const char *const sc_memory_part_names[] = {"weights", "gradients", "optimizer", "activations",
                                             "working", "buffers",   "reserve",   NULL};
 
-static sc_state_bytes held_of(const sc_sim *sim, int zero, int replicas)
+static sc_state_bytes held_of(const sc_sim *sim, const sc_layout *layout, int replicas)
 {
+    const int zero = layout->zero, versions = layout->schedule == SC_2BW ? 2 : 1;
     sc_state_bytes own = sim->state;
     own.gradients *= sc_sim_factor(sim, SC_FACTOR_GRADIENTS);
     own.optimizer *= sc_sim_factor(sim, SC_FACTOR_OPTIMIZER);
     const double stated = sim->setting.bytes_per_parameter;
     const double scale = stated > 0 ? stated / (own.weights + own.gradients + own.optimizer) : 1;
-    return (sc_state_bytes){.weights = scale * own.weights / (zero >= 3 ? replicas : 1),
+    return (sc_state_bytes){.weights = versions * scale * own.weights / (zero >= 3 ? replicas : 1),
                             .gradients = scale * own.gradients / (zero >= 2 ? replicas : 1),
                             .optimizer = scale * own.optimizer / (zero >= 1 ? replicas : 1)};
 }
@@ -24,14 +25,14 @@ static sc_state_bytes held_of(const sc_sim *sim, int zero, int replicas)
 void sc_sim_set_state(sc_sim *sim)
 {
     for (int i = 0; i < 2; i++)
-        sim->held[i] = held_of(sim, sim->layout.zero, sim->replicas[i].ranks);
+        sim->held[i] = held_of(sim, &sim->layout, sim->replicas[i].ranks);
 }
 
 double sc_sim_floor_bytes(const sc_sim *sim, const sc_layout *layout, const sc_shard_cost *cost)
 {
     const sc_mesh mesh = layout->mesh;
-    const sc_state_bytes dense = held_of(sim, layout->zero, mesh.dp * mesh.cp);
-    const sc_state_bytes expert = held_of(sim, layout->zero, mesh.dp * mesh.cp * mesh.tp / mesh.ep);
+    const sc_state_bytes dense = held_of(sim, layout, mesh.dp * mesh.cp);
+    const sc_state_bytes expert = held_of(sim, layout, mesh.dp * mesh.cp * mesh.tp / mesh.ep);
     const double state =
         cost->dense_parameters * (dense.weights + dense.gradients + dense.optimizer) +
         cost->expert_parameters * (expert.weights + expert.gradients + expert.optimizer);

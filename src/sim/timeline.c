@@ -50,11 +50,27 @@ static void replay(sc_sim *sim, int microbatches, double *ends_s)
     sim->effort += sc_tape_length(sim->tapes[at]);
 }
 
+/* A rank's time for one microbatch. */
+static double rank_busy_s(const sc_sim *sim, int rank)
+{
+    double busy_s = 0;
+    for (int s = rank; s < sc_layout_stages(&sim->layout); s += sim->layout.mesh.pp)
+        for (int action = 0; action < SC_N_ACTIONS; action++)
+            busy_s += sim->durations[s * SC_N_ACTIONS + action].busy_s;
+    return busy_s;
+}
+
 /* Sets ends_s. Once a pipeline is full, each further round of microbatches adds the same time. */
 static void run_pipeline(sc_sim *sim)
 {
     const int pp = sim->layout.mesh.pp, m = sim->layout.microbatches,
               n_stages = sc_layout_stages(&sim->layout);
+    if (sim->layout.schedule == SC_2BW) { /* It stays full (Narayanan et al., 2021). */
+        for (int rank = 0; rank < pp; rank++)
+            sim->ends_s[rank] = m * rank_busy_s(sim, rank);
+        sim->effort += pp;
+        return;
+    }
     const int round = pp * (int)sc_ceil_div(LONG_TAPE / 8, (int64_t)pp * n_stages);
     const int shorter = 2 * round + m % round, longer = shorter + round;
     if (m <= shorter + longer) {
@@ -65,10 +81,7 @@ static void run_pipeline(sc_sim *sim)
     replay(sim, longer, sim->ends_s);
     double period_s = 0; /* for each microbatch; a slightly slower rank may not yet have shown */
     for (int rank = 0; rank < pp; rank++) {
-        double busy_s = 0;
-        for (int s = rank; s < n_stages; s += pp)
-            for (int action = 0; action < SC_N_ACTIONS; action++)
-                busy_s += sim->durations[s * SC_N_ACTIONS + action].busy_s;
+        const double busy_s = rank_busy_s(sim, rank);
         period_s = sc_larger(
             period_s, sc_larger(busy_s, (sim->ends_s[rank] - sim->shorter_ends_s[rank]) / round));
     }

@@ -43,9 +43,10 @@ static table random_table(uint64_t *seed, int n, double bytes_per_s)
     }
     fclose(file);
     sc_error err;
-    const char *kind;
+    sc_import_report report;
     const sc_import_options options = {.model = "table", .job.precision = SC_BF16, .command = ""};
-    assert_ok(sc_import_file(path, &options, t.profile, &kind, &err));
+    assert_ok(sc_import_file(path, &options, t.profile, &report, &err));
+    sc_import_report_free(&report);
     unlink(path);
     t.links = sc_links_create(&(sc_link_sources){.bytes_per_s = {bytes_per_s, bytes_per_s / 4}});
     t.setting.cluster = (sc_cluster){.gpus_per_node = 4, .memory_bytes = INT64_MAX};
@@ -78,6 +79,8 @@ static sc_layout random_layout(uint64_t *seed, int max_pp, int max_microbatches,
     } else if (layout.schedule == SC_INTERLEAVED) {
         layout.schedule = SC_1F1B;
     }
+    if (layout.schedule == SC_2BW)
+        layout.microbatches = SC_MAX(layout.microbatches, layout.mesh.pp);
     if (layout.schedule == SC_VARUNA || between(seed, 0, 2) == 0)
         layout.recompute.kind = SC_RECOMPUTE_FULL;
     return layout;
@@ -152,6 +155,8 @@ TEST(long_pipelines_are_extrapolated_closely)
     uint64_t seed = 3;
     for (int i = 0; i < 60; i++) {
         sc_layout layout = random_layout(&seed, 6, 1, true);
+        if (layout.schedule == SC_2BW) /* Its closed form is tested against a long replay. */
+            continue;
         layout.microbatches = 600 * between(&seed, 5, 12);
         const int n = sc_layout_stages(&layout);
         table t = random_table(&seed, n, 0);
@@ -176,6 +181,31 @@ TEST(long_pipelines_are_extrapolated_closely)
         sc_sim_free(sim);
         sc_tape_free(tape);
         sc_schedule_free(schedule);
+        free_table(&t);
+    }
+}
+
+TEST(a_flush_free_step_is_what_its_microbatches_add_to_a_full_pipeline)
+{
+    uint64_t seed = 5;
+    for (int i = 0; i < 20; i++) {
+        sc_layout layout = random_layout(&seed, 6, 1, false);
+        layout.microbatches = 6;
+        table t = random_table(&seed, layout.mesh.pp, 1e9);
+        const int cut[] = {0, 1, 2, 3, 4, 5, 6};
+        sc_sim *sim = sc_sim_create(&t.setting);
+        layout.schedule = SC_2BW;
+        sc_sim_set_layout(sim, &layout);
+        const double step_s = sc_sim_step_s(sim, cut);
+        double flushed_s[2];
+        layout.schedule = SC_1F1B;
+        for (int more = 0; more < 2; more++) {
+            layout.microbatches = 240 + 6 * more;
+            sc_sim_set_layout(sim, &layout);
+            flushed_s[more] = sc_sim_step_s(sim, cut);
+        }
+        assert_near(step_s, flushed_s[1] - flushed_s[0], 1e-9);
+        sc_sim_free(sim);
         free_table(&t);
     }
 }
@@ -218,6 +248,7 @@ int main(void)
         cmocka_unit_test(small_cuts_equal_brute_force),
         cmocka_unit_test(larger_cuts_come_close_and_report_their_gap),
         cmocka_unit_test(long_pipelines_are_extrapolated_closely),
+        cmocka_unit_test(a_flush_free_step_is_what_its_microbatches_add_to_a_full_pipeline),
         cmocka_unit_test(pruning_keeps_the_top_plans),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

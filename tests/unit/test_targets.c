@@ -68,6 +68,11 @@ static const example examples[] = {
 
     {"", "gpt2", JOB(VARUNA), {.mesh.pp = 2, .schedule = SC_VARUNA, FULL}},
     {"schedule", "gpt2", JOB(VARUNA), {.mesh.pp = 2, FULL}},
+
+    {"graph", "gpt2", JOB(PIPEDREAM), {.mesh.pp = 2}},
+    {"", "gpt2", JOB(2BW), {.mesh.pp = 4, .microbatches = 4, .schedule = SC_2BW}},
+    {"two-versions", "gpt2", JOB(2BW), {.mesh.pp = 4, .microbatches = 3, .schedule = SC_2BW}},
+    {"whole-versions", "gpt2", JOB(ANY), {.zero = 3, .schedule = SC_2BW}},
 };
 /* clang-format on */
 
