@@ -21,7 +21,7 @@ char *sc_layout_describe(const sc_layout *l)
     for (int i = 0; i < SC_COUNT(parts); i++)
         if (parts[i].value != parts[i].usual)
             sc_text_add(&text, ", %s %d", parts[i].name, parts[i].value);
-    if (l->mesh.pp > 1)
+    if (l->mesh.pp > 1 || l->schedule == SC_2BW)
         sc_text_add(&text, ", %s", sc_schedule_names[l->schedule]);
     if (l->recompute.kind != SC_RECOMPUTE_NONE)
         sc_text_add(&text, ", recompute %s", sc_recompute_label(l->recompute).text);
