@@ -5,6 +5,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "io/csv.h"
+#include "io/graph_file.h"
 #include "io/profile_file.h"
 #include "io/text_file.h"
 
@@ -151,7 +152,8 @@ static sc_status import_log(const char *text, const importer *in, sc_import_repo
         status =
             sc_fail(err, SC_ERR_INPUT,
                     "it is no profile, layer table (with a column 'cutpoint'), link table (with "
-                    "a column 'operation'), nccl-tests log or OSU log; see docs/profiles.md");
+                    "a column 'operation'), PipeDream graph, nccl-tests log or OSU log; see "
+                    "docs/profiles.md");
     for (int i = 0; status == SC_OK && i < log.n_tests; i++) {
         const sc_log_facts facts = log.tests[i].facts;
         for (int p = 0; p < log.tests[i].n_points; p++)
@@ -167,6 +169,10 @@ static sc_status import_log(const char *text, const importer *in, sc_import_repo
 static sc_status import_text(const char *text, importer *in, sc_import_report *report,
                              sc_error *err)
 {
+    if (sc_graph_recognise(text)) {
+        report->kind = "PipeDream graph";
+        return sc_graph_store(in->profile, in->run, in->model, text, err);
+    }
     for (int i = 0; i < SC_COUNT(kinds); i++) {
         sc_csv *csv = sc_csv_parse(text, kinds[i].columns[0]);
         if (!csv)

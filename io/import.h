@@ -18,9 +18,9 @@ typedef struct {
     sc_notes warnings;
 } sc_import_report;
 
-/* Recognises a layer table, a link table, a benchmark's log or a profile by its content, and adds
- * its rows. Importing the same file again changes nothing but its date. The caller frees *report,
- * also on failure. */
+/* Recognises a layer table, a link table, a graph, a benchmark's log or a profile by its content,
+ * and adds its rows. Importing the same file again changes nothing but its date. The caller frees
+ * *report, also on failure. */
 sc_status sc_import_file(const char *path, const sc_import_options *options, sc_profile *profile,
                          sc_import_report *report, sc_error *err);
 void sc_import_report_free(sc_import_report *report);

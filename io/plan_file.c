@@ -5,6 +5,7 @@
 #include "base/limits.h"
 #include "cost/estimate.h"
 #include "io/calibration_file.h"
+#include "io/graph_plan_file.h"
 #include "io/hardware_file.h"
 #include "io/model_file.h"
 
@@ -262,27 +263,45 @@ static sc_status read_plan(json_t *plan, sc_stored_plan *out, sc_error *err)
     return read_prediction(plan, out, err);
 }
 
-sc_status sc_plan_read(const char *path, int pick, sc_stored_plan *out, sc_error *err)
+sc_status sc_plan_pick(const char *path, int pick, json_t **out, sc_error *err)
 {
     json_t *document;
-    *out = (sc_stored_plan){0};
+    *out = NULL;
     SC_TRY(sc_json_read(path, &document, err));
     json_t *plans = json_object_get(document, "plans");
     const int count = plans ? (int)json_array_size(plans) : 1;
-    sc_status status;
     if (count == 0)
-        status = sc_fail(err, SC_ERR_INPUT,
-                         "it holds no plan; run 'stagecut plan --json' until one fits");
+        sc_error_set(err, "%s: it holds no plan; run 'stagecut plan --json' until one fits", path);
     else if (pick > count)
-        status =
-            sc_fail(err, SC_ERR_INPUT, "it has no plan %d; give --pick from 1 to %d", pick, count);
+        sc_error_set(err, "%s: it has no plan %d; give --pick from 1 to %d", path, pick, count);
     else
-        status = read_plan(plans ? json_array_get(plans, (size_t)pick - 1) : document, out, err);
+        *out = json_incref(plans ? json_array_get(plans, (size_t)pick - 1) : document);
     json_decref(document);
+    return *out ? SC_OK : SC_ERR_INPUT;
+}
+
+sc_status sc_plan_from_json(const char *path, json_t *plan, sc_stored_plan *out, sc_error *err)
+{
+    *out = (sc_stored_plan){0};
+    if (sc_plan_json_has_graph(plan))
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%s: a PipeDream graph's plan can only be exported; plan a model instead",
+                       path);
+    const sc_status status = read_plan(plan, out, err);
     if (status != SC_OK) {
         sc_error_prefix(err, "%s", path);
         sc_stored_plan_free(out);
     }
+    return status;
+}
+
+sc_status sc_plan_read(const char *path, int pick, sc_stored_plan *out, sc_error *err)
+{
+    json_t *plan;
+    *out = (sc_stored_plan){0};
+    SC_TRY(sc_plan_pick(path, pick, &plan, err));
+    const sc_status status = sc_plan_from_json(path, plan, out, err);
+    json_decref(plan);
     return status;
 }
 

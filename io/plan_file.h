@@ -50,6 +50,10 @@ typedef struct {
 
 /* Plan number `pick`, from 1, of the output of `plan`, `profile` or `explain`. */
 sc_status sc_plan_read(const char *path, int pick, sc_stored_plan *out, sc_error *err);
+
+/* Its two halves. The caller owns the JSON, which is NULL on failure; `path` is for errors. */
+sc_status sc_plan_pick(const char *path, int pick, json_t **out, sc_error *err);
+sc_status sc_plan_from_json(const char *path, json_t *plan, sc_stored_plan *out, sc_error *err);
 void sc_stored_plan_free(sc_stored_plan *plan);
 
 /* A job's settings, by the names that plans and `show` use. */

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/units.h"
+#include "io/graph_plan_file.h"
 #include "io/plan_file.h"
 #include "profile/coverage.h"
 #include "profile/roster.h"
@@ -96,6 +97,7 @@ json_t *sc_profile_json(const sc_profile *profile)
     json_t *document = json_pack("{so so s[] s[] s[] s[] s[]}", "runs", runs_json(profile),
                                  "devices", devices_json(profile), "layers", "out_of_memory",
                                  "links", "collectives", "copies");
+    json_object_set_new(document, "graphs", sc_stored_graphs_json(profile));
     int n_layers;
     sc_covered_layer *layers = sc_covered_layers(profile, &n_layers);
     for (const sc_covered_layer *l = layers; l < layers + n_layers; l++)

@@ -3,6 +3,8 @@
 #define SC_EXPORT_H
 #include "io/plan_file.h"
 
+#include <sys/types.h>
+
 /* Any may be NULL. */
 typedef struct {
     const char *framework_version;
@@ -28,5 +30,7 @@ void sc_export_free(sc_export *export);
 /* Makes the folder if need be. A different file that is in the way is kept under a name that a note
  * gives. */
 sc_status sc_export_save(sc_export *export, const char *folder, sc_error *err);
+sc_status sc_export_save_file(const char *folder, const char *name, const sc_text *text,
+                              mode_t mode, sc_notes *notes, sc_error *err); /* Likewise, for one. */
 
 #endif

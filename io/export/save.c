@@ -57,8 +57,8 @@ static bool set_aside(const char *path, sc_notes *notes)
     return moved;
 }
 
-static sc_status save(const char *folder, const char *name, const sc_text *text, mode_t mode,
-                      sc_notes *notes, sc_error *err)
+sc_status sc_export_save_file(const char *folder, const char *name, const sc_text *text,
+                              mode_t mode, sc_notes *notes, sc_error *err)
 {
     char *path = sc_format("%s/%s", folder, name);
     char *draft = sc_format("%s/.%s.%ld", folder, name, (long)getpid());
@@ -78,6 +78,7 @@ static sc_status save(const char *folder, const char *name, const sc_text *text,
 sc_status sc_export_save(sc_export *export, const char *folder, sc_error *err)
 {
     if (export->settings_name)
-        SC_TRY(save(folder, export->settings_name, &export->settings, 0666, &export->notes, err));
-    return save(folder, SC_LAUNCH_NAME, &export->launch, 0777, &export->notes, err);
+        SC_TRY(sc_export_save_file(folder, export->settings_name, &export->settings, 0666,
+                                   &export->notes, err));
+    return sc_export_save_file(folder, SC_LAUNCH_NAME, &export->launch, 0777, &export->notes, err);
 }

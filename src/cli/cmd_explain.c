@@ -2,6 +2,7 @@
 #include "base/arith.h"
 #include "base/limits.h"
 #include "cli/commands.h"
+#include "cli/graph_commands.h"
 #include "cli/job_flags.h"
 #include "cli/output.h"
 #include "cli/pictures.h"
@@ -109,6 +110,12 @@ static sc_status explain(const sc_args *args, const sc_planner *p, sc_error *err
 
 static sc_status run(const sc_args *args, sc_error *err)
 {
+    if (sc_args_has(args, "conf"))
+        return sc_graph_command_conf(args, err);
+    if (sc_args_has(args, "minibatches"))
+        return sc_fail(err, SC_ERR_INPUT, "--minibatches is checked against a --conf; give both");
+    if (sc_source_is_graph(args, sc_args_operand(args, 0)))
+        return sc_graph_command_plan(args, true, err);
     sc_planner planner;
     sc_status status = sc_planner_open(args, sc_args_operand(args, 0), 0, &planner, err);
     if (status == SC_OK)
@@ -121,7 +128,8 @@ const sc_command sc_command_explain = {
     .name = "explain",
     .summary = "Shows one layout's time and memory, part by part and stage by stage.",
     .operand = "SOURCE",
+    .instead = "conf",
     .example = "stagecut explain profiles/gpt2.h5 --gpus 8 --global-batch 64 --pp 4 --microbatch 2",
     .groups = {&sc_source_flags, &sc_cluster_flags, &sc_job_flags, &sc_layout_flags,
-               &sc_picture_flags},
+               &sc_picture_flags, &sc_conf_flags},
     .run = run};

@@ -1,7 +1,9 @@
 #include "base/limits.h"
 #include "cli/commands.h"
+#include "cli/graph_commands.h"
 #include "cli/output.h"
 #include "io/export/export.h"
+#include "io/graph_plan_file.h"
 
 static const sc_flag_group flags = {
     "Exporting",
@@ -55,21 +57,32 @@ static sc_status deliver(const sc_args *args, sc_target target, sc_export *expor
     return SC_OK;
 }
 
-static sc_status run(const sc_args *args, sc_error *err)
+static sc_status export_layout(const sc_args *args, json_t *picked, sc_error *err)
 {
     const sc_export_options options = {.framework_version = sc_args_text(args, "framework-version"),
                                        .layer_prefix = sc_args_text(args, "layer-prefix"),
                                        .head_module = sc_args_text(args, "head-module")};
-    int pick = 1;
     sc_stored_plan plan;
     sc_export export;
-    SC_TRY(sc_args_int(args, "pick", 1, SC_MAX_GPUS, &pick, err));
-    SC_TRY(sc_plan_read(sc_args_operand(args, 0), pick, &plan, err));
+    SC_TRY(sc_plan_from_json(sc_args_operand(args, 0), picked, &plan, err));
     sc_status status = sc_export_plan(&plan, &options, &export, err);
     if (status == SC_OK)
         status = deliver(args, plan.job.target, &export, err);
     sc_export_free(&export);
     sc_stored_plan_free(&plan);
+    return status;
+}
+
+static sc_status run(const sc_args *args, sc_error *err)
+{
+    int pick = 1;
+    json_t *picked;
+    SC_TRY(sc_args_int(args, "pick", 1, SC_MAX_GPUS, &pick, err));
+    SC_TRY(sc_plan_pick(sc_args_operand(args, 0), pick, &picked, err));
+    const sc_status status = sc_plan_json_has_graph(picked)
+                                 ? sc_graph_command_export(args, picked, err)
+                                 : export_layout(args, picked, err);
+    json_decref(picked);
     return status;
 }
 

@@ -13,7 +13,7 @@ static const sc_flag_group flags = {
     "Importing",
     (const sc_flag[]){
         {"output", "PROFILE", "the profile to add to, or to create", 'o'},
-        {"model", "NAME", "names a layer table (the file's name)", 0},
+        {"model", "NAME", "names a layer table or a graph (the file's name)", 0},
         {"operation", "NAME", "what a log measured, if it does not say: all_gather, send, ...", 0},
         {"ranks", "N", "that took part, if a log does not list them", 0},
         {"nodes", "N", "that they were on", 0},
@@ -68,6 +68,8 @@ static sc_status import(const sc_args *args, sc_import_options *options, sc_prof
         sc_print_json(json_pack("{so sO sI sI}", "profile", sc_json_text(output), "files", files,
                                 "layers", (json_int_t)rows->n_layers, "transfers",
                                 (json_int_t)rows->n_transfers));
+    else if (rows->n_layers + rows->n_transfers == 0)
+        printf("%sAdded to %s.\n", summary->data, output);
     else
         printf("%sAdded %lld rows of layers and %lld of transfers to %s.\n", summary->data,
                (long long)rows->n_layers, (long long)rows->n_transfers, output);
@@ -94,7 +96,8 @@ static sc_status run(const sc_args *args, sc_error *err)
 
 const sc_command sc_command_import = {
     .name = "import",
-    .summary = "Adds tables, nccl-tests or OSU logs, or other profiles to a profile.",
+    .summary =
+        "Adds tables, PipeDream graphs, nccl-tests or OSU logs, or other profiles to a profile.",
     .operand = "FILE",
     .several = true,
     .example = "stagecut import layers.csv links.csv -o profiles/mine.h5",

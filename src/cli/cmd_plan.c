@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/graph_commands.h"
 #include "cli/job_flags.h"
 #include "cli/output.h"
 #include "cli/pictures.h"
@@ -7,6 +8,8 @@
 
 static sc_status run(const sc_args *args, sc_error *err)
 {
+    if (sc_source_is_graph(args, sc_args_operand(args, 0)))
+        return sc_graph_command_plan(args, false, err);
     json_t *document = sc_args_has(args, "json") ? json_object() : NULL;
     const sc_status status = sc_planning_rank(args, sc_args_operand(args, 0), 0, document, err);
     if (document && status != SC_ERR_INPUT)

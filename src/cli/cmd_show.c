@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/graph_commands.h"
 #include "cli/job_flags.h"
 #include "cli/show.h"
 #include "cli/source.h"
@@ -9,11 +10,14 @@ static const sc_flag_group shard_flags = {
                       {"tp", "N", "tensor-parallel ranks (1)", 0},
                       {"cp", "N", "context-parallel ranks (1)", 0},
                       {"ep", "N", "expert-parallel ranks (1)", 0},
+                      {"hardware", "NAME|FILE", "also estimates its times from this datasheet", 0},
                       {0}}};
 
 static sc_status run(const sc_args *args, sc_error *err)
 {
     const char *file = sc_args_operand(args, 0);
+    if (sc_file_is_graph(file))
+        return sc_graph_command_show(args, file, err);
     return (sc_source_is_profile(file) ? sc_show_profile : sc_show_model)(args, file, err);
 }
 

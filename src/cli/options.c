@@ -115,7 +115,7 @@ static sc_status check_operands(const sc_args *args, sc_error *err)
     const sc_command *command = args->command;
     if (sc_args_has(args, "help"))
         return SC_OK;
-    if (args->n_operands == 0)
+    if (args->n_operands == 0 && !(command->instead && sc_args_has(args, command->instead)))
         return sc_fail(err, SC_ERR_INPUT, "%s needs a %s; for example: %s", command->name,
                        command->operand, command->example);
     if (args->n_operands > 1 && !command->several)

@@ -26,6 +26,7 @@ typedef struct {
     const char *name, *summary;
     const char *operand; /* "MODEL": it takes exactly one, or with `several`, at least one */
     bool several;
+    const char *instead; /* a flag with which the operand may be left out, or NULL */
     const char *example;
     const sc_flag_group *groups[SC_MAX_FLAG_GROUPS];
     /* NULL: it runs in the MPI executable. A failure that leaves no message was reported. */

@@ -3,6 +3,9 @@
 #include "cli/job_flags.h"
 #include "cli/output.h"
 #include "cli/show.h"
+#include "cost/estimate.h"
+#include "cost/layers.h"
+#include "io/hardware_file.h"
 #include "io/model_file.h"
 #include "io/plan_file.h"
 #include "model/lifetime.h"
@@ -12,6 +15,7 @@
 typedef struct {
     sc_footprint footprint;
     double forward_flops;
+    double forward_s, backward_s; /* by a datasheet; 0 without one */
 } figures;
 
 /* A tied matrix counts where it first appears, so the cutpoints add up to the model. */
@@ -35,6 +39,10 @@ static void print_json(const sc_model *model, const sc_job *job, sc_shard shard,
                                         (json_int_t)f->footprint.saved_bytes, "output_bytes",
                                         (json_int_t)f->footprint.output_bytes));
         free(name);
+        if (f->forward_s > 0)
+            json_object_update_new(json_array_get(cutpoints, (size_t)i),
+                                   json_pack("{sf sf ss}", "forward_s", f->forward_s, "backward_s",
+                                             f->backward_s, "source", "datasheet"));
     }
     json_t *document =
         json_pack("{so ss sI sI si}", "name", sc_json_text(model->name), "family", model->family,
@@ -44,6 +52,8 @@ static void print_json(const sc_model *model, const sc_job *job, sc_shard shard,
     json_object_set_new(document, "cutpoints", cutpoints);
     sc_print_json(document);
 }
+
+#define HEADINGS "cutpoints\t<name\tparameters\tforward FLOPs\tsaved\toutput"
 
 static void print_text(const sc_model *model, const sc_job *job, sc_shard shard, sc_model_size size,
                        const figures *layers)
@@ -55,7 +65,8 @@ static void print_text(const sc_model *model, const sc_job *job, sc_shard shard,
         printf(", %s of them active", sc_label_int(size.active_parameters).text);
     printf("\nmicrobatch %d, %s\n\n", shard.microbatch, settings);
     free(settings);
-    sc_table *table = sc_table_create("cutpoints\t<name\tparameters\tforward FLOPs\tsaved\toutput");
+    const bool timed = layers[0].forward_s > 0;
+    sc_table *table = sc_table_create(timed ? HEADINGS "\tforward\tbackward" : HEADINGS);
     for (int first = 0, last; first < model->n_cutpoints; first = last + 1) {
         const int layer = model->layer_of[first];
         const figures *f = &layers[layer];
@@ -66,8 +77,36 @@ static void print_text(const sc_model *model, const sc_job *job, sc_shard shard,
                      sc_label_int(own_parameters(f)).text, f->forward_flops,
                      sc_label_bytes(f->footprint.saved_bytes).text,
                      sc_label_bytes(f->footprint.output_bytes).text);
+        if (timed)
+            sc_table_add(table, "%s\t%s", sc_label_seconds(f->forward_s).text,
+                         sc_label_seconds(f->backward_s).text);
     }
     sc_table_print(table);
+    if (timed)
+        printf("\nThe times are estimates from a datasheet; 'stagecut profile' measures them.\n");
+}
+
+static sc_status estimate(const char *hardware_name, const sc_model *model, const sc_job *job,
+                          sc_shard shard, figures *layers, sc_error *err)
+{
+    sc_hardware hardware;
+    SC_TRY(sc_hardware_load(hardware_name, &hardware, err));
+    SC_TRY(sc_estimate_check(&hardware, job, err));
+    sc_links *links = sc_links_create(&(sc_link_sources){.hardware = &hardware});
+    sc_costs *costs = sc_costs_create(&(sc_cost_sources){.model = model,
+                                                         .job = *job,
+                                                         .hardware = &hardware,
+                                                         .links = links,
+                                                         .gpus_per_node = hardware.gpus_per_node});
+    const sc_shard_cost *cost = sc_costs_of(costs, shard);
+    for (int i = 0; cost->coverage == SC_COVERED && i < model->n_layers; i++) {
+        const double *pass_s = cost->layers[i].pass_s;
+        layers[i].forward_s = pass_s[SC_FORWARD];
+        layers[i].backward_s = pass_s[SC_INPUT_GRAD] + pass_s[SC_WEIGHT_GRAD];
+    }
+    sc_costs_free(costs);
+    sc_links_free(links);
+    return SC_OK;
 }
 
 static sc_status show(const sc_args *args, const sc_model *model, figures *layers, sc_error *err)
@@ -84,9 +123,12 @@ static sc_status show(const sc_args *args, const sc_model *model, figures *layer
     for (int layer = 0; layer < model->n_layers; layer++) {
         sc_work *work;
         SC_TRY(sc_lower(model, layer, &job, shard, &work, err));
-        layers[layer] = (figures){sc_footprint_of(work), sc_work_flops(work, SC_FORWARD)};
+        layers[layer] = (figures){.footprint = sc_footprint_of(work),
+                                  .forward_flops = sc_work_flops(work, SC_FORWARD)};
         sc_work_free(work);
     }
+    if (sc_args_has(args, "hardware"))
+        SC_TRY(estimate(sc_args_text(args, "hardware"), model, &job, shard, layers, err));
     (sc_args_has(args, "json") ? print_json : print_text)(model, &job, shard, size, layers);
     sc_print_notes(&model->notes);
     return SC_OK;

@@ -1,8 +1,10 @@
 #include "base/alloc.h"
+#include "cli/graph_commands.h"
 #include "cli/job_flags.h"
 #include "cli/output.h"
 #include "cli/show.h"
 #include "cost/curves.h"
+#include "io/graph_plan_file.h"
 #include "io/profile_file.h"
 #include "io/profile_json.h"
 #include "profile/coverage.h"
@@ -44,8 +46,8 @@ static void print_job(const sc_covered_layer *first, const sc_covered_layer *end
     char *job = sc_job_describe(&first->job->settings);
     printf("\n%s: %s\n", first->model->name, job);
     free(job);
-    sc_table *table =
-        sc_table_create("cutpoints\tmicrobatch\ttp\tcp\tep\tforward\tbackward\tsaved\tpeak\t<note");
+    sc_table *table = sc_table_create("cutpoints\tmicrobatch\ttp\tcp\tep\tparameters\toutput\tforwa"
+                                      "rd\tbackward\tsaved\tpeak\t<note");
     for (const sc_covered_layer *l = first; l < end; l++) {
         if (!same_job(first, l))
             continue;
@@ -54,6 +56,8 @@ static void print_job(const sc_covered_layer *first, const sc_covered_layer *end
         sc_table_add(table, l->last > l->first ? "%d-%d" : "%d", l->first, l->last);
         sc_table_add(table, "%d\t%d\t%d\t%d", row->shard.microbatch, row->shard.tp, row->shard.cp,
                      row->shard.ep);
+        sc_table_add(table, "%s\t%s", sc_label_int(row->parameters).text,
+                     sc_label_bytes(row->output_bytes).text);
         if (l->timing.out_of_memory)
             sc_table_add(table, "-\t-\t%s\t-\tout of memory",
                          sc_label_bytes(row->saved_bytes).text);
@@ -97,6 +101,12 @@ static void print_text(const sc_profile *profile)
     int n_layers;
     sc_covered_layer *layers = sc_covered_layers(profile, &n_layers);
     print_runs(profile);
+    json_t *graphs = sc_stored_graphs_json(profile);
+    for (size_t i = 0; i < json_array_size(graphs); i++) {
+        printf("\n");
+        sc_print_graph(json_array_get(graphs, i));
+    }
+    json_decref(graphs);
     for (const sc_class_row *c = profile->classes; c < profile->classes + profile->n_classes; c++) {
         printf("\nClass %s: %s, %s%s%s %s%s\n", sc_label_id(c->id).text, c->name, c->backend,
                c->library[0] ? ", " : "", c->library, c->kernel,

@@ -4,6 +4,7 @@
 #include "cli/job_flags.h"
 #include "cli/output.h"
 #include "cost/estimate.h"
+#include "io/graph_file.h"
 #include "io/hardware_file.h"
 #include "io/model_file.h"
 #include "io/profile_file.h"
@@ -48,7 +49,8 @@ const sc_job_row *sc_source_choose_job(const sc_args *args, const sc_profile *pr
     const sc_job_row *best = NULL;
     bool best_agrees = false;
     for (const sc_job_row *row = profile->jobs; row < profile->jobs + profile->n_jobs; row++) {
-        if ((model && strcmp(sc_profile_model(profile, row->model)->name, model) != 0) ||
+        const sc_model_row *stored = sc_profile_model(profile, row->model);
+        if ((model && strcmp(stored->name, model) != 0) || sc_graph_is_stored_in(stored) ||
             !class_of_run(profile, row->run, wanted_class))
             continue;
         sc_job flagged = row->settings;
@@ -73,7 +75,8 @@ static void warn_of_other_choices(const sc_args *args, const sc_plan_source *sou
     for (int64_t i = 0; i < profile->n_classes; i++)
         n_classes += strcmp(profile->classes[i].backend, SC_IMPORTED) != 0;
     for (int64_t i = 0; i < profile->n_models; i++)
-        other_models |= strcmp(profile->models[i].name, source->model_name) != 0;
+        other_models |= strcmp(profile->models[i].name, source->model_name) != 0 &&
+                        !sc_graph_is_stored_in(&profile->models[i]);
     if (other_models && !sc_args_has(args, "model"))
         sc_print_warning("%s holds several models; planning %s, the newest (choose with --model)",
                          source->path, source->model_name);
@@ -110,7 +113,8 @@ static sc_status open_profile(const sc_args *args, sc_id run, sc_plan_source *so
     if (!job && !(source->model && source->hardware))
         return sc_fail(err, SC_ERR_INPUT,
                        "%s holds no layers; add some with 'stagecut profile MODEL "
-                       "--add-to-existing', or estimate them with --model and --hardware",
+                       "--add-to-existing', or estimate them with --model and --hardware (a graph "
+                       "needs --for pipedream)",
                        source->path);
     if (job) {
         const sc_model_row *row = sc_profile_model(profile, job->model);

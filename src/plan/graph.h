@@ -1,0 +1,71 @@
+/* A profiled graph of layers, as PipeDream records it, and the places where it can be cut. */
+#ifndef SC_GRAPH_H
+#define SC_GRAPH_H
+#include "base/units.h"
+
+enum { SC_MAX_GRAPH_NODES = 1 << 14 };
+
+/* Of one node, or summed over several; for one minibatch. */
+typedef struct {
+    double compute_s; /* forward and backward */
+    double parameter_bytes, activation_bytes;
+} sc_graph_load;
+
+typedef struct {
+    char *id;
+    char *text;         /* its line in the file, without a stage */
+    sc_graph_load load; /* nothing for an input, whose time is the data loader's */
+    bool is_input;
+    int stage;    /* that the file gives it, or -1 */
+    sc_ints from; /* the nodes whose outputs it takes, in the order of its arguments */
+} sc_graph_node;
+
+/* Every node comes after those that it takes from. */
+typedef struct {
+    sc_graph_node *nodes;
+    int n_nodes;
+} sc_graph;
+
+void sc_graph_free(sc_graph *graph);
+
+static inline sc_graph_load sc_graph_load_add(sc_graph_load a, sc_graph_load b, double sign)
+{
+    return (sc_graph_load){a.compute_s + sign * b.compute_s,
+                           a.parameter_bytes + sign * b.parameter_bytes,
+                           a.activation_bytes + sign * b.activation_bytes};
+}
+
+sc_graph_load sc_graph_total(const sc_graph *graph);
+
+/* SC_ERR_INPUT: a node's stage is negative, or earlier than that of one that it takes from. */
+sc_status sc_graph_check_stages(const sc_graph *graph, const int *stage_of, sc_error *err);
+
+/* The outputs of stages up to `stage` that later stages take. Each travels once. */
+double sc_graph_crossing_bytes(const sc_graph *graph, const int *stage_of, int stage);
+
+/* A cut is a set of nodes that holds everything that its members take from. */
+typedef struct {
+    uint64_t *members; /* a bit for each node */
+    int size;
+    sc_graph_load before;
+    double crossing_bytes;
+} sc_graph_cut;
+
+/* Smaller cuts come first: the first is before all work, and the last after it. */
+typedef struct {
+    sc_graph_cut *cuts;
+    int count, n_words;
+    bool complete; /* no cut was left out */
+} sc_graph_cuts;
+
+/* All cuts if there are at most `most`. Otherwise up to `sample`, spread over the graph. */
+sc_graph_cuts sc_graph_cuts_of(const sc_graph *graph, int most, int sample);
+void sc_graph_cuts_free(sc_graph_cuts *cuts);
+
+bool sc_graph_cut_within(const sc_graph_cuts *cuts, int inner, int outer);
+
+/* Stage s ends at cut ends[s]. Fills one entry for each node. */
+void sc_graph_assign(const sc_graph *graph, const sc_graph_cuts *cuts, const int *ends,
+                     int n_stages, int *stage_of);
+
+#endif

@@ -1,0 +1,318 @@
+/* Bisects on the time of the slowest stage. For one such time, a dynamic programme walks the cuts
+ * from the last to the first, and keeps for each the best ways to run what lies after it: its
+ * tails. It goes backwards because a stage's warm-up, and so its memory, follows from the later
+ * stages. */
+#include "plan/graph_plan.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/map.h"
+
+#include <math.h>
+
+#define TIE (1 + 1e-9)
+
+enum { THOROUGH_EFFORT = 8000000 /* stages tried */, THOROUGH_GPUS = 256 };
+
+typedef enum {
+    HOPEFUL, /* counts memory for the default warm-up: exact, but a safe warm-up may not fit */
+    FRUGAL,  /* counts safe warm-ups, yet keeps only the tails with the fewest GPUs: may miss */
+    THOROUGH /* keeps a tail for each count of GPUs and of first replicas: exact and slow */
+} method;
+
+typedef struct {
+    int cut, next;        /* where its first stage starts, and the tail after that stage */
+    int gpus;             /* of all its stages; 0 for the empty tail, and in an empty slot */
+    int replicas, warmup; /* of its first stage */
+    int shares_up_to;     /* the most GPUs of a longer tail that still starts in the same node */
+    bool may_cross;       /* its input can come from another node in time */
+} tail;
+
+typedef struct {
+    const sc_graph *graph;
+    const sc_graph_cuts *cuts;
+    const sc_graph_setting *setting;
+    int node_gpus; /* 1 where the tiers do not differ */
+    bool *within;  /* [inner x cuts + outer] */
+    method method;
+    double limit_s;
+    tail *tails, *slots; /* the second: the best so far for the cut in hand */
+    int n_tails, n_slots;
+    int *first_tail, *end_tail; /* for each cut */
+    int most_gpus;              /* that a tail of the cut in hand can have and be of use */
+    sc_map needed;
+    int64_t effort;
+} search;
+
+static int safe_warmup(search *s, int replicas, const tail *after)
+{
+    const int usual = sc_warmup_default(replicas, after->gpus);
+    if (after->gpus == 0)
+        return usual;
+    const sc_id key = (sc_id)after->warmup << 32 | (sc_id)after->replicas << 16 | (sc_id)replicas;
+    int64_t needed = sc_map_get(&s->needed, key);
+    if (needed < 0) {
+        needed = sc_warmup_needed(replicas, after->replicas, after->warmup);
+        sc_map_put(&s->needed, key, needed);
+    }
+    return (int)SC_MAX(usual, needed);
+}
+
+/* GPUs are handed out from the last. Gives the most that leave the next one in the same node. */
+static int node_limit(const search *s, int gpus)
+{
+    return gpus + (s->setting->gpus - 1 - gpus) % s->node_gpus + 1;
+}
+
+/* Tails in one slot look alike to the stages before them, apart from their GPUs and warm-up. */
+static tail *slot_of(const search *s, const tail *t)
+{
+    if (s->method == THOROUGH)
+        return &s->slots[(t->gpus - 1) * s->setting->gpus + t->replicas - 1];
+    return &s->slots[t->gpus % s->node_gpus * 4 + (t->gpus < t->shares_up_to) * 2 + t->may_cross];
+}
+
+static bool crosses_in_time(const search *s, int cut, int replicas, bool between_nodes)
+{
+    return 2 * s->cuts->cuts[cut].crossing_bytes <=
+           s->limit_s * replicas * s->setting->bytes_per_s[between_nodes];
+}
+
+typedef struct {
+    int cut; /* where it starts */
+    sc_graph_load load;
+    int most_warmup;
+} piece;
+
+/* Tries that stage before tail `next`. True if its slot now holds it, or a better one. */
+static bool offer(search *s, const piece *stage, int next, int replicas)
+{
+    const int cut = stage->cut;
+    const tail *after = &s->tails[next];
+    tail t = {.cut = cut,
+              .next = next,
+              .gpus = after->gpus + replicas,
+              .replicas = replicas,
+              .shares_up_to = node_limit(s, after->gpus),
+              .may_cross = crosses_in_time(s, cut, replicas, true)};
+    const bool spans = t.gpus > t.shares_up_to, apart = t.gpus > after->shares_up_to;
+    tail *slot = slot_of(s, &t);
+    s->effort++;
+    if (slot->gpus && slot->gpus < t.gpus)
+        return true;
+    if ((apart && !after->may_cross) || !crosses_in_time(s, after->cut, replicas, apart) ||
+        !crosses_in_time(s, cut, replicas, t.gpus >= t.shares_up_to && cut > 0) ||
+        sc_graph_work_s(stage->load, replicas, s->setting->bytes_per_s[spans]) > s->limit_s)
+        return false;
+    t.warmup = sc_warmup_default(replicas, after->gpus);
+    if (t.warmup > stage->most_warmup)
+        return false;
+    if (s->method != HOPEFUL)
+        t.warmup = safe_warmup(s, replicas, after);
+    if (t.warmup > stage->most_warmup)
+        return false;
+    if (slot->gpus == 0 || t.gpus < slot->gpus ||
+        (t.gpus == slot->gpus &&
+         (t.warmup + 1.0) * t.replicas < (slot->warmup + 1.0) * slot->replicas))
+        *slot = t;
+    if (s->node_gpus == 1 && s->method != THOROUGH)
+        s->most_gpus = SC_MIN(s->most_gpus, t.gpus);
+    return true;
+}
+
+/* No count from 2 up to the one given is in time on that tier. One replica exchanges nothing, so it
+ * may be; from two on, more are always faster. */
+static int fewest_replicas(const search *s, int cut, int end, sc_graph_load load, int tier)
+{
+    const double rate = s->setting->bytes_per_s[tier], exchange_s = 4 * load.parameter_bytes / rate;
+    const double both_s = load.compute_s + exchange_s;
+    const double square = both_s * both_s - 4 * s->limit_s * exchange_s;
+    const double for_work = square > 0 ? (both_s + sqrt(square)) / (2 * s->limit_s) : 0;
+    const double bytes =
+        sc_larger(s->cuts->cuts[cut].crossing_bytes, s->cuts->cuts[end].crossing_bytes);
+    const double fewest = sc_larger(for_work, 2 * bytes / (rate * s->limit_s)) / TIE;
+    return fewest < SC_MAX_GRAPH_GPUS ? SC_MAX((int)fewest + 1, 2) : SC_MAX_GRAPH_GPUS + 1;
+}
+
+/* The longest warm-up that fits; negative if none does. */
+static int longest_warmup(const sc_graph_setting *setting, sc_graph_load load)
+{
+    const double spare =
+        (double)setting->memory_bytes + 0.49 - sc_graph_stage_bytes(setting, load, 0);
+    const double each = load.activation_bytes + load.parameter_bytes;
+    return spare < 0 ? -1 : spare >= each * INT32_MAX ? INT32_MAX : (int)(spare / each);
+}
+
+static void offer_stage(search *s, int cut, int end, sc_graph_load load)
+{
+    const sc_ints *allowed = &s->setting->replicas;
+    const piece stage = {cut, load, longest_warmup(s->setting, load)};
+    if (stage.most_warmup < (end < s->cuts->count - 1))
+        return;
+    const int across = fewest_replicas(s, cut, end, load, 1);
+    const int inside = s->node_gpus > 1 ? fewest_replicas(s, cut, end, load, 0) : across;
+    for (int next = s->first_tail[end]; next < s->end_tail[end]; next++) {
+        const int later = s->tails[next].gpus, room = s->most_gpus - later;
+        if (room < 1)
+            break;
+        for (int i = 0; i < allowed->count && allowed->values[i] <= room; i++)
+            offer(s, &stage, next, allowed->values[i]);
+        if (allowed->count)
+            continue;
+        if (load.compute_s <= s->limit_s)
+            offer(s, &stage, next, 1);
+        const int in_node = SC_MIN(node_limit(s, later) - later, room);
+        for (int replicas = inside; replicas <= in_node; replicas++)
+            offer(s, &stage, next, replicas);
+        /* Across nodes, a node's worth of counts reaches every slot. */
+        const int to_fit = later ? later / stage.most_warmup : 1;
+        const int fewest = SC_MAX(SC_MAX(across, in_node + 1), to_fit);
+        for (int replicas = fewest, taken = 0; replicas <= SC_MIN(room, s->most_gpus - later) &&
+                                               (taken < s->node_gpus || s->method == THOROUGH);
+             replicas++)
+            taken += offer(s, &stage, next, replicas);
+    }
+}
+
+static int fewest_gpus_first(const void *left, const void *right)
+{
+    const tail *a = left, *b = right;
+    return a->gpus != b->gpus ? a->gpus - b->gpus : b->replicas - a->replicas;
+}
+
+static void find_tails(search *s, int cut)
+{
+    const sc_graph_cut *cuts = s->cuts->cuts;
+    const double earlier = ceil(cuts[cut].before.compute_s / (s->limit_s * TIE));
+    s->most_gpus = (int)sc_larger(s->setting->gpus - sc_larger(earlier, cut > 0), 0);
+    for (int end = s->cuts->count - 1; end > cut; end--) {
+        if (s->first_tail[end] == s->end_tail[end] || !s->within[cut * s->cuts->count + end])
+            continue;
+        const sc_graph_load load = sc_graph_load_add(cuts[end].before, cuts[cut].before, -1);
+        if (load.compute_s <= (s->most_gpus - s->tails[s->first_tail[end]].gpus) * s->limit_s)
+            offer_stage(s, cut, end, load);
+    }
+    s->first_tail[cut] = s->n_tails;
+    for (tail *slot = s->slots; slot < s->slots + s->n_slots; slot++)
+        if (slot->gpus) {
+            SC_APPEND(s->tails, s->n_tails, *slot);
+            slot->gpus = 0;
+        }
+    s->end_tail[cut] = s->n_tails;
+    qsort(s->tails + s->first_tail[cut], (size_t)(s->n_tails - s->first_tail[cut]), sizeof(tail),
+          fewest_gpus_first);
+}
+
+static sc_graph_plan plan_of(search *s, const tail *whole)
+{
+    const sc_graph_setting *setting = s->setting;
+    sc_graph_plan plan = {.stage_of = sc_alloc(s->graph->n_nodes, sizeof(int)),
+                          .stages = sc_alloc(whole->gpus, sizeof(sc_graph_stage))};
+    int *ends = sc_alloc(whole->gpus, sizeof *ends);
+    for (const tail *t = whole; t->gpus; t = &s->tails[t->next]) {
+        const int first = setting->gpus - t->gpus;
+        ends[plan.n_stages] = s->tails[t->next].cut;
+        plan.stages[plan.n_stages++] = (sc_graph_stage){
+            .replicas = t->replicas, .first_gpu = first, .last_gpu = first + t->replicas - 1};
+    }
+    tail after = {0};
+    for (int i = plan.n_stages - 1; i >= 0; i--) {
+        after.warmup = plan.stages[i].warmup = safe_warmup(s, plan.stages[i].replicas, &after);
+        after.gpus += after.replicas = plan.stages[i].replicas;
+    }
+    sc_graph_assign(s->graph, s->cuts, ends, plan.n_stages, plan.stage_of);
+    sc_graph_plan_price(s->graph, setting, &plan);
+    free(ends);
+    return plan;
+}
+
+static bool is_spent(const search *s)
+{
+    return s->method == THOROUGH && s->effort > THOROUGH_EFFORT;
+}
+
+/* Replaces *best if some plan is within the limit. */
+static bool probe(search *s, double limit_s, sc_graph_plan *best)
+{
+    const int last = s->cuts->count - 1;
+    s->limit_s = limit_s;
+    s->n_tails = s->end_tail[last] = 1;
+    s->tails[0] = (tail){.cut = last, .may_cross = true};
+    for (int cut = last - 1; cut >= 0; cut--) {
+        if (is_spent(s))
+            return false;
+        find_tails(s, cut);
+    }
+    if (s->first_tail[0] == s->end_tail[0])
+        return false;
+    sc_graph_plan_free(best);
+    *best = plan_of(s, &s->tails[s->first_tail[0]]);
+    return true;
+}
+
+/* Improves on *best, which may be empty. No plan is faster than floor_s. */
+static void bisect(search *s, method how, double floor_s, sc_graph_plan *best)
+{
+    const sc_graph_load all = sc_graph_total(s->graph);
+    const double *rates = s->setting->bytes_per_s;
+    const double ceiling_s =
+        TIE * (all.compute_s +
+               2 * (all.parameter_bytes + all.activation_bytes) / SC_MIN(rates[0], rates[1]));
+    s->method = how;
+    s->effort = 0;
+    s->n_slots = how == THOROUGH ? s->setting->gpus * s->setting->gpus : 4 * s->node_gpus;
+    s->slots = sc_alloc(s->n_slots, sizeof(tail));
+    /* Tight limits are the quick ones to try, so the search climbs until it has a plan. */
+    for (double rise = 1.03; !best->n_stages && floor_s < ceiling_s && !is_spent(s); rise *= rise) {
+        const double limit_s = SC_MIN(floor_s * rise, ceiling_s);
+        if (!probe(s, limit_s, best))
+            floor_s = limit_s;
+    }
+    /* Times are discrete: near the end, ask outright whether anything beats the best. */
+    while (best->n_stages && best->step_s > floor_s * TIE * TIE) {
+        if (best->step_s < floor_s * 1.01 && !probe(s, best->step_s / TIE, best))
+            break;
+        const double middle_s = sqrt(floor_s * best->step_s);
+        if (!probe(s, middle_s, best))
+            floor_s = middle_s;
+    }
+    free(s->slots);
+}
+
+sc_graph_result sc_graph_search(const sc_graph *graph, const sc_graph_cuts *cuts,
+                                const sc_graph_setting *setting)
+{
+    const int n = cuts->count;
+    const bool tiered = setting->bytes_per_s[0] != setting->bytes_per_s[1];
+    search s = {.graph = graph,
+                .cuts = cuts,
+                .setting = setting,
+                .node_gpus = tiered ? setting->gpus_per_node : 1,
+                .within = sc_alloc((int64_t)n * n, sizeof(bool)),
+                .tails = sc_alloc_growing(1, sizeof(tail)),
+                .first_tail = sc_alloc(n, sizeof(int)),
+                .end_tail = sc_alloc(n, sizeof(int))};
+    for (int inner = 0; inner < n; inner++)
+        for (int outer = inner + 1; outer < n; outer++)
+            s.within[inner * n + outer] = sc_graph_cut_within(cuts, inner, outer);
+
+    sc_graph_result result = {0};
+    sc_graph_plan *plan = &result.plan;
+    bisect(&s, HOPEFUL, sc_graph_total(graph).compute_s / setting->gpus, plan);
+    result.floor_s = plan->n_stages ? plan->step_s : INFINITY;
+    if (plan->n_stages && !plan->fits) {
+        sc_graph_plan_free(plan);
+        bisect(&s, FRUGAL, result.floor_s / TIE, plan);
+        if (setting->gpus <= THOROUGH_GPUS) {
+            bisect(&s, THOROUGH, result.floor_s / TIE, plan);
+            if (!is_spent(&s))
+                result.floor_s = plan->n_stages ? plan->step_s : INFINITY;
+        }
+    }
+    sc_map_free(&s.needed);
+    free(s.end_tail);
+    free(s.first_tail);
+    free(s.tails);
+    free(s.within);
+    return result;
+}

@@ -1,0 +1,181 @@
+#!/usr/bin/env bats
+# PipeDream's graphs and conf.json files, and PipeDream-2BW.
+load planning
+
+# node NUMBER DESCRIPTION MILLISECONDS ACTIVATION_BYTES PARAMETER_BYTES
+node() {
+    echo "node$1 -- $2 -- forward_compute_time=0.000, backward_compute_time=$3," \
+        "activation_size=$4, parameter_size=$5"
+}
+
+# On 5 GPUs, every stage takes 10 ms with 1, 3 and 1 replicas, whose default warm-up hangs.
+graph() {
+    {
+        node 1 Input 600 1e9 0
+        node 2 'Linear(in_features=4, bias=True)' 10 '[600000.0; 400000.0]' 1e8
+        node 4 Linear 10 1e6 1e8
+        node 3 ReLU 30 1e6 0
+        node 5 '__getitem__(1)' 0 1e9 0
+        printf '\tnode%d -- node%d\n' 1 2 2 3 3 4 2 5
+    } >graph.txt
+}
+
+cut_up() { stagecut plan "$1" --for pipedream --gpus 5 --bandwidth 1GB/s --json "${@:2}"; }
+
+conf() { echo "{\"stage_to_rank_map\": {$1}${2:+, $2}}" >conf.json; }
+
+@test "stages get unequal replicas and a warm-up that is safe" {
+    graph
+    cut_up graph.txt | holds '.searched.complete and (.plans[0] | (.step_s | near(0.01; 1e-9))
+        and .optimal and .minibatch_multiple == 3 and [.stages[] | [.layers, .replicas, .warmup]] ==
+            [[["node1", "node2"], 1, 5], [["node3"], 3, 1], [["node4"], 1, 0]])'
+    cut_up graph.txt --dp 1 | holds '.plans[0] | (.step_s | near(0.03; 1e-9)) and .gpus == 3'
+    run -0 stagecut plan graph.txt --gpus 3,5 --bandwidth 1GB/s
+    [[ $output == *"30.0 ms a minibatch on 3 GPUs"*"10.0 ms a minibatch on 5 GPUs"* ]]
+}
+
+@test "memory counts a version of the weights for each minibatch in flight" {
+    graph
+    cut_up graph.txt --memory 906MB | holds '.plans[0].peak_bytes == 6 * 101e6 + 3 * 1e8'
+    cut_up graph.txt --memory 905MB | holds '.plans[0] | .step_s > 0.0101 and .peak_bytes <= 905e6'
+    refused 3 "no plan fits" stagecut plan graph.txt --gpus 5 --bandwidth 1GB/s --memory 500MB
+}
+
+@test "links between nodes slow the stages that cross them" {
+    graph
+    cut_up graph.txt --bandwidth 1GB/s,1MB/s --gpus-per-node 5 |
+        holds '.plans[0].step_s | near(0.01; 1e-9)'
+    cut_up graph.txt --bandwidth 1GB/s,1MB/s --gpus-per-node 1 |
+        holds '.plans[0] | (.step_s | near(0.05; 1e-9)) and .gpus == 1'
+}
+
+@test "a graph survives merging, beside a layer table" {
+    graph
+    table 4
+    stagecut import graph.txt --model mine -o graph.h5
+    stagecut import graph.h5 -o table.h5
+    stagecut show table.h5 --json | holds '.graphs == [{model: "mine", nodes: 4, compute_s: 0.05,
+        parameter_bytes: 2e8, activation_bytes: 3e6}]'
+    [ "$(cut_up table.h5 | jq .plans[0].stages)" = "$(cut_up graph.txt | jq .plans[0].stages)" ]
+    stagecut plan table.h5 --gpus 1 --global-batch 1 --json |
+        holds '.plans[0].step_s | near(0.012; 1e-9)'
+}
+
+@test "an export completes, and costs what was planned" {
+    graph
+    cut_up graph.txt >plan.json
+    run -0 stagecut export plan.json -o run
+    [[ $output == *"0:1,1:3,2:1"*"multiple of 3, and at least 6"* ]]
+    holds '.module_to_stage_map == [0, 1, 2, 2] and .stage_to_depth_map == {"0": 5, "1": 1, "2": 0}
+        and .stage_to_rank_map == {"0": [0], "1": [1, 2, 3], "2": [4]}' run/conf.json
+    grep -Fqx "$(node 3 ReLU 30 1e6 0) -- stage_id=1" run/graph.txt
+    stagecut explain run/graph.txt --conf run/conf.json --bandwidth 1GB/s --json |
+        holds '.hangs == false and (.step_s | near(0.01; 1e-9))'
+
+    refused 2 "-o FOLDER" stagecut export plan.json
+    jq '.plans[0].stages[0].warmup = 4' plan.json >edited.json
+    refused 2 "stage 0 would hang" stagecut export edited.json -o run
+    jq '.plans[0].stages |= reverse' plan.json >edited.json
+    refused 2 "in a later stage" stagecut export edited.json -o run
+}
+
+@test "a conf.json that hangs is told why, and its repair completes" {
+    conf '"0": [0], "1": [1, 2, 3], "2": [4]'
+    run -0 stagecut explain --conf conf.json
+    [[ $output == *"will hang"*"warm-up of 4, but needs 5"*'{"0": 5, "1": 1, "2": 0}'* ]]
+    stagecut explain --conf conf.json --json | jq .repair >repaired.json
+    stagecut explain --conf repaired.json --minibatches 99 --json | holds '.hangs == false'
+    stagecut explain --conf repaired.json --minibatches 100 --json |
+        holds '.hangs and (.reasons[0] | endswith("use 99"))'
+    stagecut explain --conf repaired.json --minibatches 3 --json | holds '.hangs'
+}
+
+@test "a bad conf.json is refused" {
+    conf '"0": [0], "1": [0]'
+    refused 2 "rank 0 is listed twice" stagecut explain --conf conf.json
+    conf '"0": [0], "1": [2]'
+    refused 2 "rank 1 is in no stage" stagecut explain --conf conf.json
+    conf '"0": [0], "2": [1]'
+    refused 2 'stage "1"' stagecut explain --conf conf.json
+    conf '"0": [0], "1": [1]' '"stage_to_depth_map": {"0": 1}'
+    refused 2 'stage_to_depth_map: give stage "1"' stagecut explain --conf conf.json
+}
+
+@test "a bad graph is refused with its line, and nothing is saved" {
+    graph
+    bad() { { cat graph.txt && echo "$2"; } >bad.txt && refused 2 "line 10: $1" stagecut import bad.txt -o p.h5; }
+    bad "the edge node4 -- node2 closes a cycle of 3" $'\tnode4 -- node2'
+    bad "the edge node3 -- node3 closes a cycle" $'\tnode3 -- node3'
+    bad "the edge names an unknown node, 'node9'" $'\tnode4 -- node9'
+    bad "node3 is defined a second time" "$(node 3 ReLU 1 1 1)"
+    bad "backward_compute_time" "$(node 6 ReLU -1 1 1)"
+    bad "found '5' in place of activation_size" "$(node 6 ReLU 1,5 1 1)"
+    bad "'node4' is neither" node4
+    [ ! -e p.h5 ]
+}
+
+@test "what a graph cannot be planned with is refused" {
+    graph
+    refused 2 "give --bandwidth" stagecut plan graph.txt --gpus 5
+    refused 2 "--tp does not apply" cut_up graph.txt --tp 2
+    refused 2 "only --for pipedream" cut_up graph.txt --for megatron
+    refused 2 "--for pipedream-2bw" cut_up gpt2
+}
+
+@test "a graph with too many cuts says so" {
+    for i in {2..13}; do # Twelve branches have 2^12 cuts.
+        node "$i" Conv 10 1 0 && printf '\tnode1 -- node%d\n' "$i"
+    done >wide.txt
+    node 1 Input 0 0 0 >>wide.txt
+    cut_up wide.txt --dp 1 --gpus 4 2>warnings |
+        holds '.searched.complete == false and (.plans[0].step_s | near(0.03; 1e-9))'
+    grep -q "too many cuts to search them all" warnings
+}
+
+@test "every published graph imports, and its plan for 64 GPUs completes" {
+    need_data
+    stagecut import "$STAGECUT_TEST_DATA"/peers/pipedream/*.graph.txt -o all.h5
+    names=$(stagecut show all.h5 --json | jq -r '.graphs[].model')
+    [ "$(wc -l <<<"$names")" -eq 14 ]
+    for name in $names; do
+        cut_up all.h5 --model "$name" --gpus 64 >plan.json
+        stagecut export plan.json -o "$name"
+        stagecut explain "$name/graph.txt" --conf "$name/conf.json" --bandwidth 1GB/s --json |
+            holds ".hangs == false and (.step_s | near($(jq .plans[0].step_s plan.json); 1e-9))"
+    done
+}
+
+@test "of the published conf.json files, only GNMT-16's for 16 GPUs hangs" {
+    need_data
+    for file in "$STAGECUT_TEST_DATA"/peers/pipedream/conf/*.json; do
+        stagecut explain --conf "$file" | head -1
+    done >verdicts
+    [ "$(grep -c "will complete" verdicts)" -eq 14 ]
+    grep -q "gnmt_large_gpus16_hybrid_conf.json will hang" verdicts
+}
+
+@test "2BW has no bubble, drops no block and keeps two versions of the weights" {
+    table 10 0.001,0.002,1000,0,0,0
+    stagecut explain table.h5 --for pipedream-2bw --pp 4 --gpus 4 --global-batch 8 --json |
+        holds '.schedule == "2bw" and (.step_s | near(8 * 3 * 0.003; 1e-9))
+            and ([.stages[] | .last - .first + 1] | add) == 10
+            and ([.ranks[].memory_bytes.weights] | add) == 2 * 10 * 1000 * 2'
+    refused 2 "two-versions" stagecut explain table.h5 --schedule 2bw --pp 4 --gpus 4 --global-batch 3
+}
+
+@test "2BW is planned only when asked, and recomputes where it must" {
+    plan gpt2 --gpus 8 --global-batch 32 --variants --top 500 | holds 'all(.plans[]; .schedule != "2bw")'
+    plan gpt2-xl --for pipedream-2bw --gpus 4 --global-batch 64 --memory 14GB --reserve 0 >plan.json
+    holds '.plans[0].recompute == "full" and all(.plans[]; .schedule == "2bw" and .fits
+        and .microbatches >= .pp)' plan.json
+    refused 2 "no settings to export" stagecut export plan.json
+}
+
+@test "show gives a block's time, parameters, activations and output" {
+    table 1 0.001,0.002,12345,3145728,1048576,0
+    run -0 stagecut show table.h5
+    [[ $output =~ 12,345\ +1\.0+\ MiB\ +1\.0+\ ms\ +2\.0+\ ms\ +3\.0+\ MiB ]]
+    stagecut show gpt2 --hardware h100-sxm --json >blocks.json
+    explain gpt2 --gpus 1 --global-batch 1 | holds ".ranks[0].time_s.compute |
+        near($(jq '[.cutpoints[] | .forward_s + .backward_s] | add' blocks.json); 1e-9)"
+}

@@ -1,0 +1,232 @@
+/* Plans of graphs against brute force, and against those of PipeDream's optimizer. */
+#include "base/alloc.h"
+#include "base/limits.h"
+#include "io/graph_file.h"
+#include "io/text_file.h"
+#include "plan/graph_plan.h"
+#include "tests/peer_results.h"
+
+#include <stdio.h>
+
+enum { MAX_NODES = 5, MAX_STAGES = 16 };
+
+/* The cost is written out again here, from the paper and the docs. */
+typedef struct {
+    const sc_graph *graph;
+    const sc_graph_setting *setting;
+    int *stage_of;
+    int n_stages, replicas[MAX_STAGES];
+    bool free_transfers;
+} layout;
+
+static double rate(const layout *l, int first_stage, int last_stage)
+{
+    int first = l->setting->gpus, last = l->setting->gpus - 1;
+    for (int s = first_stage; s < l->n_stages; s++) {
+        first -= l->replicas[s];
+        last -= s > last_stage ? l->replicas[s] : 0;
+    }
+    const int per_node = l->setting->gpus_per_node;
+    return l->setting->bytes_per_s[first / per_node != last / per_node];
+}
+
+static double cost_s(const layout *l)
+{
+    double slowest_s = 0;
+    for (int s = l->n_stages - 1, later = 0, warmup = 0; s >= 0; later += l->replicas[s--]) {
+        const int r = l->replicas[s];
+        double c = 0, w = 0, a = 0;
+        for (int i = 0; i < l->graph->n_nodes; i++)
+            if (l->stage_of[i] == s) {
+                c += l->graph->nodes[i].load.compute_s;
+                w += l->graph->nodes[i].load.parameter_bytes;
+                a += l->graph->nodes[i].load.activation_bytes;
+            }
+        if (later)
+            warmup =
+                (int)fmax((later + r - 1) / r, sc_warmup_needed(r, l->replicas[s + 1], warmup));
+        if (c + w + a == 0 || (warmup + 1) * (a + w) + 2 * w > (double)l->setting->memory_bytes)
+            return INFINITY;
+        slowest_s = fmax(slowest_s, (c + 4 * (r - 1) * w / (r * rate(l, s, s))) / r);
+        if (later && !l->free_transfers)
+            slowest_s = fmax(slowest_s, 2 * sc_graph_crossing_bytes(l->graph, l->stage_of, s) /
+                                            (fmin(r, l->replicas[s + 1]) * rate(l, s, s + 1)));
+    }
+    return slowest_s;
+}
+
+static double best_replicas_s(layout *l, int stage, int gpus)
+{
+    if (stage == l->n_stages)
+        return cost_s(l);
+    double best_s = INFINITY;
+    for (int r = 1; r <= gpus - (l->n_stages - 1 - stage); r++) {
+        l->replicas[stage] = r;
+        if (l->setting->replicas.count == 0 || sc_ints_has(&l->setting->replicas, r))
+            best_s = fmin(best_s, best_replicas_s(l, stage + 1, gpus - r));
+    }
+    return best_s;
+}
+
+static double best_stages_s(layout *l, int node, unsigned used)
+{
+    if (node == l->graph->n_nodes)
+        return used == (1U << l->n_stages) - 1 ? best_replicas_s(l, 0, l->setting->gpus) : INFINITY;
+    const sc_ints *from = &l->graph->nodes[node].from;
+    double best_s = INFINITY;
+    int earliest = 0;
+    for (int e = 0; e < from->count; e++)
+        earliest = (int)fmax(earliest, l->stage_of[from->values[e]]);
+    for (l->stage_of[node] = earliest; l->stage_of[node] < l->n_stages; l->stage_of[node]++)
+        best_s = fmin(best_s, best_stages_s(l, node + 1, used | 1U << l->stage_of[node]));
+    return best_s;
+}
+
+static int between(uint64_t *seed, int low, int high)
+{
+    return low + (int)sc_random_below(seed, high - low + 1);
+}
+
+static sc_graph random_graph(uint64_t *seed)
+{
+    sc_graph graph = {sc_alloc(MAX_NODES, sizeof(sc_graph_node)), between(seed, 2, MAX_NODES)};
+    for (int i = 0; i < graph.n_nodes; i++) {
+        sc_graph_node *node = &graph.nodes[i];
+        node->load = (sc_graph_load){between(seed, 1, 40) * 1e-3,
+                                     between(seed, 0, 1) * between(seed, 1, 40) * 1e6,
+                                     between(seed, 1, 12) * 1e6};
+        for (int from = 0; from < i; from++)
+            if (between(seed, 0, 3) < (from == i - 1 ? 3 : 1))
+                SC_APPEND(node->from.values, node->from.count, from);
+    }
+    return graph;
+}
+
+/* Gives the time of the search's plan, which is checked to be valid and priced rightly. */
+static double searched_s(const sc_graph *graph, const sc_graph_setting *setting, int most_cuts)
+{
+    sc_graph_cuts cuts = sc_graph_cuts_of(graph, most_cuts, most_cuts);
+    sc_graph_result result = sc_graph_search(graph, &cuts, setting);
+    const sc_graph_plan *plan = &result.plan;
+    const double step_s = plan->n_stages ? plan->step_s : INFINITY;
+    if (plan->n_stages) {
+        layout l = {graph, setting, plan->stage_of, .n_stages = plan->n_stages};
+        sc_error err;
+        for (int s = 0; s < plan->n_stages; s++)
+            l.replicas[s] = plan->stages[s].replicas;
+        assert_ok(sc_graph_check_stages(graph, plan->stage_of, &err));
+        assert_true(plan->fits && plan->gpus <= setting->gpus);
+        assert_near(cost_s(&l), step_s, 1e-12);
+        assert_near(result.floor_s, step_s, 1e-8);
+    }
+    sc_graph_plan_free(&result.plan);
+    sc_graph_cuts_free(&cuts);
+    return step_s;
+}
+
+TEST(small_graphs_equal_brute_force)
+{
+    uint64_t seed = 1;
+    int fitted = 0;
+    for (int i = 0; i < 3000; i++) {
+        sc_graph graph = random_graph(&seed);
+        const sc_graph_setting setting = {
+            .gpus = between(&seed, 1, 10),
+            .gpus_per_node = between(&seed, 1, 4),
+            .bytes_per_s = {i % 2 ? 1e9 : 1e10, 1e9},
+            .memory_bytes = i % 3 ? between(&seed, 40, 200) * INT64_C(1000000) : SC_NO_LIMIT,
+            .state_per_weight = 2,
+            .replicas = {(int[]){1, 3}, i % 7 ? 0 : 2}};
+        layout l = {&graph, &setting, (int[MAX_NODES]){0}, .n_stages = 1};
+        double best_s = INFINITY;
+        for (; l.n_stages <= graph.n_nodes; l.n_stages++)
+            best_s = fmin(best_s, best_stages_s(&l, 0, 0));
+        const double step_s = searched_s(&graph, &setting, 1 << MAX_NODES);
+        assert_int_equal(isinf(step_s), isinf(best_s));
+        if (!isinf(best_s))
+            assert_near(step_s, best_s, 1e-8);
+        fitted += !isinf(best_s);
+        searched_s(&graph, &setting, 4); /* A sample of the cuts gives a valid plan too. */
+        sc_graph_free(&graph);
+    }
+    assert_in_range(fitted, 2000, 2900);
+}
+
+TEST(an_output_crosses_each_boundary_once_until_its_last_use)
+{
+    sc_graph_node nodes[] = {{.load.activation_bytes = 1},
+                             {.load.activation_bytes = 10, .from = {(int[]){0}, 1}},
+                             {.load.activation_bytes = 100, .from = {(int[]){0, 1}, 2}},
+                             {.load.activation_bytes = 1000, .from = {(int[]){2}, 1}}};
+    const double expected[] = {1, 11, 100, 0};
+    for (int s = 0; s < 4; s++)
+        assert_near(sc_graph_crossing_bytes(&(sc_graph){nodes, 4}, (int[]){0, 1, 2, 3}, s),
+                    expected[s], 0);
+}
+
+static sc_graph read_graph(const char *name)
+{
+    char *path = peer_path(name), *text;
+    sc_graph graph;
+    sc_error err;
+    assert_ok(sc_text_file_read(path, &text, &err));
+    assert_ok(sc_graph_parse(text, &graph, &err));
+    free(text);
+    free(path);
+    return graph;
+}
+
+/* The optimizer's plan, from a run on one tier. */
+static void lay_out(const json_t *run, layout *l)
+{
+    const json_t *stages = json_object_get(json_object_get(run, "levels"), "1");
+    l->n_stages = (int)json_array_size(stages);
+    for (int s = 0; s < l->n_stages; s++) {
+        const json_t *numbers = json_array_get(json_object_get(run, "stage_node_numbers"), s);
+        l->replicas[s] = json_integer_value(json_object_get(json_array_get(stages, s), "replicas"));
+        for (int n = 0; n < (int)json_array_size(numbers); n++)
+            for (int i = 0; i < l->graph->n_nodes; i++)
+                if (strtol(l->graph->nodes[i].id + strlen("node"), NULL, 10) == int_at(numbers, n))
+                    l->stage_of[i] = s;
+    }
+}
+
+TEST(no_plan_of_the_optimizer_is_faster)
+{
+    json_t *runs = peer_results("pipedream_optimizer", "runs");
+    int compared = 0;
+    for (size_t i = 0; i < json_array_size(runs); i++) {
+        const json_t *run = json_array_get(runs, i);
+        const char *args = json_string_value(json_object_get(run, "args"));
+        if (json_object_size(json_object_get(run, "levels")) != 1)
+            continue;
+        sc_graph graph = read_graph(json_string_value(json_object_get(run, "input")));
+        const sc_graph_setting setting = {.gpus = (int)strtol(args + strlen("-n"), NULL, 10),
+                                          .gpus_per_node = 8,
+                                          .bytes_per_s = {1e9, 1e9},
+                                          .memory_bytes = SC_NO_LIMIT,
+                                          .replicas = {(int[]){1}, !!strstr(args, "straight")}};
+        layout l = {&graph, &setting, sc_alloc(graph.n_nodes, sizeof(int)),
+                    .free_transfers = !strstr(args, "compression")};
+        lay_out(run, &l);
+        assert_near(cost_s(&l), json_real_value(json_object_get(run, "time_per_minibatch_s")),
+                    1e-6);
+        l.free_transfers = false;
+        assert_true(searched_s(&graph, &setting, 2000) <= cost_s(&l) * (1 + 1e-9));
+        compared++;
+        free(l.stage_of);
+        sc_graph_free(&graph);
+    }
+    assert_int_equal(compared, 46);
+    json_decref(runs);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(small_graphs_equal_brute_force),
+        cmocka_unit_test(an_output_crosses_each_boundary_once_until_its_last_use),
+        cmocka_unit_test(no_plan_of_the_optimizer_is_faster),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
