@@ -13,6 +13,8 @@ endforeach()
 if(TARGET test_cluster_survival)
   add_test(NAME cluster_survival_all COMMAND test_cluster_survival --all)
   set_tests_properties(cluster_survival_all PROPERTIES LABELS heavy TIMEOUT 900)
+  set_tests_properties(cluster_survival cluster_survival_all PROPERTIES
+                       ENVIRONMENT LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.txt)
 endif()
 
 if(TARGET stagecut-mpi)

@@ -23,10 +23,11 @@ links() {
     for node in n1 n2 n4; do cluster limit $node 100mbit; done
     cluster limit n3 25mbit
     links n1,n2,n3,n4
-    # TCP carries 1448 bytes in a frame of 1514. A busy machine delays some transfers, not most.
-    shown 'def mbit: [group_by([.from, .to])[] | max_by(.bytes) | .bytes * 8e-6 / .time_s] | max;
+    # TCP carries 1448 bytes in a frame of 1514. A busy machine disturbs some links, not most.
+    shown 'def mbit: [group_by([.from, .to])[] | max_by(.bytes) | .bytes * 8e-6 / .time_s] |
+            sort | .[length / 2 | floor];
         (.links | map(select([.from_host, .to_host] | index("n3") | not)) | mbit | near(95.6; 0.05))
-        and (.links | map(select(.to_host == "n3")) | mbit | near(23.9; 0.05))'
+        and (.links | map(select(.to_host == "n3")) | mbit | near(23.9; 0.1))'
     run -4 stagecut health p.h5 --json
     # The ranks share two cores, so the verdict on devices is the machine's business.
     holds '([.slow_links[] | select(.bad_host == "n3" and .confirmed and

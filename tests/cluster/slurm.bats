@@ -35,11 +35,11 @@ ends_with() {
 }
 
 has_layers() {
-    shown '.layers | length > 0' &>/dev/null
+    shown '.layers | length > 50' &>/dev/null
 }
 
-# Its 63 works take each of 8 ranks 8 s, at this pace.
-MANY=("$PRODUCTS" --device "$SCRIPTED" --tp 1 --microbatch 1-20 -o p.h5)
+# Its 183 works take each of 8 ranks over 20 s, at this pace.
+MANY=("$PRODUCTS" --device "$SCRIPTED" --tp 1 --microbatch 1-60 -o p.h5)
 SLOWLY="pace_s=1"
 
 @test "submit, cancel half way, submit again, then health and plan" {
@@ -47,12 +47,12 @@ SLOWLY="pace_s=1"
     eventually has_layers
     login scancel "$job"
     eventually has_ended
-    shown ".runs[0].job_id == \"$job\" and (.layers | length) < 8 * 20"
+    shown ".runs[0].job_id == \"$job\" and (.layers | length) < 8 * 60"
 
     STAGECUT_SCRIPT="slow_rank=5" submit 4 profile "${MANY[@]}"
     ends_with 0
     grep -Eq 'measured [1-9][0-9]* compute points and reused [1-9]' job.out
-    shown '(.layers | length) == 8 * 20 and ([.links[].from_host] | unique | length) == 4'
+    shown '(.layers | length) == 8 * 60 and ([.links[].from_host] | unique | length) == 4'
     run -4 --separate-stderr stagecut health p.h5
     [[ $output == *"slow device: rank 5 on n3"* && $output == *"--exclude=n3" ]]
     run -0 stagecut plan p.h5 --global-batch 96

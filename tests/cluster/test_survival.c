@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,6 +27,7 @@ static pid_t start_writer(int writer, volatile int *n_saved, int until)
     assert_true(pid >= 0);
     if (pid > 0)
         return pid;
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* A failed test leaves no writer behind. */
     for (sc_error err; n_saved[writer] < until; n_saved[writer]++) {
         sc_profile *profile = sc_profile_create();
         sc_profile_add_run(profile, (sc_run_row){.id = writer * RUNS_APART + n_saved[writer] + 1});
@@ -34,6 +36,14 @@ static pid_t start_writer(int writer, volatile int *n_saved, int until)
         sc_profile_free(profile);
     }
     _exit(0);
+}
+
+static void kill_writer(pid_t pid)
+{
+    int status;
+    kill(pid, SIGKILL);
+    waitpid(pid, &status, 0);
+    assert_true(WIFSIGNALED(status));
 }
 
 /* Gives how many results there are. */
@@ -71,26 +81,29 @@ TEST(eight_writers_that_are_killed_at_random_lose_nothing)
 {
     volatile int *n_saved = mmap(NULL, N_WRITERS * sizeof(int), PROT_READ | PROT_WRITE,
                                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    const int n_kills = 20 * scale, each = 4 * scale;
     pid_t pids[N_WRITERS];
     uint64_t random = 1;
-    int status;
+    int status, n_wanted = 0;
     for (int writer = 0; writer < N_WRITERS; writer++)
-        pids[writer] = start_writer(writer, n_saved, each);
-    for (int i = 0; i < n_kills; i++) {
+        pids[writer] = start_writer(writer, n_saved, RUNS_APART);
+    for (int i = 0; i < 20 * scale; i++) {
         sc_clock_sleep(0.03 * sc_random_unit(&random));
         const int victim = pick_victim(pids, &random);
-        kill(pids[victim], SIGKILL);
-        waitpid(pids[victim], &status, 0);
-        assert_true(WIFSIGNALED(status) || status == 0);
+        kill_writer(pids[victim]);
         check_saved(n_saved);
-        pids[victim] = start_writer(victim, n_saved, each);
+        pids[victim] = start_writer(victim, n_saved, RUNS_APART);
+    }
+    for (int writer = 0; writer < N_WRITERS; writer++) { /* Each now saves two more, and ends. */
+        kill_writer(pids[writer]);
+        n_wanted += n_saved[writer] + 2;
+        pids[writer] = start_writer(writer, n_saved, n_saved[writer] + 2);
     }
     for (int writer = 0; writer < N_WRITERS; writer++) {
         waitpid(pids[writer], &status, 0);
         assert_int_equal(status, 0);
     }
-    assert_int_equal(check_saved(n_saved), N_WRITERS * each);
+    assert_int_equal(check_saved(n_saved), n_wanted);
+    printf("%d results were saved, and none was lost.\n", n_wanted);
     sc_error err;
     assert_ok(sc_profile_check_writable(PATH, &err)); /* as the next job would */
     assert_int_equal(count_files(), 1);

@@ -15,7 +15,8 @@ ranks() {
         timeout 300 "${@:2}"
     else
         ASAN_OPTIONS=detect_leaks=0 timeout 300 mpirun --oversubscribe --bind-to none \
-            --mca btl self,vader --mca oob_tcp_if_include lo -np "$1" "${@:2}" </dev/null
+            --mca btl self,vader --mca oob_tcp_if_include lo \
+            --mca orte_tmpdir_base "$BATS_RUN_TMPDIR" -np "$1" "${@:2}" </dev/null
     fi
 }
 

@@ -48,7 +48,8 @@ finishes() {
 }
 
 @test "a failing device ends the job with status 1, named once, and the results are kept" {
-    run -1 --separate-stderr scripted 3 "ranks_per_host=1 fault_rank=2 fault_work=4"
+    run -1 --separate-stderr scripted 3 "ranks_per_host=1 fault_rank=2 fault_work=6" \
+        --microbatch 1-8
     said "rank 2 on $(hostname), in phase 'compute': the script broke this device"
     shown '.layers | length > 0'
 }
