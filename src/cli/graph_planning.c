@@ -6,10 +6,9 @@
 #include <math.h>
 
 /* A search takes time in the square of the cuts. */
-enum { ALL_CUTS = 2000, SAMPLED_CUTS = 640, EXHAUSTIVE_CUTS = 20000 };
+enum { ALL_CUTS = 2000, SAMPLED_CUTS = 1300, SAMPLED_FOR_TWO_TIERS = 480, EXHAUSTIVE_CUTS = 8000 };
 
-static sc_status refuse(const sc_graph_source *source, const sc_graph_cuts *cuts, bool certain,
-                        sc_error *err)
+static sc_status refuse(const sc_graph_source *source, bool certain, sc_error *err)
 {
     const sc_graph_setting *setting = &source->setting;
     if (setting->replicas.count && setting->replicas.values[0] > setting->gpus)
@@ -20,7 +19,7 @@ static sc_status refuse(const sc_graph_source *source, const sc_graph_cuts *cuts
                    "no plan %s in %d x %s, with a version of the weights and the activations for "
                    "each minibatch in flight; one stage would need %s, so use more --memory, or "
                    "profile a smaller minibatch",
-                   certain && cuts->complete ? "fits" : "was found that fits", setting->gpus,
+                   certain ? "fits" : "was found that fits", setting->gpus,
                    sc_label_bytes(setting->memory_bytes).text, sc_label_bytes((int64_t)whole).text);
 }
 
@@ -31,9 +30,9 @@ static sc_status plan_one(const sc_graph_source *source, const sc_graph_cuts *cu
     sc_graph_result result = sc_graph_search(&source->graph, cuts, &source->setting);
     sc_graph_plan *plan = &result.plan;
     if (plan->n_stages == 0)
-        return refuse(source, cuts, isinf(result.floor_s), err);
+        return refuse(source, isinf(result.floor_s), err);
     const bool proven = plan->step_s <= result.floor_s * (1 + 1e-8);
-    if (!proven)
+    if (!proven && cuts->complete)
         sc_notes_add(notes,
                      "on %d GPUs, memory limits the warm-ups and the search was cut short; a plan "
                      "up to %.1f%% faster may exist",
@@ -41,7 +40,7 @@ static sc_status plan_one(const sc_graph_source *source, const sc_graph_cuts *cu
     sc_graph_plan_add_notes(&source->graph, plan, notes);
     if (plans) {
         json_t *object = sc_graph_report_json(source, plan);
-        json_object_set_new(object, "optimal", json_boolean(proven && cuts->complete));
+        json_object_set_new(object, "optimal", json_boolean(proven));
         json_array_append_new(plans, object);
     } else {
         sc_graph_report_print(source, plan);
@@ -59,14 +58,16 @@ static sc_status plan_all(const sc_args *args, sc_graph_source *source, bool exp
                        counts->count ? "has several values" : "is missing");
     const bool exhaustive = sc_args_has(args, "exhaustive");
     const int most = exhaustive ? EXHAUSTIVE_CUTS : ALL_CUTS;
-    sc_graph_cuts cuts =
-        sc_graph_cuts_of(&source->graph, most, exhaustive ? EXHAUSTIVE_CUTS : SAMPLED_CUTS);
+    const double *rates = source->setting.bytes_per_s;
+    const int sample = rates[0] == rates[1] ? SAMPLED_CUTS : SAMPLED_FOR_TWO_TIERS;
+    sc_graph_cuts cuts = sc_graph_cuts_of(&source->graph, most, exhaustive ? most : sample);
     sc_notes notes = {0};
     if (!cuts.complete)
-        sc_notes_add(&notes,
-                     "the graph has too many cuts to search them all (over %d); %d were searched, "
-                     "along the order in which its nodes ran, so a faster plan may exist",
-                     most, cuts.count - 2);
+        sc_notes_add(
+            &notes,
+            "the graph has too many cuts to search them all (over %d); %d along the order in which "
+            "its nodes ran were searched, and then those near the best, so a faster plan may exist",
+            most, cuts.count - 2);
     json_t *plans = sc_args_has(args, "json") ? json_array() : NULL;
     sc_status status = SC_OK;
     for (int i = 0, found = 0; i < counts->count; i++) {

@@ -1,4 +1,4 @@
-/* A profiled graph of layers, as PipeDream records it, and the places where it can be cut. */
+/* A profiled graph of layers, as PipeDream records it. */
 #ifndef SC_GRAPH_H
 #define SC_GRAPH_H
 #include "base/units.h"
@@ -42,30 +42,5 @@ sc_status sc_graph_check_stages(const sc_graph *graph, const int *stage_of, sc_e
 
 /* The outputs of stages up to `stage` that later stages take. Each travels once. */
 double sc_graph_crossing_bytes(const sc_graph *graph, const int *stage_of, int stage);
-
-/* A cut is a set of nodes that holds everything that its members take from. */
-typedef struct {
-    uint64_t *members; /* a bit for each node */
-    int size;
-    sc_graph_load before;
-    double crossing_bytes;
-} sc_graph_cut;
-
-/* Smaller cuts come first: the first is before all work, and the last after it. */
-typedef struct {
-    sc_graph_cut *cuts;
-    int count, n_words;
-    bool complete; /* no cut was left out */
-} sc_graph_cuts;
-
-/* All cuts if there are at most `most`. Otherwise up to `sample`, spread over the graph. */
-sc_graph_cuts sc_graph_cuts_of(const sc_graph *graph, int most, int sample);
-void sc_graph_cuts_free(sc_graph_cuts *cuts);
-
-bool sc_graph_cut_within(const sc_graph_cuts *cuts, int inner, int outer);
-
-/* Stage s ends at cut ends[s]. Fills one entry for each node. */
-void sc_graph_assign(const sc_graph *graph, const sc_graph_cuts *cuts, const int *ends,
-                     int n_stages, int *stage_of);
 
 #endif

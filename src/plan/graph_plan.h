@@ -3,7 +3,7 @@
 #ifndef SC_GRAPH_PLAN_H
 #define SC_GRAPH_PLAN_H
 #include "base/text.h"
-#include "plan/graph.h"
+#include "plan/graph_cuts.h"
 #include "plan/warmup.h"
 
 typedef struct {
@@ -63,11 +63,12 @@ void sc_graph_plan_add_notes(const sc_graph *graph, const sc_graph_plan *plan, s
 
 typedef struct {
     sc_graph_plan plan; /* no stages if none was found that fits */
-    double floor_s;     /* no plan over these cuts is faster; infinite if none fits */
+    double floor_s;     /* no plan is faster; infinite if none fits, and 0 if cuts were left out */
 } sc_graph_result;
 
 /* The fastest plan over those cuts, with safe warm-ups, on as few GPUs as that speed needs. Stages
- * take consecutive GPUs, and the idle ones are the first. */
+ * take consecutive GPUs, and the idle ones are the first. Unless the cuts are complete, others near
+ * the plan's are tried too. */
 sc_graph_result sc_graph_search(const sc_graph *graph, const sc_graph_cuts *cuts,
                                 const sc_graph_setting *setting);
 

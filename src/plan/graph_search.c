@@ -13,6 +13,7 @@
 #define TIE (1 + 1e-9)
 
 enum { THOROUGH_EFFORT = 8000000 /* stages tried */, THOROUGH_GPUS = 256 };
+enum { NEAR_CUTS = 300, ROUNDS = 6 }; /* of refining a plan */
 
 typedef enum {
     HOPEFUL, /* counts memory for the default warm-up: exact, but a safe warm-up may not fit */
@@ -279,8 +280,8 @@ static void bisect(search *s, method how, double floor_s, sc_graph_plan *best)
     free(s->slots);
 }
 
-sc_graph_result sc_graph_search(const sc_graph *graph, const sc_graph_cuts *cuts,
-                                const sc_graph_setting *setting)
+static search begin(const sc_graph *graph, const sc_graph_cuts *cuts,
+                    const sc_graph_setting *setting)
 {
     const int n = cuts->count;
     const bool tiered = setting->bytes_per_s[0] != setting->bytes_per_s[1];
@@ -295,24 +296,49 @@ sc_graph_result sc_graph_search(const sc_graph *graph, const sc_graph_cuts *cuts
     for (int inner = 0; inner < n; inner++)
         for (int outer = inner + 1; outer < n; outer++)
             s.within[inner * n + outer] = sc_graph_cut_within(cuts, inner, outer);
+    return s;
+}
 
-    sc_graph_result result = {0};
-    sc_graph_plan *plan = &result.plan;
-    bisect(&s, HOPEFUL, sc_graph_total(graph).compute_s / setting->gpus, plan);
-    result.floor_s = plan->n_stages ? plan->step_s : INFINITY;
-    if (plan->n_stages && !plan->fits) {
-        sc_graph_plan_free(plan);
-        bisect(&s, FRUGAL, result.floor_s / TIE, plan);
-        if (setting->gpus <= THOROUGH_GPUS) {
-            bisect(&s, THOROUGH, result.floor_s / TIE, plan);
+static void finish(search *s)
+{
+    sc_map_free(&s->needed);
+    free(s->end_tail);
+    free(s->first_tail);
+    free(s->tails);
+    free(s->within);
+}
+
+/* Searches the cuts near the plan's own. True if that made it faster. */
+static bool refine(const sc_graph *graph, const sc_graph_setting *setting, sc_graph_plan *plan)
+{
+    const double before_s = plan->step_s;
+    sc_graph_cuts near = sc_graph_cuts_near(graph, plan->stage_of, plan->n_stages, NEAR_CUTS);
+    search s = begin(graph, &near, setting);
+    bisect(&s, FRUGAL, sc_graph_total(graph).compute_s / setting->gpus, plan);
+    finish(&s);
+    sc_graph_cuts_free(&near);
+    return plan->step_s < before_s;
+}
+
+sc_graph_result sc_graph_search(const sc_graph *graph, const sc_graph_cuts *cuts,
+                                const sc_graph_setting *setting)
+{
+    search s = begin(graph, cuts, setting);
+    sc_graph_plan plan = {0};
+    bisect(&s, HOPEFUL, sc_graph_total(graph).compute_s / setting->gpus, &plan);
+    double floor_s = plan.n_stages ? plan.step_s : INFINITY;
+    if (plan.n_stages && !plan.fits) {
+        sc_graph_plan_free(&plan);
+        bisect(&s, FRUGAL, floor_s / TIE, &plan);
+        if (setting->gpus <= THOROUGH_GPUS && cuts->complete) {
+            bisect(&s, THOROUGH, floor_s / TIE, &plan);
             if (!is_spent(&s))
-                result.floor_s = plan->n_stages ? plan->step_s : INFINITY;
+                floor_s = plan.n_stages ? plan.step_s : INFINITY;
         }
     }
-    sc_map_free(&s.needed);
-    free(s.end_tail);
-    free(s.first_tail);
-    free(s.tails);
-    free(s.within);
-    return result;
+    finish(&s);
+    for (int round = 0; !cuts->complete && plan.n_stages && round < ROUNDS; round++)
+        if (!refine(graph, setting, &plan))
+            break;
+    return (sc_graph_result){plan, cuts->complete ? floor_s : 0};
 }

@@ -117,7 +117,7 @@ static double searched_s(const sc_graph *graph, const sc_graph_setting *setting,
         assert_ok(sc_graph_check_stages(graph, plan->stage_of, &err));
         assert_true(plan->fits && plan->gpus <= setting->gpus);
         assert_near(cost_s(&l), step_s, 1e-12);
-        assert_near(result.floor_s, step_s, 1e-8);
+        assert_near(result.floor_s, cuts.complete ? step_s : 0, 1e-8);
     }
     sc_graph_plan_free(&result.plan);
     sc_graph_cuts_free(&cuts);
@@ -146,7 +146,10 @@ TEST(small_graphs_equal_brute_force)
         if (!isinf(best_s))
             assert_near(step_s, best_s, 1e-8);
         fitted += !isinf(best_s);
-        searched_s(&graph, &setting, 4); /* A sample of the cuts gives a valid plan too. */
+        /* From a sample of the cuts, those nearby reach all others of so small a graph. */
+        const double sampled_s = searched_s(&graph, &setting, 4);
+        if (setting.memory_bytes == SC_NO_LIMIT)
+            assert_near(sampled_s, best_s, 1e-8);
         sc_graph_free(&graph);
     }
     assert_in_range(fitted, 2000, 2900);

@@ -1,0 +1,210 @@
+#include "plan/graph_cuts.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/map.h"
+
+#include <string.h>
+
+static bool has(const uint64_t *members, int node)
+{
+    return members[node / 64] >> node % 64 & 1;
+}
+
+static void flip(uint64_t *members, int node)
+{
+    members[node / 64] ^= UINT64_C(1) << node % 64;
+}
+
+static bool can_join(const sc_graph *graph, const uint64_t *members, int node)
+{
+    const sc_ints *from = &graph->nodes[node].from;
+    for (int e = 0; e < from->count; e++)
+        if (!has(members, from->values[e]))
+            return false;
+    return !has(members, node);
+}
+
+typedef struct {
+    const sc_graph *graph;
+    sc_graph_cuts found;
+    sc_map cut_at;
+} collector;
+
+/* Takes the members, which hold those of the first cut. Gives the cut's number. */
+static int collect(collector *c, uint64_t *members)
+{
+    const size_t bytes = (size_t)c->found.n_words * sizeof(uint64_t);
+    const sc_id key = sc_hash_bytes(SC_HASH_START, members, bytes);
+    const int64_t known = sc_map_get(&c->cut_at, key);
+    if (known >= 0 && memcmp(c->found.cuts[known].members, members, bytes) == 0) {
+        free(members);
+        return (int)known;
+    }
+    sc_map_put(&c->cut_at, key, c->found.count);
+    SC_APPEND(c->found.cuts, c->found.count, (sc_graph_cut){.members = members});
+    return c->found.count - 1;
+}
+
+/* Inputs and empty initial states cost nothing in any stage, so the first cut holds them all. That
+ * leaves GNMT-16 a tenth of its cuts. */
+static collector begin(const sc_graph *graph)
+{
+    collector c = {.graph = graph, .found.n_words = (int)sc_ceil_div(graph->n_nodes, 64)};
+    uint64_t *members = sc_alloc(c.found.n_words, sizeof *members);
+    for (int i = 0; i < graph->n_nodes; i++) {
+        const sc_graph_load *load = &graph->nodes[i].load;
+        if (load->compute_s + load->parameter_bytes + load->activation_bytes == 0 &&
+            can_join(graph, members, i))
+            flip(members, i);
+    }
+    collect(&c, members);
+    return c;
+}
+
+/* Gives the cut that is cut `at` with the node on its other side. */
+static int move(collector *c, int at, int node)
+{
+    uint64_t *members = sc_copy(c->found.cuts[at].members, c->found.n_words, sizeof *members);
+    flip(members, node);
+    return collect(c, members);
+}
+
+static void grow(collector *c, int at)
+{
+    for (int node = 0; node < c->graph->n_nodes; node++)
+        if (can_join(c->graph, c->found.cuts[at].members, node))
+            move(c, at, node);
+}
+
+static void shrink(collector *c, int at)
+{
+    bool *needed = sc_alloc(c->graph->n_nodes, sizeof *needed);
+    for (int node = c->graph->n_nodes - 1; node >= 0; node--) {
+        const sc_ints *from = &c->graph->nodes[node].from;
+        if (!has(c->found.cuts[at].members, node) || has(c->found.cuts[0].members, node))
+            continue;
+        for (int e = 0; e < from->count; e++)
+            needed[from->values[e]] = true;
+        if (!needed[node])
+            move(c, at, node);
+    }
+    free(needed);
+}
+
+static int smallest_first(const void *left, const void *right)
+{
+    const sc_graph_cut *a = left, *b = right;
+    return a->size != b->size ? a->size - b->size : a->number - b->number;
+}
+
+/* Measures and sorts what was collected. */
+static sc_graph_cuts finish(collector *c)
+{
+    const sc_graph *graph = c->graph;
+    int *side = sc_alloc(graph->n_nodes, sizeof *side);
+    for (int at = 0; at < c->found.count; at++) {
+        sc_graph_cut *cut = &c->found.cuts[at];
+        for (int i = 0; i < graph->n_nodes; i++) {
+            side[i] = !has(cut->members, i);
+            cut->size += !side[i];
+            cut->before = sc_graph_load_add(cut->before, graph->nodes[i].load, !side[i]);
+        }
+        cut->number = at;
+        cut->crossing_bytes = sc_graph_crossing_bytes(graph, side, 0);
+    }
+    free(side);
+    sc_map_free(&c->cut_at);
+    qsort(c->found.cuts, (size_t)c->found.count, sizeof(sc_graph_cut), smallest_first);
+    return c->found;
+}
+
+/* Keeps both ends, and of each run of neighbours between them the one that sends least. */
+static void thin(sc_graph_cuts *cuts, int most)
+{
+    const int run = (int)sc_ceil_div(SC_MAX(cuts->count - 2, 1), most - 2), last = cuts->count - 1;
+    int kept = 1;
+    for (int first = 1; first < last; first += run) {
+        sc_graph_cut best = cuts->cuts[first];
+        for (int i = first + 1; i < SC_MIN(first + run, last); i++) {
+            const bool better = cuts->cuts[i].crossing_bytes < best.crossing_bytes;
+            free(better ? best.members : cuts->cuts[i].members);
+            best = better ? cuts->cuts[i] : best;
+        }
+        cuts->cuts[kept++] = best;
+    }
+    cuts->cuts[kept] = cuts->cuts[last];
+    cuts->count = kept + 1;
+}
+
+sc_graph_cuts sc_graph_cuts_of(const sc_graph *graph, int most, int sample)
+{
+    collector c = begin(graph);
+    for (int at = 0; at < c.found.count && c.found.count <= most; at++)
+        grow(&c, at);
+    c.found.complete = c.found.count <= most;
+    if (c.found.complete)
+        return finish(&c);
+    sc_map_free(&c.cut_at);
+    sc_graph_cuts_free(&c.found);
+
+    c = begin(graph);
+    for (int node = 0, at = 0; node < graph->n_nodes; node++)
+        if (!has(c.found.cuts[at].members, node))
+            at = move(&c, at, node);
+    sc_graph_cuts cuts = finish(&c);
+    thin(&cuts, sample);
+    return cuts;
+}
+
+sc_graph_cuts sc_graph_cuts_near(const sc_graph *graph, const int *stage_of, int n_stages, int most)
+{
+    collector c = begin(graph);
+    for (int s = 0; s < n_stages; s++) {
+        uint64_t *members = sc_copy(c.found.cuts[0].members, c.found.n_words, sizeof *members);
+        for (int i = 0; i < graph->n_nodes; i++)
+            if (stage_of[i] <= s && !has(members, i))
+                flip(members, i);
+        collect(&c, members);
+    }
+    for (int at = 0; at < c.found.count && c.found.count < most; at++) {
+        grow(&c, at);
+        shrink(&c, at);
+    }
+    return finish(&c);
+}
+
+void sc_graph_cuts_free(sc_graph_cuts *cuts)
+{
+    for (int i = 0; i < cuts->count; i++)
+        free(cuts->cuts[i].members);
+    free(cuts->cuts);
+    *cuts = (sc_graph_cuts){0};
+}
+
+bool sc_graph_cut_within(const sc_graph_cuts *cuts, int inner, int outer)
+{
+    for (int word = 0; word < cuts->n_words; word++)
+        if (cuts->cuts[inner].members[word] & ~cuts->cuts[outer].members[word])
+            return false;
+    return true;
+}
+
+void sc_graph_assign(const sc_graph *graph, const sc_graph_cuts *cuts, const int *ends,
+                     int n_stages, int *stage_of)
+{
+    const uint64_t *costless = cuts->cuts[0].members;
+    for (int i = 0; i < graph->n_nodes; i++) {
+        stage_of[i] = 0;
+        while (!has(cuts->cuts[ends[stage_of[i]]].members, i))
+            stage_of[i]++;
+        if (has(costless, i) && !graph->nodes[i].is_input)
+            stage_of[i] = n_stages - 1;
+    }
+    /* What costs nothing goes with its first user, and is not passed through earlier stages. */
+    for (int i = graph->n_nodes - 1; i >= 0; i--)
+        for (int e = 0; e < graph->nodes[i].from.count; e++) {
+            int *earlier = &stage_of[graph->nodes[i].from.values[e]];
+            *earlier = SC_MIN(*earlier, stage_of[i]);
+        }
+}

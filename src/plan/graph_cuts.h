@@ -1,0 +1,35 @@
+/* The places where a graph can be cut. Each branch multiplies their number. */
+#ifndef SC_GRAPH_CUTS_H
+#define SC_GRAPH_CUTS_H
+#include "plan/graph.h"
+
+/* A cut is a set of nodes that holds everything that its members take from. */
+typedef struct {
+    uint64_t *members; /* a bit for each node */
+    int size, number;  /* the second only breaks ties */
+    sc_graph_load before;
+    double crossing_bytes;
+} sc_graph_cut;
+
+/* Smaller cuts come first: the first is before all work, and the last after it. */
+typedef struct {
+    sc_graph_cut *cuts;
+    int count, n_words;
+    bool complete; /* no cut was left out */
+} sc_graph_cuts;
+
+/* All cuts if there are at most `most`. Otherwise up to `sample`, along the nodes' order. */
+sc_graph_cuts sc_graph_cuts_of(const sc_graph *graph, int most, int sample);
+
+/* The cuts between those stages, and those that moving the fewest nodes leads to: about `most`. */
+sc_graph_cuts sc_graph_cuts_near(const sc_graph *graph, const int *stage_of, int n_stages,
+                                 int most);
+void sc_graph_cuts_free(sc_graph_cuts *cuts);
+
+bool sc_graph_cut_within(const sc_graph_cuts *cuts, int inner, int outer);
+
+/* Stage s ends at cut ends[s]. Fills one entry for each node. */
+void sc_graph_assign(const sc_graph *graph, const sc_graph_cuts *cuts, const int *ends,
+                     int n_stages, int *stage_of);
+
+#endif
