@@ -20,12 +20,13 @@ static void add_ranking(sc_text *page, const sc_plan *plans, int n_plans,
         const sc_layout *l = &plans[i].layout;
         const double mfu = sc_plan_rates_of(&plans[i], context).mfu;
         char *share = mfu > 0 ? sc_format("%.0f%%", 100 * mfu) : sc_strdup("-");
-        sc_page_row(
-            page, false, "%d\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%s\t%d\t%d\t%s\t%s\t%s\t%s%s", i + 1,
-            sc_mesh_gpus(l->mesh), l->mesh.dp, l->mesh.tp, l->mesh.pp, l->mesh.cp, l->mesh.ep,
-            l->microbatch, l->mesh.pp > 1 ? sc_schedule_names[l->schedule] : "-", l->chunks,
-            l->zero, sc_recompute_label(l->recompute).text, sc_label_seconds(plans[i].step_s).text,
-            share, sc_label_bytes(plans[i].peak_bytes).text, plans[i].fits ? "" : ", too much");
+        sc_page_row(page, false, "%d\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%s\t%d\t%d\t%s\t%s\t%s\t%s%s",
+                    i + 1, sc_mesh_gpus(l->mesh), l->mesh.dp, l->mesh.tp, l->mesh.pp, l->mesh.cp,
+                    l->mesh.ep, l->microbatch,
+                    l->mesh.pp > 1 || l->schedule == SC_2BW ? sc_schedule_names[l->schedule] : "-",
+                    l->chunks, l->zero, sc_recompute_label(l->recompute).text,
+                    sc_label_seconds(plans[i].step_s).text, share,
+                    sc_label_bytes(plans[i].peak_bytes).text, plans[i].fits ? "" : ", too much");
         free(share);
     }
     sc_page_end_table(page);
@@ -47,6 +48,8 @@ static void add_timeline(sc_text *page, const sc_plan *plan, const sc_setting *s
                     "%d of the step's %d microbatches. Gaps are idle time; the gradients' "
                     "reduction and the update follow.",
                     events.microbatches, plan->layout.microbatches);
+    if (plan->layout.schedule == SC_2BW)
+        sc_page_element(page, "p", "%s.", SC_LONE_STEP);
     sc_chart_timeline(page, &events);
     sc_events_free(&events);
 }

@@ -232,6 +232,8 @@ static void print_timeline(const sc_plan *plan, const sc_setting *setting)
             putchar("FBWR."[slices[i]]);
         putchar('\n');
     }
+    if (plan->layout.schedule == SC_2BW)
+        printf("%s.\n", SC_LONE_STEP);
     sc_events_free(&events);
 }
 

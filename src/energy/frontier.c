@@ -123,6 +123,10 @@ sc_status sc_frontier_find(const sc_energy_table *table, sc_pipeline shape, doub
                            sc_frontier *out, sc_error *err)
 {
     *out = (sc_frontier){0};
+    if (shape.kind == SC_2BW)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "clocks are chosen for a step that is flushed, and 2BW's never is; use "
+                       "--schedule 1f1b");
     const int each = shape.kind == SC_ZERO_BUBBLE || shape.kind == SC_VARUNA ? 3 : 2;
     if ((int64_t)each * table->n_stages * shape.microbatches > SC_MAX_ENERGY_INSTRUCTIONS)
         return sc_fail(err, SC_ERR_INPUT,

@@ -13,7 +13,7 @@
 #define TIE (1 + 1e-9)
 
 enum { THOROUGH_EFFORT = 8000000 /* stages tried */, THOROUGH_GPUS = 256 };
-enum { NEAR_CUTS = 300, ROUNDS = 6 }; /* of refining a plan */
+enum { NEAR_CUTS = 300, ROUNDS = 4 }; /* of refining a plan */
 
 typedef enum {
     HOPEFUL, /* counts memory for the default warm-up: exact, but a safe warm-up may not fit */

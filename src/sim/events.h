@@ -22,4 +22,6 @@ void sc_events_free(sc_events *events);
 /* What mostly fills each of `count` equal slices of a rank's time; SC_N_ACTIONS where it idles. */
 void sc_events_slice(const sc_events *events, int rank, int count, sc_action *out);
 
+#define SC_LONE_STEP "2BW's step is drawn alone; in training, the steps around it fill its bubbles"
+
 #endif

@@ -2,7 +2,10 @@
 #include "base/alloc.h"
 #include "base/hostlist.h"
 #include "io/calibration_file.h"
+#include "io/conf_file.h"
 #include "io/export/export.h"
+#include "io/export/pipedream.h"
+#include "io/graph_plan_file.h"
 #include "io/hardware_file.h"
 #include "io/import.h"
 #include "io/model_file.h"
@@ -53,6 +56,19 @@ static void read_plan(const char *path)
     sc_stored_plan_free(&plan);
 }
 
+static void read_pipedream(const char *path)
+{
+    sc_conf conf;
+    json_t *plan;
+    sc_graph_export export = {0};
+    (void)sc_conf_read(path, &conf, &err);
+    if (sc_plan_pick(path, 1, &plan, &err) == SC_OK && sc_plan_json_has_graph(plan))
+        (void)sc_export_graph_plan(plan, &export, &err);
+    sc_graph_export_free(&export);
+    json_decref(plan);
+    sc_conf_free(&conf);
+}
+
 static void read_import(const char *path)
 {
     sc_profile *profile = sc_profile_create();
@@ -86,6 +102,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_flags(text);
     read_model(path);
     read_plan(path);
+    read_pipedream(path);
     read_import(path);
     read_runs(path);
     (void)sc_hardware_load(path, &hardware, &err);
