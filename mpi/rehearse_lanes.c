@@ -4,12 +4,14 @@
 #include "base/arith.h"
 #include "base/clock.h"
 #include "mpi/circle.h"
+#include "mpi/rehearse_sends.h"
 
 #include <pthread.h>
 
 #define NAP_S 500e-6
 
 typedef struct {
+    const sc_transport_api *api;
     sc_channel *channel; /* NULL if it has no parcels */
     int *members;
     sc_circle circle;
@@ -20,7 +22,6 @@ typedef struct {
 
 struct sc_lanes {
     sc_team *team;
-    const sc_transport_api *api;
     lane_state lanes[SC_N_LANES];
     sc_lane joined[SC_N_LANES]; /* in order, since leaving may wait for the others too */
     int n_joined;
@@ -44,7 +45,7 @@ static void start_piece(sc_lanes *lanes, lane_state *l)
                                 .repeats = 1};
     sc_error err;
     l->started_bytes += bytes;
-    if (lanes->api->start(l->channel, &message, &err) != SC_OK)
+    if (l->api->start(l->channel, &message, &err) != SC_OK)
         sc_team_abort(lanes->team, err.message);
 }
 
@@ -54,7 +55,7 @@ static void advance(sc_lanes *lanes, lane_state *l)
         sc_error err;
         bool through = l->started_bytes == 0;
         double elapsed_s;
-        if (!through && lanes->api->poll(l->channel, &through, &elapsed_s, &err) != SC_OK)
+        if (!through && l->api->poll(l->channel, &through, &elapsed_s, &err) != SC_OK)
             sc_team_abort(lanes->team, err.message);
         if (!through)
             return;
@@ -183,6 +184,11 @@ static int list_group(const sc_rehearsal *plan, seat own, sc_lane lane, int *mem
     return count;
 }
 
+static const sc_transport_api *transport_of(const sc_backend *backend)
+{
+    return backend->n_transports ? backend->transports : &sc_mpi_transport;
+}
+
 static void join(sc_lanes *lanes, sc_engine *engine, const sc_rehearsal *plan, sc_lane lane)
 {
     const int rank = sc_team_rank(lanes->team);
@@ -203,9 +209,15 @@ static void join(sc_lanes *lanes, sc_engine *engine, const sc_rehearsal *plan, s
 
     sc_error err;
     int64_t overhead_bytes;
-    const sc_peers peers = sc_circle_peers(&l->circle);
-    if (lanes->api->join(engine->device, &peers, l->capacity_bytes, &l->channel, &overhead_bytes,
-                         &err) != SC_OK)
+    sc_peers peers = sc_circle_peers(&l->circle);
+    sc_send_route route = {l->members[l->circle.place == 0], 1 + (int)lane / 2};
+    l->api = transport_of(engine->backend);
+    if (l->api == &sc_mpi_transport && lane <= SC_LANE_RING_OUT) {
+        l->api = &sc_send_transport;
+        peers.context = &route;
+    }
+    if (l->api->join(engine->device, &peers, l->capacity_bytes, &l->channel, &overhead_bytes,
+                     &err) != SC_OK)
         sc_team_abort(lanes->team, err.message);
 }
 
@@ -220,11 +232,6 @@ static void start_helper(sc_lanes *lanes)
     if (pthread_create(&lanes->helper, NULL, help, lanes) != 0)
         sc_team_abort(lanes->team, "cannot start a thread; raise the limit on processes");
     lanes->has_helper = true;
-}
-
-static const sc_transport_api *transport_of(const sc_backend *backend)
-{
-    return backend->n_transports ? backend->transports : &sc_mpi_transport;
 }
 
 sc_status sc_lanes_check(const sc_backend *backend, const sc_script *script, sc_error *err)
@@ -250,7 +257,6 @@ sc_lanes *sc_lanes_join(sc_team *team, sc_engine *engine, const sc_rehearsal *pl
     const seat own = seat_of(plan, sc_team_rank(team));
     sc_lanes *lanes = sc_alloc(1, sizeof *lanes);
     lanes->team = team;
-    lanes->api = transport_of(backend);
     for (sc_lane turn = 0; turn < SC_N_LANES; turn++) {
         /* Joining waits for the neighbour, so the first rank of a ring starts with its next. */
         const int in_ring = is_ring(turn) ? own.place / mesh.tp % mesh.cp : own.pipeline;
@@ -275,7 +281,7 @@ void sc_lanes_leave(sc_lanes *lanes)
     }
     for (int turn = 0; turn < lanes->n_joined; turn++) {
         lane_state *l = &lanes->lanes[lanes->joined[turn]];
-        lanes->api->leave(l->channel, false);
+        l->api->leave(l->channel, false);
         free(l->members);
     }
     free(lanes);
