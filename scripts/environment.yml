@@ -9,6 +9,7 @@ dependencies:
   - hdf5
   - openblas
   - jansson
+  - yaml
   - libevent
   - cmocka
   - bats-core
