@@ -3,7 +3,7 @@ sc_library(sc_model base model)
 target_link_libraries(sc_model PUBLIC m)
 
 if(NOT STAGECUT_BARE)
-  sc_library(sc_core cluster schedule profile cost sim plan energy)
+  sc_library(sc_core cluster schedule profile cost sim plan energy tune)
   target_link_libraries(sc_core PUBLIC sc_model)
   target_compile_options(sc_core PRIVATE -fno-semantic-interposition -fno-math-errno)
 endif()

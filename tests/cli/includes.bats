@@ -4,7 +4,7 @@ load ../helpers
 
 # Prints the includes under the current folder that break the table.
 trespasses() {
-    local libraries='mpi.h=MPI hdf5.h=HDF5 jansson.h=Jansson cblas.h=BLAS cuda=CUDA cublas=CUDA'
+    local libraries='mpi.h=MPI hdf5.h=HDF5 jansson.h=Jansson yaml.h=libyaml cblas.h=BLAS cuda=CUDA cublas=CUDA'
     grep -rE '^\s*#\s*include' --include='*.[ch]' --include='*.cu*' src io kernels mpi |
         awk -v libraries="$libraries cudnn=CUDA nccl=CUDA nvml=CUDA" -F: '
         FILENAME != "-" {

@@ -1,0 +1,34 @@
+/* The trials so far, as a CSV file in the dialect's columns, best first. */
+#ifndef SC_TUNE_HISTORY_H
+#define SC_TUNE_HISTORY_H
+#include "io/tune/study.h"
+
+typedef struct {
+    int number;
+    int option;       /* -1 for a row that is none of this study's; it is kept, and not used */
+    json_t *settings; /* by the dialect's names */
+    sc_outcome outcome;
+    double elapsed_s;
+    char *error; /* may be empty */
+} sc_trial;
+
+/* Starts as {0}. It owns what its trials point to. */
+typedef struct {
+    sc_trial *trials; /* in the order in which they ran */
+    int count;
+    bool foreign; /* the file has other columns than ours, so it is set aside before a save */
+} sc_history;
+
+/* A missing file is an empty history. The caller frees *out, also on failure. */
+sc_status sc_history_read(const sc_study *study, const char *path, sc_history *out, sc_error *err);
+sc_status sc_history_save(const sc_study *study, sc_history *history, const char *path,
+                          sc_error *err);
+void sc_history_forget_failures(
+    sc_history *history); /* those with no metric that did not run out */
+void sc_history_free(sc_history *history);
+
+/* The settings alone of those options. For Paddle, that is what its `customize` mode runs. */
+sc_status sc_history_save_order(const sc_study *study, const sc_ints *options, const char *path,
+                                sc_error *err);
+
+#endif

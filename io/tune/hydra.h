@@ -1,0 +1,12 @@
+/* Hydra's configurations: a `defaults` list that pulls in other files, and ${a.b} references. */
+#ifndef SC_TUNE_HYDRA_H
+#define SC_TUNE_HYDRA_H
+#include "io/json.h"
+
+/* These give a new document that the caller owns, also on failure. */
+sc_status sc_hydra_compose(const char *path, json_t **out, sc_error *err);
+
+/* A reference to nothing, or to a resolver other than oc.env, stays as text: no code runs. */
+sc_status sc_hydra_resolve(json_t *document, json_t **out, sc_error *err);
+
+#endif

@@ -1,0 +1,88 @@
+/* A tuning job as a config file describes it. Each kind of file is a dialect: it has its own names
+ * for the settings, rules for them, way to pass them to a trial, and columns of history. */
+#ifndef SC_TUNE_STUDY_H
+#define SC_TUNE_STUDY_H
+#include "io/json.h"
+#include "io/tune/rewrite.h"
+#include "model/transformer.h"
+#include "tune/log.h"
+#include "tune/platform.h"
+#include "tune/tuner.h"
+
+enum { SC_MAX_AXES = 13, SC_MAX_OPTIONS = 100000 };
+
+/* One choice of settings that the file's own tool takes as valid. */
+typedef struct {
+    int values[SC_MAX_AXES]; /* the dialect's */
+    sc_layout layout, held;  /* as in sc_candidate */
+    bool whole_sequence;
+    int *cut; /* NULL if there are more stages than blocks */
+} sc_option;
+
+/* One run of the user's command. */
+typedef struct {
+    const char *folder; /* its own */
+    bool final;         /* of the best layout, after the search */
+    json_t *settings;   /* by the dialect's names */
+    json_t *arguments;  /* to append to the command */
+    json_t *paths;      /* further placeholders */
+    sc_rewrites rewrites;
+} sc_trial_setup;
+
+typedef struct sc_study sc_study;
+
+/* Columns of the history beside the settings. NULL for one that the tool does not write. */
+typedef struct {
+    const char *number, *status, *elapsed, *metric, *memory, *error;
+} sc_history_columns;
+
+typedef struct {
+    sc_history_columns columns; /* without `metric`, that column is named by the pattern */
+    sc_average average;
+    sc_gauge gauge; /* of the history's memory column */
+    /* Takes study->document, and fills in what the file says. */
+    sc_status (*read)(sc_study *study, sc_error *err);
+    /* Lists the options in the tool's grid order, once the shape and the job are settled. */
+    sc_status (*list)(sc_study *study, sc_error *err);
+    json_t *(*settings)(const sc_study *study, const sc_option *option);
+    /* Optional. Removes the settings, all spelled in lower case, that make no difference. */
+    void (*simplify)(json_t *spelled);
+    sc_status (*prepare)(const sc_study *study, const sc_option *option, sc_trial_setup *setup,
+                         sc_error *err);
+} sc_dialect;
+
+extern const sc_dialect sc_dialect_paddle, sc_dialect_flagscale, sc_dialect_plans;
+
+struct sc_study {
+    const sc_dialect *dialect;
+    const char *path;
+    char *stem;                  /* the path without its ending */
+    json_t *document, *composed; /* FlagScale's with references resolved, and before that */
+    sc_notes notes;
+
+    sc_shape shape;
+    sc_transformer *model; /* NULL for plans, which carry theirs */
+    sc_job job;            /* seq_len may be 0 */
+    int global_batch;
+    bool frozen; /* only small adapters are trained */
+
+    sc_tuner_rules rules;
+    const char *metric;
+    int task_limit;
+    double trial_s, first_trial_s, search_s; /* limits; the last two may be 0 for none */
+    bool run_best;
+    char *folder, *history_name; /* where the tool keeps its history */
+
+    sc_option *options;
+    int n_options;
+};
+
+/* Tells the dialect by the content. The caller frees *out, also on failure. */
+sc_status sc_study_read(const char *path, sc_study *out, sc_error *err);
+sc_status sc_study_list(sc_study *study, sc_error *err);
+void sc_study_free(sc_study *study);
+
+/* A layout by our own names, which serve as placeholders in every dialect. The caller owns it. */
+json_t *sc_option_json(const sc_option *option);
+
+#endif

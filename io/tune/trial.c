@@ -1,0 +1,268 @@
+#include "io/tune/trial.h"
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/suggest.h"
+#include "io/tune/tree.h"
+#include "tune/process.h"
+
+#include <fts.h>
+#include <string.h>
+
+/* The next {name} from *at on, which it moves past it. ${NAME} is a shell's. The caller frees it.
+ */
+static char *next_placeholder(const char *word, const char **at)
+{
+    for (const char *open = *at; (open = strchr(open, '{')); open++) {
+        const size_t length = strspn(open + 1, "abcdefghijklmnopqrstuvwxyz_");
+        if (length > 0 && open[1 + length] == '}' && (open == word || open[-1] != '$')) {
+            *at = open + length + 2;
+            return sc_format("%.*s", (int)length, open + 1);
+        }
+    }
+    return NULL;
+}
+
+static char *fill_in(const char *word, json_t *values)
+{
+    sc_text text = {0};
+    const char *copied = word, *at = word;
+    for (char *name; (name = next_placeholder(word, &at)); free(name))
+        if (json_object_get(values, name)) {
+            char *value = sc_tree_spell(json_object_get(values, name));
+            sc_text_add(&text, "%.*s%s", (int)(at - copied) - (int)strlen(name) - 2, copied, value);
+            copied = at;
+            free(value);
+        }
+    sc_text_add(&text, "%s", copied);
+    return sc_text_take(&text);
+}
+
+static json_t *placeholders(const sc_study *study, const sc_option *option, const char *folder)
+{
+    json_t *values = sc_option_json(option), *settings = study->dialect->settings(study, option);
+    json_object_update(values, settings);
+    json_decref(settings);
+    sc_tree_set(values, "gpus", json_integer(sc_mesh_gpus(option->layout.mesh)));
+    sc_tree_set(values, "trial_dir", sc_json_text(folder));
+    return values;
+}
+
+static bool names(const sc_trial_command *command, const char *name)
+{
+    char *placeholder = sc_format("{%s}", name);
+    bool found = false;
+    for (int i = 0; i < command->n_words; i++)
+        found |= strstr(command->words[i], placeholder) != NULL;
+    free(placeholder);
+    return found;
+}
+
+/* Gives how many placeholders it has. Other words in braces may be the command's own. */
+static int check_word(sc_study *study, const char *word, json_t *values)
+{
+    int count = 0;
+    const char *at = word, *key;
+    for (char *name; (name = next_placeholder(word, &at)); free(name)) {
+        sc_suggestion nearest = {.typed = name};
+        json_t *value;
+        json_object_foreach(values, key, value) sc_suggestion_offer(&nearest, key);
+        if (json_object_get(values, name))
+            count++;
+        else
+            sc_notes_add(&study->notes,
+                         "{%.40s} is no placeholder, and is passed on as it is; there is {%s}",
+                         name, nearest.best ? nearest.best : "tp");
+    }
+    return count;
+}
+
+static bool varies(const sc_study *study, const char *key)
+{
+    json_t *first = study->dialect->settings(study, &study->options[0]);
+    bool found = false;
+    for (int i = 1; i < study->n_options && !found && json_object_get(first, key); i++) {
+        json_t *other = study->dialect->settings(study, &study->options[i]);
+        found = !json_equal(json_object_get(first, key), json_object_get(other, key));
+        json_decref(other);
+    }
+    json_decref(first);
+    return found;
+}
+
+/* Trials that differ only in such a setting would be one and the same. */
+static void note_unpassed(sc_study *study, const sc_trial_command *command)
+{
+    /* Our name, and Paddle's. */
+    static const char *const keys[][2] = {{"tp", "mp_degree"},
+                                          {"pp", "pp_degree"},
+                                          {"cp", "cp"},
+                                          {"ep", "ep"},
+                                          {"chunks", "vpp_degree"},
+                                          {"microbatch", "micro_batch_size"},
+                                          {"zero", "sharding_stage"},
+                                          {"recompute", "use_recompute"},
+                                          {"recompute", "recompute_granularity"},
+                                          {"sharding_degree", "sharding_degree"},
+                                          {"schedule", "schedule"}};
+    json_t *run_cmd = sc_tree_get(study->document, "run_cmd");
+    for (int i = 0; i < SC_COUNT(keys); i++) {
+        const char *key = keys[i][study->dialect == &sc_dialect_paddle];
+        if (!names(command, keys[i][0]) && !names(command, key) && !sc_tree_get(run_cmd, key) &&
+            varies(study, key))
+            sc_notes_add(&study->notes, "%s varies, but does not reach the command; put {%s} in it",
+                         key, key);
+    }
+}
+
+sc_status sc_trial_check(sc_study *study, const sc_trial_command *command, sc_error *err)
+{
+    const bool plans = study->dialect == &sc_dialect_plans;
+    json_t *values = placeholders(study, &study->options[0], "");
+    int count = 0;
+    if (study->dialect != &sc_dialect_paddle)
+        sc_tree_set(values, plans ? "plan" : "config", json_null());
+    for (int i = 0; i < command->n_words; i++)
+        count += check_word(study, command->words[i], values);
+    json_decref(values);
+    if (study->dialect == &sc_dialect_flagscale || command->n_words == 0 || names(command, "plan"))
+        return SC_OK;
+    if (plans && count == 0 && study->n_options > 1)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "the command has no placeholder, so every trial would be the same; put in "
+                       "{tp}, {pp}, {microbatch} and so on, or {plan}");
+    note_unpassed(study, command);
+    return SC_OK;
+}
+
+/* The caller frees it and its words. */
+static char **arguments_of(const sc_study *study, const sc_trial_command *command,
+                           const sc_trial_setup *setup, json_t *values)
+{
+    char **argv = NULL;
+    int argc = 0;
+    bool filled = false;
+    for (int i = 0; i < command->n_words; i++) {
+        SC_APPEND(argv, argc, fill_in(command->words[i], values));
+        filled |= strcmp(argv[i], command->words[i]) != 0;
+    }
+    for (size_t i = 0; i < json_array_size(setup->arguments); i++)
+        SC_APPEND(argv, argc, sc_tree_spell(json_array_get(setup->arguments, i)));
+    if (study->dialect == &sc_dialect_flagscale && !filled) { /* as its run.py takes them */
+        SC_APPEND(argv, argc, sc_format("--config-path=%s", setup->folder));
+        SC_APPEND(argv, argc, sc_strdup("--config-name=config"));
+    }
+    SC_APPEND(argv, argc, NULL);
+    return argv;
+}
+
+static int by_name(const FTSENT **a, const FTSENT **b)
+{
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+/* Launchers keep their workers' logs in files, which are ours to read if they lie in the folder. */
+static void scan_folder(sc_log *log, const sc_trial_command *command, char *folder)
+{
+    FTS *tree = fts_open((char *[]){folder, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
+    for (const FTSENT *entry; tree && (entry = fts_read(tree));)
+        if (entry->fts_info == FTS_F &&
+            (entry->fts_level > 1 || strcmp(entry->fts_name, "output.log") != 0) &&
+            (strstr(entry->fts_name, "log") || strstr(entry->fts_name, ".out")))
+            sc_log_scan(log, entry->fts_path, &command->metric, &command->memory);
+    if (tree)
+        fts_close(tree);
+}
+
+static sc_log read_logs(const sc_trial_command *command, const char *output, json_t *values)
+{
+    sc_log log = {0};
+    char *named = command->log ? fill_in(command->log, values) : NULL,
+         *folder = fill_in("{trial_dir}", values);
+    if (named)
+        sc_log_scan(&log, named, &command->metric, &command->memory);
+    sc_log_scan(&log, output, &command->metric, &command->memory);
+    scan_folder(&log, command, folder);
+    free(folder);
+    free(named);
+    return log;
+}
+
+/* As in both tools, a trial that is cut short counts with the steps that it logged. */
+static void judge(const sc_study *study, const sc_log *log, sc_ending ending, sc_trial *trial)
+{
+    const double metric = sc_log_metric(log, study->dialect->average);
+    const bool crashed = ending.exit_status || ending.signal;
+    const char *colon = log->last_error[0] ? ": " : "";
+    trial->outcome = (sc_outcome){SC_TRIAL_FAILED, 0, 0};
+    trial->elapsed_s = ending.elapsed_s;
+    if (log->out_of_memory && (crashed || ending.timed_out || metric == 0)) {
+        trial->outcome.status = SC_TRIAL_OOM;
+        trial->error =
+            sc_strdup(study->dialect == &sc_dialect_paddle ? "['Out of memory']" : "out of memory");
+    } else if (crashed) {
+        trial->error = sc_format("%s %d%s%s", ending.signal ? "signal" : "exit status",
+                                 ending.signal + ending.exit_status, colon, log->last_error);
+    } else if (metric == 0 && !ending.timed_out) {
+        trial->error = sc_format(SC_NO_METRIC ": looked for a number beside '%s'", study->metric);
+    } else {
+        trial->outcome = (sc_outcome){ending.timed_out ? SC_TRIAL_TIMEOUT : SC_TRIAL_OK, metric,
+                                      log->peak_mib * 0x1p20};
+        trial->error = !ending.timed_out ? sc_strdup("")
+                       : metric > 0
+                           ? sc_strdup("timed out")
+                           : sc_format("timed out with no number beside '%s'", study->metric);
+    }
+}
+
+static sc_status launch(const sc_study *study, const sc_trial_command *command, double limit_s,
+                        const sc_trial_setup *setup, sc_trial *trial, sc_error *err)
+{
+    json_t *values = placeholders(study, &study->options[trial->option], setup->folder);
+    json_object_update(values, setup->paths);
+    char **argv = arguments_of(study, command, setup, values);
+    char *output = sc_format("%s/output.log", setup->folder);
+    sc_ending ending;
+    const sc_status status = sc_process_run(argv, output, limit_s, &ending, err);
+    if (status == SC_OK) {
+        sc_log log = read_logs(command, output, values);
+        judge(study, &log, ending, trial);
+        trial->settings = study->dialect->settings(study, &study->options[trial->option]);
+        free(log.samples);
+    }
+    for (char **word = argv; *word; word++)
+        free(*word);
+    free(argv);
+    free(output);
+    json_decref(values);
+    return status;
+}
+
+sc_status sc_trial_run(sc_study *study, const sc_trial_command *command, sc_trial_place place,
+                       sc_trial *trial, sc_error *err)
+{
+    const sc_option *option = &study->options[trial->option];
+    char *inside = sc_format("%s/", place.folder);
+    sc_status status = sc_path_make_folders(inside, err);
+    char *folder = realpath(inside, NULL); /* The command may change its own. */
+    sc_trial_setup setup = {folder ? folder : place.folder,
+                            place.final,
+                            study->dialect->settings(study, option),
+                            json_array(),
+                            json_object(),
+                            .rewrites.notes = study->notes};
+    if (status == SC_OK)
+        status = study->dialect->prepare(study, option, &setup, err);
+    if (status == SC_OK)
+        status = sc_rewrites_apply(&setup.rewrites, err);
+    if (status == SC_OK)
+        status = launch(study, command, place.limit_s, &setup, trial, err);
+    sc_rewrites_restore(&setup.rewrites);
+    study->notes = setup.rewrites.notes;
+    json_decref(setup.settings);
+    json_decref(setup.arguments);
+    json_decref(setup.paths);
+    free(folder);
+    free(inside);
+    return status;
+}

@@ -1,0 +1,31 @@
+/* What the parts of `stagecut tune` share. */
+#ifndef SC_CLI_TUNING_H
+#define SC_CLI_TUNING_H
+#include "cli/planner.h"
+#include "io/tune/trial.h"
+
+/* Candidate i is the study's option i. It points into itself, so it stays where it was opened. */
+typedef struct {
+    sc_study study;
+    sc_stored_plan plan; /* the first, where the candidates are plans */
+    sc_planner planner;
+    sc_costs *whole_sequence_costs; /* or NULL */
+    sc_site *sites[2];              /* with sequence parallelism, and without */
+    sc_tuner tuner;
+    sc_trial_command command;
+    sc_history history;
+    char *history_path;
+} sc_tuning;
+
+/* Settles the cluster and the job, lists the study's options and prices them. */
+sc_status sc_tuning_price(const sc_args *args, sc_tuning *tuning, sc_error *err);
+
+void sc_tuning_print_heading(const sc_tuning *tuning);
+void sc_tuning_print_progress(const sc_tuning *tuning, const sc_trial *trial, const char *folder);
+void sc_tuning_print_order(const sc_tuning *tuning, const sc_ints *order, bool json);
+void sc_tuning_print_result(const sc_tuning *tuning, const char *ending, bool json);
+
+/* SC_ERR_NO_FIT, with what ruled the candidates out. */
+sc_status sc_tuning_explain_no_fit(const sc_tuning *tuning, sc_error *err);
+
+#endif

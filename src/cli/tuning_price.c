@@ -1,0 +1,198 @@
+/* From a study to priced candidates. */
+#include "cli/tuning.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "cli/job_flags.h"
+#include "cost/estimate.h"
+#include "io/hardware_file.h"
+#include "io/model_file.h"
+#include "plan/rules.h"
+
+static sc_status open_plans(const sc_args *args, sc_tuning *t, sc_error *err)
+{
+    static const char *const settled[] = {"hardware",     "profile", "model",     "gpus-per-node",
+                                          "global-batch", "seq-len", "precision", "attention"};
+    sc_study *study = &t->study;
+    for (int i = 0; i < SC_COUNT(settled); i++)
+        if (sc_args_has(args, settled[i]))
+            sc_notes_add(&study->notes,
+                         "--%s is ignored, since plans carry their own; plan again to change it",
+                         settled[i]);
+    SC_TRY(sc_args_int(args, "gpus", 1, SC_MAX_GPUS, &study->shape.gpus, err));
+    SC_TRY(sc_plan_read(study->path, 1, &t->plan, err));
+    SC_TRY(sc_planner_reopen(&t->plan, &t->planner, err));
+    return sc_args_bytes(args, "memory", &t->planner.setting.cluster.memory_bytes, err);
+}
+
+static sc_status settle_shape(const sc_args *args, sc_study *study, int usual_per_node,
+                              sc_error *err)
+{
+    sc_shape flags = {0}, *shape = &study->shape;
+    SC_TRY(sc_args_int(args, "gpus", 1, SC_MAX_GPUS, &flags.gpus, err));
+    SC_TRY(sc_args_int(args, "gpus-per-node", 1, SC_MAX_GPUS, &flags.gpus_per_node, err));
+    SC_TRY(sc_args_bytes(args, "memory", &flags.memory_bytes, err));
+    SC_TRY(sc_platform_shape(flags, *shape, usual_per_node, shape, err));
+    if (shape->gpus)
+        return SC_OK;
+    if (!sc_args_has(args, "dry-run"))
+        return sc_fail(err, SC_ERR_INPUT,
+                       "neither %s nor Slurm says how many GPUs there are; give --gpus",
+                       study->path);
+    *shape = (sc_shape){usual_per_node, 1, usual_per_node, shape->memory_bytes};
+    sc_notes_add(&study->notes, "assuming one node of %d GPUs; give --gpus", shape->gpus);
+    return SC_OK;
+}
+
+static sc_status build_model(const sc_args *args, sc_study *study, sc_plan_source *source,
+                             sc_error *err)
+{
+    if (sc_args_has(args, "model")) {
+        SC_TRY(sc_model_load(sc_args_text(args, "model"), &source->model, err));
+    } else {
+        source->model = sc_model_create("the file's model", "custom");
+        SC_TRY(sc_transformer_build(study->model, source->model, err));
+    }
+    source->model_name = source->model->name;
+    source->job = study->job;
+    source->job.whole_sequence = false; /* That is a choice of each option. */
+    if (source->hardware->bf16_tflops == 0 && source->job.precision == SC_BF16)
+        source->job.precision = source->hardware->fp16_tflops > 0 ? SC_FP16 : SC_FP32;
+    SC_TRY(sc_job_from_flags(args, source->model, &source->job, err));
+    if (!study->job.seq_len && !sc_args_has(args, "seq-len"))
+        sc_notes_add(&study->notes,
+                     "the file gives no seq_length, so predictions assume %d; give --seq-len",
+                     source->job.seq_len);
+    return sc_estimate_check(source->hardware, &source->job, err);
+}
+
+static sc_status open_datasheet(const sc_args *args, sc_study *study, sc_plan_source *source,
+                                sc_error *err)
+{
+    const char *name = sc_args_text(args, "hardware");
+    source->hardware = sc_alloc(1, sizeof *source->hardware);
+    SC_TRY(sc_hardware_load(name ? name : "a100-80gb", source->hardware, err));
+    if (!name)
+        sc_notes_add(&study->notes, "assuming %s GPUs; give --hardware or --profile",
+                     source->hardware->name);
+    SC_TRY(settle_shape(args, study, source->hardware->gpus_per_node, err));
+    return build_model(args, study, source, err);
+}
+
+static sc_status open_profile(const sc_args *args, sc_study *study, sc_plan_source *source,
+                              sc_error *err)
+{
+    const char *path = sc_args_text(args, "profile");
+    if (!sc_source_is_profile(path))
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--profile: %.200s is no profile; give what 'stagecut profile' wrote", path);
+    SC_TRY(sc_source_open(args, path, 0, source, err));
+    if (study->job.seq_len && source->job.seq_len != study->job.seq_len)
+        sc_notes_add(&study->notes,
+                     "the file trains on %d tokens a sequence, and %s is priced at %d",
+                     study->job.seq_len, path, source->job.seq_len);
+    return settle_shape(args, study, source->hardware ? source->hardware->gpus_per_node : 8, err);
+}
+
+static sc_status open_tuner_file(const sc_args *args, sc_tuning *t, sc_error *err)
+{
+    sc_study *study = &t->study;
+    sc_planner *p = &t->planner;
+    SC_TRY(sc_args_int(args, "global-batch", 1, SC_MAX_GLOBAL_BATCH, &study->global_batch, err));
+    if (!study->global_batch)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%s leaves global_batch_size to the tuner, but it changes what is learned; "
+                       "give --global-batch",
+                       study->path);
+    SC_TRY((sc_args_has(args, "profile") ? open_profile : open_datasheet)(args, study, &p->source,
+                                                                          err));
+    study->job.seq_len = p->source.job.seq_len;
+    p->exclude = "";
+    p->flags = (sc_plan_flags){.global_batch = study->global_batch,
+                               .gpus_per_node = study->shape.gpus_per_node,
+                               .memory_bytes = study->shape.memory_bytes,
+                               .reserve_bytes = -1};
+    SC_TRY(sc_planner_assemble(p, err));
+    const sc_transformer *found = p->source.model ? p->source.model->transformer : NULL;
+    if (p->setting.costs->n_cutpoints != study->model->layers + 2 ||
+        (found && found->hidden != study->model->hidden))
+        return sc_fail(
+            err, SC_ERR_INPUT, "%s has %d layers of width %d, and %s has not; give the same model",
+            study->path, study->model->layers, study->model->hidden, p->source.model_name);
+    return SC_OK;
+}
+
+static sc_status create_sites(const sc_args *args, sc_tuning *t, sc_error *err)
+{
+    sc_planner *p = &t->planner;
+    sc_setting setting = p->setting;
+    sc_factors factors = setting.costs->factors;
+    factors.of[SC_FACTOR_RESERVE] = (double)setting.cluster.reserve_bytes;
+    if (sc_args_has(args, "calibration")) {
+        SC_TRY(sc_calibration_read(sc_args_text(args, "calibration"), &p->calibration, err));
+        SC_TRY(sc_calibration_check(&p->calibration, p->source.hardware, p->source.class_row, err));
+        p->calibrated = true;
+        factors = p->calibration.factors;
+        p->setting.cluster.reserve_bytes = sc_whole(factors.of[SC_FACTOR_RESERVE]);
+    }
+    if (t->study.frozen) {
+        factors.of[SC_FACTOR_GRADIENTS] = sc_factor_table[SC_FACTOR_GRADIENTS].min;
+        factors.of[SC_FACTOR_OPTIMIZER] = sc_factor_table[SC_FACTOR_OPTIMIZER].min;
+    }
+    sc_costs_set_factors(setting.costs, &factors);
+    t->sites[0] = sc_site_create(setting, 0);
+    if (p->source.profile) /* It has timed one of the two ways, which then stands for both. */
+        return SC_OK;
+    sc_cost_sources sources = setting.costs->sources;
+    sources.job.whole_sequence = true;
+    setting.costs = t->whole_sequence_costs = sc_costs_create(&sources);
+    sc_costs_set_factors(setting.costs, &factors);
+    t->sites[1] = sc_site_create(setting, 0);
+    return SC_OK;
+}
+
+/* Why the option cannot be run or priced, or NULL. */
+static const char *obstacle(const sc_rule_facts *facts, const sc_option *option, sc_site *site)
+{
+    const sc_rule *broken = sc_rule_broken(facts, &option->layout);
+    if (broken || !option->cut)
+        return broken ? broken->reason : "a stage would have no layer";
+    if (option->layout.microbatch > SC_MAX_MICROBATCH || option->layout.mesh.tp > SC_MAX_SHARDS ||
+        option->layout.mesh.cp > SC_MAX_SHARDS || option->layout.mesh.ep > SC_MAX_SHARDS)
+        return "a dimension is too large to price";
+    const sc_shard_cost *cost = sc_costs_of(site->setting.costs, sc_layout_shard(&option->layout));
+    return cost->coverage == SC_COVERED ? NULL
+           : cost->coverage == SC_NOT_MEASURED
+               ? "the profile lacks their layers; add --hardware to estimate them"
+               : cost->why;
+}
+
+static void create_candidates(sc_tuning *t)
+{
+    sc_study *study = &t->study;
+    const sc_costs *costs = t->planner.setting.costs;
+    const sc_rule_facts facts = sc_rule_facts_of(costs->sources.model, &costs->sources.job,
+                                                 costs->n_cutpoints, t->planner.flags.global_batch);
+    t->tuner = (sc_tuner){sc_alloc(study->n_options, sizeof(sc_candidate)), study->n_options,
+                          .rules = study->rules};
+    for (int i = 0; i < study->n_options; i++) {
+        const sc_option *option = &study->options[i];
+        sc_site *site = t->sites[option->whole_sequence && t->sites[1]];
+        const char *why = obstacle(&facts, option, site);
+        if (why)
+            sc_notes_add(&study->notes, "some layouts are left out: %s", why);
+        t->tuner.candidates[i] = (sc_candidate){
+            {why ? NULL : site, option->layout, option->cut, .gauge = study->dialect->gauge},
+            .held = option->held};
+    }
+    sc_tuner_start(&t->tuner);
+}
+
+sc_status sc_tuning_price(const sc_args *args, sc_tuning *t, sc_error *err)
+{
+    SC_TRY((t->study.dialect == &sc_dialect_plans ? open_plans : open_tuner_file)(args, t, err));
+    SC_TRY(create_sites(args, t, err));
+    SC_TRY(sc_study_list(&t->study, err));
+    create_candidates(t);
+    return SC_OK;
+}

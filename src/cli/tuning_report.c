@@ -1,0 +1,208 @@
+/* What `stagecut tune` prints. */
+#include "cli/tuning.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "cli/output.h"
+#include "io/tune/tree.h"
+
+#include <math.h>
+
+static const char *const standings[SC_N_STANDINGS][2] = {
+    [SC_OPEN] = {"open", "open"},
+    [SC_UNRUNNABLE] = {"unrunnable", "cannot run"},
+    [SC_TOO_LARGE] = {"too_large", "predicted not to fit"},
+    [SC_OFF_BAND] = {"outside_band", "outside the memory band"},
+    [SC_PRUNED] = {"pruned", "no smaller than one that ran out"},
+    [SC_TRIED] = {"tried", "tried"}};
+
+static char *describe_standings(const sc_tuner *tuner)
+{
+    sc_text text = {0};
+    sc_text_add(&text, "%d candidates", tuner->n_candidates);
+    for (int s = 0, shown = 0; s < SC_N_STANDINGS; s++)
+        if (sc_tuner_count(tuner, (sc_standing)s))
+            sc_text_add(&text, "%s %d %s", shown++ ? "," : ":",
+                        sc_tuner_count(tuner, (sc_standing)s), standings[s][1]);
+    return sc_text_take(&text);
+}
+
+sc_status sc_tuning_explain_no_fit(const sc_tuning *t, sc_error *err)
+{
+    double least = INFINITY;
+    for (int i = 0; i < t->tuner.n_candidates; i++)
+        if (t->tuner.candidates[i].run.site)
+            least = fmin(least, t->tuner.candidates[i].peak_bytes);
+    char *counts = describe_standings(&t->tuner);
+    if (isinf(least))
+        sc_error_set(err, "nothing to try (%s); see the warnings", counts);
+    else
+        sc_error_set(err, "nothing to try (%s). The smallest needs %s of %s; %s", counts,
+                     sc_label_bytes(sc_whole(least)).text,
+                     sc_label_bytes(t->planner.setting.cluster.memory_bytes).text,
+                     sc_tuner_count(&t->tuner, SC_OFF_BAND)
+                         ? "widen gpu_utilization"
+                         : "add GPUs, or correct --hardware or --memory");
+    free(counts);
+    return SC_ERR_NO_FIT;
+}
+
+void sc_tuning_print_heading(const sc_tuning *t)
+{
+    int most = 0;
+    for (int i = 0; i < t->study.n_options; i++)
+        most = SC_MAX(most, sc_mesh_gpus(t->study.options[i].layout.mesh));
+    sc_planner_print_heading(&t->planner, sc_label_int(most).text);
+    fflush(stdout);
+}
+
+static bool is_paddle(const sc_tuning *t)
+{
+    return t->study.dialect == &sc_dialect_paddle;
+}
+
+#define LAYOUT_HEADINGS "dp\ttp\tpp\tcp\tep\tchunks\tmicro\tzero\t<recompute"
+
+/* Separated by tabs. Paddle's two data axes show as dp x sharding. */
+static char *layout_cells(const sc_tuning *t, int index)
+{
+    const sc_option *o = &t->study.options[index];
+    const sc_layout *l = &o->layout;
+    const int shards = o->held.mesh.dp;
+    sc_text text = {0};
+    if (shards < l->mesh.dp)
+        sc_text_add(&text, "%dx", l->mesh.dp / shards);
+    sc_text_add(&text, "%d\t%d%s\t%d\t%d\t%d\t%d\t%d\t%d\t%s", shards, l->mesh.tp,
+                o->whole_sequence && !is_paddle(t) ? " no sp" : "", l->mesh.pp, l->mesh.cp,
+                l->mesh.ep, l->chunks, l->microbatch, l->zero,
+                is_paddle(t) && l->recompute.kind == SC_RECOMPUTE_BLOCK
+                    ? "full_attn"
+                    : sc_recompute_label(l->recompute).text);
+    return sc_text_take(&text);
+}
+
+void sc_tuning_print_progress(const sc_tuning *t, const sc_trial *trial, const char *folder)
+{
+    const sc_layout *l = &t->study.options[trial->option].layout;
+    fprintf(stderr, "trial %d (dp %d, tp %d, pp %d, microbatch %d): ", trial->number, l->mesh.dp,
+            l->mesh.tp, l->mesh.pp, l->microbatch);
+    if (trial->outcome.metric > 0)
+        fprintf(stderr, "%.6g%s%s\n", trial->outcome.metric, trial->error[0] ? ", " : "",
+                trial->error);
+    else
+        fprintf(stderr, "%s; see %s/output.log\n", trial->error, folder);
+}
+
+static json_t *known(double value)
+{
+    return value > 0 ? json_real(value) : json_null();
+}
+
+/* `trial` is NULL for one that is only planned. */
+static json_t *trial_json(const sc_tuning *t, int index, const sc_trial *trial)
+{
+    const sc_option *option = &t->study.options[index];
+    const sc_candidate *c = &t->tuner.candidates[index];
+    json_t *object = sc_option_json(option),
+           *settings = t->study.dialect->settings(&t->study, option);
+    json_object_update_missing(object, settings);
+    json_decref(settings);
+    sc_tree_set(object, "status",
+                json_string(trial ? sc_trial_status_names[trial->outcome.status] : "planned"));
+    sc_tree_set(object, "metric", known(trial ? trial->outcome.metric : 0));
+    if (!trial) {
+        sc_tree_set(object, "step_s", known(c->step_s));
+        sc_tree_set(object, "peak_bytes", json_integer(sc_whole(c->peak_bytes)));
+        return object;
+    }
+    sc_tree_set(object, "trial", json_integer(trial->number));
+    sc_tree_set(object, "elapsed_s", json_real(trial->elapsed_s));
+    sc_tree_set(object, "measured_peak_bytes", known(trial->outcome.peak_bytes));
+    sc_tree_set(object, "error", trial->error[0] ? sc_json_text(trial->error) : json_null());
+    return object;
+}
+
+static json_t *summary_json(const sc_tuning *t, json_t *best, json_t *trials)
+{
+    json_t *counts = json_object();
+    for (int s = 0; s < SC_N_STANDINGS; s++)
+        sc_tree_set(counts, standings[s][0],
+                    json_integer(sc_tuner_count(&t->tuner, (sc_standing)s)));
+    return json_pack("{si so si sf so? so}", "candidates", t->tuner.n_candidates, "standings",
+                     counts, "task_limit", t->study.task_limit, "max_time_per_task_s",
+                     t->study.trial_s, "best", best, "trials", trials);
+}
+
+static void print_standings(const sc_tuning *t)
+{
+    char *counts = describe_standings(&t->tuner);
+    printf("\n%s.\n", counts);
+    free(counts);
+}
+
+void sc_tuning_print_order(const sc_tuning *t, const sc_ints *order, bool json)
+{
+    if (json) {
+        json_t *trials = json_array();
+        for (int i = 0; i < order->count; i++)
+            json_array_append_new(trials, trial_json(t, order->values[i], NULL));
+        sc_print_json(summary_json(t, NULL, trials));
+        return;
+    }
+    sc_table *table = sc_table_create("#\t" LAYOUT_HEADINGS "\tstep\tpeak");
+    for (int i = 0; i < order->count; i++) {
+        const sc_candidate *c = &t->tuner.candidates[order->values[i]];
+        char *cells = layout_cells(t, order->values[i]);
+        sc_table_add(table, "%d\t%s\t%s\t%s", i + 1, cells, sc_label_seconds(c->step_s).text,
+                     sc_label_bytes(sc_whole(c->peak_bytes)).text);
+        free(cells);
+    }
+    sc_table_print(table);
+    print_standings(t);
+    printf("Nothing was run. Steps and peaks are estimates%s.\n",
+           t->study.rules.grid ? "" : ", and each trial would change the order");
+}
+
+static void print_trials(const sc_tuning *t, const sc_trial *best, const char *ending)
+{
+    sc_table *table = sc_table_create("trial\t" LAYOUT_HEADINGS "\t<status\tmetric\t<");
+    for (int i = 0; i < t->history.count; i++) {
+        const sc_trial *trial = &t->history.trials[i];
+        if (trial->option < 0)
+            continue;
+        char *cells = layout_cells(t, trial->option);
+        sc_table_add(table, "%d\t%s\t%s", trial->number, cells,
+                     sc_trial_status_names[trial->outcome.status]);
+        if (trial->outcome.metric > 0)
+            sc_table_add(table, "%.6g\t%s", trial->outcome.metric, trial == best ? "best" : " ");
+        else
+            sc_table_add(table, "-\t ");
+        free(cells);
+    }
+    sc_table_print(table);
+    print_standings(t);
+    printf("The search ended because %s. The history is %s.\n", ending, t->history_path);
+}
+
+void sc_tuning_print_result(const sc_tuning *t, const char *ending, bool json)
+{
+    const int index = sc_tuner_best(&t->tuner);
+    const sc_trial *best = NULL;
+    for (int i = 0; index >= 0 && i < t->history.count; i++)
+        if (t->history.trials[i].option == index)
+            best = &t->history.trials[i];
+    if (json) {
+        json_t *trials = json_array();
+        for (int i = 0; i < t->history.count; i++)
+            if (t->history.trials[i].option >= 0)
+                json_array_append_new(
+                    trials, trial_json(t, t->history.trials[i].option, &t->history.trials[i]));
+        json_t *summary = summary_json(t, best ? trial_json(t, index, best) : NULL, trials);
+        sc_tree_set(summary, "ended", json_string(ending));
+        sc_tree_set(summary, "history", sc_json_text(t->history_path));
+        sc_print_json(summary);
+    } else {
+        print_trials(t, best, ending);
+    }
+    fflush(stdout);
+}

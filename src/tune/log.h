@@ -1,0 +1,42 @@
+/* What a trial's log says: its metric, its peak memory, and whether memory ran out. */
+#ifndef SC_TUNE_LOG_H
+#define SC_TUNE_LOG_H
+#include "base/error.h"
+
+#include <regex.h>
+#include <stdbool.h>
+
+#define SC_MEGATRON_METRIC "elapsed time per iteration \\(ms\\):"
+#define SC_MEGATRON_MEMORY "max reserved"
+
+/* Finds a number: the pattern's first group if that is one, else the one just after or before it.
+ */
+typedef struct {
+    regex_t regex;
+    char *text; /* NULL until it is compiled */
+} sc_pattern;
+
+/* A POSIX extended expression, with Python's \d. */
+sc_status sc_pattern_compile(const char *text, sc_pattern *out, sc_error *err);
+void sc_pattern_free(sc_pattern *pattern);
+
+/* Starts as {0}; the owner frees `samples`. */
+typedef struct {
+    double *samples;
+    int n_samples;
+    double peak_mib;
+    bool out_of_memory;
+    char last_error[160]; /* the last line that names one, or empty */
+} sc_log;
+
+/* Adds what a file says, if there is one. Only the first file with samples gives any. */
+void sc_log_scan(sc_log *log, const char *path, const sc_pattern *metric, const sc_pattern *memory);
+
+typedef enum {
+    SC_AVERAGE_AFTER_FIRST, /* FlagScale's */
+    SC_AVERAGE_TAIL         /* Paddle's: the last, or from the tenth on, or the last ten */
+} sc_average;
+
+double sc_log_metric(const sc_log *log, sc_average average); /* 0 without samples */
+
+#endif

@@ -1,0 +1,116 @@
+#include "tune/residual.h"
+
+#include "base/alloc.h"
+
+#include <math.h>
+
+/* Standard deviations of a logarithm. Together they make a miss about as large as those of
+ * docs/accuracy.md. */
+#define OFFSET 10.0 /* common to all layouts: the metric's unit is not known */
+#define TREND 0.03  /* for each doubling of one dimension */
+#define LOCAL 0.04  /* shared by neighbours */
+#define NOISE 0.02  /* a layout's own */
+#define TRUST 3.0   /* these count as so many trials against the misses that are seen */
+
+enum { N_FEATURES = 11 };
+
+/* A step of 1 is a doubling, or a switch. */
+typedef struct {
+    double of[N_FEATURES];
+} point;
+
+struct sc_residual {
+    int count;
+    point *points;
+    double *lower;    /* count x count: the Cholesky factor of their covariance */
+    double *whitened; /* the misses, less their mean, solved against it */
+    double mean, scale;
+};
+
+static point point_of(const sc_candidate *candidate)
+{
+    const sc_layout *l = &candidate->run.layout;
+    const sc_costs *costs = candidate->run.site->setting.costs;
+    const double recomputed[] = {
+        [SC_RECOMPUTE_NONE] = 0,
+        [SC_RECOMPUTE_SELECTIVE] = 0.25,
+        [SC_RECOMPUTE_FULL] = 1,
+        [SC_RECOMPUTE_BLOCK] =
+            fmin(1, (double)l->recompute.blocks * sc_layout_stages(l) / costs->n_cutpoints)};
+    return (point){{log2(l->mesh.tp), log2(l->mesh.pp), log2(l->mesh.cp), log2(l->mesh.ep),
+                    log2(l->chunks), log2(l->microbatch), l->zero, recomputed[l->recompute.kind],
+                    log2((double)l->mesh.dp / candidate->held.mesh.dp),
+                    l->schedule != SC_1F1B && l->schedule != SC_INTERLEAVED,
+                    l->mesh.tp > 1 && !costs->sources.job.whole_sequence}};
+}
+
+static double covariance(const point *a, const point *b)
+{
+    double product = 0, distance = 0;
+    for (int i = 0; i < N_FEATURES; i++) {
+        product += a->of[i] * b->of[i];
+        distance += fabs(a->of[i] - b->of[i]);
+    }
+    return OFFSET * OFFSET + TREND * TREND * product + LOCAL * LOCAL * exp(-distance / 2);
+}
+
+/* Forward substitution with the first n rows, in place. Gives the squared length of the result. */
+static double solve(const sc_residual *r, int n, double *values)
+{
+    double length = 0;
+    for (int i = 0; i < n; i++) {
+        for (int k = 0; k < i; k++)
+            values[i] -= r->lower[i * r->count + k] * values[k];
+        values[i] /= r->lower[i * r->count + i];
+        length += values[i] * values[i];
+    }
+    return length;
+}
+
+/* Fills `row` as the factor's next one after the first n, and gives the variance left at `at`. */
+static double extend(const sc_residual *r, int n, const point *at, double *row)
+{
+    for (int i = 0; i < n; i++)
+        row[i] = covariance(at, &r->points[i]);
+    return covariance(at, at) + NOISE * NOISE - solve(r, n, row);
+}
+
+sc_residual *sc_residual_create(const sc_candidate *const *tried, const double *misses, int count)
+{
+    sc_residual *r = sc_alloc(1, sizeof *r);
+    *r = (sc_residual){.count = count,
+                       .points = sc_alloc(count, sizeof *r->points),
+                       .lower = sc_alloc((int64_t)count * count, sizeof *r->lower),
+                       .whitened = sc_alloc(count, sizeof *r->whitened)};
+    for (int i = 0; i < count; i++) {
+        double *row = &r->lower[i * count];
+        r->points[i] = point_of(tried[i]);
+        row[i] = sqrt(extend(r, i, &r->points[i], row));
+        r->mean += misses[i] / count;
+    }
+    for (int i = 0; i < count; i++)
+        r->whitened[i] = misses[i] - r->mean;
+    /* Trials that surprise widen every spread, so a poor model makes for a longer search. */
+    r->scale = sqrt((TRUST + solve(r, count, r->whitened)) / (TRUST + count - 1));
+    return r;
+}
+
+void sc_residual_free(sc_residual *residual)
+{
+    free(residual->points);
+    free(residual->lower);
+    free(residual->whitened);
+    free(residual);
+}
+
+sc_belief sc_residual_at(const sc_residual *residual, const sc_candidate *candidate)
+{
+    const point at = point_of(candidate);
+    double *row = sc_alloc(residual->count, sizeof *row);
+    sc_belief belief = {residual->mean,
+                        residual->scale * sqrt(extend(residual, residual->count, &at, row))};
+    for (int i = 0; i < residual->count; i++)
+        belief.mean += row[i] * residual->whitened[i];
+    free(row);
+    return belief;
+}

@@ -1,0 +1,262 @@
+#include "tune/tuner.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "plan/fit.h"
+#include "tune/residual.h"
+
+#include <math.h>
+
+#define WIN 0.01          /* a gain that is worth a trial */
+#define HOPE 1.28         /* spreads by which a layout may fall short of that: one chance in ten */
+#define MEMORY_ERROR 0.05 /* of a peak that no reading has corrected; see docs/accuracy.md */
+
+enum { FEWEST_METRICS = 5 }; /* before the model is trusted to end the search */
+
+const char *const sc_trial_status_names[] = {"ok", "oom", "failed", "timeout", NULL};
+
+static sc_candidate *end_of(const sc_tuner *tuner)
+{
+    return tuner->candidates + tuner->n_candidates;
+}
+
+static bool has_metric(const sc_candidate *c)
+{
+    return c->standing == SC_TRIED && c->outcome.metric > 0;
+}
+
+static bool ran_out(const sc_candidate *c)
+{
+    return c->standing == SC_TRIED && c->outcome.status == SC_TRIAL_OOM;
+}
+
+static double log_cost(const sc_tuner *tuner, const sc_candidate *c)
+{
+    return tuner->rules.maximize ? -log(c->outcome.metric) : log(c->outcome.metric);
+}
+
+static sc_run memory_run(const sc_candidate *c)
+{
+    return (sc_run){c->run.site,  c->held,      c->run.cut,
+                    c->run.gauge, c->run.scope, .fate = SC_FATE_UNKNOWN};
+}
+
+static bool recomputes_no_more(sc_recompute a, sc_recompute b)
+{
+    return a.kind == SC_RECOMPUTE_NONE || b.kind == SC_RECOMPUTE_FULL ||
+           (a.kind == b.kind && a.blocks <= b.blocks);
+}
+
+static int in_flight(const sc_layout *l)
+{
+    return l->microbatch * SC_MIN(l->microbatches, l->mesh.pp);
+}
+
+/* True whatever the model's factors are: the same stages, and nothing in them smaller. */
+static bool needs_no_less(const sc_candidate *c, const sc_candidate *failed)
+{
+    const sc_layout *a = &c->held, *b = &failed->held;
+    if (a->mesh.tp != b->mesh.tp || a->mesh.pp != b->mesh.pp || a->mesh.cp != b->mesh.cp ||
+        a->mesh.ep != b->mesh.ep || a->chunks != b->chunks || a->schedule != b->schedule)
+        return false;
+    for (int s = 0; s < sc_layout_stages(a); s++)
+        if (c->run.cut[s] != failed->run.cut[s])
+            return false;
+    return a->microbatch >= b->microbatch && in_flight(a) >= in_flight(b) &&
+           (a->zero == 0 || (a->zero <= b->zero && a->mesh.dp <= b->mesh.dp)) &&
+           recomputes_no_more(a->recompute, b->recompute) &&
+           (a->mesh.tp == 1 || c->run.site->setting.costs->sources.job.whole_sequence >=
+                                   failed->run.site->setting.costs->sources.job.whole_sequence);
+}
+
+static void price_memory(sc_tuner *tuner)
+{
+    /* The fit puts a trial that ran out well past the limit, to be safe. Here a layout that is
+     * passed over costs more than one that runs out, so what lies between stays open. */
+    double least_failed = INFINITY;
+    for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
+        if (c->run.site) {
+            const sc_run run = memory_run(c);
+            c->peak_bytes = sc_run_memory_of(&run).needed_bytes;
+            if (ran_out(c))
+                least_failed = fmin(least_failed, c->peak_bytes);
+        }
+    /* The fastest layout is often the largest that fits. With a result in hand, one that is over
+     * by less than the model's error is worth the risk. */
+    const int best = sc_tuner_best(tuner);
+    const double room =
+        best >= 0 && tuner->candidates[best].outcome.peak_bytes == 0 ? 1 + MEMORY_ERROR : 1;
+    const double *band = tuner->rules.band;
+    for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
+        if (c->run.site && c->standing != SC_TRIED && c->standing != SC_PRUNED) {
+            const double share = c->peak_bytes / (double)c->run.site->setting.cluster.memory_bytes;
+            const bool doubtful = isfinite(least_failed) && c->peak_bytes < least_failed;
+            c->standing = share > room && !doubtful                             ? SC_TOO_LARGE
+                          : band[1] > 0 && (share < band[0] || share > band[1]) ? SC_OFF_BAND
+                                                                                : SC_OPEN;
+        }
+}
+
+static void price_times(sc_tuner *tuner)
+{
+    const sc_candidate **tried = NULL;
+    double *misses = sc_alloc(tuner->n_candidates, sizeof *misses);
+    int count = 0;
+    for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
+        if (c->run.site && (c->standing == SC_OPEN || has_metric(c))) {
+            c->step_s = sc_run_step_s(&c->run);
+            c->expected = log(fmax(c->step_s, 1e-12));
+            if (has_metric(c)) {
+                misses[count] = log_cost(tuner, c) - c->expected;
+                SC_APPEND(tried, count, c);
+            }
+        }
+    if (count > 0) {
+        sc_residual *residual = sc_residual_create(tried, misses, count);
+        for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
+            if (c->standing == SC_OPEN) {
+                const sc_belief belief = sc_residual_at(residual, c);
+                c->expected += belief.mean;
+                c->spread = belief.spread;
+            }
+        sc_residual_free(residual);
+    }
+    free(misses);
+    free(tried);
+}
+
+static void set_factors(sc_tuner *tuner, const sc_factors *factors)
+{
+    for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
+        if (c->run.site)
+            sc_costs_set_factors(c->run.site->setting.costs, factors);
+}
+
+void sc_tuner_start(sc_tuner *tuner)
+{
+    for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++) {
+        c->standing = c->run.site ? SC_OPEN : SC_UNRUNNABLE;
+        if (c->run.site)
+            tuner->start = c->run.site->setting.costs->factors;
+    }
+    price_memory(tuner);
+    price_times(tuner);
+}
+
+void sc_tuner_record(sc_tuner *tuner, int candidate, sc_outcome outcome)
+{
+    sc_candidate *tried = &tuner->candidates[candidate];
+    tried->standing = SC_TRIED;
+    tried->outcome = outcome;
+    if (!ran_out(tried) || !tried->run.site)
+        return;
+    for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
+        if (c->run.site && c->standing != SC_TRIED && needs_no_less(c, tried))
+            c->standing = SC_PRUNED;
+}
+
+/* A metric may be a time or a rate in any unit. It is scaled to agree on average with the starting
+ * factors, so the fit learns from the ratios between trials. */
+static double log_cost_of_a_second(const sc_tuner *tuner)
+{
+    double sum = 0;
+    int count = 0;
+    for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
+        if (c->run.site && has_metric(c)) {
+            sum += log_cost(tuner, c) - log(fmax(sc_run_step_s(&c->run), 1e-12));
+            count++;
+        }
+    return count ? sum / count : 0;
+}
+
+void sc_tuner_learn(sc_tuner *tuner)
+{
+    set_factors(tuner, &tuner->start);
+    const double unit = log_cost_of_a_second(tuner);
+    sc_run *runs = NULL;
+    int n_runs = 0;
+    for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
+        if (c->run.site && (has_metric(c) || ran_out(c))) {
+            sc_run timed = {c->run.site, c->run.layout, .cut = c->run.cut}, held = memory_run(c);
+            timed.step_s = has_metric(c) ? exp(log_cost(tuner, c) - unit) : 0;
+            held.fate = ran_out(c) ? SC_FATE_OUT_OF_MEMORY : SC_FATE_RAN;
+            held.peak_bytes = ran_out(c) ? 0 : c->outcome.peak_bytes;
+            SC_APPEND(runs, n_runs, timed);
+            SC_APPEND(runs, n_runs, held);
+        }
+    if (n_runs > 0) {
+        const sc_fit fit = sc_fit_factors(runs, n_runs, &tuner->start);
+        set_factors(tuner, &fit.factors);
+    }
+    free(runs);
+    price_memory(tuner);
+    price_times(tuner);
+}
+
+static bool is_preferred(const sc_tuner *tuner, const sc_candidate *c)
+{
+    const double peak = c->outcome.peak_bytes > 0 ? c->outcome.peak_bytes : c->peak_bytes;
+    return tuner->rules.preferred_bytes == 0 || peak < tuner->rules.preferred_bytes;
+}
+
+static int by_promise(const void *left, const void *right, void *context)
+{
+    const sc_tuner *tuner = context;
+    const int i = *(const int *)left, j = *(const int *)right;
+    const sc_candidate *a = &tuner->candidates[i], *b = &tuner->candidates[j];
+    const double gap = a->expected - b->expected;
+    if (is_preferred(tuner, a) != is_preferred(tuner, b))
+        return is_preferred(tuner, a) ? -1 : 1;
+    if (gap != 0)
+        return gap < 0 ? -1 : 1;
+    return a->peak_bytes != b->peak_bytes ? (a->peak_bytes < b->peak_bytes ? -1 : 1) : i - j;
+}
+
+sc_ints sc_tuner_order(const sc_tuner *tuner)
+{
+    sc_ints order = {0};
+    for (int i = 0; i < tuner->n_candidates; i++)
+        if (tuner->candidates[i].standing == SC_OPEN)
+            SC_APPEND(order.values, order.count, i);
+    if (order.count > 0 && !tuner->rules.grid)
+        qsort_r(order.values, (size_t)order.count, sizeof(int), by_promise, (void *)tuner);
+    return order;
+}
+
+bool sc_tuner_has_hope(const sc_tuner *tuner)
+{
+    int metrics = 0;
+    for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
+        metrics += has_metric(c) && c->run.site;
+    if (tuner->rules.grid || metrics < FEWEST_METRICS)
+        return sc_tuner_count(tuner, SC_OPEN) > 0;
+    const sc_candidate *best = &tuner->candidates[sc_tuner_best(tuner)];
+    for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
+        if (c->standing == SC_OPEN) {
+            const int preference = is_preferred(tuner, c) - is_preferred(tuner, best);
+            if (preference > 0 ||
+                (preference == 0 && c->expected - HOPE * c->spread < log_cost(tuner, best) - WIN))
+                return true;
+        }
+    return false;
+}
+
+int sc_tuner_best(const sc_tuner *tuner)
+{
+    const sc_candidate *best = NULL;
+    for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
+        if (has_metric(c)) {
+            const int preference = best ? is_preferred(tuner, c) - is_preferred(tuner, best) : 1;
+            if (preference > 0 || (preference == 0 && log_cost(tuner, c) < log_cost(tuner, best)))
+                best = c;
+        }
+    return best ? (int)(best - tuner->candidates) : -1;
+}
+
+int sc_tuner_count(const sc_tuner *tuner, sc_standing standing)
+{
+    int count = 0;
+    for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
+        count += c->standing == standing;
+    return count;
+}

@@ -1,0 +1,71 @@
+/* Which layout to try next, given what the trials so far have shown. It runs nothing itself.
+ * docs/tuning.md explains the method. */
+#ifndef SC_TUNER_H
+#define SC_TUNER_H
+#include "plan/runs.h"
+
+typedef enum {
+    SC_OPEN,       /* may still be tried */
+    SC_UNRUNNABLE, /* it breaks a rule, or cannot be priced */
+    SC_TOO_LARGE,  /* for the memory, by the model */
+    SC_OFF_BAND,
+    SC_PRUNED, /* it needs no less than one that ran out of memory */
+    SC_TRIED,
+    SC_N_STANDINGS
+} sc_standing;
+
+typedef enum { SC_TRIAL_OK, SC_TRIAL_OOM, SC_TRIAL_FAILED, SC_TRIAL_TIMEOUT } sc_trial_status;
+extern const char *const sc_trial_status_names[];
+
+/* The figures are 0 where nothing was read. A trial that timed out may have them. */
+typedef struct {
+    sc_trial_status status;
+    double metric, peak_bytes;
+} sc_outcome;
+
+typedef struct {
+    sc_run run; /* its site is NULL if it is unrunnable */
+    /* The layout whose memory it has. It is the run's, unless the simulator lacks the like. */
+    sc_layout held;
+
+    /* Kept by the tuner. */
+    sc_standing standing;
+    sc_outcome outcome;        /* once tried */
+    double step_s, peak_bytes; /* predicted; the first only if it is open or has a metric */
+    double expected, spread; /* of the logarithm of its cost, which is lower for a better metric */
+} sc_candidate;
+
+typedef struct {
+    bool maximize;
+    bool grid;              /* keep the candidates' order, and go on to their end */
+    double band[2];         /* shares of the memory between which a peak must lie; or zeros */
+    double preferred_bytes; /* those that stay below it beat all others; or 0 */
+} sc_tuner_rules;
+
+/* The owner fills in the first three, and keeps the candidates and their sites. */
+typedef struct {
+    sc_candidate *candidates;
+    int n_candidates;
+    sc_tuner_rules rules;
+    sc_factors start;
+} sc_tuner;
+
+/* Prices the candidates with the factors that their sites have, which later fits stay near. */
+void sc_tuner_start(sc_tuner *tuner);
+
+/* Takes effect with the next sc_tuner_learn. */
+void sc_tuner_record(sc_tuner *tuner, int candidate, sc_outcome outcome);
+
+/* Recalibrates on all trials, and prices and prunes the rest again. */
+void sc_tuner_learn(sc_tuner *tuner);
+
+/* The open candidates, the one to try next first. The caller frees the values. */
+sc_ints sc_tuner_order(const sc_tuner *tuner);
+
+/* Whether an open candidate is still worth a trial. */
+bool sc_tuner_has_hope(const sc_tuner *tuner);
+
+int sc_tuner_best(const sc_tuner *tuner); /* -1 until a trial has a metric */
+int sc_tuner_count(const sc_tuner *tuner, sc_standing standing);
+
+#endif

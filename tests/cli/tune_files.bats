@@ -1,0 +1,111 @@
+#!/usr/bin/env bats
+# What `tune` makes of each kind of file, without running anything.
+# shellcheck disable=SC2016,SC2154  # jq's variables; bats sets stderr.
+load tuning
+
+all() { tune "$@" --dry-run --task-limit 100000; }
+
+@test "Paddle's space is what its rules leave of the whole product" {
+    paddle '(.mp_degree, .pp_degree, .vpp_degree, .sharding_degree, .sharding_stage, .use_recompute,
+             .recompute_granularity) = "auto" | .invalid_strategy = ["stage3_mp*", "mbs2_recompute*"]'
+    all job.json --gpus 8 | jq '[.trials[] | [.dp_degree, .mp_degree, .pp_degree, .sharding_degree,
+        .sharding_stage, .micro_batch_size, .vpp_degree, .use_recompute, .recompute_granularity]] | sort' >found
+    jq -n '[([1, 2, 4, 8] | combinations(6)) as [$dp, $mp, $pp, $sh, $mbs, $vpp]
+        | select($dp * $mp * $pp * $sh == 8) | (8 / $dp / $sh / $mbs) as $acc
+        | select($acc >= $pp and $pp * $vpp <= 8 and ($vpp == 1 or $pp > 2))
+        | (1, 2, 3) as $stage | select($stage == 1 or ($sh > 1 and $pp == 1))
+        | ([false, "full"], [true, ("full", "full_attn", "core_attn")] | [.[0]] + (.[1:][] | [.])) as [$on, $kind]
+        | select(($stage == 3 and $mp > 1) or ($mbs == 2 and $on) | not)
+        | [$dp, $mp, $pp, $sh, $stage, $mbs, $vpp, $on, $kind]] | sort' >expected
+    holds 'length > 100' expected
+    diff expected found
+}
+
+@test "Paddle's defaults, ranges and ignored keys" {
+    paddle '.micro_batch_size = {min: 2, max: 4} | .need_baseline = true'
+    run -0 --separate-stderr tune job.json --dry-run --gpus 2
+    holds '.task_limit == 100 and .max_time_per_task_s == 1800 and .best == null
+        and ([.trials[] | [.dp, .tp, .pp, .microbatch]] | sort) == [[2, 1, 1, 2], [2, 1, 1, 4]]' <<<"$output"
+    [[ $stderr == *"need_baseline is not honoured"* ]]
+    [ "$(echo job*)" = job.json ]
+}
+
+@test "the order of a dry run is a CSV that customize mode runs" {
+    paddle '.mp_degree = "auto" | .use_recompute = "auto"'
+    tune job.json --dry-run --gpus 2 --task-limit 5 -o out >first.json
+    holds '.trials | length == 5 and (map(.step_s) | . == sort)' first.json
+    paddle '.search_algo.name = "customize" | .configs_csv = "out/job_order.csv"'
+    all job.json --gpus 2 --order grid | jq .trials | diff - <(jq .trials first.json)
+}
+
+@test "layouts that do not fit are dropped, and so are those outside FlagScale's band" {
+    flagscale
+    all job.yaml | jq '[.trials[].peak_bytes] | sort' >peaks
+    holds 'length == 3' peaks
+    all job.yaml --memory "$(jq '.[2] - 1000' peaks)" | holds '.standings.too_large == 1 and (.trials | length) == 2'
+    flagscale "memory_model: {gpu_memory: 10000, gpu_utilization: $(jq -c '[.[1] - 1000, .[1] + 1000] | map(. / 10485760000)' peaks)}"
+    all job.yaml | holds '.standings.outside_band == 2 and [.trials[].microbatch] == [2]'
+    refused 3 "The smallest needs" tune job.yaml --dry-run --memory 1GB
+    [ ! -e executed ]
+}
+
+@test "the cluster comes from flags, then AIRS, then the file, then Slurm" {
+    flagscale
+    paddle
+    SLURM_JOB_NUM_NODES=2 SLURM_GPUS_PER_NODE=a100:4 all job.json | holds '.trials[0].dp == 8'
+    SLURM_JOB_NUM_NODES=2 SLURM_GPUS_PER_NODE=4 all job.yaml | holds '.trials[0].dp == 2'
+    AIRS_SIZE=2 all job.yaml | holds '.trials[0].dp == 4'
+    AIRS_SIZE=2 all job.yaml --gpus 1 | holds '.trials[0].dp == 1'
+    AIRS_SIZE=many refused 2 "AIRS_SIZE" tune job.yaml --dry-run
+    refused 2 "give --gpus" tune job.json -- true
+}
+
+@test "bad files are refused with their cause" {
+    paddle '.invalid_strategy = ["stage3_tp2"]'
+    refused 2 "'stage3_tp2' is no pattern" tune job.json --dry-run
+    paddle '.run_cmd.mp_degree = ["train.py", "mp"]'
+    refused 2 "run_cmd: mp_degree should be" tune job.json --dry-run
+    paddle 'del(.model_cfg.num_layers)'
+    refused 2 "model_cfg.num_layers is missing" tune job.json --dry-run
+    paddle '.mp_degree = [3]'
+    refused 3 "no layout that is valid on 2 GPUs" tune job.json --dry-run --gpus 2
+    echo '{"a": 1}' >other.json
+    refused 2 "is no tuner's file" tune other.json --dry-run
+    echo 'defaults: [loop]' >loop.yaml
+    refused 2 "limit of 32 files" tune loop.yaml --dry-run
+    printf 'experiment:\n  a: ${experiment.b}\n  b: ${experiment.a}\n' >cycle.yaml
+    refused 2 "lead back to itself" tune cycle.yaml --dry-run
+    printf 'experiment: 1\nk0: xxxxxxxx\n' >wide.yaml
+    for i in $(seq 40); do
+        printf 'k%d: ${k%d}${k%d}\n' "$i" $((i - 1)) $((i - 1)) >>wide.yaml
+    done
+    refused 2 "expand past the limit" tune wide.yaml --dry-run
+}
+
+@test "FlagScale's examples give its own strategies, in its own order" {
+    need_data
+    local peers=$STAGECUT_TEST_DATA/peers
+    for model in aquila deepseek_v3 qwen3; do
+        tune "$peers/flagscale/$model/train_auto_tuner.yaml" --dry-run --task-limit 1 |
+            holds ".candidates == $(($(wc -l <"$peers/expected/flagscale_$model.csv") - 1)) and .trials != []"
+    done
+    # With memory to spare and no band, the order lists all that can run.
+    cp -r "$peers/flagscale/deepseek_v3" .
+    chmod -R u+w deepseek_v3
+    sed -i '/memory_model:/,/gpu_utilization/d' deepseek_v3/train_auto_tuner.yaml
+    all deepseek_v3/train_auto_tuner.yaml --memory 1TB --order grid -o out >/dev/null
+    cut -d, -f1-16 "$peers/expected/flagscale_deepseek_v3.csv" | diff - out/order.csv
+}
+
+@test "the other published files work as they are" {
+    need_data
+    local peers=$STAGECUT_TEST_DATA/peers
+    for file in paddle/{llama7b_{lora_N2C16,pretrain,pretrain_buffer},unit_test_gpt}.json flagscale/pr147/config_auto_tuner.yaml; do
+        tune "$peers/$file" --dry-run | holds '.trials != [] and all(.trials[]; .dp * .tp * .pp * .cp == 8)'
+    done
+    refused 2 "mixed GPUs" tune "$peers/flagscale/aquila/hetero_auto_tuner.yaml" --dry-run
+    mkdir out
+    cp "$peers/paddle/resume.csv" out/llama7b_pretrain_history.csv
+    tune "$peers/paddle/llama7b_pretrain.json" --task-limit 4 --gpus 8 --no-run-best -o out -- false |
+        holds '[.trials[].status] == ["ok", "ok", "oom", "ok"] and .best.metric == 4.74138'
+}

@@ -1,0 +1,125 @@
+#!/usr/bin/env bats
+# `tune` running a stand-in for the training command.
+# shellcheck disable=SC2016,SC2154  # the stand-in's variables; bats sets stderr.
+load tuning
+
+@test "plans: placeholders, the metric, the history and resuming" {
+    stagecut plan gpt2 --hardware a100-80gb --gpus 4 --global-batch 16 --top 3 --json >plans.json
+    trainer 'echo "step: 900 ms/step"; echo "step: $((100 / $1 + $2)) ms/step"'
+    local command=(--metric ms/step -- ./train '{tp}' '{pp}' '$(touch executed); {microbatch}')
+    tune plans.json --task-limit 1 "${command[@]}" | holds "[.trials[].tp] == [$(jq '.plans[0].tp' plans.json)]"
+    tune plans.json "${command[@]}" | holds '(.trials | length) == 3 and .best.metric == ([.trials[].metric] | min)
+        and all(.trials[]; .status == "ok" and .metric == (100 / .tp | floor) + .pp)'
+    [ "$(wc -l <calls)" -eq 3 ]
+    [ "$(wc -l <plans_tuning/history.csv)" -eq 4 ]
+    [ ! -e executed ]
+    refused 2 "has no placeholder" tune plans.json -- ./train
+    refused 2 "no shell is used" tune plans.json -o other -- './train {tp}'
+}
+
+@test "running out of memory prunes what is larger, and is told from other ends" {
+    paddle
+    trainer 'case $2 in 1) echo "ValueError: no data"; exit 3 ;; 2) echo "ips: 7" ;;
+        *) echo "torch.OutOfMemoryError: CUDA out of memory"; exit 1 ;; esac'
+    tune job.json --gpus 1 --order grid -- ./train | holds '.standings.pruned == 1 and .best.microbatch == 2
+        and [.trials[] | [.microbatch, .status]] == [[1, "failed"], [2, "ok"], [4, "oom"]]'
+    cut -d, -f1-12,14- job_history.csv | diff - <(
+        echo job_id,mp_degree,sharding_degree,pp_degree,dp_degree,sharding_stage,micro_batch_size,vpp_degree,use_recompute,recompute_granularity,acc_steps,global_batch_size,ips,max_mem_usage,error_info
+        echo 2,1,1,1,1,1,2,1,False,full,4,8,7,,
+        echo 1,1,1,1,1,1,1,1,False,full,8,8,,,exit status 3: ValueError: no data
+        echo "3,1,1,1,1,1,4,1,False,full,2,8,,OOM,['Out of memory']"
+    )
+    tune job.json --gpus 1 --retry -- ./train | holds '[.trials[].microbatch] == [2, 4, 1]'
+}
+
+@test "a log with no metric says what was looked for" {
+    paddle
+    run -1 --separate-stderr tune job.json --gpus 1 -- echo loss: 3
+    [[ $stderr == *"looked for a number beside 'ips'"* ]]
+    holds '.best == null and [.trials[].status] == ["failed", "failed", "failed"]' <<<"$output"
+}
+
+@test "a trial that overruns is ended with its children, and nothing else" {
+    paddle '.micro_batch_size = 1'
+    trainer 'sleep 100 & echo $! >child; wait'
+    sleep 100 3>&- &
+    local bystander=$!
+    run -1 --separate-stderr tune job.json --gpus 1 --max-time-per-task 1s -- ./train
+    kill $bystander # Fails if it is gone.
+    holds '[.trials[].status] == ["timeout"]' <<<"$output"
+    run ! kill -0 "$(cat child)"
+}
+
+@test "run_cmd's three forms, its stages, and the best run" {
+    paddle '.micro_batch_size = 2 | .sharding_degree = 2 | .sharding_stage = 2 | .run_best = true | .run_cmd = {
+        micro_batch_size: ["-o", "Global.mbs"], use_recompute: ["--recompute", "on="],
+        sharding_stage: ["a.json", "sharding", "stage"], gradient_accumulation_steps: ["b.yaml", "opt.steps"],
+        search_stage: {short: ["a.json", "short", 1]}, run_best_stage: {short: ["a.json", "short", 0]}}'
+    echo '{ "lr":  3e-05 }' | tee a.before >a.json
+    printf '# mine\nopt: {lr: 1.0e-5, name: "no"}\n' | tee b.before >b.yaml
+    trainer 'jq -c . a.json >>seen.json; cp b.yaml seen.yaml; echo "3.5 ips"'
+    tune job.json --gpus 2 -- ./train | holds '.best.metric == 3.5'
+    [ "$(sort -u calls)" = "-o Global.mbs=2 --recompute on=False" ]
+    jq -s . seen.json | holds '. == [{lr: 3e-5, sharding: "stage2", short: (1, 0)}]'
+    [ "$(cat seen.yaml)" = $'opt:\n  lr: 1.0e-05\n  name: "no"\n  steps: 2' ]
+    cmp a.json a.before
+    cmp b.yaml b.before
+}
+
+@test "a rewritten file comes back after Ctrl-C, and after a kill at the next run" {
+    paddle '.run_cmd.micro_batch_size = ["a.json", "mbs"]'
+    echo '{ "mbs":  0 }' | tee a.before >a.json
+    trainer 'echo $$ >child; exec sleep 100'
+    for signal in INT KILL; do
+        rm -f child
+        stagecut tune job.json --gpus 1 -- ./train 3>&- &
+        local tuner=$! ended=0
+        wait_for child
+        refused 2 "another tuner is writing" tune job.json --gpus 1 -- true
+        refused 2 "another tuner is rewriting" tune job.json --gpus 1 -o other -- true
+        kill -$signal $tuner
+        wait $tuner || ended=$?
+        [ $signal = KILL ] && break
+        [ $ended -eq 75 ]
+        cmp a.json a.before
+        run ! kill -0 "$(cat child)"
+    done
+    kill "$(cat child)"
+    tune job.json --gpus 1 --task-limit 1 -- echo ips: 1
+    cmp a.json a.before
+}
+
+@test "Paddle's buffer prefers the best trial that leaves room" {
+    paddle '.max_mem_usage = 40000 | .buffer = 10000 | .micro_batch_size = [1, 2]'
+    trainer 'echo "ips: $2, max reserved: $((22000 + 5000 * $2))"'
+    tune job.json --gpus 1 --order grid -- ./train | holds '(.trials | length) == 2 and .best.microbatch == 1'
+}
+
+@test "FlagScale's trials get a config of their own" {
+    flagscale 'control: {train_iters: 3, run_best: false}'
+    trainer 'folder=${1#--config-path=}; mkdir -p "$folder/logs"
+        size=$(sed -n "s/ *micro_batch_size: //p" "$folder/config.yaml")
+        for ms in 5000 $((80 / size)) $((120 / size)); do
+            echo " elapsed time per iteration (ms): $ms.0 | max reserved: 3000.0"
+        done >"$folder/logs/host_0.output"'
+    tune job.yaml -- ./train | holds '.best | .microbatch == 4 and .metric == 25'
+    local config=out/auto_tuner/task_1/config.yaml
+    grep -q '^    train_iters: 3$' $config
+    grep -qF '"${data_path:??}"' $config
+    run ! grep -E '^ {4,6}(train_samples|load|recompute_granularity):' $config
+    [[ $(head -2 out/auto_tuner/history.csv) == idx,data_parallel_size,*,performance,max_mem,error$'\n'*,25,3000, ]]
+    tune job.yaml -- false | holds '[.trials[].status] == ["ok", "ok", "ok"]'
+    [ ! -e executed ]
+}
+
+@test "the search learns what the model lacks, and ends early" {
+    paddle '.mp_degree = "auto" | .pp_degree = "auto" | .use_recompute = "auto"
+        | .model_cfg += {hidden_size: 2048, seq_length: 2048} | .metric_cfg = {name: "took"} | .run_cmd = {}'
+    # Steps take as long as predicted, but twice that on the mesh that is predicted best.
+    tune job.json --gpus 4 --dry-run >order.json
+    jq -r '.trials[0] as $top | .trials[] | "\(.tp) \(.pp) \(.microbatch) \(.recompute) took \(
+        .step_s * if [.tp, .pp] == [$top.tp, $top.pp] then 2 else 1 end)"' order.json >times
+    tune job.json --gpus 4 -- grep '^{tp} {pp} {microbatch} {recompute} ' times |
+        holds '(.best.metric | near('"$(sort -g -k6 times | awk 'NR == 1 { print $6 }')"'; 0.01))
+            and (.trials | length) < .candidates / 2 and (.ended | test("likely to win"))'
+}

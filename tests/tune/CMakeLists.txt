@@ -1,0 +1,3 @@
+if(NOT STAGECUT_BARE)
+  sc_bats_test(tune_pytorch ${CMAKE_CURRENT_SOURCE_DIR}/pytorch.bats heavy)
+endif()

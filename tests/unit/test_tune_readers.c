@@ -1,0 +1,115 @@
+/* YAML, and the logs of trials. */
+#include "base/alloc.h"
+#include "base/text.h"
+#include "io/yaml.h"
+#include "tests/testing.h"
+#include "tune/log.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+TEST(yaml_reads_as_its_json_twin_and_survives_writing)
+{
+    sc_error err;
+    json_t *read, *again;
+    json_t *twin =
+        json_loads("{\"a\": {\"n\": 1000, \"on\": true}, \"b\": {\"n\": 1e-5, \"on\": true},"
+                   " \"c\": [null, \"7\", \"1.2.3\", \"x: y\", 2.0]}",
+                   0, NULL);
+    assert_ok(sc_yaml_parse("a: &base {n: 1_000, on: Yes} # note\nb:\n  n: 1e-5\n  <<: *base\n"
+                            "c: [~, '7', 1.2.3, \"x: y\", 2.0]\n",
+                            &read, &err));
+    assert_true(json_equal(read, twin));
+    char *text = sc_yaml_text(read);
+    assert_ok(sc_yaml_parse(text, &again, &err));
+    assert_true(json_equal(again, twin));
+    free(text);
+    json_decref(again);
+    json_decref(read);
+    json_decref(twin);
+}
+
+TEST(hostile_yaml_is_refused)
+{
+    sc_error err;
+    json_t *read;
+    sc_text deep = {0}, wide = {0};
+    sc_text_add(&deep, "a: ");
+    for (int i = 0; i < 10000; i++)
+        sc_text_add(&deep, "[");
+    sc_text_add(&wide, "k0: &k0 x\n");
+    for (int i = 1; i < 30; i++)
+        sc_text_add(&wide, "k%d: &k%d [*k%d, *k%d]\n", i, i, i - 1, i - 1);
+    assert_refused(sc_yaml_parse(deep.data, &read, &err), "limit of 64 levels");
+    assert_refused(sc_yaml_parse(wide.data, &read, &err), "limit of 100000 values");
+    assert_refused(sc_yaml_parse("a: &a [*a]", &read, &err), "no finished anchor");
+    assert_refused(sc_yaml_parse("a: !!python/object/apply:f [1]", &read, &err), "never done");
+    assert_refused(sc_yaml_parse("a: 1\na: 2", &read, &err), "line 2: this key is there twice");
+    assert_refused(sc_yaml_parse("a: [1\nb: 2", &read, &err), "not valid YAML at line 2");
+    free(deep.data);
+    free(wide.data);
+}
+
+static double metric_of(const char *pattern_text, const char *text, sc_average average)
+{
+    sc_error err;
+    sc_pattern pattern;
+    sc_log log = {0};
+    FILE *file = tmpfile();
+    assert_that(file, "no temporary file");
+    fputs(text, file);
+    fflush(file);
+    char *path = sc_format("/proc/self/fd/%d", fileno(file));
+    assert_ok(sc_pattern_compile(pattern_text, &pattern, &err));
+    sc_log_scan(&log, path, &pattern, &pattern);
+    const double metric = sc_log_metric(&log, average);
+    sc_pattern_free(&pattern);
+    free(log.samples);
+    free(path);
+    fclose(file);
+    return metric;
+}
+
+TEST(the_metric_is_the_number_beside_its_name)
+{
+    static const struct {
+        const char *pattern, *line;
+        double expected;
+    } cases[] = {
+        {SC_MEGATRON_METRIC, "iteration 3 | elapsed time per iteration (ms): 412.5 | lr", 412.5},
+        {"ms/step", "loss: 2.1, speed: 33.5 ms/step, ips: 9", 33.5},
+        {"tps", "\033[34mtps: \033[0m12,345  mfu: 4", 12345},
+        {"rate", "{'rate': 1.5e+03, 'x': 2}", 1500},
+        {"took (\\d+\\.\\d+)s", "step 7 took 0.25s", 0.25},
+        {"ips", "logging ips every 10 steps", 0},
+        {"ips", "ips: nan", 0}};
+    for (int i = 0; i < SC_COUNT(cases); i++)
+        assert_near(metric_of(cases[i].pattern, cases[i].line, SC_AVERAGE_TAIL), cases[i].expected,
+                    1e-12);
+}
+
+TEST(each_tool_averages_in_its_own_way)
+{
+    sc_text text = {0};
+    for (int n = 1; n <= 25; n++) { /* The samples are 1 to n. */
+        sc_text_add(&text, "t: %d\r", n);
+        assert_near(metric_of("t", text.data, SC_AVERAGE_AFTER_FIRST), n == 1 ? 1 : (2 + n) / 2.0,
+                    1e-12);
+        assert_near(metric_of("t", text.data, SC_AVERAGE_TAIL),
+                    n < 10   ? n
+                    : n < 20 ? (10 + n) / 2.0
+                             : n - 4.5,
+                    1e-12);
+    }
+    free(text.data);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(yaml_reads_as_its_json_twin_and_survives_writing),
+        cmocka_unit_test(hostile_yaml_is_refused),
+        cmocka_unit_test(the_metric_is_the_number_beside_its_name),
+        cmocka_unit_test(each_tool_averages_in_its_own_way)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
