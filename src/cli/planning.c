@@ -79,7 +79,7 @@ static sc_status refuse_for_rules(const sc_planner *p, const sc_ranking *ranking
                        ? sc_planner_remedy(p, ranking->gaps, ranking->n_gaps)
                        : sc_strdup(status == SC_ERR_NO_FIT
                                        ? "profile smaller pieces, with --microbatch or --tp"
-                                       : "change the layout flags or the batch");
+                                       : "change the flags that these concern");
     sc_error_set(err, "no layout of %s on %d GPUs is possible: %.600s; %s", p->source.model_name,
                  gpus, text.data, remedy);
     free(remedy);

@@ -155,6 +155,8 @@ sc_status sc_source_open(const sc_args *args, const char *name, sc_id run, sc_pl
             sc_print_notes(&out->model->notes);
     }
     SC_TRY(sc_job_from_flags(args, out->model, &out->job, err));
+    if (out->job.target == SC_FOR_VARUNA && !out->path && !sc_args_has(args, "precision"))
+        out->job.precision = SC_FP16; /* It has no bf16. */
     if (out->hardware && out->model)
         SC_TRY(sc_estimate_check(out->hardware, &out->job, err));
     if (out->profile && !run)

@@ -69,8 +69,9 @@ double sc_balance_stages(const sc_sim *sim, int n_cutpoints, int n_stages, sc_st
     /* Both ends of the bisection move to scores that occur, so it ends on the exact answer. */
     double low = 0, high = b.highest;
     bool holds_cut = true;
-    for (double drop = 0.02; low < high * (1 - 1e-12); drop *= 4) {
-        holds_cut = try_cap(&b, sc_larger(high * (1 - fmin(drop, 1)), (low + high) / 2), cut);
+    for (int round = 0; low < high * (1 - 1e-12); round++) {
+        const double drop = round < 3 ? 0.02 * (1 << 2 * round) : 1; /* The answer is often near. */
+        holds_cut = try_cap(&b, sc_larger(high * (1 - drop), (low + high) / 2), cut);
         if (holds_cut)
             high = b.highest;
         else

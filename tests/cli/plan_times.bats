@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Step times against closed forms.
+# shellcheck disable=SC2016  # The quoted programs are jq's.
 load planning
 
 step() { stagecut explain table.h5 --memory 80GB --json "$@"; }
