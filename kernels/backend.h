@@ -152,6 +152,26 @@ typedef struct {
     sc_status (*poll)(sc_channel *channel, bool *done, double *elapsed_s, sc_error *err);
 } sc_transport_api;
 
+enum { SC_MAX_DEVICE_CLOCKS = 512 };
+
+typedef struct sc_counter sc_counter;
+
+/* A device's energy counter and its clock. Callers go through kernels/meter.h. */
+typedef struct {
+    /* A failure says why there is no counter. *out is then NULL, or to be closed. */
+    sc_status (*open)(sc_device *device, const sc_device_info *info, sc_counter **out,
+                      sc_error *err);
+    void (*close)(sc_counter *counter);
+    sc_status (*read)(sc_counter *counter, double *energy_j, sc_error *err); /* a running total */
+
+    /* Like a launch: the device spends that long as it would in waiting for a message. */
+    sc_status (*wait)(sc_counter *counter, double duration_s, sc_error *err);
+
+    /* Both NULL, or neither. The list has at least one clock, and locking 0 MHz unlocks. */
+    sc_status (*list_clocks)(sc_counter *counter, int *mhz, int *count, sc_error *err);
+    sc_status (*lock)(sc_counter *counter, int mhz, sc_error *err);
+} sc_meter_api;
+
 /* A plug-in is a shared object that exports one of these as `sc_backend_entry`. */
 typedef struct {
     int abi;
@@ -161,6 +181,7 @@ typedef struct {
     /* The first is the one that training would use. With none, links are measured over MPI. */
     const sc_transport_api *transports;
     int n_transports;
+    const sc_meter_api *meter; /* May be NULL. */
 } sc_backend;
 
 #endif

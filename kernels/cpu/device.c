@@ -7,6 +7,7 @@
 #include "kernels/cpu/blas.h"
 #include "kernels/cpu/host.h"
 #include "kernels/cpu/loops.h"
+#include "kernels/rapl.h"
 
 #include <limits.h>
 #include <string.h>
@@ -164,6 +165,7 @@ static sc_status cpu_timer_stop(sc_device *device, double timeout_s, double *ela
 
 const sc_backend sc_cpu_backend = {.abi = SC_BACKEND_ABI,
                                    .name = "cpu",
+                                   .meter = &sc_rapl_meter,
                                    .device = {.open = cpu_open,
                                               .close = cpu_close,
                                               .check_precision = cpu_check_precision,

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "kernels/cuda/channel.h"
 #include "kernels/cuda/fused.h"
+#include "kernels/cuda/power.h"
 #include "kernels/cuda/product.h"
 #include "model/traits.h"
 
@@ -193,6 +194,7 @@ static const sc_transport_api transports[] = {
 const sc_backend sc_backend_entry = {.abi = SC_BACKEND_ABI,
                                      .name = "cuda",
                                      .self_check = true,
+                                     .meter = &sc_cuda_meter,
                                      .device = {.open = open_device,
                                                 .close = close_device,
                                                 .check_precision = check_precision,

@@ -78,3 +78,13 @@ sc_device_state sc_nvml_state(const sc_nvml *nvml)
         state.throttle_reasons = (int64_t)bits;
     return state;
 }
+
+handle sc_nvml_gpu(const sc_nvml *nvml)
+{
+    return nvml->gpu;
+}
+
+void *sc_nvml_function(const sc_nvml *nvml, const char *name)
+{
+    return dlsym(nvml->library, name);
+}

@@ -13,4 +13,8 @@ void sc_nvml_close(sc_nvml *nvml);
 double sc_nvml_power_limit_w(const sc_nvml *nvml);
 sc_device_state sc_nvml_state(const sc_nvml *nvml);
 
+/* For power.c; neither accepts NULL. The second gives NULL if the driver lacks the function. */
+struct nvmlDevice_st *sc_nvml_gpu(const sc_nvml *nvml);
+void *sc_nvml_function(const sc_nvml *nvml, const char *name);
+
 #endif

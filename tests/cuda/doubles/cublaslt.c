@@ -275,7 +275,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     if (double_touch(workspace, WORKSPACE_BYTES))
         memset(workspace, 0xff, WORKSPACE_BYTES);
     const double flops = 2 * (double)m * (double)n * (double)k * (double)count;
-    stream->now_s += DOUBLE_LAUNCH_S + flops / (DOUBLE_FLOPS * 2 / (double)size_of(a));
+    stream->now_s += double_work(DOUBLE_LAUNCH_S + flops / (DOUBLE_FLOPS * 2 / (double)size_of(a)));
 
     const float scale = *(const float *)alpha *
                         (double_is("DOUBLE_QUIRK", "wrong-product") ? 2.F : 1) *

@@ -394,6 +394,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
         memset(workspace, 0xff, WORKSPACE_BYTES);
     run r = {.pack = pack, .real = true};
     run_all(&r, ALL(LINK(engine, ENGINEHEUR_OPERATION_GRAPH), OPERATIONGRAPH_OPS));
-    handle->stream->now_s += DOUBLE_LAUNCH_S + r.flops / (r.masked ? 2 : 1) / DOUBLE_FLOPS;
+    handle->stream->now_s +=
+        double_work(DOUBLE_LAUNCH_S + r.flops / (r.masked ? 2 : 1) / DOUBLE_FLOPS);
     return RESULT;
 }

@@ -10,6 +10,7 @@
 #ifndef SC_TEST_DOUBLES_H
 #define SC_TEST_DOUBLES_H
 #include "base/error.h"
+#include "tests/cuda/doubles/power.h"
 
 #include <driver_types.h>
 #include <stdbool.h>

@@ -105,7 +105,8 @@ cudaError_t cudaLaunchKernel(const void *function, dim3 grid, dim3 block, void *
         count(&t, task, &task->out[i]);
         count(&t, task, &task->side[i]);
     }
-    stream->now_s += time_of(&t) + (strstr(name, "delay") ? task->a / 1e9 : 0);
+    stream->now_s +=
+        double_work(time_of(&t)) + double_wait(strstr(name, "delay") ? task->a / 1e9 : 0);
     stream->hung |= double_is("DOUBLE_HANG", __func__) && strstr(name, "fill");
     if (t.real && t.first) {
         sc_cuda_function *emulated = (sc_cuda_function *)dlsym(RTLD_DEFAULT, name);

@@ -2,13 +2,19 @@
  * these are compiled against it. */
 #include "tests/cuda/doubles/doubles.h"
 
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #if __has_include(<nvml.h>)
 #include <nvml.h>
 #else
-typedef enum { NVML_SUCCESS = 0, NVML_ERROR_NOT_SUPPORTED = 3 } nvmlReturn_t;
+typedef enum {
+    NVML_SUCCESS = 0,
+    NVML_ERROR_NOT_SUPPORTED = 3,
+    NVML_ERROR_NO_PERMISSION = 4
+} nvmlReturn_t;
 typedef enum { NVML_CLOCK_SM = 1 } nvmlClockType_t;
 typedef struct nvmlDevice_st *nvmlDevice_t;
 #endif
@@ -70,4 +76,65 @@ nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigne
     REQUIRE(session && device);
     *bits = 4; /* the software power cap */
     return RESULT;
+}
+
+nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device,
+                                                 unsigned long long *millijoules)
+{
+    static bool raised;
+    const double_power *power = &double_gpu_power;
+    REQUIRE(session && device);
+    if (power->locked_mhz && power->locked_mhz < DOUBLE_TOP_MHZ && !raised) {
+        raised = true;
+        raise((int)double_setting("DOUBLE_SIGNAL", 0));
+    }
+    const bool stuck = double_is("DOUBLE_QUIRK", "stuck-counter");
+    *millijoules = 123456789 + (stuck ? 0 : (unsigned long long)(1e3 * power->counter_j));
+    return RESULT;
+}
+
+nvmlReturn_t nvmlDeviceGetSupportedMemoryClocks(nvmlDevice_t device, unsigned *count,
+                                                unsigned *megahertz)
+{
+    REQUIRE(session && device && *count >= 2);
+    megahertz[0] = 405;
+    megahertz[1] = 1593;
+    *count = 2;
+    return RESULT;
+}
+
+nvmlReturn_t nvmlDeviceGetSupportedGraphicsClocks(nvmlDevice_t device, unsigned memory_megahertz,
+                                                  unsigned *count, unsigned *megahertz)
+{
+    const unsigned n = (DOUBLE_TOP_MHZ - DOUBLE_LOWEST_MHZ) / DOUBLE_STEP_MHZ + 1;
+    REQUIRE(session && device && memory_megahertz == 1593 && *count >= n);
+    for (*count = 0; *count < n; ++*count)
+        megahertz[*count] = DOUBLE_LOWEST_MHZ + *count * DOUBLE_STEP_MHZ;
+    return RESULT;
+}
+
+static nvmlReturn_t lock_clock(nvmlDevice_t device, unsigned megahertz)
+{
+    REQUIRE(session && device);
+    if (double_is("DOUBLE_QUIRK", "no-permission"))
+        return NVML_ERROR_NO_PERMISSION;
+    double_gpu_power.locked_mhz = megahertz;
+    const char *path = getenv("DOUBLE_CLOCK_LOG");
+    FILE *log = path ? fopen(path, "a") : NULL;
+    if (log) {
+        fprintf(log, "%d %u\n", (int)(device - gpus), megahertz);
+        fclose(log);
+    }
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceSetGpuLockedClocks(nvmlDevice_t device, unsigned least, unsigned most)
+{
+    REQUIRE(least == most && most >= DOUBLE_LOWEST_MHZ && most <= DOUBLE_TOP_MHZ);
+    return FAILS() ? NVML_ERROR_NOT_SUPPORTED : lock_clock(device, most);
+}
+
+nvmlReturn_t nvmlDeviceResetGpuLockedClocks(nvmlDevice_t device)
+{
+    return FAILS() ? NVML_ERROR_NOT_SUPPORTED : lock_clock(device, 0);
 }
