@@ -4,6 +4,7 @@
 #include "base/arith.h"
 #include "base/limits.h"
 #include "cost/estimate.h"
+#include "energy/pricing.h"
 #include "io/calibration_file.h"
 #include "io/graph_plan_file.h"
 #include "io/hardware_file.h"
@@ -43,6 +44,7 @@ sc_plan_rates sc_plan_rates_of(const sc_plan *plan, const sc_plan_context *conte
     sc_plan_rates rates = {0};
     if (plan->step_s <= 0)
         return rates;
+    rates.energy_j = sc_plan_energy_j(context->setting, &plan->layout, plan->cut, plan->step_s);
     rates.tokens_per_s = (double)context->global_batch * sources->job.seq_len / plan->step_s;
     if (rates.tokens_per_s > 0)
         rates.days = context->tokens / rates.tokens_per_s / 86400;
@@ -132,6 +134,8 @@ json_t *sc_plan_json(const sc_plan *plan, const sc_plan_context *context, bool d
         "cluster", cluster_json(context), "profile",
         context->profile_path ? sc_json_text(context->profile_path) : NULL);
     json_object_update(object, rest);
+    if (rates.energy_j > 0)
+        json_object_set_new(object, "energy_j", json_real(rates.energy_j));
     json_decref(rest);
     return object;
 }

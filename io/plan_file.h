@@ -17,7 +17,7 @@ typedef struct {
 
 /* 0 where it cannot be known. */
 typedef struct {
-    double tokens_per_s, mfu, days;
+    double tokens_per_s, mfu, days, energy_j;
 } sc_plan_rates;
 
 sc_plan_rates sc_plan_rates_of(const sc_plan *plan, const sc_plan_context *context);

@@ -167,7 +167,8 @@ sc_status sc_hdf5_read(const char *path, sc_profile *profile, int *minor, sc_err
     hsize_t file_bytes = 0;
     H5Fget_filesize(file, &file_bytes);
     sc_status status = read_version(file, minor, err);
-    for (sc_table_id table = 0; table < SC_N_TABLES; table++)
+    const sc_table_id n_tables = status == SC_OK && *minor == 0 ? SC_ENERGY : SC_N_TABLES;
+    for (sc_table_id table = 0; table < n_tables; table++)
         for (const sc_column *column = sc_tables[table].columns; status == SC_OK && column->name;
              column++)
             status = read_column(file, &(target){profile, table, column, (int64_t)file_bytes}, err);

@@ -5,7 +5,7 @@
 #include "profile/schema.h"
 
 #define SC_FORMAT_NAME "stagecut-profile"
-enum { SC_FORMAT_MAJOR = 1, SC_FORMAT_MINOR = 0 };
+enum { SC_FORMAT_MAJOR = 1, SC_FORMAT_MINOR = 1 };
 
 /* Before any other HDF5 call. */
 void sc_hdf5_set_up(void);

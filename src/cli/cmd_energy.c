@@ -2,6 +2,8 @@
 #include "cli/commands.h"
 #include "cli/energy.h"
 #include "cli/output.h"
+#include "cli/planner.h"
+#include "energy/pricing.h"
 #include "io/energy/clock_file.h"
 #include "io/energy/server.h"
 #include "io/energy/table_file.h"
@@ -16,7 +18,7 @@ static const sc_flag_group flags = {
         {"slowdown", "PERCENT", "how much longer a step may take, as behind a straggler (0)", 0},
         {"schedule", "NAME", "1f1b, gpipe, interleaved, zero-bubble or varuna (the plan's; 1f1b)",
          0},
-        {"idle-power", "WATTS", "what a device draws while it waits (the profile's)", 0},
+        {"idle-power", "WATTS", "for a table: what a device draws while it waits", 0},
         {"microbatch-count", "N", "for a table: microbatches in a step", 0},
         {"chunks", "N", "for a table, interleaved: stages on each rank (2)", 0},
         {"pick", "N", "for a plan: its number in the table (1)", 0},
@@ -115,6 +117,45 @@ static sc_status read_table(command_state *s, int kind, double idle_w, sc_error 
     return shape_table(s, kind, err);
 }
 
+static sc_status price_plan(command_state *s, sc_stored_plan *plan, int kind, sc_error *err)
+{
+    sc_layout *layout = &plan->layout;
+    sc_planner planner;
+    if (kind >= 0)
+        layout->schedule = (sc_schedule_kind)kind;
+    if ((layout->chunks > 1) != (layout->schedule == SC_INTERLEAVED) ||
+        (layout->chunks > 1 && layout->microbatches % layout->mesh.pp != 0))
+        return sc_fail(err, SC_ERR_INPUT,
+                       "its stages do not suit the %s schedule; plan again with --schedule %s",
+                       sc_schedule_names[layout->schedule], sc_schedule_names[layout->schedule]);
+    s->problem.shape = sc_layout_pipeline(layout);
+    sc_status status = sc_planner_reopen(plan, &planner, err);
+    if (status == SC_OK)
+        status = sc_energy_table_of_plan(&planner.setting, layout, plan->cut, true,
+                                         &s->problem.table, err);
+    if (status == SC_OK && planner.source.class_row->synthetic)
+        sc_print_warning(
+            "the profile is of a test double, so none of its figures is a measurement");
+    if (status == SC_OK && s->problem.table->costs[0].points[0].mhz == 0)
+        sc_print_warning("the profile has no locked clocks to choose from; add them with 'stagecut "
+                         "profile --energy --sweep-clocks --add-to-existing'");
+    sc_planner_close(&planner);
+    return status;
+}
+
+static sc_status read_plan(command_state *s, int kind, sc_error *err)
+{
+    int pick = 1;
+    sc_stored_plan plan;
+    SC_TRY(refuse_flags(s, (const char *[]){"idle-power", "microbatch-count", "chunks", NULL},
+                        "a plan", err));
+    SC_TRY(sc_args_int(s->args, "pick", 1, SC_MAX_GPUS, &pick, err));
+    SC_TRY(sc_plan_read(s->path, pick, &plan, err));
+    const sc_status status = price_plan(s, &plan, kind, err);
+    sc_stored_plan_free(&plan);
+    return in_file(s, status, err);
+}
+
 static sc_status read_problem(command_state *s, sc_error *err)
 {
     int kind = -1;
@@ -123,7 +164,8 @@ static sc_status read_problem(command_state *s, sc_error *err)
     SC_TRY(sc_args_real(s->args, "idle-power", parse_watts, &idle_w, err));
     SC_TRY(sc_args_real(s->args, "slowdown", parse_percent, &percent, err));
     s->problem.slowdown = percent / 100;
-    return read_table(s, kind, idle_w, err);
+    const bool is_json = s->text[strspn(s->text, " \t\n")] == '{';
+    return is_json ? read_plan(s, kind, err) : read_table(s, kind, idle_w, err);
 }
 
 static sc_status choose_clocks(command_state *s, sc_error *err)

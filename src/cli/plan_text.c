@@ -60,7 +60,7 @@ static void print_split(const sc_plan *plan)
 
 /* Columns that would say nothing are left out. */
 typedef struct {
-    bool gpus, tp, cp, ep, tokens, mfu, days;
+    bool gpus, tp, cp, ep, tokens, mfu, days, joules;
 } columns;
 
 static void add_row(sc_table *table, const sc_plan *plan, const sc_plan_context *context,
@@ -92,6 +92,12 @@ static void add_row(sc_table *table, const sc_plan *plan, const sc_plan_context 
         sc_table_add(table, "%.0f%%", 100 * rates.mfu);
     if (shown.days)
         sc_table_add(table, "%.1f", rates.days);
+    if (shown.joules)
+        sc_table_add(table,
+                     rates.energy_j <= 0    ? "-"
+                     : rates.energy_j < 100 ? "%.3g"
+                                            : "%.0f",
+                     rates.energy_j);
     sc_table_add(table, "%s @%d", sc_label_bytes(plan->peak_bytes).text, plan->fullest_rank);
 }
 
@@ -105,15 +111,16 @@ static void print_table(const sc_ranking *ranking, const sc_plan_context *contex
                      .days = rates.days > 0};
     for (const sc_plan *p = plans; p < end; p++) {
         shown.gpus |= sc_mesh_gpus(p->layout.mesh) != p->gpus_available;
+        shown.joules |= sc_plan_rates_of(p, context).energy_j > 0;
         shown.tp |= p->layout.mesh.tp > 1;
         shown.cp |= p->layout.mesh.cp > 1;
         shown.ep |= p->layout.mesh.ep > 1;
     }
-    char *headings =
-        sc_format("#\t%s%sdp\t%spp\t%s%smbs\t<schedule\tzero\t<recompute\tstep\t%s%s%sfullest",
-                  by_count ? "of\t" : "", shown.gpus ? "gpus\t" : "", shown.tp ? "tp\t" : "",
-                  shown.cp ? "cp\t" : "", shown.ep ? "ep\t" : "", shown.tokens ? "tokens/s\t" : "",
-                  shown.mfu ? "MFU\t" : "", shown.days ? "days\t" : "");
+    char *headings = sc_format(
+        "#\t%s%sdp\t%spp\t%s%smbs\t<schedule\tzero\t<recompute\tstep\t%s%s%s%sfullest",
+        by_count ? "of\t" : "", shown.gpus ? "gpus\t" : "", shown.tp ? "tp\t" : "",
+        shown.cp ? "cp\t" : "", shown.ep ? "ep\t" : "", shown.tokens ? "tokens/s\t" : "",
+        shown.mfu ? "MFU\t" : "", shown.days ? "days\t" : "", shown.joules ? "J/step\t" : "");
     sc_table *table = sc_table_create(headings);
     for (const sc_plan *p = plans; p < end; p++) {
         if (!by_count) {
@@ -271,6 +278,8 @@ void sc_print_explanation(const sc_plan *plan, const sc_plan_context *context)
         printf(", %s tokens/s", sc_label_amount(rates.tokens_per_s).text);
     if (rates.mfu > 0)
         printf(", %.1f%% MFU", 100 * rates.mfu);
+    if (rates.energy_j > 0)
+        printf(", %.4g J", rates.energy_j);
     if (rates.days > 0)
         printf(", %.1f days in all", rates.days);
     if (plan->step_s > plan->floor_s * 1.0005)

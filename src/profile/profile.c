@@ -160,6 +160,11 @@ void sc_profile_add_transfer(sc_profile *profile, sc_transfer_row row)
     add(profile, SC_TRANSFERS, &row);
 }
 
+void sc_profile_add_energy(sc_profile *profile, sc_energy_row row)
+{
+    add(profile, SC_ENERGY, &row);
+}
+
 sc_id sc_profile_add_model(sc_profile *profile, const char *name, const char *definition)
 {
     sc_model_row row = {.name = name, .definition = definition ? definition : ""};

@@ -103,6 +103,16 @@ typedef struct {
     sc_stats stats;
 } sc_transfer_row;
 
+/* One pass of a work, repeated for window_s. Work 0 is one second of waiting. */
+typedef struct {
+    sc_id run, class_id, work;
+    int rank;
+    sc_pass pass;
+    int clock_mhz; /* 0: not locked */
+    int shared_by; /* the ranks that the counter covers, of which the others waited */
+    double time_s, energy_j, window_s;
+} sc_energy_row;
+
 typedef struct sc_profile_store sc_profile_store;
 
 /* Read the tables freely; add only through the functions below, which may move the rows. */
@@ -117,8 +127,9 @@ typedef struct {
     sc_compute_row *compute;
     sc_group_row *groups;
     sc_transfer_row *transfers;
+    sc_energy_row *energy;
     int64_t n_runs, n_models, n_jobs, n_layers, n_classes, n_devices, n_work, n_compute, n_groups,
-        n_transfers;
+        n_transfers, n_energy;
     sc_profile_store *store; /* strings and indexes */
 } sc_profile;
 
@@ -134,6 +145,7 @@ void sc_profile_add_device(sc_profile *profile, sc_device_row row);
 void sc_profile_add_compute(sc_profile *profile, sc_compute_row row);
 void sc_profile_add_group(sc_profile *profile, sc_group_row row);
 void sc_profile_add_transfer(sc_profile *profile, sc_transfer_row row);
+void sc_profile_add_energy(sc_profile *profile, sc_energy_row row);
 
 /* These work out the id, and return it. */
 sc_id sc_profile_add_model(sc_profile *profile, const char *name, const char *definition);

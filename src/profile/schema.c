@@ -72,6 +72,12 @@ static const sc_column transfers[] = {
     AS("ranks", INT, ranks, 1), AS("nodes", INT, nodes, 1), COLUMN(LONG, bytes),
     CHOICE("load", load, loads), COLUMN(INT, attempt), AS("class", ID, class_id, 0), OUTCOME, {0}};
 #undef ROW
+#define ROW sc_energy_row
+static const sc_column energy[] = {
+    COLUMN(ID, run), COLUMN(INT, rank), COLUMN(ID, work), CHOICE("pass", pass, sc_pass_names),
+    COLUMN(INT, clock_mhz), AS("class", ID, class_id, 0), AS("shared_by", INT, shared_by, 1),
+    COLUMN(REAL, time_s), COLUMN(REAL, energy_j), COLUMN(REAL, window_s), {0}};
+#undef ROW
 
 #define TABLE(name, row, n_keys)                                                                   \
     {#name, sizeof(row), offsetof(sc_profile, name), offsetof(sc_profile, n_##name), n_keys, name}
@@ -88,6 +94,7 @@ const sc_table_schema sc_tables[SC_N_TABLES] = {
     [SC_COMPUTE] = TABLE(compute, sc_compute_row, 6),
     [SC_GROUPS] = TABLE(groups, sc_group_row, 3),
     [SC_TRANSFERS] = TABLE(transfers, sc_transfer_row, 11),
+    [SC_ENERGY] = TABLE(energy, sc_energy_row, 5),
 };
 
 size_t sc_column_bytes(sc_column_type type)

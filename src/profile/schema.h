@@ -41,6 +41,7 @@ typedef enum {
     SC_COMPUTE,
     SC_GROUPS,
     SC_TRANSFERS,
+    SC_ENERGY, /* since version 1.1 */
     SC_N_TABLES
 } sc_table_id;
 

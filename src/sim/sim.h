@@ -6,6 +6,7 @@
 #ifndef SC_SIM_H
 #define SC_SIM_H
 #include "cost/layers.h"
+#include "schedule/tape.h"
 #include "sim/layout.h"
 
 /* The costs, and the cluster's stragglers, outlive the simulator. */
@@ -41,6 +42,17 @@ double sc_sim_stage_bytes(const sc_sim *sim, int stage, int first, int end);
 double sc_sim_cut_floor_s(sc_sim *sim, const int *cut);
 double sc_sim_step_s(sc_sim *sim, const int *cut);
 double sc_sim_peak_bytes(sc_sim *sim, const int *cut); /* of the fullest rank, with the reserve */
+
+typedef struct {
+    sc_duration durations[SC_N_ACTIONS]; /* with their traffic and sends */
+    double slow;                         /* the factor by which its devices straggle */
+    double again;                        /* the share of its forward pass that is recomputed */
+    double update_s;
+} sc_stage_times;
+
+/* What sc_sim_step_s replays: each stage's times, and for each pipeline rank how long the step goes
+ * on at least after its last instruction. */
+void sc_sim_stage_times(sc_sim *sim, const int *cut, sc_stage_times *stages, double *tails_s);
 
 /* The instructions replayed so far: a measure of effort that does not depend on the machine. */
 int64_t sc_sim_effort(const sc_sim *sim);

@@ -237,6 +237,29 @@ double sc_sim_step_s(sc_sim *sim, const int *cut)
     return reduced_s + tied_s + update_s;
 }
 
+void sc_sim_stage_times(sc_sim *sim, const int *cut, sc_stage_times *stages, double *tails_s)
+{
+    const int pp = sim->layout.mesh.pp;
+    const double step_s = sc_sim_step_s(sim, cut);
+    double reduced_s = 0;
+    for (int rank = 0; rank < pp; rank++) {
+        tails_s[rank] = tail_of(sim, cut, rank, NULL).reduce_s;
+        reduced_s = sc_larger(reduced_s, sim->ends_s[rank] + tails_s[rank]);
+    }
+    for (int rank = 0; rank < pp; rank++)
+        tails_s[rank] += step_s - reduced_s;
+    for (int s = 0; s < sc_layout_stages(&sim->layout); s++) {
+        const sc_sums sums = sc_sim_stage(sim, s, cut[s], cut[s + 1]);
+        const double slow = sim->slow[s % pp].compute;
+        stages[s] =
+            (sc_stage_times){.slow = slow,
+                             .again = sums.forward_s > 0 ? sums.recompute_s / sums.forward_s : 0,
+                             .update_s = slow * sums.update_s};
+        for (int action = 0; action < SC_N_ACTIONS; action++)
+            stages[s].durations[action] = sim->durations[s * SC_N_ACTIONS + action];
+    }
+}
+
 static void report_stage(const sc_sim *sim, const int *cut, int stage, double *times_s,
                          sc_tally *sources)
 {
