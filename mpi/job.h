@@ -2,6 +2,7 @@
 #ifndef SC_MPI_JOB_H
 #define SC_MPI_JOB_H
 #include "cluster/rounds.h"
+#include "kernels/joules.h"
 #include "kernels/sample.h"
 #include "mpi/circle.h"
 #include "mpi/profiler.h"
@@ -26,7 +27,7 @@ typedef struct {
 } sc_profiling_job;
 
 /* What ranks post. */
-enum { SC_POST_SAMPLE, SC_POST_SWEEP, SC_POST_OVERHEAD };
+enum { SC_POST_SAMPLE, SC_POST_SWEEP, SC_POST_OVERHEAD, SC_POST_ENERGY };
 
 typedef struct {
     int rank, task; /* -1 for the probe */
@@ -53,6 +54,11 @@ typedef struct {
     int64_t bytes;
 } sc_overhead_post;
 
+typedef struct {
+    int rank, task, mhz; /* task -1 is the wait */
+    sc_joules passes[SC_N_PASSES];
+} sc_energy_post;
+
 /* ledger.c: rank 0's books. All but the first do nothing elsewhere. */
 sc_status sc_ledger_open(sc_profiling_job *job, sc_error *err); /* Collective. */
 sc_status sc_ledger_close(sc_profiling_job *job, sc_error *err);
@@ -64,6 +70,10 @@ void sc_ledger_step(sc_profiling_job *job, double effort);
 sc_work *sc_probe_create(const sc_device_info *device);
 sc_status sc_phase_probe(sc_profiling_job *job, sc_error *err);
 sc_status sc_phase_compute(sc_profiling_job *job, sc_error *err);
+
+/* energy.c */
+sc_status sc_phase_energy(sc_profiling_job *job, sc_error *err);
+void sc_ledger_note_energy(sc_profiling_job *job, const sc_energy_post *post);
 
 /* links.c */
 sc_status sc_phase_links(sc_profiling_job *job, sc_error *err);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/text.h"
+#include "kernels/meter.h"
 
 #include <math.h>
 #include <mpi.h>
@@ -25,6 +26,7 @@ static void note_stop(int number)
 static void give_up(int number)
 {
     (void)number;
+    sc_meter_unlock();
     (void)!write(STDERR_FILENO, alarm_text, strlen(alarm_text));
     _exit(SC_ERR_RUN);
 }
@@ -129,6 +131,7 @@ void sc_launch_release_signals(void)
 
 void sc_launch_abort(const char *message)
 {
+    sc_meter_unlock();
     fprintf(stderr, "stagecut: %s\n", message);
     fflush(NULL);
     if (sc_launch_has_mpi()) {

@@ -85,6 +85,8 @@ static void receive(void *context, int kind, const void *data, size_t bytes)
         note_sample(job, data);
     } else if (kind == SC_POST_SWEEP) {
         note_sweep(job, data);
+    } else if (kind == SC_POST_ENERGY) {
+        sc_ledger_note_energy(job, data);
     } else {
         const sc_overhead_post *post = data;
         sc_device_row device =

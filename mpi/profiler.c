@@ -10,6 +10,8 @@ static sc_status run_phases(sc_profiling_job *job, sc_error *err)
         SC_TRY(sc_phase_compute(job, err));
     if (job->request->links)
         SC_TRY(sc_phase_links(job, err));
+    if (job->request->energy)
+        SC_TRY(sc_phase_energy(job, err));
     sc_ledger_note_health(job);
     return SC_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef SC_PROFILER_H
 #define SC_PROFILER_H
 #include "base/text.h"
-#include "kernels/loader.h"
+#include "kernels/meter.h"
 #include "mpi/team.h"
 #include "profile/wanted.h"
 
@@ -19,15 +19,23 @@ typedef struct {
     /* Results. The counts are of compute points. */
     int measured, reused;
     int link_steps_measured, link_steps_reused;
+    int energy_measured; /* works, once for each clock */
     bool saved;
     sc_notes notes;
 } sc_ledger;
 
 typedef struct {
+    sc_meter meter;
+    sc_device_clocks clocks; /* to sweep; none unless that was asked for */
+    double window_s;
+} sc_energy_request;
+
+typedef struct {
     const sc_wanted *wanted; /* NULL: no layers */
     bool links;
-    int gpus_per_node; /* splits larger hosts into nodes; 0: a host is a node */
-    sc_ledger *ledger; /* on rank 0 */
+    int gpus_per_node;               /* splits larger hosts into nodes; 0: a host is a node */
+    sc_ledger *ledger;               /* on rank 0 */
+    const sc_energy_request *energy; /* NULL: no joules */
 } sc_profiling;
 
 /* Collective. Whatever the status, all that was measured has been saved if it could be. */

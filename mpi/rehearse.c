@@ -20,6 +20,7 @@ typedef struct {
     sc_team *team;
     sc_engine *engine;
     const sc_device_api *api;
+    const sc_rehearsal_hooks *hooks;
     sc_script script;
     int64_t *offsets; /* for each block; [0] stands in for those that a pass does not touch */
     void *memory, *workspace;
@@ -129,6 +130,8 @@ static sc_status follow(player *p, const sc_cue *cue, double *idle_s, sc_error *
     if (cue->kind == SC_CUE_LAUNCH)
         return launch(p, cue, err);
     SC_TRY(wait_for_device(p, err));
+    if (cue->kind == SC_CUE_HOOK)
+        return p->hooks->before_instruction(p->hooks->context, cue->index, err);
     const sc_lane lane = (sc_lane)cue->index;
     const double since_s = sc_clock_now_s();
     if (cue->kind == SC_CUE_POST)
@@ -152,12 +155,18 @@ static sc_status launch_alone(player *p, sc_error *err)
     return wait_for_device(p, err);
 }
 
-static sc_status play_step(player *p, double *step_s, double *busy_s, int64_t *peak_bytes,
+static sc_status mark_step(const player *p, int step, bool ended, sc_error *err)
+{
+    return p->hooks && step >= 0 ? p->hooks->at_step(p->hooks->context, step, ended, err) : SC_OK;
+}
+
+static sc_status play_step(player *p, int step, double *step_s, double *busy_s, int64_t *peak_bytes,
                            sc_error *err)
 {
     p->launched = true;
     SC_TRY(wait_for_device(p, err));
     sc_circle_max(&p->everyone, &(double){0}, 1);
+    SC_TRY(mark_step(p, step, false, err));
     const double start_s = sc_clock_now_s();
     double idle_s = 0;
     for (const sc_cue *cue = p->script.cues; cue < p->script.cues + p->script.n_cues; cue++) {
@@ -168,7 +177,7 @@ static sc_status play_step(player *p, double *step_s, double *busy_s, int64_t *p
     *step_s = sc_clock_now_s() - start_s;
     *busy_s = *step_s - idle_s;
     sc_circle_max(&p->everyone, step_s, 1);
-    return SC_OK;
+    return mark_step(p, step, true, err);
 }
 
 static void play(player *p, const sc_rehearsal_steps *steps, sc_rehearsed *out)
@@ -179,7 +188,7 @@ static void play(player *p, const sc_rehearsal_steps *steps, sc_rehearsed *out)
         const int at = SC_MAX(step, 0);
         const double start_s = sc_clock_now_s();
         if ((step >= 0 && fill_blocks(p, true, &err) != SC_OK) ||
-            play_step(p, &steps->times_s[at], &busy_s[at], &out->peak_bytes, &err) != SC_OK)
+            play_step(p, step, &steps->times_s[at], &busy_s[at], &out->peak_bytes, &err) != SC_OK)
             sc_team_abort(p->team, err.message);
         if (steps->progress)
             steps->progress(steps->context, step + 1, steps->count,
@@ -228,6 +237,7 @@ sc_status sc_rehearse(sc_team *team, sc_engine *engine, const sc_rehearsal *plan
     player p = {.team = team,
                 .engine = engine,
                 .api = &engine->backend->device,
+                .hooks = plan->hooks,
                 .everyone = {team, ranks, size, rank}};
     const sc_placement placement = {plan->layout.mesh, 1, plan->runtime.pipeline_first};
     *out = (sc_rehearsed){.pipeline_rank = sc_placement_pipeline_rank(&placement, rank)};

@@ -9,6 +9,13 @@
 #include "mpi/team.h"
 #include "sim/layout.h"
 
+/* Calls out of a step, with the device at rest. A failure ends the job. */
+typedef struct {
+    sc_status (*before_instruction)(void *context, int index, sc_error *err); /* among the rank's */
+    sc_status (*at_step)(void *context, int step, bool ended, sc_error *err); /* of those timed */
+    void *context;
+} sc_rehearsal_hooks;
+
 /* The same on all ranks. The layout keeps the planner's rules, and has a GPU for each rank. */
 typedef struct {
     const sc_model *model;
@@ -16,6 +23,7 @@ typedef struct {
     sc_layout layout;
     const int *cut;
     sc_runtime runtime;
+    const sc_rehearsal_hooks *hooks; /* May be NULL. */
 } sc_rehearsal;
 
 /* Of one rank. Plain data, so that it can be sent between ranks. */

@@ -232,8 +232,11 @@ static void write_step(pipeline *p, int64_t n_visits)
         post_receives(p, schedule, backward);
     }
     sc_write_step_start(p->w);
-    for (int i = schedule->first[p->w->rank]; i < schedule->first[p->w->rank + 1]; i++)
+    for (int i = schedule->first[p->w->rank]; i < schedule->first[p->w->rank + 1]; i++) {
+        if (p->plan->hooks)
+            cue(p->w, (sc_cue){.kind = SC_CUE_HOOK, .index = i - schedule->first[p->w->rank]});
         writers[schedule->instructions[i].action](p, schedule->instructions[i]);
+    }
     sc_write_step_end(p->w);
     free(p->tickets[0]);
     free(p->tickets[1]);

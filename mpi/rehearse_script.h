@@ -39,6 +39,7 @@ typedef enum {
     SC_CUE_POST,   /* the next parcel of lane `index`, once the launches so far are done */
     SC_CUE_WAIT,   /* until `amount` parcels of that lane are through */
     SC_CUE_MEET,   /* all ranks */
+    SC_CUE_HOOK,   /* instruction `index` is next; only if the plan has hooks */
 } sc_cue_kind;
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include "base/arith.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "kernels/meter.h"
 #include "mpi/launch.h"
 #include "mpi/mail.h"
 #include "mpi/muster.h"
@@ -129,6 +130,7 @@ __attribute__((noreturn)) static void end_job(const sc_team *team, const char *m
 __attribute__((noreturn)) static void end_job_in_turn(sc_team *team, const char *message,
                                                       int n_before)
 {
+    sc_meter_unlock();
     const int earlier_signal = sc_launch_signal();
     for (const double until_s = sc_clock_now_s() + n_before * GRACE_S;
          sc_clock_now_s() < until_s;) {

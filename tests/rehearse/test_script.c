@@ -214,7 +214,8 @@ TEST(replicas_exchange_what_zero_says)
                                    {.seq_len = 8, .precision = SC_BF16},
                                    {{4, 1, 1, 1, 1}, 1, 1, (int)m, .zero = i / 2},
                                    (int[]){0, model->n_cutpoints},
-                                   {.overlaps_gradients = i % 2}};
+                                   {.overlaps_gradients = i % 2},
+                                   NULL};
         sc_error err;
         sc_script s;
         assert_ok(sc_script_write(&plan, 0, false, &s, &err));

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/job_flags.h"
+#include "cli/mpi/energy_flags.h"
 #include "cli/mpi/progress.h"
 #include "cli/mpi/rehearse.h"
 #include "cli/mpi/request.h"
@@ -26,6 +27,7 @@ typedef struct {
     sc_request request;
     sc_request_files files;
     sc_engine engine;
+    sc_energy_request energy;
     sc_wanted wanted;
     sc_ledger ledger;
     sc_progress progress;
@@ -148,7 +150,8 @@ static sc_status measure(command_state *s, sc_error *err)
                 SC_MAX(s->ledger.run.time_s, s->files.profile->runs[i].time_s + 1e-3);
     }
     const sc_profiling request = {s->request.compute ? &s->wanted : NULL, s->request.links,
-                                  s->request.gpus_per_node, &s->ledger};
+                                  s->request.gpus_per_node, &s->ledger,
+                                  s->energy.meter.counter ? &s->energy : NULL};
     const sc_status status = sc_profiler_run(s->team, &s->engine, &request, err);
     sc_progress_end(&s->progress);
     free(libraries);
@@ -164,6 +167,8 @@ static sc_status run(command_state *s, sc_status status, sc_error *err)
     terms t = {0};
     SC_TRY(sc_team_meet(s->team, status == SC_OK ? set_up(s, &t, err) : status, err));
     SC_TRY(agree_on_tasks(s, &t, err));
+    SC_TRY(
+        sc_energy_request_open(s->args, s->request.compute, s->team, &s->engine, &s->energy, err));
     return measure(s, err);
 }
 
@@ -182,6 +187,10 @@ static sc_status report(const command_state *s, sc_status status, sc_error *err)
             "%s: measured %d compute points and reused %d; measured %d link steps and reused %d.\n",
             s->files.path, ledger->measured, ledger->reused, ledger->link_steps_measured,
             ledger->link_steps_reused);
+    if (sc_args_has(s->args, "energy") && document)
+        json_object_set_new(document, "energy_measured", json_integer(ledger->energy_measured));
+    else if (ledger->energy_measured > 0 && status == SC_OK)
+        printf("Measured joules at %d points.\n", ledger->energy_measured);
     if (status == SC_STOPPED) {
         const sc_error cause = *err;
         sc_error_set(err,
@@ -252,6 +261,7 @@ int main(int argc, char **argv)
     s.leads = sc_team_rank(s.team) == 0;
     status = s.rehearses ? sc_rehearse_command(s.args, s.team, device_request(&s), status, &err)
                          : run(&s, status, &err);
+    sc_meter_close(&s.energy.meter);
     sc_engine_close(&s.engine);
     sc_team_free(s.team);
 

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "cli/job_flags.h"
+#include "cli/mpi/clocked.h"
 #include "cli/mpi/progress.h"
 #include "cli/output.h"
 #include "io/model_file.h"
@@ -132,8 +133,15 @@ static void show_progress(void *context, int done, int total, double left_s)
 static sc_status rehearse(command_state *s, sc_error *err)
 {
     const sc_stored_plan *plan = &s->plan;
-    const sc_rehearsal rehearsal = {plan->model, plan->job, plan->layout, plan->cut,
-                                    sc_target_abilities_of(plan->job.target)->runtime};
+    const char *server = sc_args_text(s->args, "frequency-server");
+    sc_clocked_run clocked = {0};
+    double step_j = 0;
+    const sc_rehearsal rehearsal = {plan->model,
+                                    plan->job,
+                                    plan->layout,
+                                    plan->cut,
+                                    sc_target_abilities_of(plan->job.target)->runtime,
+                                    server ? &clocked.hooks : NULL};
     sc_progress progress = {0};
     const sc_rehearsal_steps steps = {s->n_steps, sc_alloc(s->n_steps, sizeof(double)),
                                       s->leads ? show_progress : NULL, &progress};
@@ -141,14 +149,21 @@ static sc_status rehearse(command_state *s, sc_error *err)
     sc_rehearsed mine, *all = sc_alloc(n_ranks, sizeof *all);
     if (s->leads)
         introduce(s);
-    const sc_status status = sc_rehearse(s->team, &s->engine, &rehearsal, &steps, &mine, err);
+    sc_status status =
+        server ? sc_clocked_open(server, s->team, &s->engine, &rehearsal, s->n_steps, &clocked, err)
+               : SC_OK;
+    if (status == SC_OK)
+        status = sc_rehearse(s->team, &s->engine, &rehearsal, &steps, &mine, err);
     sc_progress_end(&progress);
+    if (status == SC_OK && server)
+        status = sc_clocked_finish(&clocked, steps.times_s, s->n_steps, &step_j, err);
+    sc_clocked_close(&clocked);
     if (status == SC_OK)
         sc_team_gather(s->team, &mine, sizeof mine, all);
     if (status == SC_OK && s->leads)
-        sc_rehearsal_print(
-            &(sc_rehearsal_outcome){plan, &s->engine.info, steps.times_s, all, s->n_steps, n_ranks},
-            sc_args_has(s->args, "json"));
+        sc_rehearsal_print(&(sc_rehearsal_outcome){plan, &s->engine.info, steps.times_s, all,
+                                                   s->n_steps, n_ranks, step_j},
+                           sc_args_has(s->args, "json"));
     free(all);
     free(steps.times_s);
     return status;

@@ -17,6 +17,7 @@ typedef struct {
     const double *steps_s;
     const sc_rehearsed *ranks; /* all of the job's */
     int n_steps, n_ranks;
+    double step_j; /* of all ranks, in the mean; 0 if it was not read */
 } sc_rehearsal_outcome;
 
 void sc_rehearsal_print(const sc_rehearsal_outcome *outcome, bool json);

@@ -60,6 +60,8 @@ static void print_json(const sc_rehearsal_outcome *o, sc_stats steps)
                                                (json_int_t)plan->reserve_bytes, "stages", stages,
                                                "device", sc_json_text(o->device->name), "synthetic",
                                                o->device->synthetic, "scope", SCOPE));
+    if (o->step_j > 0)
+        json_object_set_new(document, "measured_energy_j", json_real(o->step_j));
     sc_print_json(document);
 }
 
@@ -108,6 +110,8 @@ static void print_text(const sc_rehearsal_outcome *o, sc_stats steps)
     printf("A step took %s (median of %d, spread %.1f%%); predicted %s, an error of %+.1f%%.\n\n",
            sc_label_seconds(steps.median_s).text, o->n_steps, 100 * steps.spread_s / steps.median_s,
            sc_label_seconds(plan->step_s).text, error_percent(plan->step_s, steps.median_s));
+    if (o->step_j > 0)
+        printf("All ranks together drew %.4g J in the mean step.\n\n", o->step_j);
     print_ranks(o);
     printf("\nbusy: a step less its waits for other stages.  allocated: with cached blocks.\n"
            "Both peaks are without the plan's reserve of %s.\n" SCOPE "\n",

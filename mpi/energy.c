@@ -1,0 +1,221 @@
+/* The energy phase: joules for every work at the device's own clock, then at locked clocks from the
+ * top down. All works go through the same clocks, so that any stage is a sum of rows. */
+#include "mpi/job.h"
+
+#include "base/alloc.h"
+#include "profile/power.h"
+#include "profile/timing.h"
+
+#include <math.h>
+
+#define CLOCK_STEP 0.02 /* at least, as a share of the top clock */
+enum { RISES_TO_STOP = 5, WAITING = -1 };
+
+typedef struct {
+    sc_profiling_job *job;
+    sc_metering metering;
+    int mhz;
+} meter_run;
+
+/* What rank 0 asks of all. */
+typedef struct {
+    int mhz; /* 0: not locked; -1: the phase is over */
+    int count;
+    sc_assignment deal[];
+} round_order;
+
+/* Rank 0's way through one class of device. */
+typedef struct {
+    sc_id class_id;
+    sc_ints ranks; /* that may measure at once */
+    const sc_device_clocks *clocks;
+    int mhz, rises;
+    double last_j;
+} descent;
+
+static sc_id work_of(const sc_profiling_job *job, int task)
+{
+    return task == WAITING ? 0 : job->request->wanted->tasks[task].id;
+}
+
+static int sharers_of(const sc_profiling_job *job, int rank)
+{
+    int count = 0;
+    for (int other = 0; other < sc_team_size(job->team); other++)
+        count += sc_team_first_on_host(job->team, other) == sc_team_first_on_host(job->team, rank);
+    return job->engine->info.shares_memory ? count : 1;
+}
+
+void sc_ledger_note_energy(sc_profiling_job *job, const sc_energy_post *post)
+{
+    for (sc_pass pass = SC_FORWARD; pass < SC_N_PASSES; pass++) {
+        const sc_joules *joules = &post->passes[pass];
+        if (joules->window_s > 0)
+            sc_profile_add_energy(job->ledger->profile,
+                                  (sc_energy_row){.run = job->ledger->run.id,
+                                                  .class_id = job->class_of[post->rank],
+                                                  .work = work_of(job, post->task),
+                                                  .rank = post->rank,
+                                                  .pass = pass,
+                                                  .clock_mhz = post->mhz,
+                                                  .shared_by = sharers_of(job, post->rank),
+                                                  .time_s = joules->time_s,
+                                                  .energy_j = joules->energy_j,
+                                                  .window_s = joules->window_s});
+    }
+    job->ledger->energy_measured++;
+    sc_ledger_step(job, 1);
+}
+
+static sc_status hold_clock(const meter_run *run, sc_error *err)
+{
+    return run->mhz ? sc_meter_lock(run->metering.meter, run->mhz, err) : SC_OK;
+}
+
+/* Not at leisure: a save would leave the device idle inside the window. */
+static sc_status between_batches(void *context, sc_error *err)
+{
+    const meter_run *run = context;
+    err->message[0] = '\0';
+    return sc_team_pulse(run->job->team, false) ? SC_STOPPED : hold_clock(run, err);
+}
+
+static sc_status measure(const meter_run *run, int task, sc_error *err)
+{
+    sc_profiling_job *job = run->job;
+    sc_energy_post post = {.rank = job->rank, .task = task, .mhz = run->mhz};
+    SC_TRY(hold_clock(run, err));
+    const sc_status status =
+        task == WAITING ? sc_joules_of_waiting(&run->metering, post.passes, err)
+                        : sc_joules_of_work(&run->metering, job->request->wanted->tasks[task].work,
+                                            post.passes, err);
+    if (status != SC_OK)
+        return status == SC_ERR_MEMORY ? SC_OK : status;
+    SC_TRY(hold_clock(run, err));
+    sc_team_post(job->team, SC_POST_ENERGY, &post, sizeof post);
+    sc_team_pulse(job->team, true);
+    return SC_OK;
+}
+
+/* Over all of a work's passes; 0 if it was not measured. */
+static double stored_j(const sc_profiling_job *job, const descent *d, sc_id work)
+{
+    double sum_j = 0;
+    for (sc_pass pass = SC_FORWARD; pass < SC_N_PASSES; pass++) {
+        const sc_energy_row *row =
+            sc_profile_energy(job->ledger->profile, d->class_id, work, pass, d->mhz);
+        sum_j += row ? row->energy_j : 0;
+    }
+    return sum_j;
+}
+
+/* Wanted minus present. Optimizer steps and the wait are no instructions, and get no clock. */
+static round_order *deal_round(const sc_profiling_job *job, const descent *d)
+{
+    const sc_wanted *wanted = job->request->wanted;
+    round_order *order =
+        sc_alloc(1, sizeof *order + (size_t)(wanted->n_tasks + 1) * sizeof(sc_assignment));
+    sc_timings *timings = sc_timings_create(job->ledger->profile);
+    order->mhz = d->mhz;
+    for (int task = WAITING; d->mhz >= 0 && task < wanted->n_tasks; task++) {
+        const bool is_layer = task != WAITING && wanted->tasks[task].work->output;
+        if ((d->mhz > 0 && !is_layer) ||
+            sc_timings_find(timings, d->class_id, work_of(job, task)).out_of_memory)
+            continue;
+        if (job->ledger->remeasure || stored_j(job, d, work_of(job, task)) == 0) {
+            order->deal[order->count] =
+                (sc_assignment){task, d->ranks.values[order->count % d->ranks.count]};
+            order->count++;
+        }
+    }
+    sc_timings_free(timings);
+    return order;
+}
+
+/* The next clock down, or -1 once the model's energy has kept rising. */
+static int next_clock(const sc_profiling_job *job, descent *d)
+{
+    const sc_wanted *wanted = job->request->wanted;
+    double model_j = 0;
+    for (const sc_layer_row *row = wanted->rows; row < wanted->rows + wanted->n_rows; row++)
+        model_j += (row->last - row->first + 1) * stored_j(job, d, row->work);
+    d->rises = model_j > d->last_j ? d->rises + 1 : 0;
+    d->last_j = d->mhz ? model_j : INFINITY;
+    for (int i = 0; i < d->clocks->count && d->rises < RISES_TO_STOP; i++)
+        if (d->mhz == 0 || d->clocks->mhz[i] <= d->mhz - CLOCK_STEP * d->clocks->mhz[0])
+            return d->clocks->mhz[i];
+    return -1;
+}
+
+/* Collective. `d` is NULL beyond rank 0. */
+static sc_status run_rounds(meter_run *run, descent *d, sc_error *err)
+{
+    sc_profiling_job *job = run->job;
+    for (;;) {
+        round_order *made = d ? deal_round(job, d) : NULL;
+        int64_t bytes =
+            made ? (int64_t)(sizeof *made + (size_t)made->count * sizeof *made->deal) : 0;
+        round_order *order = sc_team_share(job->team, made, &bytes);
+        sc_status status = SC_OK;
+        run->mhz = order->mhz;
+        sc_ledger_begin_phase(job, run->mhz > 0 ? "clocks" : "energy", order->count, order->count);
+        for (int i = 0; i < order->count && status == SC_OK; i++)
+            if (order->deal[i].rank == job->rank)
+                status = measure(run, order->deal[i].task, err);
+        sc_meter_unlock();
+        free(order);
+        free(made);
+        if (run->mhz < 0)
+            return SC_OK;
+        SC_TRY(sc_team_meet(job->team, status, err));
+        if (d)
+            d->mhz = next_clock(job, d);
+    }
+}
+
+/* Ranks that share a counter cannot measure at once, so the first of each host does. */
+static descent descent_of(const sc_profiling_job *job, int first, const sc_device_clocks *clocks)
+{
+    descent d = {.class_id = job->class_of[first], .clocks = &clocks[first], .last_j = INFINITY};
+    for (int rank = first; rank < job->seating.n_ranks; rank++)
+        if (job->class_of[rank] == d.class_id &&
+            (rank == first || !job->engine->info.shares_memory ||
+             sc_team_first_on_host(job->team, rank) == rank))
+            SC_APPEND(d.ranks.values, d.ranks.count, rank);
+    return d;
+}
+
+static sc_ints first_rank_of_each_class(const sc_profiling_job *job)
+{
+    sc_ints firsts = {0};
+    for (int rank = 0; job->ledger && rank < job->seating.n_ranks; rank++) {
+        int i = 0;
+        while (i < firsts.count && job->class_of[firsts.values[i]] != job->class_of[rank])
+            i++;
+        if (i == firsts.count)
+            SC_APPEND(firsts.values, firsts.count, rank);
+    }
+    return firsts;
+}
+
+sc_status sc_phase_energy(sc_profiling_job *job, sc_error *err)
+{
+    const sc_energy_request *request = job->request->energy;
+    meter_run run = {.job = job,
+                     .metering = {job->engine, &request->meter, request->window_s,
+                                  sc_team_timeout_s(job->team), between_batches, &run}};
+    sc_device_clocks *clocks = sc_alloc(job->ledger ? job->seating.n_ranks : 0, sizeof *clocks);
+    sc_team_gather(job->team, &request->clocks, sizeof *clocks, clocks);
+    const sc_ints firsts = first_rank_of_each_class(job);
+    int *n_classes = sc_team_share(job->team, &firsts.count, &(int64_t){sizeof(int)});
+    sc_status status = sc_team_meet(job->team, SC_OK, err);
+    for (int i = 0; i < *n_classes && status == SC_OK; i++) {
+        descent d = i < firsts.count ? descent_of(job, firsts.values[i], clocks) : (descent){0};
+        status = run_rounds(&run, i < firsts.count ? &d : NULL, err);
+        free(d.ranks.values);
+    }
+    free(n_classes);
+    free(firsts.values);
+    free(clocks);
+    return status;
+}
