@@ -3,6 +3,8 @@
 #include "base/hostlist.h"
 #include "io/calibration_file.h"
 #include "io/conf_file.h"
+#include "io/energy/clock_file.h"
+#include "io/energy/table_file.h"
 #include "io/export/export.h"
 #include "io/export/pipedream.h"
 #include "io/graph_plan_file.h"
@@ -91,6 +93,22 @@ static void read_runs(const char *path)
     sc_runs_free(&table);
 }
 
+static void read_energy(const char *text)
+{
+    sc_clock_lists clocks;
+    sc_energy_table *table;
+    sc_frontier frontier = {0};
+    (void)sc_clock_file_parse(text, &clocks, &err);
+    if (sc_energy_table_parse(text, &table, &err) == SC_OK) {
+        table->idle_w = 50;
+        (void)sc_frontier_find(table, (sc_pipeline){SC_1F1B, table->n_stages, 1, 2}, 0, &frontier,
+                               &err);
+    }
+    sc_frontier_free(&frontier);
+    sc_energy_table_free(table);
+    sc_clock_lists_free(&clocks);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const int file = memfd_create("input", 0);
@@ -105,6 +123,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_pipedream(path);
     read_import(path);
     read_runs(path);
+    read_energy(text);
     (void)sc_hardware_load(path, &hardware, &err);
     (void)sc_calibration_read(path, &calibration, &err);
     free(text);
