@@ -250,7 +250,8 @@ static sc_status read_graph(reader *r, char *text, sc_graph *out, sc_error *err)
 
 sc_status sc_graph_parse(const char *text, sc_graph *out, sc_error *err)
 {
-    reader r = {.selects = sc_alloc(SC_MAX_GRAPH_NODES, sizeof(bool))};
+    reader r = {.graph.nodes = sc_alloc_growing(0, sizeof(sc_graph_node)),
+                .selects = sc_alloc(SC_MAX_GRAPH_NODES, sizeof(bool))};
     char *copy = sc_strdup(text);
     *out = (sc_graph){0};
     const sc_status status = read_graph(&r, copy, out, err);

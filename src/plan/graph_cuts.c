@@ -51,6 +51,7 @@ static int collect(collector *c, uint64_t *members)
 static collector begin(const sc_graph *graph)
 {
     collector c = {.graph = graph, .found.n_words = (int)sc_ceil_div(graph->n_nodes, 64)};
+    c.found.cuts = sc_alloc_growing(0, sizeof(sc_graph_cut));
     uint64_t *members = sc_alloc(c.found.n_words, sizeof *members);
     for (int i = 0; i < graph->n_nodes; i++) {
         const sc_graph_load *load = &graph->nodes[i].load;

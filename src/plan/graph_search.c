@@ -264,10 +264,12 @@ static void bisect(search *s, method how, double floor_s, sc_graph_plan *best)
     s->n_slots = how == THOROUGH ? s->setting->gpus * s->setting->gpus : 4 * s->node_gpus;
     s->slots = sc_alloc(s->n_slots, sizeof(tail));
     /* Tight limits are the quick ones to try, so the search climbs until it has a plan. */
-    for (double rise = 1.03; !best->n_stages && floor_s < ceiling_s && !is_spent(s); rise *= rise) {
+    double rise = 1.03;
+    while (!best->n_stages && floor_s < ceiling_s && !is_spent(s)) {
         const double limit_s = SC_MIN(floor_s * rise, ceiling_s);
         if (!probe(s, limit_s, best))
             floor_s = limit_s;
+        rise *= rise;
     }
     /* Times are discrete: near the end, ask outright whether anything beats the best. */
     while (best->n_stages && best->step_s > floor_s * TIE * TIE) {

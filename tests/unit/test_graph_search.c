@@ -44,7 +44,7 @@ static double cost_s(const layout *l)
             }
         if (later)
             warmup =
-                (int)fmax((later + r - 1) / r, sc_warmup_needed(r, l->replicas[s + 1], warmup));
+                (int)fmax(ceil((double)later / r), sc_warmup_needed(r, l->replicas[s + 1], warmup));
         if (c + w + a == 0 || (warmup + 1) * (a + w) + 2 * w > (double)l->setting->memory_bytes)
             return INFINITY;
         slowest_s = fmax(slowest_s, (c + 4 * (r - 1) * w / (r * rate(l, s, s))) / r);
@@ -186,7 +186,8 @@ static void lay_out(const json_t *run, layout *l)
     l->n_stages = (int)json_array_size(stages);
     for (int s = 0; s < l->n_stages; s++) {
         const json_t *numbers = json_array_get(json_object_get(run, "stage_node_numbers"), s);
-        l->replicas[s] = json_integer_value(json_object_get(json_array_get(stages, s), "replicas"));
+        l->replicas[s] =
+            (int)json_integer_value(json_object_get(json_array_get(stages, s), "replicas"));
         for (int n = 0; n < (int)json_array_size(numbers); n++)
             for (int i = 0; i < l->graph->n_nodes; i++)
                 if (strtol(l->graph->nodes[i].id + strlen("node"), NULL, 10) == int_at(numbers, n))
