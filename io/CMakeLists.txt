@@ -1,20 +1,26 @@
-find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
-find_library(JANSSON_LIBRARY jansson REQUIRED)
-find_path(EVENT_INCLUDE_DIR event2/http.h REQUIRED)
-find_library(EVENT_LIBRARY event REQUIRED)
-find_path(YAML_INCLUDE_DIR yaml.h REQUIRED)
-find_library(YAML_LIBRARY yaml REQUIRED)
 find_package(HDF5 1.10.2 REQUIRED COMPONENTS C)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(sc_io STATIC ${sources})
-target_include_directories(sc_io SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR} ${HDF5_C_INCLUDE_DIRS})
-target_link_libraries(sc_io PUBLIC sc_core ${JANSSON_LIBRARY} ${HDF5_C_LIBRARIES})
-target_include_directories(sc_io SYSTEM PRIVATE ${EVENT_INCLUDE_DIR})
-target_link_libraries(sc_io PUBLIC ${EVENT_LIBRARY})
+target_include_directories(sc_io SYSTEM PUBLIC ${HDF5_C_INCLUDE_DIRS})
+target_link_libraries(sc_io PUBLIC sc_core ${HDF5_C_LIBRARIES})
 
-target_include_directories(sc_io SYSTEM PRIVATE ${YAML_INCLUDE_DIR})
-target_link_libraries(sc_io PUBLIC ${YAML_LIBRARY})
+function(sc_need library header)
+  string(TOUPPER ${library} name)
+  find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
+  find_library(${name}_LIBRARY ${library} REQUIRED)
+  target_include_directories(sc_io SYSTEM PUBLIC ${${name}_INCLUDE_DIR})
+  target_link_libraries(sc_io PUBLIC ${${name}_LIBRARY})
+endfunction()
+sc_need(jansson jansson.h)
+sc_need(event event2/http.h)
+sc_need(yaml yaml.h)
+
+# Where GNU's iconv lies beside those, as in conda, its header hides libc's.
+find_library(ICONV_LIBRARY iconv)
+if(ICONV_LIBRARY)
+  target_link_libraries(sc_io PUBLIC ${ICONV_LIBRARY})
+endif()
 
 # We make no parallel calls, but that build's header includes mpi.h.
 if(HDF5_IS_PARALLEL)

@@ -10,8 +10,7 @@ const sc_flag_group sc_job_flags = {
         {"optimizer", "NAME", "adamw, sgd or lamb (adamw)", 0},
         {"attention", "NAME", "flash or standard (flash)", 0},
         {"dropout", "P", "dropout probability (0, whatever the config.json says)", 0},
-        {"for", "TARGET",
-         "megatron, torchtitan, deepspeed, nanotron, pytorch, varuna, pipedream[-2bw]", 0},
+        {"for", "TARGET", "megatron, torchtitan, deepspeed, nanotron, pytorch, pipedream, ...", 0},
         {0}}};
 
 sc_status sc_job_from_flags(const sc_args *args, const sc_model *model, sc_job *job, sc_error *err)

@@ -68,7 +68,7 @@ static sc_status run_sibling(char **argv, sc_error *err)
 static void print_version(char **argv, sc_error *err)
 {
     char *libraries = sc_io_libraries();
-    printf("stagecut " SC_VERSION "\nfiles: %s\n", libraries);
+    printf("stagecut " SC_VERSION "\nlibraries: %s\n", libraries);
     free(libraries);
     fflush(stdout);
     run_sibling(argv, err);

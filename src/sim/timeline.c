@@ -71,7 +71,9 @@ static void run_pipeline(sc_sim *sim)
         sim->effort += pp;
         return;
     }
-    const int round = pp * (int)sc_ceil_div(LONG_TAPE / 8, (int64_t)pp * n_stages);
+    /* Varuna's order goes in bursts, which only a longer round evens out. */
+    const int round = pp * (int)sc_ceil_div(LONG_TAPE / 8, (int64_t)pp * n_stages) *
+                      (sim->layout.schedule == SC_VARUNA ? 3 : 1);
     const int shorter = 2 * round + m % round, longer = shorter + round;
     if (m <= shorter + longer) {
         replay(sim, m, sim->ends_s);

@@ -177,7 +177,7 @@ TEST(long_pipelines_are_extrapolated_closely)
         sc_sim *sim = sc_sim_create(&t.setting);
         sc_sim_set_layout(sim, &layout);
         /* Varuna's order repeats over more microbatches than are replayed. */
-        assert_near(sc_sim_step_s(sim, cut), ends_s[0], layout.schedule == SC_VARUNA ? 1e-2 : 1e-5);
+        assert_near(sc_sim_step_s(sim, cut), ends_s[0], layout.schedule == SC_VARUNA ? 5e-3 : 1e-5);
         sc_sim_free(sim);
         sc_tape_free(tape);
         sc_schedule_free(schedule);
