@@ -162,30 +162,16 @@ static int by_name(const FTSENT **a, const FTSENT **b)
 }
 
 /* Launchers keep their workers' logs in files, which are ours to read if they lie in the folder. */
-static void scan_folder(sc_log *log, const sc_trial_command *command, char *folder)
+static void scan_folder(sc_log *log, const sc_trial_command *command, const char *folder)
 {
-    FTS *tree = fts_open((char *[]){folder, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
+    FTS *tree = fts_open((char *[]){(char *)folder, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
     for (const FTSENT *entry; tree && (entry = fts_read(tree));)
         if (entry->fts_info == FTS_F &&
             (entry->fts_level > 1 || strcmp(entry->fts_name, "output.log") != 0) &&
             (strstr(entry->fts_name, "log") || strstr(entry->fts_name, ".out")))
-            sc_log_scan(log, entry->fts_path, &command->metric, &command->memory);
+            sc_log_scan(log, entry->fts_path, (sc_log_mark){0}, &command->metric, &command->memory);
     if (tree)
         fts_close(tree);
-}
-
-static sc_log read_logs(const sc_trial_command *command, const char *output, json_t *values)
-{
-    sc_log log = {0};
-    char *named = command->log ? fill_in(command->log, values) : NULL,
-         *folder = fill_in("{trial_dir}", values);
-    if (named)
-        sc_log_scan(&log, named, &command->metric, &command->memory);
-    sc_log_scan(&log, output, &command->metric, &command->memory);
-    scan_folder(&log, command, folder);
-    free(folder);
-    free(named);
-    return log;
 }
 
 /* As in both tools, a trial that is cut short counts with the steps that it logged. */
@@ -222,10 +208,15 @@ static sc_status launch(const sc_study *study, const sc_trial_command *command, 
     json_object_update(values, setup->paths);
     char **argv = arguments_of(study, command, setup, values);
     char *output = sc_format("%s/output.log", setup->folder);
+    char *named = fill_in(command->log ? command->log : "", values);
+    const sc_log_mark mark = sc_log_mark_of(named);
     sc_ending ending;
     const sc_status status = sc_process_run(argv, output, limit_s, &ending, err);
     if (status == SC_OK) {
-        sc_log log = read_logs(command, output, values);
+        sc_log log = {0};
+        sc_log_scan(&log, named, mark, &command->metric, &command->memory);
+        sc_log_scan(&log, output, (sc_log_mark){0}, &command->metric, &command->memory);
+        scan_folder(&log, command, setup->folder);
         judge(study, &log, ending, trial);
         trial->settings = study->dialect->settings(study, &study->options[trial->option]);
         free(log.samples);
@@ -234,6 +225,7 @@ static sc_status launch(const sc_study *study, const sc_trial_command *command, 
         free(*word);
     free(argv);
     free(output);
+    free(named);
     json_decref(values);
     return status;
 }

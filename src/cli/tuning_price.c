@@ -193,6 +193,7 @@ sc_status sc_tuning_price(const sc_args *args, sc_tuning *t, sc_error *err)
     SC_TRY((t->study.dialect == &sc_dialect_plans ? open_plans : open_tuner_file)(args, t, err));
     SC_TRY(create_sites(args, t, err));
     SC_TRY(sc_study_list(&t->study, err));
+    t->study.rules.capped = sc_args_has(args, "memory") || t->study.shape.memory_bytes > 0;
     create_candidates(t);
     return SC_OK;
 }

@@ -8,6 +8,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { MAX_PATTERN = 256, MAX_LINE = 8192, MAX_SAMPLES = 1 << 20 };
 
@@ -126,13 +127,46 @@ static void keep_error(sc_log *log, const char *line)
         *at = isprint((unsigned char)*at) ? *at : ' ';
 }
 
-void sc_log_scan(sc_log *log, const char *path, const sc_pattern *metric, const sc_pattern *memory)
+static sc_log_mark mark_start(FILE *file, int64_t at_most)
+{
+    struct stat found = {0};
+    fstat(fileno(file), &found);
+    sc_log_mark mark = {0, found.st_mtim.tv_sec * INT64_C(1000000000) + found.st_mtim.tv_nsec,
+                        SC_HASH_START};
+    for (int c; mark.size < SC_MIN(at_most, found.st_size) && (c = getc_unlocked(file)) != EOF;
+         mark.size++)
+        mark.hash = sc_hash_bytes(mark.hash, &c, sizeof c);
+    return mark;
+}
+
+sc_log_mark sc_log_mark_of(const char *path)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return (sc_log_mark){0};
+    const sc_log_mark mark = mark_start(file, INT64_MAX);
+    fclose(file);
+    return mark;
+}
+
+/* A file that has changed without growing was written anew, even if to the same text. */
+static void skip_old_text(FILE *file, sc_log_mark since)
+{
+    const sc_log_mark now = mark_start(file, since.size);
+    const int next = ungetc(getc_unlocked(file), file);
+    if (now.hash != since.hash || (next == EOF && now.changed_ns != since.changed_ns))
+        fseek(file, 0, SEEK_SET);
+}
+
+void sc_log_scan(sc_log *log, const char *path, sc_log_mark since, const sc_pattern *metric,
+                 const sc_pattern *memory)
 {
     FILE *file = fopen(path, "re");
     const bool wants_samples = log->n_samples == 0;
-    char line[MAX_LINE];
+    char line[MAX_LINE] = "";
     if (!file)
         return;
+    skip_old_text(file, since);
     while (read_line(file, line)) {
         const double sample = wants_samples ? find_number(metric, line) : NAN;
         if (sample > 0 && log->n_samples < MAX_SAMPLES)

@@ -2,6 +2,7 @@
 #ifndef SC_TUNE_LOG_H
 #define SC_TUNE_LOG_H
 #include "base/error.h"
+#include "base/hash.h"
 
 #include <regex.h>
 #include <stdbool.h>
@@ -29,8 +30,18 @@ typedef struct {
     char last_error[160]; /* the last line that names one, or empty */
 } sc_log;
 
-/* Adds what a file says, if there is one. Only the first file with samples gives any. */
-void sc_log_scan(sc_log *log, const char *path, const sc_pattern *metric, const sc_pattern *memory);
+/* A file as it was before a trial, which may append to it, write it anew or leave it. */
+typedef struct {
+    int64_t size, changed_ns;
+    sc_id hash;
+} sc_log_mark;
+
+sc_log_mark sc_log_mark_of(const char *path);
+
+/* Adds what a file has said since the mark, which may be {0}. Only the first file with samples
+ * gives any. */
+void sc_log_scan(sc_log *log, const char *path, sc_log_mark since, const sc_pattern *metric,
+                 const sc_pattern *memory);
 
 typedef enum {
     SC_AVERAGE_AFTER_FIRST, /* FlagScale's */

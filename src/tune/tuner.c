@@ -7,9 +7,9 @@
 
 #include <math.h>
 
-#define WIN 0.01          /* a gain that is worth a trial */
-#define HOPE 1.28         /* spreads by which a layout may fall short of that: one chance in ten */
-#define MEMORY_ERROR 0.05 /* of a peak that no reading has corrected; see docs/accuracy.md */
+#define WIN 0.01         /* a gain that is worth a trial */
+#define HOPE 1.28        /* spreads by which a layout may fall short of that: one chance in ten */
+#define MEMORY_ERROR 0.1 /* of a peak that no reading has corrected; see docs/accuracy.md */
 
 enum { FEWEST_METRICS = 5 }; /* before the model is trusted to end the search */
 
@@ -84,14 +84,15 @@ static void price_memory(sc_tuner *tuner)
     /* The fastest layout is often the largest that fits. With a result in hand, one that is over
      * by less than the model's error is worth the risk. */
     const int best = sc_tuner_best(tuner);
-    const double room =
-        best >= 0 && tuner->candidates[best].outcome.peak_bytes == 0 ? 1 + MEMORY_ERROR : 1;
+    const bool dares =
+        !tuner->rules.capped && best >= 0 && tuner->candidates[best].outcome.peak_bytes == 0;
     const double *band = tuner->rules.band;
     for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
         if (c->run.site && c->standing != SC_TRIED && c->standing != SC_PRUNED) {
             const double share = c->peak_bytes / (double)c->run.site->setting.cluster.memory_bytes;
-            const bool doubtful = isfinite(least_failed) && c->peak_bytes < least_failed;
-            c->standing = share > room && !doubtful                             ? SC_TOO_LARGE
+            const bool doubtful = isfinite(least_failed) ? c->peak_bytes < least_failed
+                                                         : dares && share <= 1 + MEMORY_ERROR;
+            c->standing = share > 1 && !doubtful                                ? SC_TOO_LARGE
                           : band[1] > 0 && (share < band[0] || share > band[1]) ? SC_OFF_BAND
                                                                                 : SC_OPEN;
         }

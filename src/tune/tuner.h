@@ -37,8 +37,9 @@ typedef struct {
 
 typedef struct {
     bool maximize;
-    bool grid;              /* keep the candidates' order, and go on to their end */
-    double band[2];         /* shares of the memory between which a peak must lie; or zeros */
+    bool grid;      /* keep the candidates' order, and go on to their end */
+    bool capped;    /* the memory is a limit that the user set, so nothing just over it is tried */
+    double band[2]; /* shares of the memory between which a peak must lie; or zeros */
     double preferred_bytes; /* those that stay below it beat all others; or 0 */
 } sc_tuner_rules;
 

@@ -109,3 +109,18 @@ all() { tune "$@" --dry-run --task-limit 100000; }
     tune "$peers/paddle/llama7b_pretrain.json" --task-limit 4 --gpus 8 --no-run-best -o out -- false |
         holds '[.trials[].status] == ["ok", "ok", "oom", "ok"] and .best.metric == 4.74138'
 }
+
+@test "predictions follow --profile and --calibration" {
+    paddle '.model_cfg.num_layers = 1'
+    {
+        echo cutpoint,microbatch,forward_s,backward_s,parameters,saved_bytes,output_bytes
+        printf '%s,1,1,2,10,10,10\n' 0 1 2
+        printf '%s,2,4,5,10,10,10\n' 0 1 2
+    } >layers.csv
+    stagecut import layers.csv --model mine -o mine.h5
+    all job.json --gpus 1 --profile mine.h5 --memory 1GB | holds '[.trials[:2][] | [.microbatch, (.step_s | round)]] == [[1, 8 * 9], [2, 4 * 27]]'
+    jq '.factors.step_overhead = 100' "$ROOT/tests/frozen/calibration-1.json" >slow.json
+    all job.json --gpus 1 --hardware h100-sxm --calibration slow.json | holds 'all(.trials[]; .step_s | near(100; 0.01))'
+    paddle
+    refused 2 "give the same model" tune job.json --dry-run --profile mine.h5
+}

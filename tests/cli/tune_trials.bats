@@ -118,8 +118,24 @@ load tuning
     # Steps take as long as predicted, but twice that on the mesh that is predicted best.
     tune job.json --gpus 4 --dry-run >order.json
     jq -r '.trials[0] as $top | .trials[] | "\(.tp) \(.pp) \(.microbatch) \(.recompute) took \(
-        .step_s * if [.tp, .pp] == [$top.tp, $top.pp] then 2 else 1 end)"' order.json >times
-    tune job.json --gpus 4 -- grep '^{tp} {pp} {microbatch} {recompute} ' times |
-        holds '(.best.metric | near('"$(sort -g -k6 times | awk 'NR == 1 { print $6 }')"'; 0.01))
+        .step_s * if [.tp, .pp] == [$top.tp, $top.pp] then 2 else 1 end)"' order.json >steps
+    tune job.json --gpus 4 -- grep '^{tp} {pp} {microbatch} {recompute} ' steps |
+        holds '(.best.metric | near('"$(sort -g -k6 steps | awk 'NR == 1 { print $6 }')"'; 0.01))
             and (.trials | length) < .candidates / 2 and (.ended | test("likely to win"))'
+}
+
+@test "a layout just over the memory is tried after one that worked, unless the user set the limit" {
+    paddle '.micro_batch_size = [1, 8]'
+    local bytes
+    bytes=$(tune job.json --gpus 1 --dry-run | jq '[.trials[].peak_bytes] | max - 1000')
+    jq ".memory = $bytes" "$ROOT/profiles/hardware/a100-80gb.json" >small.json
+    tune job.json --gpus 1 --hardware small.json -o a -- echo ips: 1 | holds '[.trials[].microbatch] == [1, 8]'
+    tune job.json --gpus 1 --memory "$bytes" -o b -- echo ips: 1 | holds '[.trials[].microbatch] == [1]'
+}
+
+@test "--log takes only what this trial wrote" {
+    paddle
+    trainer 'case $2 in 1) echo "ips: 5" >shared.log ;; 2) echo "out of steps" >>shared.log ;;
+        8) echo "ips: 9" >shared.log ;; esac'
+    tune job.json --gpus 1 --order grid --log shared.log -- ./train | holds '[.trials[].metric] == [5, null, null, 9]'
 }

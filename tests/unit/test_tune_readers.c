@@ -61,7 +61,7 @@ static double metric_of(const char *pattern_text, const char *text, sc_average a
     fflush(file);
     char *path = sc_format("/proc/self/fd/%d", fileno(file));
     assert_ok(sc_pattern_compile(pattern_text, &pattern, &err));
-    sc_log_scan(&log, path, &pattern, &pattern);
+    sc_log_scan(&log, path, (sc_log_mark){0}, &pattern, &pattern);
     const double metric = sc_log_metric(&log, average);
     sc_pattern_free(&pattern);
     free(log.samples);
