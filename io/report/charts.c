@@ -179,7 +179,8 @@ void sc_chart_lines(sc_text *page, const sc_series *series, int n_series, sc_axi
             const double at[] = {LEFT + WIDTH * share_along(x, s->x[i]),
                                  HEIGHT * (1 - share_along(y, s->y[i]))};
             sc_text_add(&line, "%.1f,%.1f ", at[0], at[1]);
-            sc_text_add(page, "<circle class=c%d cx=%.1f cy=%.1f r=2.5>", n, at[0], at[1]);
+            sc_text_add(page, "<circle class=c%d cx=%.1f cy=%.1f r=%g>", n, at[0], at[1],
+                        s->count > 1 ? 2.5 : 5);
             sc_page_element(page, "title", "%s: %s", x_style.unit(s->x[i]).text,
                             y_style.unit(s->y[i]).text);
             sc_text_add(page, "</circle>");

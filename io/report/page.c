@@ -22,8 +22,8 @@ static const char style[] =
     ".c0{--c:#0072b2}.c1{--c:#e69f00}.c2{--c:#009e73}.c3{--c:#cc79a7}"
     ".c4{--c:#56b4e9}.c5{--c:#8b949e}.c6{--c:#d55e00}.c7{--c:#d6c72e}"
     "rect,circle{fill:var(--c)}polyline{stroke:var(--c);fill:none;stroke-width:2}"
-    "i{display:inline-block;width:.8em;height:.8em;margin:0 .35em 0 1em;background:var(--c)}"
-    "i:first-child{margin-left:0}";
+    "i{display:inline-block;width:.8em;height:.8em;margin-right:.35em;background:var(--c)}"
+    "span{white-space:nowrap;margin-right:.8em}";
 
 void sc_page_text(sc_text *page, const char *text)
 {
@@ -94,8 +94,9 @@ void sc_page_legend(sc_text *page, const char *const *names, unsigned used)
     sc_text_add(page, "<p>");
     for (int i = 0; names[i]; i++)
         if (used >> i & 1) {
-            sc_text_add(page, "<i class=c%d></i>", i % SC_PAGE_COLOURS);
+            sc_text_add(page, " <span><i class=c%d></i>", i % SC_PAGE_COLOURS);
             sc_page_text(page, names[i]);
+            sc_text_add(page, "</span>");
         }
     sc_text_add(page, "</p>\n");
 }

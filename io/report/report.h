@@ -1,6 +1,7 @@
 /* Reports as HTML pages, and timelines as traces. The caller frees each text. */
 #ifndef SC_REPORT_H
 #define SC_REPORT_H
+#include "energy/frontier.h"
 #include "io/plan_file.h"
 #include "io/report/charts.h"
 #include "profile/health.h"
@@ -14,7 +15,9 @@ char *sc_report_plans(const char *title, const char *subtitle, const sc_plan *pl
 char *sc_report_health(const char *title, const sc_profile *profile, const sc_roster *roster,
                        const sc_health *health);
 
-/* The section of both with a profile's bandwidth curves. False if it has none. */
+char *sc_report_energy(const char *title, const char *subtitle, const sc_frontier *frontier);
+
+/* The section with a profile's bandwidth curves. False if it has none. */
 bool sc_report_curves(sc_text *page, const sc_profile *profile, sc_id class_id);
 
 /* In Chrome's trace event format, which Perfetto opens. `step_s` is 0 if the events are cut short.

@@ -2,11 +2,12 @@
 #include "cli/commands.h"
 #include "cli/energy.h"
 #include "cli/output.h"
-#include "cli/planner.h"
+#include "cli/pictures.h"
 #include "energy/pricing.h"
 #include "io/energy/clock_file.h"
 #include "io/energy/server.h"
 #include "io/energy/table_file.h"
+#include "io/report/report.h"
 #include "io/text_file.h"
 
 #include <stdlib.h>
@@ -23,6 +24,7 @@ static const sc_flag_group flags = {
         {"chunks", "N", "for a table, interleaved: stages on each rank (2)", 0},
         {"pick", "N", "for a plan: its number in the table (1)", 0},
         {"output", "FOLDER", "writes Zeus's frequency files and the stage table there", 'o'},
+        {"report", "FILE.html", "writes a page with the frontier", 0},
         {"serve", "[HOST:]PORT", "serves the clocks to Zeus's client; on loopback without a host",
          0},
         {0}}};
@@ -31,6 +33,7 @@ typedef struct {
     const sc_args *args;
     const char *path;
     char *text;
+    char *subject; /* a plan's model and hardware, or NULL */
     sc_energy_problem problem;
     sc_frontier frontier;
     sc_clock_lists clocks;
@@ -133,6 +136,10 @@ static sc_status price_plan(command_state *s, sc_stored_plan *plan, int kind, sc
     if (status == SC_OK)
         status = sc_energy_table_of_plan(&planner.setting, layout, plan->cut, true,
                                          &s->problem.table, err);
+    if (status == SC_OK)
+        s->subject =
+            sc_format("%s on %s%s", planner.source.model_name, planner.source.class_row->name,
+                      planner.source.class_row->synthetic ? ", a test double" : "");
     if (status == SC_OK && planner.source.class_row->synthetic)
         sc_print_warning(
             "the profile is of a test double, so none of its figures is a measurement");
@@ -168,6 +175,18 @@ static sc_status read_problem(command_state *s, sc_error *err)
     return is_json ? read_plan(s, kind, err) : read_table(s, kind, idle_w, err);
 }
 
+static sc_status write_report(const command_state *s, sc_error *err)
+{
+    const sc_pipeline shape = s->problem.shape;
+    char *subtitle = sc_format(
+        "%d pipeline ranks, %d microbatches, %s; a waiting device draws %g W.", shape.ranks,
+        shape.microbatches, sc_schedule_names[shape.kind], s->problem.table->idle_w);
+    char *page =
+        sc_report_energy(s->subject ? s->subject : basename(s->path), subtitle, &s->frontier);
+    free(subtitle);
+    return sc_pictures_save_page(s->args, page, err);
+}
+
 static sc_status choose_clocks(command_state *s, sc_error *err)
 {
     sc_energy_problem *problem = &s->problem;
@@ -180,6 +199,8 @@ static sc_status choose_clocks(command_state *s, sc_error *err)
         err));
     if (problem->folder)
         SC_TRY(sc_frontier_save(&s->frontier, problem->table, problem->folder, err));
+    if (sc_args_has(s->args, "report"))
+        SC_TRY(write_report(s, err));
     sc_energy_print(problem, &s->frontier, sc_args_has(s->args, "json"));
     s->clocks = sc_frontier_clocks(&s->frontier, s->frontier.chosen);
     return SC_OK;
@@ -193,7 +214,7 @@ static sc_status read_clocks(command_state *s, sc_error *err)
                        s->path);
     return refuse_flags(s,
                         (const char *[]){"slowdown", "schedule", "idle-power", "microbatch-count",
-                                         "chunks", "pick", "output", NULL},
+                                         "chunks", "pick", "output", "report", NULL},
                         "a frequency file", err);
 }
 
@@ -227,6 +248,7 @@ static sc_status run(const sc_args *args, sc_error *err)
     command_state s = {.args = args, .path = sc_args_operand(args, 0)};
     const sc_status status = choose_and_serve(&s, err);
     sc_server_free(s.server);
+    free(s.subject);
     sc_clock_lists_free(&s.clocks);
     sc_frontier_free(&s.frontier);
     sc_energy_table_free(s.problem.table);

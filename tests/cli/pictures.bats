@@ -37,6 +37,13 @@ load planning
     done
 }
 
+@test "energy draws its frontier" {
+    run -0 stagecut energy "$ROOT/tests/fuzz/seeds/perseus.csv" --microbatch-count 1 --idle-power 0 --report page.html
+    # At the top clocks, 30 + 60 J; at the lowest, 20 + 40 J.
+    grep -q '<td>top.*<td>90 J' page.html
+    grep -q '<td>cheapest.*<td>60 J<td>-33.3%' page.html
+}
+
 @test "a picture replaces its own kind, and nothing else" {
     table 2
     cp table.h5 before.h5

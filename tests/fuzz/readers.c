@@ -7,11 +7,15 @@
 #include "io/energy/table_file.h"
 #include "io/export/export.h"
 #include "io/export/pipedream.h"
+#include "io/graph_file.h"
 #include "io/graph_plan_file.h"
 #include "io/hardware_file.h"
 #include "io/import.h"
 #include "io/model_file.h"
 #include "io/runs_file.h"
+#include "io/tune/hydra.h"
+#include "io/tune/study.h"
+#include "io/yaml.h"
 #include "model/lower.h"
 #include "sim/layout.h"
 
@@ -109,6 +113,27 @@ static void read_energy(const char *text)
     sc_clock_lists_free(&clocks);
 }
 
+static void read_peers(const char *path, const char *text)
+{
+    sc_graph graph = {0};
+    sc_clock_lists clocks = {0};
+    sc_energy_table *table = NULL;
+    sc_study study = {0};
+    json_t *tree = NULL, *resolved = NULL;
+    (void)sc_graph_parse(text, &graph, &err);
+    (void)sc_clock_file_parse(text, &clocks, &err);
+    (void)sc_energy_table_parse(text, &table, &err);
+    (void)sc_study_read(path, &study, &err);
+    if (sc_yaml_parse(text, &tree, &err) == SC_OK)
+        (void)sc_hydra_resolve(tree, &resolved, &err);
+    json_decref(resolved);
+    json_decref(tree);
+    sc_study_free(&study);
+    sc_energy_table_free(table);
+    sc_clock_lists_free(&clocks);
+    sc_graph_free(&graph);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const int file = memfd_create("input", 0);
@@ -123,6 +148,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_pipedream(path);
     read_import(path);
     read_runs(path);
+    read_peers(path, text);
     read_energy(text);
     (void)sc_hardware_load(path, &hardware, &err);
     (void)sc_calibration_read(path, &calibration, &err);
