@@ -106,9 +106,11 @@ static void simplify(json_t *spelled)
     const char *key;
     json_t *value;
     void *next;
-    json_object_foreach_safe(spelled, next, key,
-                             value) if (strcmp(json_string_value(value), "false") == 0)
-        json_object_del(spelled, key);
+    json_object_foreach_safe(spelled, next, key, value)
+    {
+        if (strcmp(json_string_value(value), "false") == 0)
+            json_object_del(spelled, key);
+    }
 }
 
 static void set_layout(json_t *config, json_t *settings, json_t *mapping)

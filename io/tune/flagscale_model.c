@@ -12,7 +12,11 @@ static json_t *find(json_t *section, const char *key)
 {
     const char *name;
     json_t *found = sc_tree_get(section, key), *inner;
-    json_object_foreach(section, name, inner) if (!found) found = find(inner, key);
+    json_object_foreach(section, name, inner)
+    {
+        if (!found)
+            found = find(inner, key);
+    }
     return found;
 }
 

@@ -62,12 +62,15 @@ static void add_settings(sc_text *text, json_t *settings, bool names)
     const char *key;
     json_t *value;
     json_object_foreach(settings, key, value)
+    {
         add_cell(text, names ? sc_strdup(key) : sc_tree_spell(value));
+    }
 }
 
 static void end_row(sc_text *text)
 {
-    text->data[text->length - 1] = '\n';
+    text->length -= text->length > 0; /* the last cell's comma */
+    sc_text_add(text, "\n");
 }
 
 static sc_text header_of(const sc_study *study)
@@ -149,7 +152,9 @@ static sc_status read_rows(const sc_study *study, const sc_csv *csv, sc_history 
         const char *key;
         json_t *value;
         json_object_foreach(names, key, value)
+        {
             json_object_set_new(trial.settings, key, sc_json_text(sc_csv_cell(csv, row, key)));
+        }
         trial.option = (int)sc_map_get(&option_at, identity(study, trial.settings));
         status = read_results(study, csv, row, &trial, err);
         SC_APPEND(out->trials, out->count, trial);

@@ -37,10 +37,13 @@ static void merge(json_t *into, json_t *from)
 {
     const char *key;
     json_t *value;
-    json_object_foreach(from, key, value) if (json_is_object(value) &&
-                                              json_is_object(json_object_get(into, key)))
-        merge(json_object_get(into, key), value);
-    else json_object_set(into, key, value);
+    json_object_foreach(from, key, value)
+    {
+        if (json_is_object(value) && json_is_object(json_object_get(into, key)))
+            merge(json_object_get(into, key), value);
+        else
+            json_object_set(into, key, value);
+    }
 }
 
 /* Later entries win. The file's own keys count as the last, unless _self_ says where. */
@@ -61,7 +64,9 @@ static sc_status apply_defaults(const char *path, json_t *defaults, json_t *own,
             SC_TRY(include(path, "", entry, n_files, into, err));
         }
         json_object_foreach(entry, group, choice)
+        {
             SC_TRY(include(path, group, choice, n_files, into, err));
+        }
     }
     if (!placed)
         merge(into, own);

@@ -176,7 +176,10 @@ static sc_status pass_stage(json_t *run_cmd, const char *stage, sc_trial_setup *
 {
     const char *name;
     json_t *entries = sc_tree_get(run_cmd, stage), *entry;
-    json_object_foreach(entries, name, entry) SC_TRY(pass(name, entry, NULL, setup, err));
+    json_object_foreach(entries, name, entry)
+    {
+        SC_TRY(pass(name, entry, NULL, setup, err));
+    }
     return SC_OK;
 }
 
@@ -242,9 +245,11 @@ static sc_status prepare(const sc_study *study, const sc_option *option, sc_tria
     sc_tree_set(setup->settings, "local_batch_size", json_integer(l->microbatch * l->microbatches));
     sc_tree_set(setup->settings, "gradient_accumulation_steps", json_integer(l->microbatches));
     sc_tree_set(setup->settings, "sequence_parallel", json_integer(l->mesh.tp > 1));
-    json_object_foreach(run_cmd, key,
-                        entry) if (json_object_get(setup->settings, key) && !json_is_null(entry))
-        SC_TRY(pass(key, entry, json_object_get(setup->settings, key), setup, err));
+    json_object_foreach(run_cmd, key, entry)
+    {
+        if (json_object_get(setup->settings, key) && !json_is_null(entry))
+            SC_TRY(pass(key, entry, json_object_get(setup->settings, key), setup, err));
+    }
     return pass_stage(run_cmd, setup->final ? "run_best_stage" : "search_stage", setup, err);
 }
 

@@ -108,14 +108,13 @@ static int acc_steps(const sc_study *study, const int *v)
     return study->global_batch / (v[DP] * v[SHARDING] * v[MBS]);
 }
 
-/* What a layout must keep to run at all. */
+/* What a layout must keep to run at all. Rows of `customize` need no more, as in Paddle. */
 static bool can_run(const sc_study *study, const int *v, int axis)
 {
     const sc_transformer *t = study->model;
     switch (axis) {
     case MP:
-        return divides(v[MP], t->hidden) && divides(v[MP], t->attention.heads) &&
-               divides(v[MP], t->vocab);
+        return divides(v[MP], t->hidden) && divides(v[MP], t->attention.heads);
     case SHARDING:
         return divides(sc_mul(v[MP], v[SHARDING]), study->shape.gpus);
     case PP:
@@ -123,13 +122,11 @@ static bool can_run(const sc_study *study, const int *v, int axis)
     case DP:
         return sc_mul(sc_mul(v[MP], v[SHARDING]), sc_mul(v[PP], v[DP])) == study->shape.gpus;
     case STAGE:
-        return v[STAGE] >= 1 && v[STAGE] <= 3 && (v[PP] == 1 || v[SHARDING] == 1 || v[STAGE] == 1);
+        return v[STAGE] >= 1 && v[STAGE] <= 3;
     case MBS:
-        return divides(sc_mul(v[DP] * v[SHARDING], v[MBS]), study->global_batch) &&
-               acc_steps(study, v) >= v[PP];
+        return divides(sc_mul(v[DP] * v[SHARDING], v[MBS]), study->global_batch);
     case VPP:
-        return divides(sc_mul(v[PP], v[VPP]), t->layers) &&
-               (v[VPP] == 1 || (v[PP] > 2 && acc_steps(study, v) % v[PP] == 0));
+        return divides(sc_mul(v[PP], v[VPP]), t->layers);
     default:
         return true;
     }
@@ -152,12 +149,17 @@ static bool allows(const sc_grid *grid, const int *v, int axis)
         return false;
     switch (axis) {
     case MP:
-        return (!l->prunes_mp || v[MP] <= shape.gpus_per_node) &&
+        return divides(v[MP], grid->study->model->vocab) &&
+               (!l->prunes_mp || v[MP] <= shape.gpus_per_node) &&
                (!l->splits_sequence || divides(v[MP], grid->study->job.seq_len));
     case PP:
         return !l->prunes_pp || shape.nodes == 1 || v[PP] <= shape.nodes + 1;
     case STAGE:
-        return v[SHARDING] > 1 || is_lowest(grid, v, axis);
+        return v[SHARDING] > 1 ? v[PP] == 1 || v[STAGE] == 1 : is_lowest(grid, v, axis);
+    case MBS:
+        return acc_steps(grid->study, v) >= v[PP];
+    case VPP:
+        return v[VPP] == 1 || (v[PP] > 2 && acc_steps(grid->study, v) % v[PP] == 0);
     case GRANULARITY:
         return (v[RECOMPUTE] || is_lowest(grid, v, axis)) && !is_banned(l, v);
     default:
@@ -247,7 +249,8 @@ static sc_status add_row(sc_study *study, const sc_csv *csv, int row, sc_error *
     }
     if (!valid) {
         sc_notes_add(&study->notes,
-                     "line %d of configs_csv breaks Paddle's rules on %d GPUs, and is left out",
+                     "line %d of configs_csv does not divide the model, the batch or %d GPUs, and "
+                     "is left out",
                      sc_csv_line(csv, row), study->shape.gpus);
         return SC_OK;
     }

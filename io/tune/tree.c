@@ -62,8 +62,12 @@ void sc_tree_note_others(json_t *root, const char *path, const char *const *hono
 {
     const char *key;
     json_t *mapping = sc_tree_get(root, path), *value;
-    json_object_foreach(mapping, key, value) if (sc_name_index(honoured, key) < 0) sc_notes_add(
-        notes, "the key %s%s%.80s is not honoured, and is ignored", path, path[0] ? "." : "", key);
+    json_object_foreach(mapping, key, value)
+    {
+        if (sc_name_index(honoured, key) < 0)
+            sc_notes_add(notes, "the key %s%s%.80s is not honoured, and is ignored", path,
+                         path[0] ? "." : "", key);
+    }
 }
 
 char *sc_tree_spell(const json_t *value)

@@ -66,7 +66,10 @@ static int check_word(sc_study *study, const char *word, json_t *values)
     for (char *name; (name = next_placeholder(word, &at)); free(name)) {
         sc_suggestion nearest = {.typed = name};
         json_t *value;
-        json_object_foreach(values, key, value) sc_suggestion_offer(&nearest, key);
+        json_object_foreach(values, key, value)
+        {
+            sc_suggestion_offer(&nearest, key);
+        }
         if (json_object_get(values, name))
             count++;
         else
