@@ -58,3 +58,10 @@ datasets() {
         [[ $output == *"--$words"* ]]
     done
 }
+
+@test "the first profile with joules gives the doubles' power, and clocks to choose from" {
+    stagecut explain "$BATS_TEST_DIRNAME/profile-1.1.h5" --gpus 1 --global-batch 4 --microbatch 4 --json >plan.json
+    holds '.energy_j / .step_s | near(300; 0.03)' plan.json
+    stagecut energy plan.json --slowdown 20 --json |
+        holds '(.idle_power_w | near(60; 0.05)) and .chosen.energy_j < 0.92 * .baseline.energy_j'
+}
