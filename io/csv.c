@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/limits.h"
+#include "base/text.h"
 #include "base/units.h"
 
 #include <ctype.h>
@@ -99,6 +100,14 @@ static bool find_header(cursor *c, const char *column, sc_csv *csv)
     return false;
 }
 
+/* A spreadsheet's errors start with the same sign, and their rows must not vanish. */
+static bool is_comment(const char *cell)
+{
+    static const char *const errors[] = {"#N/A",   "#REF!", "#VALUE!", "#DIV/0!",
+                                         "#NAME?", "#NUM!", "#NULL!",  NULL};
+    return cell[0] == '#' && sc_name_index(errors, cell) < 0;
+}
+
 sc_csv *sc_csv_parse(const char *text, const char *column)
 {
     sc_csv csv = {0};
@@ -108,7 +117,7 @@ sc_csv *sc_csv_parse(const char *text, const char *column)
     while (*c.at) {
         record r = read_record(&c, csv.separator);
         csv.open_quote_line = c.in_quote ? r.line : 0;
-        if (r.n_cells == 0 || r.cells[0][0] == '#' || find_column(&r, column, 0) >= 0)
+        if (r.n_cells == 0 || is_comment(r.cells[0]) || find_column(&r, column, 0) >= 0)
             free_record(&r); /* empty, a comment, or the header again */
         else
             SC_APPEND(csv.rows, csv.n_rows, r);
