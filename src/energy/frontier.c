@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+#define PASSING_EFFORT 0.003 /* of a full search, for each point on the way */
+
 static sc_outcome replay_extreme(const sc_energy_graph *graph, bool fastest)
 {
     double *durations_s = sc_alloc(graph->n_tasks + 1, sizeof(double)),
@@ -44,8 +46,12 @@ static void add_rounding(sc_frontier *frontier, sc_relaxation *relaxation, sc_ro
                          double deadline_s)
 {
     sc_relaxation_shorten(relaxation, sc_energy_graph_floor(&frontier->graph, deadline_s));
+    const sc_pick *slower =
+        frontier->n_points ? frontier->points[frontier->n_points - 1].picks : NULL;
     sc_frontier_point *point = add_point(frontier);
-    point->outcome = sc_rounder_round(rounder, relaxation, point->picks);
+    sc_rounder_round(rounder, relaxation, slower, point->picks);
+    point->outcome =
+        sc_rounder_polish(rounder, sc_relaxation_step_s(relaxation), PASSING_EFFORT, point->picks);
 }
 
 static int cheapest_within(const sc_frontier *frontier, double deadline_s)
@@ -67,11 +73,11 @@ static void add_choice(sc_frontier *frontier, sc_relaxation *relaxation, sc_roun
     add_rounding(frontier, relaxation, rounder, deadline_s);
     frontier->bound_j = sc_relaxation_bound_j(relaxation, deadline_s);
     sc_frontier_point *point = &frontier->points[cheapest_within(frontier, deadline_s)];
-    point->outcome = sc_rounder_polish(rounder, deadline_s, point->picks);
+    point->outcome = sc_rounder_polish(rounder, deadline_s, 1, point->picks);
     if (point->outcome.energy_j > frontier->baseline.energy_j) { /* as with a handful of clocks */
         point = add_point(frontier);
         pick_like_baseline(&frontier->graph, point->picks);
-        point->outcome = sc_rounder_polish(rounder, deadline_s, point->picks);
+        point->outcome = sc_rounder_polish(rounder, deadline_s, 1, point->picks);
     }
 }
 

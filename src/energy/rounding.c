@@ -47,6 +47,12 @@ static void set_pick(sc_rounder *r, int task, int pick)
     r->durations_s[task] = r->graph->tasks[task].menu->options[pick].time_s;
 }
 
+static void set_picks(sc_rounder *r, const sc_pick *picks)
+{
+    for (int i = 0; i < r->graph->n_tasks; i++)
+        set_pick(r, i, picks[i]);
+}
+
 static sc_outcome replay(sc_rounder *r)
 {
     const sc_energy_graph *graph = r->graph;
@@ -130,25 +136,6 @@ static void diffuse(sc_rounder *r, double deadline_s, double reach, double margi
     sweep(r, 1 - margin);
 }
 
-sc_outcome sc_rounder_round(sc_rounder *r, const sc_relaxation *relaxation, sc_pick *picks)
-{
-    static const struct {
-        double reach, margin;
-    } ways[] = {{0, 0.05}, {0.5, 0.05}, {0.25, 0.2}, {0.5, 0.2}};
-    const double deadline_s = sc_relaxation_step_s(relaxation);
-    for (int i = 0; i < r->graph->n_tasks; i++) {
-        r->relaxed_s[i] = sc_relaxation_duration_s(relaxation, i);
-        r->prices_w[i] = sc_relaxation_price_w(relaxation, i);
-    }
-    sc_outcome best = {.energy_j = INFINITY};
-    for (int i = 0; i < SC_COUNT(ways); i++) {
-        diffuse(r, deadline_s, ways[i].reach, ways[i].margin);
-        spend_slack(r, deadline_s);
-        keep_if_better(r, &best, picks);
-    }
-    return best;
-}
-
 typedef struct {
     int task, pick;
     double cost_w;
@@ -176,6 +163,47 @@ static speed_up cheapest_speed_up(const sc_rounder *r, double step_s, double exc
     return best;
 }
 
+/* Speeds up tasks other than `spared` until the step meets the deadline. False if it gives up. */
+static bool hurry(sc_rounder *r, double deadline_s, int spared, int most_speed_ups)
+{
+    for (int count = 0;; count++) {
+        const double step_s = sc_earliest_ends(r->graph, r->durations_s, r->earliest_s);
+        if (step_s <= deadline_s)
+            return true;
+        const speed_up best = cheapest_speed_up(r, step_s, step_s - deadline_s, spared);
+        if (best.task < 0 || count == most_speed_ups)
+            return false;
+        set_pick(r, best.task, best.pick);
+    }
+}
+
+void sc_rounder_round(sc_rounder *r, const sc_relaxation *relaxation, const sc_pick *slower,
+                      sc_pick *picks)
+{
+    enum { MOST_SPEED_UPS = 256 };
+    static const struct {
+        double reach, margin;
+    } ways[] = {{0, 0.05}, {0.5, 0.05}, {0.25, 0.2}, {0.5, 0.2}};
+    const double deadline_s = sc_relaxation_step_s(relaxation);
+    for (int i = 0; i < r->graph->n_tasks; i++) {
+        r->relaxed_s[i] = sc_relaxation_duration_s(relaxation, i);
+        r->prices_w[i] = sc_relaxation_price_w(relaxation, i);
+    }
+    sc_outcome best = {.energy_j = INFINITY};
+    for (int i = 0; i < SC_COUNT(ways); i++) {
+        diffuse(r, deadline_s, ways[i].reach, ways[i].margin);
+        spend_slack(r, deadline_s);
+        keep_if_better(r, &best, picks);
+    }
+    if (slower) {
+        set_picks(r, slower);
+        if (hurry(r, deadline_s, -1, MOST_SPEED_UPS)) {
+            spend_slack(r, deadline_s);
+            keep_if_better(r, &best, picks);
+        }
+    }
+}
+
 /* Changes one task at random, wins back the time elsewhere, and spends what is left. Half of the
  * time, the step may take whatever the change makes it, up to the deadline. */
 static bool perturb(sc_rounder *r, double before_s, double deadline_s)
@@ -186,15 +214,11 @@ static bool perturb(sc_rounder *r, double before_s, double deadline_s)
     const int count = graph->tasks[task].menu->count;
     const int pick = r->picks[task] + (int)sc_random_below(&r->random, 7) - 3;
     set_pick(r, task, SC_MAX(0, SC_MIN(pick, count - 1)));
-    double step_s = sc_earliest_ends(graph, r->durations_s, r->earliest_s);
-    const double limit_s = sc_random_below(&r->random, 2) ? before_s : SC_MIN(step_s, deadline_s);
-    for (int repairs = 0; step_s > limit_s; repairs++) {
-        const speed_up best = cheapest_speed_up(r, step_s, step_s - limit_s, task);
-        if (best.task < 0 || repairs == MOST_REPAIRS)
-            return false;
-        set_pick(r, best.task, best.pick);
-        step_s = sc_earliest_ends(graph, r->durations_s, r->earliest_s);
-    }
+    double limit_s = before_s;
+    if (sc_random_below(&r->random, 2))
+        limit_s = fmin(sc_earliest_ends(graph, r->durations_s, r->earliest_s), deadline_s);
+    if (!hurry(r, limit_s, task, MOST_REPAIRS))
+        return false;
 
     /* The others have the first call on the slack, or the change would just be undone. */
     const double price_w = r->prices_w[task];
@@ -204,15 +228,13 @@ static bool perturb(sc_rounder *r, double before_s, double deadline_s)
     return true;
 }
 
-sc_outcome sc_rounder_polish(sc_rounder *r, double deadline_s, sc_pick *picks)
+sc_outcome sc_rounder_polish(sc_rounder *r, double deadline_s, double effort, sc_pick *picks)
 {
     const int n = r->graph->n_tasks;
-    const int tries = SC_MIN(SC_MAX(16 * n, 3000), 20000000 / n);
+    const int tries = (int)(effort * fmin(fmax(16 * n, 3000), 2e7 / n));
     sc_outcome best = {.energy_j = INFINITY};
-    r->random = 0;
     for (int try = 0; try <= tries; try++) {
-        for (int i = 0; i < n; i++)
-            set_pick(r, i, picks[i]);
+        set_picks(r, picks);
         if (try == 0 || perturb(r, best.time_s, deadline_s))
             keep_if_better(r, &best, picks);
     }

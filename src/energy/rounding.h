@@ -8,11 +8,14 @@ typedef struct sc_rounder sc_rounder;
 sc_rounder *sc_rounder_create(const sc_energy_graph *graph); /* The graph outlives it. */
 void sc_rounder_free(sc_rounder *rounder);
 
-/* Sets picks that take no longer than the relaxed step, and gives their replay. */
-sc_outcome sc_rounder_round(sc_rounder *rounder, const sc_relaxation *relaxation, sc_pick *picks);
+/* Sets picks that take no longer than the relaxed step. `slower`, unless NULL, are the picks for a
+ * later deadline, whose improvements may carry over. */
+void sc_rounder_round(sc_rounder *rounder, const sc_relaxation *relaxation, const sc_pick *slower,
+                      sc_pick *picks);
 
-/* Improves picks that meet the deadline by a seeded local search, whose effort depends on the graph
- * alone. It steers by the prices of the last rounding. */
-sc_outcome sc_rounder_polish(sc_rounder *rounder, double deadline_s, sc_pick *picks);
+/* Improves picks that meet the deadline by a seeded local search, with `effort` as a share of a
+ * full one, whose length depends on the graph alone. It steers by the prices of the last rounding.
+ */
+sc_outcome sc_rounder_polish(sc_rounder *rounder, double deadline_s, double effort, sc_pick *picks);
 
 #endif

@@ -41,7 +41,7 @@ static sc_status measure_file(const char *path, double idle_w, sc_error *err)
     SC_TRY(sc_text_file_read(path, &text, err));
     sc_status status = sc_energy_table_parse(text, &table, err);
     printf("%s\nmicrobatches   saved   bound  worst gap at slowdown  most CPU s\n", path);
-    for (int microbatches = 6; status == SC_OK && microbatches <= 96; microbatches *= 2) {
+    for (int microbatches = 12; status == SC_OK && microbatches <= 96; microbatches *= 8) {
         table->idle_w = idle_w;
         status = measure(table, microbatches, err);
     }

@@ -63,6 +63,7 @@ STEP=(--microbatch-count 2 --idle-power 50)
 4s/,1,/,inf,/|line 4, column time
 4s/,1,/,0,/|line 4: its time is 0
 5s/backward/sideways/|line 5, column instruction
+3s/^0/#REF!/|line 3, column stage
 5s/705/1410/|line 5 repeats line 4
 s/^1,/2,/|line 6 has stage 2, but no row has stage 1
 /^1,backward/d|stage 1 (line 6) has no backward row
@@ -77,6 +78,7 @@ CASES
     refused 2 "add --idle-power" stagecut energy table.csv --microbatch-count 2
     refused 2 "--slowdown" stagecut energy table.csv "${STEP[@]}" --slowdown -1
     refused 2 "instruction 'weights'" stagecut energy table.csv "${STEP[@]}" --schedule zero-bubble
+    refused 2 "flushed" stagecut energy table.csv "${STEP[@]}" --schedule 2bw
     refused 2 "change --chunks" stagecut energy table.csv "${STEP[@]}" --schedule interleaved
     refused 2 "fewer microbatches" stagecut energy table.csv --microbatch-count 99999 --idle-power 1
     refused 2 "[HOST:]PORT" stagecut energy table.csv "${STEP[@]}" --serve 70000

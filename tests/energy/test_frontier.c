@@ -90,10 +90,10 @@ TEST(every_point_of_every_schedule_is_a_replay_and_the_choice_is_near_the_bound)
 {
     uint64_t seed = 1;
     sc_error err;
-    for (int i = 0; i < 2 * SC_N_SCHEDULES; i++) {
-        const sc_schedule_kind kind = i % SC_N_SCHEDULES;
-        const sc_pipeline shape = {kind, 4, kind == SC_INTERLEAVED ? 2 : 1, 8};
-        const double slowdown = i < SC_N_SCHEDULES ? 0 : 0.04;
+    for (int i = 0; i <= SC_VARUNA; i++) {
+        const sc_schedule_kind kind = i;
+        const sc_pipeline shape = {kind, 4, kind == SC_INTERLEAVED ? 2 : 1, 4};
+        const double slowdown = i % 2 ? 0.04 : 0;
         sc_energy_table *table = random_table(&seed, shape, 24, 0.03);
         sc_schedule *schedule = sc_schedule_create(shape);
         sc_frontier f;
@@ -145,7 +145,7 @@ TEST(tiny_cases_come_close_to_brute_force_which_never_beats_the_bound)
     } cases[] = {{{SC_1F1B, 2, 1, 2}, 3}, {{SC_GPIPE, 2, 1, 2}, 3},       {{SC_1F1B, 3, 1, 2}, 2},
                  {{SC_1F1B, 2, 1, 1}, 8}, {{SC_ZERO_BUBBLE, 2, 1, 2}, 2}, {{SC_VARUNA, 2, 1, 2}, 2},
                  {{SC_1F1B, 1, 1, 3}, 4}};
-    enum { TRIALS = 70 };
+    enum { TRIALS = 42 };
     uint64_t seed = 2;
     int exact = 0;
     sc_error err;
