@@ -177,10 +177,10 @@ static sc_status run_rounds(meter_run *run, descent *d, sc_error *err)
 static descent descent_of(const sc_profiling_job *job, int first, const sc_device_clocks *clocks)
 {
     descent d = {.class_id = job->class_of[first], .clocks = &clocks[first], .last_j = INFINITY};
-    for (int rank = first; rank < job->seating.n_ranks; rank++)
+    SC_APPEND(d.ranks.values, d.ranks.count, first);
+    for (int rank = first + 1; rank < job->seating.n_ranks; rank++)
         if (job->class_of[rank] == d.class_id &&
-            (rank == first || !job->engine->info.shares_memory ||
-             sc_team_first_on_host(job->team, rank) == rank))
+            (!job->engine->info.shares_memory || sc_team_first_on_host(job->team, rank) == rank))
             SC_APPEND(d.ranks.values, d.ranks.count, rank);
     return d;
 }
