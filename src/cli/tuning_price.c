@@ -22,6 +22,7 @@ static sc_status open_plans(const sc_args *args, sc_tuning *t, sc_error *err)
     SC_TRY(sc_args_int(args, "gpus", 1, SC_MAX_GPUS, &study->shape.gpus, err));
     SC_TRY(sc_plan_read(study->path, 1, &t->plan, err));
     SC_TRY(sc_planner_reopen(&t->plan, &t->planner, err));
+    t->planner.calibrated = false; /* Every plan carries factors, fitted or not. */
     return sc_args_bytes(args, "memory", &t->planner.setting.cluster.memory_bytes, err);
 }
 
