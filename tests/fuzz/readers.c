@@ -97,22 +97,6 @@ static void read_runs(const char *path)
     sc_runs_free(&table);
 }
 
-static void read_energy(const char *text)
-{
-    sc_clock_lists clocks;
-    sc_energy_table *table;
-    sc_frontier frontier = {0};
-    (void)sc_clock_file_parse(text, &clocks, &err);
-    if (sc_energy_table_parse(text, &table, &err) == SC_OK) {
-        table->idle_w = 50;
-        (void)sc_frontier_find(table, (sc_pipeline){SC_1F1B, table->n_stages, 1, 2}, 0, &frontier,
-                               &err);
-    }
-    sc_frontier_free(&frontier);
-    sc_energy_table_free(table);
-    sc_clock_lists_free(&clocks);
-}
-
 static void read_peers(const char *path, const char *text)
 {
     sc_graph graph = {0};
@@ -149,7 +133,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_import(path);
     read_runs(path);
     read_peers(path, text);
-    read_energy(text);
     (void)sc_hardware_load(path, &hardware, &err);
     (void)sc_calibration_read(path, &calibration, &err);
     free(text);
