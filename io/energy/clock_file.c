@@ -158,7 +158,7 @@ sc_status sc_frontier_check_folder(const char *folder, sc_error *err)
 /* Zeus's "cost" leaves out what all ranks would draw if they only waited. */
 static double cost_j(const sc_frontier *frontier, const sc_energy_table *table, int point)
 {
-    const sc_outcome outcome = frontier->points[point].outcome;
+    const sc_step_cost outcome = frontier->points[point].outcome;
     return outcome.energy_j - table->pipelines * frontier->graph.waiting_w * outcome.time_s;
 }
 

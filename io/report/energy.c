@@ -12,7 +12,8 @@ static sc_label label_joules(double energy_j)
     return label;
 }
 
-static void add_outcome(sc_text *page, const char *name, sc_outcome outcome, sc_outcome baseline)
+static void add_outcome(sc_text *page, const char *name, sc_step_cost outcome,
+                        sc_step_cost baseline)
 {
     sc_page_row(page, false, "%s\t%s\t%+.1f%%\t%s\t%+.1f%%", name,
                 sc_label_seconds(outcome.time_s).text, 100 * (outcome.time_s / baseline.time_s - 1),
@@ -22,7 +23,7 @@ static void add_outcome(sc_text *page, const char *name, sc_outcome outcome, sc_
 
 char *sc_report_energy(const char *title, const char *subtitle, const sc_frontier *frontier)
 {
-    sc_outcome baseline = frontier->baseline, chosen = frontier->points[frontier->chosen].outcome;
+    sc_step_cost baseline = frontier->baseline, chosen = frontier->points[frontier->chosen].outcome;
     sc_series series[] = {{"the frontier", sc_alloc(frontier->n_points, sizeof(double)),
                            sc_alloc(frontier->n_points, sizeof(double)), frontier->n_points},
                           {"every pass at its top clock", &baseline.time_s, &baseline.energy_j, 1},

@@ -7,7 +7,7 @@
 #include "io/energy/protocol.h"
 #include "io/json.h"
 
-static json_t *outcome_json(sc_outcome outcome)
+static json_t *outcome_json(sc_step_cost outcome)
 {
     return json_pack("{sf sf}", "time_s", outcome.time_s, "energy_j", outcome.energy_j);
 }
@@ -41,9 +41,9 @@ static double saved_percent(const sc_frontier *frontier, double energy_j)
     return baseline_j > energy_j ? 100 * (1 - energy_j / baseline_j) : 0;
 }
 
-static void add_row(sc_table *table, const sc_frontier *frontier, sc_outcome at, const char *name)
+static void add_row(sc_table *table, const sc_frontier *frontier, sc_step_cost at, const char *name)
 {
-    const sc_outcome base = frontier->baseline;
+    const sc_step_cost base = frontier->baseline;
     sc_table_add(table, "%s\t%.5g s\t%+.2f%%\t%.5g J\t%+.2f%%", name, at.time_s,
                  base.time_s > 0 ? 100 * (at.time_s / base.time_s - 1) : 0, at.energy_j,
                  base.energy_j > 0 ? 100 * (at.energy_j / base.energy_j - 1) : 0);
@@ -100,7 +100,7 @@ static void print_ranks(const sc_clock_lists *clocks)
 static void print_text(const sc_energy_problem *problem, const sc_frontier *frontier,
                        const sc_clock_lists *clocks)
 {
-    const sc_outcome chosen = frontier->points[frontier->chosen].outcome;
+    const sc_step_cost chosen = frontier->points[frontier->chosen].outcome;
     printf("%d stages on %d devices, %d microbatches, %s, %.4g W while waiting\n\n",
            problem->table->n_stages, problem->shape.ranks * problem->table->pipelines,
            problem->shape.microbatches, sc_schedule_names[problem->shape.kind],

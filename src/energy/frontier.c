@@ -8,12 +8,12 @@
 
 #define PASSING_EFFORT 0.003 /* of a full search, for each point on the way */
 
-static sc_outcome replay_extreme(const sc_energy_graph *graph, bool fastest)
+static sc_step_cost replay_extreme(const sc_energy_graph *graph, bool fastest)
 {
     double *durations_s = sc_alloc(graph->n_tasks + 1, sizeof(double)),
            *ends_s = sc_alloc(graph->n_tasks + 1, sizeof(double)), cost_j = graph->fixed_j;
     for (int i = 0; i < graph->n_tasks; i++) {
-        const sc_option *option =
+        const sc_clock_option *option =
             fastest ? graph->tasks[i].menu->options : &graph->tasks[i].menu->top;
         durations_s[i] = option->time_s;
         cost_j += option->cost_j;
@@ -21,7 +21,7 @@ static sc_outcome replay_extreme(const sc_energy_graph *graph, bool fastest)
     const double step_s = sc_earliest_ends(graph, durations_s, ends_s);
     free(ends_s);
     free(durations_s);
-    return (sc_outcome){step_s, cost_j + graph->waiting_w * step_s};
+    return (sc_step_cost){step_s, cost_j + graph->waiting_w * step_s};
 }
 
 /* The baseline, with each clock that is off the menu replaced by one that beats it. */
@@ -58,7 +58,7 @@ static int cheapest_within(const sc_frontier *frontier, double deadline_s)
 {
     int best = -1;
     for (int i = 0; i < frontier->n_points; i++) {
-        const sc_outcome outcome = frontier->points[i].outcome;
+        const sc_step_cost outcome = frontier->points[i].outcome;
         if (outcome.time_s <= deadline_s &&
             (best < 0 || outcome.energy_j < frontier->points[best].outcome.energy_j))
             best = i;
@@ -105,8 +105,8 @@ static void trace(sc_frontier *frontier, double deadline_s)
 
 static int by_time_then_energy(const void *left, const void *right)
 {
-    const sc_outcome *a = &((const sc_frontier_point *)left)->outcome,
-                     *b = &((const sc_frontier_point *)right)->outcome;
+    const sc_step_cost *a = &((const sc_frontier_point *)left)->outcome,
+                       *b = &((const sc_frontier_point *)right)->outcome;
     if (a->time_s != b->time_s)
         return a->time_s < b->time_s ? -1 : 1;
     return (a->energy_j > b->energy_j) - (a->energy_j < b->energy_j);
@@ -170,7 +170,7 @@ sc_clock_lists sc_frontier_clocks(const sc_frontier *frontier, int point)
     for (int i = 0; i < graph->n_tasks; i++) {
         const sc_energy_task *task = &graph->tasks[i];
         sc_clock_list *list = &clocks.lists[task->rank];
-        const sc_option *option = &task->menu->options[frontier->points[point].picks[i]];
+        const sc_clock_option *option = &task->menu->options[frontier->points[point].picks[i]];
         SC_APPEND(list->items, list->count, (sc_clocked){task->action, option->mhz});
     }
     return clocks;

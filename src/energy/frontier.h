@@ -8,13 +8,13 @@
 enum { SC_MAX_ENERGY_INSTRUCTIONS = 1 << 17 }; /* of one pipeline's step */
 
 typedef struct {
-    sc_outcome outcome;
+    sc_step_cost outcome;
     sc_pick *picks;
 } sc_frontier_point;
 
 /* Joules are those of all the table's pipelines, waiting included. */
 typedef struct {
-    sc_outcome baseline;       /* every instruction at its top clock */
+    sc_step_cost baseline;     /* every instruction at its top clock */
     sc_frontier_point *points; /* each slower than the one before, and cheaper */
     int n_points, chosen;      /* the cheapest within the slowdown */
     double bound_j;            /* no clocks do better within the slowdown, even if they are mixed */

@@ -33,7 +33,7 @@ static double tick_of(const sc_energy_table *table, sc_pipeline shape)
 
 static int by_time_then_cost(const void *left, const void *right)
 {
-    const sc_option *a = left, *b = right;
+    const sc_clock_option *a = left, *b = right;
     if (a->time_s != b->time_s)
         return a->time_s < b->time_s ? -1 : 1;
     if (a->cost_j != b->cost_j)
@@ -47,8 +47,8 @@ static sc_menu menu_of(const sc_energy_graph *graph, const sc_instruction_costs 
     sc_menu menu = {.options = sc_alloc(costs->count, sizeof *menu.options)};
     for (int i = 0; i < costs->count; i++) {
         const sc_operating_point *point = &costs->points[i];
-        menu.options[i] = (sc_option){to_ticks(graph, point->time_s),
-                                      point->energy_j - idle_w * point->time_s, point->mhz};
+        menu.options[i] = (sc_clock_option){to_ticks(graph, point->time_s),
+                                            point->energy_j - idle_w * point->time_s, point->mhz};
         if (point->mhz >= menu.top.mhz)
             menu.top = menu.options[i];
     }

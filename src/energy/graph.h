@@ -14,13 +14,13 @@
 typedef struct {
     double time_s, cost_j;
     int mhz;
-} sc_option;
+} sc_clock_option;
 
 /* The clocks that no other beats in both time and cost, from the fastest to the cheapest. */
 typedef struct {
-    sc_option *options;
+    sc_clock_option *options;
     int count;
-    sc_option top; /* the highest clock, which noise may have kept off the menu */
+    sc_clock_option top; /* the highest clock, which noise may have kept off the menu */
 } sc_menu;
 
 /* Neighbours are [0] on the same rank and [1] in another stage; n_tasks stands for none. */
@@ -45,7 +45,7 @@ typedef uint16_t sc_pick; /* an index into a task's menu */
 
 typedef struct {
     double time_s, energy_j;
-} sc_outcome;
+} sc_step_cost;
 
 /* The caller frees *out, also on failure. SC_ERR_INPUT: the table lacks an instruction. */
 sc_status sc_energy_graph_create(const sc_energy_table *table, sc_pipeline shape,

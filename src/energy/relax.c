@@ -45,7 +45,7 @@ static corner *hull_of(const sc_menu *menu, double unit_w)
     corner *hull = sc_alloc(menu->count, sizeof *hull);
     double *costs_j = sc_alloc(menu->count, sizeof *costs_j);
     for (int i = menu->count - 1, n = 0; i >= 0; i--) {
-        const sc_option *option = &menu->options[i];
+        const sc_clock_option *option = &menu->options[i];
         for (; n > 0; n--) {
             const double slope_w =
                 (option->cost_j - costs_j[n - 1]) / (hull[n - 1].time_s - option->time_s);
@@ -285,7 +285,7 @@ static double bound_j(const sc_relaxation *r, double unit_w, double deadline_s)
     for (int i = 0; i < graph->n_tasks; i++) {
         const sc_menu *menu = graph->tasks[i].menu;
         double least_j = INFINITY;
-        for (const sc_option *at = menu->options; at < menu->options + menu->count; at++)
+        for (const sc_clock_option *at = menu->options; at < menu->options + menu->count; at++)
             least_j = fmin(least_j, at->cost_j + (double)r->flows[i] * unit_w * at->time_s);
         sum_j += least_j;
     }

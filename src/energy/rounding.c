@@ -53,20 +53,20 @@ static void set_picks(sc_rounder *r, const sc_pick *picks)
         set_pick(r, i, picks[i]);
 }
 
-static sc_outcome replay(sc_rounder *r)
+static sc_step_cost replay(sc_rounder *r)
 {
     const sc_energy_graph *graph = r->graph;
     const double step_s = sc_earliest_ends(graph, r->durations_s, r->earliest_s);
     double energy_j = graph->fixed_j + graph->waiting_w * step_s;
     for (int i = 0; i < graph->n_tasks; i++)
         energy_j += graph->tasks[i].menu->options[r->picks[i]].cost_j;
-    return (sc_outcome){step_s, energy_j};
+    return (sc_step_cost){step_s, energy_j};
 }
 
 /* The best buy at that price of time, from `first` on, among the options that fit in `room_s`. */
 static int best_buy(const sc_menu *menu, int first, double room_s, double price_w)
 {
-    const sc_option *options = menu->options;
+    const sc_clock_option *options = menu->options;
     int best = first;
     for (int k = first + 1; k < menu->count && options[k].time_s <= room_s; k++)
         if (options[best].cost_j - options[k].cost_j >=
@@ -99,9 +99,9 @@ static void spend_slack(sc_rounder *r, double deadline_s)
     }
 }
 
-static void keep_if_better(sc_rounder *r, sc_outcome *best, sc_pick *picks)
+static void keep_if_better(sc_rounder *r, sc_step_cost *best, sc_pick *picks)
 {
-    const sc_outcome outcome = replay(r);
+    const sc_step_cost outcome = replay(r);
     if (outcome.energy_j > best->energy_j)
         return;
     *best = outcome;
@@ -151,7 +151,7 @@ static speed_up cheapest_speed_up(const sc_rounder *r, double step_s, double exc
         i--;
     while (i < graph->n_tasks) {
         const sc_energy_task *task = &graph->tasks[i];
-        const sc_option *options = task->menu->options, *now = &options[r->picks[i]];
+        const sc_clock_option *options = task->menu->options, *now = &options[r->picks[i]];
         double won_s = 0;
         for (int k = r->picks[i] - 1; i != spared && k >= 0 && won_s < excess_s; k--) {
             won_s = SC_MIN(now->time_s - options[k].time_s, excess_s);
@@ -189,7 +189,7 @@ void sc_rounder_round(sc_rounder *r, const sc_relaxation *relaxation, const sc_p
         r->relaxed_s[i] = sc_relaxation_duration_s(relaxation, i);
         r->prices_w[i] = sc_relaxation_price_w(relaxation, i);
     }
-    sc_outcome best = {.energy_j = INFINITY};
+    sc_step_cost best = {.energy_j = INFINITY};
     for (int i = 0; i < SC_COUNT(ways); i++) {
         diffuse(r, deadline_s, ways[i].reach, ways[i].margin);
         spend_slack(r, deadline_s);
@@ -228,11 +228,11 @@ static bool perturb(sc_rounder *r, double before_s, double deadline_s)
     return true;
 }
 
-sc_outcome sc_rounder_polish(sc_rounder *r, double deadline_s, double effort, sc_pick *picks)
+sc_step_cost sc_rounder_polish(sc_rounder *r, double deadline_s, double effort, sc_pick *picks)
 {
     const int n = r->graph->n_tasks;
     const int tries = (int)(effort * fmin(fmax(16 * n, 3000), 2e7 / n));
-    sc_outcome best = {.energy_j = INFINITY};
+    sc_step_cost best = {.energy_j = INFINITY};
     for (int try = 0; try <= tries; try++) {
         set_picks(r, picks);
         if (try == 0 || perturb(r, best.time_s, deadline_s))

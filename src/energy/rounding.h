@@ -16,6 +16,7 @@ void sc_rounder_round(sc_rounder *rounder, const sc_relaxation *relaxation, cons
 /* Improves picks that meet the deadline by a seeded local search, with `effort` as a share of a
  * full one, whose length depends on the graph alone. It steers by the prices of the last rounding.
  */
-sc_outcome sc_rounder_polish(sc_rounder *rounder, double deadline_s, double effort, sc_pick *picks);
+sc_step_cost sc_rounder_polish(sc_rounder *rounder, double deadline_s, double effort,
+                               sc_pick *picks);
 
 #endif

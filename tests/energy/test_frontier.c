@@ -33,7 +33,8 @@ static sc_energy_table *random_table(uint64_t *seed, sc_pipeline shape, int n_cl
 
 /* Runs whichever instruction has its input, until none is left. `mhz` is in the schedule's order.
  */
-static sc_outcome replay(const sc_energy_table *table, const sc_schedule *schedule, const int *mhz)
+static sc_step_cost replay(const sc_energy_table *table, const sc_schedule *schedule,
+                           const int *mhz)
 {
     const int ranks = schedule->shape.ranks;
     double arrives_s[2][MOST_STAGES][MOST_MICROBATCHES] = {0}, free_s[MOST_STAGES] = {0};
@@ -63,12 +64,12 @@ static sc_outcome replay(const sc_energy_table *table, const sc_schedule *schedu
         done[r]++;
         left--;
     }
-    return (sc_outcome){step_s,
-                        table->pipelines * (work_j + table->idle_w * (ranks * step_s - busy_s))};
+    return (sc_step_cost){step_s,
+                          table->pipelines * (work_j + table->idle_w * (ranks * step_s - busy_s))};
 }
 
-static sc_outcome replay_point(const sc_energy_table *table, const sc_schedule *schedule,
-                               const sc_frontier *frontier, int point)
+static sc_step_cost replay_point(const sc_energy_table *table, const sc_schedule *schedule,
+                                 const sc_frontier *frontier, int point)
 {
     sc_clock_lists clocks = sc_frontier_clocks(frontier, point);
     int *mhz = sc_alloc(schedule->first[clocks.count], sizeof *mhz);
@@ -80,7 +81,7 @@ static sc_outcome replay_point(const sc_energy_table *table, const sc_schedule *
             mhz[at] = clocks.lists[r].items[i].mhz;
         }
     }
-    const sc_outcome outcome = replay(table, schedule, mhz);
+    const sc_step_cost outcome = replay(table, schedule, mhz);
     sc_clock_lists_free(&clocks);
     free(mhz);
     return outcome;
@@ -100,8 +101,8 @@ TEST(every_point_of_every_schedule_is_a_replay_and_the_choice_is_near_the_bound)
         assert_ok(sc_frontier_find(table, shape, slowdown, &f, &err));
         assert_true(f.n_points > 20);
         for (int k = 0; k < f.n_points; k++) {
-            const sc_outcome own = f.points[k].outcome,
-                             replayed = replay_point(table, schedule, &f, k);
+            const sc_step_cost own = f.points[k].outcome,
+                               replayed = replay_point(table, schedule, &f, k);
             assert_near(own.time_s, replayed.time_s, 1e-9);
             assert_near(own.energy_j, replayed.energy_j, 1e-9);
             assert_true(k == 0 || (own.time_s > f.points[k - 1].outcome.time_s &&
@@ -118,7 +119,7 @@ TEST(every_point_of_every_schedule_is_a_replay_and_the_choice_is_near_the_bound)
 
 /* Counts through all clocks of all instructions. The first choice is the baseline. */
 static double brute_force_j(const sc_energy_table *table, sc_pipeline shape, double slowdown,
-                            sc_outcome *baseline)
+                            sc_step_cost *baseline)
 {
     sc_schedule *schedule = sc_schedule_create(shape);
     const int n = schedule->first[shape.ranks], n_clocks = table->costs[0].count;
@@ -127,7 +128,7 @@ static double brute_force_j(const sc_energy_table *table, sc_pipeline shape, dou
         int mhz[16] = {0};
         for (int i = 0, rest = choice; i < n; i++, rest /= n_clocks)
             mhz[i] = table->costs[0].points[rest % n_clocks].mhz;
-        const sc_outcome outcome = replay(table, schedule, mhz);
+        const sc_step_cost outcome = replay(table, schedule, mhz);
         if (choice == 0)
             *baseline = outcome;
         if (outcome.time_s <= baseline->time_s * (1 + slowdown + 1e-12))
@@ -154,7 +155,7 @@ TEST(tiny_cases_come_close_to_brute_force_which_never_beats_the_bound)
         const double slowdown = i % 3 ? 0.4 * sc_random_unit(&seed) : 0;
         sc_energy_table *table =
             random_table(&seed, shape, cases[i % SC_COUNT(cases)].n_clocks, 0.2);
-        sc_outcome baseline = {0};
+        sc_step_cost baseline = {0};
         sc_frontier f;
         const double least_j = brute_force_j(table, shape, slowdown, &baseline);
         assert_ok(sc_frontier_find(table, shape, slowdown, &f, &err));
