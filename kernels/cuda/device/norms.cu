@@ -39,6 +39,22 @@ SC_KERNEL(norm)
 }
 SC_EXPORT_TYPED(norm);
 
+/* What one thread needs of one segment in the backward pass. */
+template <class T, int N> struct saved {
+    segment place;
+    batch<pack<T, N>, SC_CUDA_NORM_PACKS> x, dy;
+    pack<mixed, 1> rstd;
+};
+
+template <class T, int N>
+SC_INLINE saved<T, N> fetch_saved(const sc_cuda_task &task, int64_t index, int first)
+{
+    const segment s = segment_at(task, index);
+    return {s, fetch_batch<N, SC_CUDA_NORM_PACKS>(s.of<T>(task.in[0]), first, s.width),
+            fetch_batch<N, SC_CUDA_NORM_PACKS>(s.of<T>(task.in[1]), first, s.width),
+            fetch<1>(at<mixed>(task.side[1], s.row, s.head), 0)};
+}
+
 /* x, dy, gain -> dx. Side: [mean], [rstd], partial dgain, [partial dbias].
  * Each team takes many segments, and sums its share of dgain and dbias in registers; the partial
  * sums have a row for each team. A segment too wide for one block is sliced along gridDim.y. */
@@ -46,19 +62,23 @@ template <class T, int N, bool Centred> SC_INLINE void differentiate_norm(const 
 {
     constexpr int held = SC_CUDA_NORM_PACKS;
     const int first = N * static_cast<int>(blockIdx.y * held * blockDim.x + threadIdx.x);
-    const auto gains = fetch_batch<N, held>(at<T>(task.in[2], 0), first, task.width);
     const int64_t teams = static_cast<int64_t>(gridDim.x) * blockDim.y;
     const bool normalised = task.side[1].rows > 0;
     floats<N> dgain[held] = {}, dbias[held] = {};
 
+    /* Few blocks fit beside all these registers, so each fetches a segment ahead to keep the bus
+     * busy. With dbias to hold as well, that would spill. */
+    auto next = Centred ? saved<T, N>{} : fetch_saved<T, N>(task, my_team(), first);
     for (int64_t index = my_team(); index - threadIdx.y < task.rows * task.heads; index += teams) {
-        const segment s = segment_at(task, index);
+        const saved<T, N> now = Centred ? fetch_saved<T, N>(task, index, first) : next;
+        const segment &s = now.place;
         T *dx = s.of<T>(task.out[0]);
-        const auto xs = fetch_batch<N, held>(s.of<T>(task.in[0]), first, s.width);
-        const auto dys = fetch_batch<N, held>(s.of<T>(task.in[1]), first, s.width);
         const auto olds = fetch_batch<N, held>(dx, first, task.out[0].accumulate ? s.width : 0);
+        const auto gains = fetch_batch<N, held>(at<T>(task.in[2], 0), first, s.width);
+        if (!Centred)
+            next = fetch_saved<T, N>(task, index + teams, first);
         const float mean = Centred ? get(task.side[0], s.row, s.head) : 0;
-        const float rstd = normalised ? get(task.side[1], s.row, s.head) : 1;
+        const float rstd = normalised ? widen(now.rstd)[0] : 1;
 
         float2 along = {0, 0}; /* dy gain, projected on the ones and on the normalised x */
         const auto project = [&](int, floats<N> x, floats<N> dy, floats<N> gain) {
@@ -69,7 +89,7 @@ template <class T, int N, bool Centred> SC_INLINE void differentiate_norm(const 
         };
         if (normalised) {
             if (gridDim.y == 1)
-                visit_batches<N, held>(first, s.width, project, xs, dys, gains);
+                visit_batches<N, held>(first, s.width, project, now.x, now.dy, gains);
             else
                 SC_ROLLED for (int i = N * static_cast<int>(threadIdx.x); i < s.width;
                                i = place<N>(i, 1))
@@ -82,7 +102,7 @@ template <class T, int N, bool Centred> SC_INLINE void differentiate_norm(const 
         SC_EACH(u, held) {
             if (place<N>(first, u) >= s.width)
                 continue;
-            floats<N> x = widen(xs.packs[u]), dy = widen(dys.packs[u]);
+            floats<N> x = widen(now.x.packs[u]), dy = widen(now.dy.packs[u]);
             floats<N> gain = widen(gains.packs[u]), result = widen(olds.packs[u]);
             SC_EACH(k, N) {
                 const float normal = (x[k] - mean) * rstd;
