@@ -128,6 +128,7 @@ typedef struct {
     int64_t bytes; /* as nccl-tests counts them; a multiple of 16 x the ranks that take part */
     int to, from;  /* SC_SEND: whom this rank sends to and receives from, or -1 */
     int repeats;   /* back to back, timed as one */
+    bool at_once;  /* as in training; otherwise a backend may pause first, to time it better */
 } sc_message;
 
 typedef struct {

@@ -42,7 +42,8 @@ static void start_piece(sc_lanes *lanes, lane_state *l)
                                 .bytes = sc_round_up(bytes, 16 * (int64_t)l->circle.count),
                                 .to = is_send && l->circle.place == 0 ? 1 : -1,
                                 .from = is_send && l->circle.place == 1 ? 0 : -1,
-                                .repeats = 1};
+                                .repeats = 1,
+                                .at_once = true};
     sc_error err;
     l->started_bytes += bytes;
     if (l->api->start(l->channel, &message, &err) != SC_OK)

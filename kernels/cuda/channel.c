@@ -54,8 +54,9 @@ sc_status sc_cuda_channel_begin(sc_channel *channel, const sc_message *message, 
     channel->queued = 0;
     channel->timed = false;
     channel->since_s = sc_clock_now_s();
-    SC_TRY(sc_cuda_queue_delay(channel->device, (message->repeats + 1) * each_s,
-                               channel->lane.stream, err));
+    if (!message->at_once)
+        SC_TRY(sc_cuda_queue_delay(channel->device, (message->repeats + 1) * each_s,
+                                   channel->lane.stream, err));
     return SC_CUDA(cudaEventRecord(channel->lane.started, channel->lane.stream), err);
 }
 

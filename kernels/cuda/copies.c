@@ -110,6 +110,12 @@ void sc_cuda_copies_leave(sc_channel *channel, bool abort)
 
 sc_status sc_cuda_copies_start(sc_channel *channel, const sc_message *message, sc_error *err)
 {
+    const bool has_path = message->operation == SC_SEND
+                              ? message->to < 0 || channel->windows[message->to]
+                              : channel->pinned != NULL;
+    if (!has_path)
+        return sc_fail(err, SC_ERR_RUN, "this %s needs NCCL; install it and build again",
+                       sc_collective_names[message->operation]);
     const void *from =
         message->operation == SC_HOST_TO_DEVICE ? channel->pinned : channel->outgoing;
     void *to = message->operation == SC_HOST_TO_DEVICE   ? channel->incoming
