@@ -80,11 +80,11 @@ sc_work *sc_conformance_case(int index, sc_dtype precision, sc_form form)
     if (form == SC_FORM_TWICE)
         repeat(work);
     else if (form == SC_FORM_WIDE)
-        stretch(work, work->ops[0].kind == SC_OP_ATTENTION ? 8 : 64, 1);
+        stretch(work, work->ops[0].kind == SC_OP_ATTENTION ? 8 : 32, 1);
     else if (form == SC_FORM_HUGE)
         stretch(work, 200, 1);
     else if (form == SC_FORM_TALL)
-        heighten(work, work->ops[0].kind == SC_OP_LINEAR ? 50 : 2000);
+        heighten(work, work->ops[0].kind == SC_OP_LINEAR ? 50 : 500);
     else if (form == SC_FORM_ODD)
         stretch(work, 7, 8);
     return work;

@@ -59,7 +59,7 @@ void sc_cuda_size_teams(sc_cuda_launch *launch, int packs)
 sc_cuda_launch sc_cuda_over(const sc_cuda_kernel *kernel, sc_cuda_matrix extent, sc_cuda_task task)
 {
     if (!extent.rows)
-        return (sc_cuda_launch){0};
+        return (sc_cuda_launch){.pack = 1, .grid = {1, 1, 1}};
     const int64_t width = extent.pitch ? extent.pitch : extent.cols;
     assert(width <= INT_MAX / 2);
     task.rows = extent.rows;

@@ -30,7 +30,7 @@ static bool find_gpu(sc_nvml *nvml, const char *uuid, const char *bus_id)
 
 sc_nvml *sc_nvml_open(const char *uuid, const char *bus_id)
 {
-    void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY);
+    void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_NODELETE);
     if (!library)
         return NULL;
     sc_nvml *nvml = sc_alloc(1, sizeof *nvml);

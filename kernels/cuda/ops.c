@@ -18,12 +18,12 @@ static void pointwise(sc_cuda_plan *plan, const sc_cuda_kernel *kernel, sc_cuda_
 
 static void plan_map(sc_cuda_plan *plan, const sc_cuda_operands *o)
 {
-    const sc_function f = o->op->function;
+    const int f = (int)o->op->function;
     const float a = (float)o->op->a, b = (float)o->op->b;
     pointwise(plan, &sc_cuda_map,
               TASK(.in = {o->x[0]}, .out = {o->y[0]}, .mode = f, .a = a, .b = b));
     sc_cuda_begin(plan, SC_INPUT_GRAD);
-    const sc_cuda_matrix saved = sc_function_saves_result(f) ? o->y[0] : o->x[0];
+    const sc_cuda_matrix saved = sc_function_saves_result(o->op->function) ? o->y[0] : o->x[0];
     if (f == SC_FN_AFFINE)
         pointwise(plan, &sc_cuda_map, TASK(.in = {o->dy}, .out = {o->dx[0]}, .mode = f, .a = a));
     else
@@ -33,7 +33,7 @@ static void plan_map(sc_cuda_plan *plan, const sc_cuda_operands *o)
 
 static void plan_glu(sc_cuda_plan *plan, const sc_cuda_operands *o)
 {
-    const sc_function f = o->op->function;
+    const int f = (int)o->op->function;
     pointwise(plan, &sc_cuda_glu, TASK(.in = {o->x[0], o->x[1]}, .out = {o->y[0]}, .mode = f));
     sc_cuda_begin(plan, SC_INPUT_GRAD);
     pointwise(plan, &sc_cuda_glu_backward,

@@ -111,7 +111,7 @@ static sc_status consult(const sc_device *device, const prepared *p,
     PREFER(MIN_ALIGNMENT_D_BYTES, uint32_t, sc_cuda_alignment(&p->product.c));
     const cublasStatus_t result = cublasLtMatmulAlgoGetHeuristic(
         device->cublas, p->operation, p->b, p->a, p->c, p->c, preference, 1, best, found);
-    if (result != CUBLAS_STATUS_NOT_SUPPORTED)
+    if (result != CUBLAS_STATUS_NOT_SUPPORTED && result != CUBLAS_STATUS_INVALID_VALUE)
         return check(result, "cublasLtMatmulAlgoGetHeuristic", err);
     *found = 0;
     return SC_OK;
@@ -203,7 +203,7 @@ void sc_cuda_add_product(sc_cuda_plan *plan, sc_cuda_product product)
         plan->status = sc_fail(
             plan->err, SC_ERR_RUN,
             "cuBLASLt has no algorithm for a %s product of %lld x %lld x %lld on the %s; try "
-            "another --precision or a newer CUDA",
+            "another --precision, or CUBLASLT_LOG_LEVEL=1 to see why",
             sc_dtype_names[product.a.m.dtype], (long long)product.c.rows, (long long)product.c.cols,
             (long long)(product.a.transposed ? product.a.m.rows : product.a.m.cols),
             plan->device->properties.name);

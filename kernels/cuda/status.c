@@ -45,7 +45,10 @@ sc_status sc_cuda_has_happened(cudaEvent_t event, bool *happened, sc_error *err)
 {
     const cudaError_t result = cudaEventQuery(event);
     *happened = result == cudaSuccess;
-    return result == cudaErrorNotReady ? SC_OK : sc_cuda_check(result, "cudaEventQuery", err);
+    if (result != cudaErrorNotReady)
+        return sc_cuda_check(result, "cudaEventQuery", err);
+    cudaGetLastError(); /* It is kept like an error. */
+    return SC_OK;
 }
 
 /* A GPU that idles between passes cools, and then runs faster than it would in training. So only
@@ -53,9 +56,9 @@ sc_status sc_cuda_has_happened(cudaEvent_t event, bool *happened, sc_error *err)
 bool sc_cuda_keep_waiting(double since_s, double timeout_s)
 {
     const double waited_s = sc_clock_now_s() - since_s;
-    if (waited_s < 0.1)
-        sched_yield();
-    else
+    if (waited_s > 0.1)
         sc_clock_sleep(200e-6);
+    else if (waited_s > 100e-6)
+        sched_yield();
     return waited_s < timeout_s;
 }

@@ -66,10 +66,52 @@ endif()
 
 sc_cuda_plugin(lean) # as on a machine with neither cuDNN nor NCCL
 
-foreach(name conformance)
+set(plugins PLUGIN="$<TARGET_FILE:stagecut-cuda>" LEAN_PLUGIN="$<TARGET_FILE:lean>")
+add_dependencies(cuda_doubles stagecut-cuda lean)
+foreach(name conformance device faults)
   sc_unit_test(cuda_${name} test_${name}.c sc_kernels sc_io double_core cuda_sanitized)
-  target_compile_definitions(test_cuda_${name} PRIVATE PLUGIN="$<TARGET_FILE:stagecut-cuda>"
-                                                       LEAN_PLUGIN="$<TARGET_FILE:lean>")
-  add_dependencies(test_cuda_${name} stagecut-cuda lean cuda_doubles)
-  set_tests_properties(cuda_${name} PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${folder})
+  target_compile_definitions(test_cuda_${name} PRIVATE ${plugins})
+  add_dependencies(test_cuda_${name} cuda_doubles)
+  set_tests_properties(cuda_${name} PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${folder} TIMEOUT 600)
 endforeach()
+
+set(device ${PROJECT_SOURCE_DIR}/kernels/cuda/device)
+add_custom_command(OUTPUT planted.cpp
+                   COMMAND ${CMAKE_COMMAND} -DFROM=${device} -DOUT=planted.cpp -P
+                           ${CMAKE_CURRENT_SOURCE_DIR}/plant_bugs.cmake
+                   DEPENDS plant_bugs.cmake ${device}/teams.cuh ${device}/norms.cu)
+emulated_kernels(cuda_planted ${CMAKE_CURRENT_BINARY_DIR}/planted.cpp)
+add_executable(planted test_conformance.c)
+target_compile_definitions(planted PRIVATE ${plugins})
+target_compile_options(planted PRIVATE -Wno-conversion)
+target_link_libraries(planted PRIVATE sc_kernels sc_io double_core cuda_planted ${CMOCKA_LIBRARY})
+sc_bats_test(cuda_planted ${CMAKE_CURRENT_SOURCE_DIR}/planted.bats)
+
+sc_bats_test(cuda_gpu_check ${CMAKE_CURRENT_SOURCE_DIR}/gpu_check.bats)
+sc_bats_test(cuda_pytorch ${CMAKE_CURRENT_SOURCE_DIR}/pytorch.bats heavy)
+if(TARGET stagecut-mpi)
+  sc_bats_test(cuda_profile ${CMAKE_CURRENT_SOURCE_DIR}/profile.bats)
+endif()
+
+# The real cuDNN. It has planned for a mere description of a GPU since 9.8.
+if(TARGET sc_cuda_cudnn AND CUDA_cuda_driver_LIBRARY MATCHES stubs)
+  file(STRINGS ${CUDNN_INCLUDE_DIR}/cudnn_graph.h deviceless REGEX ATTR_ENGINEHEUR_DEVICEPROP)
+endif()
+if(deviceless)
+  add_custom_command(OUTPUT null_driver.c
+                     COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DSTUB=${CUDA_cuda_driver_LIBRARY}
+                             -DOUT=null_driver.c -P ${CMAKE_CURRENT_SOURCE_DIR}/null_driver.cmake
+                     DEPENDS null_driver.cmake)
+  add_library(null_driver SHARED null_driver.c)
+  target_compile_options(null_driver PRIVATE -O0 -fno-sanitize=all)
+  set_target_properties(null_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                                               LIBRARY_OUTPUT_DIRECTORY null_driver)
+  set(sources cudnn/attention.c cudnn/graph.c matrix.c status.c)
+  list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/kernels/cuda/)
+  sc_unit_test(cuda_graphs "test_graphs.c;${sources}" sc_cuda_libraries sc_model ${CUDNN_LIBRARY})
+  target_include_directories(test_cuda_graphs SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
+  add_dependencies(test_cuda_graphs null_driver)
+  set(environment LD_LIBRARY_PATH=$<TARGET_FILE_DIR:null_driver> CUDA_CACHE_DISABLE=1
+                  ASAN_OPTIONS=detect_leaks=0)
+  set_tests_properties(cuda_graphs PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
+endif()

@@ -17,7 +17,7 @@
 static int check(const char *plugin, const char *prefix, sc_dtype precision, sc_form form)
 {
     sc_engine engine = open_gpu(plugin);
-    const char *chosen = getenv("CASES") ? getenv("CASES") : prefix;
+    const char *wanted = getenv("CASES"), *chosen = wanted ? wanted : prefix;
     int fallbacks = 0;
     for (int i = 0; i < sc_case_count(); i++) {
         if (strncmp(sc_case_name(i), chosen, strlen(chosen)) != 0)
@@ -63,17 +63,19 @@ TEST(teams_that_take_many_segments_agree)
     unsetenv("DOUBLE_MULTIPROCESSORS");
 }
 
-/* kernels/cases.c has three attentions. */
 TEST(attention_is_unfused_only_where_cudnn_cannot_do_it)
 {
+    int all = 0;
+    for (int i = 0; i < sc_case_count(); i++)
+        all += strncmp(sc_case_name(i), "attention", strlen("attention")) == 0;
 #ifdef SC_HAVE_CUDNN
     assert_int_equal(check(PLUGIN, "attention, causal", SC_BF16, SC_FORM_STRIDED), 0);
     assert_int_equal(check(PLUGIN, "attention, grouped", SC_FP16, SC_FORM_WIDE), 0);
 #endif
-    assert_int_equal(check(PLUGIN, "attention", SC_FP32, SC_FORM_PLAIN), 3);
-    assert_int_equal(check(LEAN_PLUGIN, "attention", SC_FP16, SC_FORM_TWICE), 3);
+    assert_int_equal(check(PLUGIN, "attention", SC_FP32, SC_FORM_PLAIN), all);
+    assert_int_equal(check(LEAN_PLUGIN, "attention", SC_FP16, SC_FORM_TWICE), all);
     setenv("DOUBLE_QUIRK", "no-engine", 1);
-    assert_int_equal(check(PLUGIN, "attention", SC_BF16, SC_FORM_STRIDED), 3);
+    assert_int_equal(check(PLUGIN, "attention", SC_BF16, SC_FORM_STRIDED), all);
     unsetenv("DOUBLE_QUIRK");
 }
 

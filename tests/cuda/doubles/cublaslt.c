@@ -30,7 +30,8 @@ static cublasStatus_t create(const char *call, void *out, descriptor initial)
     return CUBLAS_STATUS_SUCCESS;
 }
 
-static void set(void *handle, int attribute, const void *value, size_t bytes, size_t documented)
+static void set(void *handle, unsigned attribute, const void *value, size_t bytes,
+                size_t documented)
 {
     REQUIRE(attribute < MAX_ATTRIBUTE && bytes == documented);
     ((descriptor *)handle)->of[attribute] = 0;
@@ -211,7 +212,7 @@ static float *unpack(const void *data, cublasLtMatrixLayout_t m, int64_t member,
                      bool tf32)
 {
     const int64_t rows = LAYOUT(m, ROWS), cols = LAYOUT(m, COLS);
-    float *values = malloc((size_t)(rows * cols) * sizeof *values);
+    float *values = calloc((size_t)(rows * cols), sizeof *values);
     for (int64_t i = 0; i < rows * cols; i++) {
         const int64_t row = i % rows, col = i / rows;
         const int64_t at = member * LAYOUT(m, STRIDED_BATCH_OFFSET) + col * LAYOUT(m, LD) + row;
@@ -276,6 +277,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
         memset(workspace, 0xff, WORKSPACE_BYTES);
     const double flops = 2 * (double)m * (double)n * (double)k * (double)count;
     stream->now_s += double_work(DOUBLE_LAUNCH_S + flops / (DOUBLE_FLOPS * 2 / (double)size_of(a)));
+    stream->hung |= !real && double_is("DOUBLE_HANG", __func__); /* once past the self-check */
 
     const float scale = *(const float *)alpha *
                         (double_is("DOUBLE_QUIRK", "wrong-product") ? 2.F : 1) *

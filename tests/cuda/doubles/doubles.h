@@ -4,9 +4,10 @@
  * ends the process. They test our side, and show nothing about NVIDIA's.
  *
  * DOUBLE_GPUS, DOUBLE_SM, DOUBLE_DRIVER, DOUBLE_MEMORY, DOUBLE_MULTIPROCESSORS   the machine
- * DOUBLE_FAIL=CALL   that call fails
+ * DOUBLE_FAIL=CALL   that call fails; "a-link" is a failure that NCCL finds later
  * DOUBLE_HANG=CALL   what that call starts never ends
- * DOUBLE_QUIRK=...   no-peer-access, no-engine, no-batches, no-bias or wrong-product */
+ * DOUBLE_QUIRK=...   no-peer-access, no-engine, no-batches, no-bias, wrong-product or slow-kernels
+ */
 #ifndef SC_TEST_DOUBLES_H
 #define SC_TEST_DOUBLES_H
 #include "base/error.h"

@@ -66,7 +66,7 @@ typedef struct {
 } traffic;
 
 /* Of a table, a kernel reads no more rows than it has rows of work. */
-static void count(traffic *t, const sc_cuda_task *task, const sc_cuda_matrix *m)
+static void count(traffic *t, const sc_cuda_task *task, const sc_cuda_matrix *m, bool written)
 {
     if (!m->rows)
         return;
@@ -74,7 +74,7 @@ static void count(traffic *t, const sc_cuda_task *task, const sc_cuda_matrix *m)
     const bool looked_up = task->side[0].dtype == SC_INDEX && task->side[0].cols == 1;
     const int64_t elements = looked_up && m->rows * m->cols > most ? most : m->rows * m->cols;
     t->real &= double_touch(m->data, (size_t)(((m->rows - 1) * m->stride + m->cols) * size));
-    t->bytes += (double)(elements * size) * (m->accumulate ? 2 : 1);
+    t->bytes += (double)(elements * size) * (written && m->accumulate ? 2 : 1);
     t->first = t->first ? t->first : m->data;
 }
 
@@ -84,7 +84,8 @@ static double time_of(const traffic *t)
     static const void *cached;
     const bool hit = t->first == cached && t->bytes <= DOUBLE_L2;
     cached = t->first ? t->first : cached;
-    return DOUBLE_LAUNCH_S + t->bytes / (hit ? DOUBLE_CACHE_RATE : DOUBLE_MEMORY_RATE);
+    const double slowdown = double_is("DOUBLE_QUIRK", "slow-kernels") ? 1.25 : 1;
+    return DOUBLE_LAUNCH_S + slowdown * t->bytes / (hit ? DOUBLE_CACHE_RATE : DOUBLE_MEMORY_RATE);
 }
 
 cudaError_t cudaLaunchKernel(const void *function, dim3 grid, dim3 block, void **arguments,
@@ -101,13 +102,12 @@ cudaError_t cudaLaunchKernel(const void *function, dim3 grid, dim3 block, void *
     const sc_cuda_task *task = arguments[0];
     traffic t = {.real = true};
     for (int i = 0; i < SC_CUDA_OPERANDS; i++) {
-        count(&t, task, &task->in[i]);
-        count(&t, task, &task->out[i]);
-        count(&t, task, &task->side[i]);
+        count(&t, task, &task->in[i], false);
+        count(&t, task, &task->out[i], true);
+        count(&t, task, &task->side[i], false);
     }
     stream->now_s +=
         double_work(time_of(&t)) + double_wait(strstr(name, "delay") ? task->a / 1e9 : 0);
-    stream->hung |= double_is("DOUBLE_HANG", __func__) && strstr(name, "fill");
     if (t.real && t.first) {
         sc_cuda_function *emulated = (sc_cuda_function *)dlsym(RTLD_DEFAULT, name);
         REQUIRE(emulated);

@@ -7,6 +7,9 @@
 #include <string.h>
 #include <ucontext.h>
 
+/* Other fibres run during such a call, so its caller may assume nothing about the registers. */
+#define OPAQUE __attribute__((noipa)) /* NOLINT(clang-diagnostic-unknown-attributes) */
+
 enum { MAX_THREADS = 1024, STACK_BYTES = 128 << 10 };
 
 typedef enum { READY, AT_SHUFFLE, AT_BARRIER, FINISHED } state;
@@ -34,12 +37,12 @@ static void fail(const char *why)
     abort();
 }
 
-__attribute__((noipa)) static void jump(void **to)
+OPAQUE static void jump(void **to)
 {
     __builtin_longjmp(to, 1);
 }
 
-__attribute__((noipa)) static void pause_as(state reason)
+OPAQUE static void pause_as(state reason)
 {
     current->state = reason;
     if (!__builtin_setjmp(current->resume))
@@ -54,7 +57,7 @@ static void live(void)
     }
 }
 
-__attribute__((noipa)) static void enter(void)
+OPAQUE static void enter(void)
 {
     static ucontext_t context;
     if (current->exists)
@@ -66,7 +69,7 @@ __attribute__((noipa)) static void enter(void)
     setcontext(&context);
 }
 
-__attribute__((noipa)) static void resume(unsigned thread)
+OPAQUE static void resume(unsigned thread)
 {
     current = &fibres[thread];
     threadIdx = (uint3){thread % blockDim.x, thread / blockDim.x % blockDim.y,
