@@ -7,6 +7,7 @@
 #include "base/units.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -26,6 +27,22 @@ static bool may_replace(const char *path, const char *mark)
     return !*mark;
 }
 
+sc_status sc_text_file_write(const char *path, const char *text, mode_t mode, sc_error *err)
+{
+    SC_TRY(sc_path_make_folders(path, err));
+    char *draft = sc_format("%s.%s.tmp", path, sc_label_id(sc_random_id()).text);
+    const int file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    bool written = file >= 0 && dprintf(file, "%s", text) == (int)strlen(text) && fsync(file) == 0;
+    written = file >= 0 && close(file) == 0 && written && rename(draft, path) == 0;
+    if (!written) {
+        sc_error_set(err, "cannot write %s: %s; make room, or choose another place", path,
+                     strerror(errno));
+        unlink(draft);
+    }
+    free(draft);
+    return written ? SC_OK : file < 0 ? SC_ERR_INPUT : SC_ERR_RUN;
+}
+
 sc_status sc_text_file_replace(const char *path, const char *text, const char *mark, sc_error *err)
 {
     if (!may_replace(path, mark))
@@ -33,16 +50,5 @@ sc_status sc_text_file_replace(const char *path, const char *text, const char *m
                        "%s exists and is no file of this kind from stagecut; remove it, or choose "
                        "another name",
                        path);
-    SC_TRY(sc_path_make_folders(path, err));
-    char *draft = sc_format("%s.%s.tmp", path, sc_label_id(sc_random_id()).text);
-    FILE *file = fopen(draft, "w");
-    bool written =
-        file && fputs(text, file) != EOF && fflush(file) == 0 && fsync(fileno(file)) == 0;
-    written = file && fclose(file) == 0 && written && rename(draft, path) == 0;
-    if (!written) {
-        sc_error_set(err, "cannot write %s: %s; choose another place", path, strerror(errno));
-        unlink(draft);
-    }
-    free(draft);
-    return written ? SC_OK : SC_ERR_INPUT;
+    return sc_text_file_write(path, text, 0666, err);
 }

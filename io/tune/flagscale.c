@@ -1,5 +1,6 @@
 /* FlagScale's auto-tuner YAML: its limits, and the config that each trial gets. */
 #include "io/tune/flagscale.h"
+#include "io/text_file.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
@@ -150,7 +151,7 @@ static void shorten(json_t *config, json_t *steps, const char *folder)
     sc_tree_set(config, "experiment.exp_dir", sc_json_text(folder));
 }
 
-static sc_status prepare(const sc_study *study, const sc_option *option, sc_trial_setup *setup,
+static sc_status prepare(const sc_study *study, const sc_tune_option *option, sc_trial_setup *setup,
                          sc_error *err)
 {
     (void)option;
@@ -167,7 +168,7 @@ static sc_status prepare(const sc_study *study, const sc_option *option, sc_tria
                 json_string(setup->final ? "run" : "test")); /* `run` does not wait. */
 
     char *path = sc_format("%s/config.yaml", setup->folder), *text = sc_yaml_text(config);
-    const sc_status status = sc_file_replace(path, text, err);
+    const sc_status status = sc_text_file_write(path, text, 0666, err);
     sc_tree_set(setup->paths, "config", sc_json_text(path));
     free(text);
     free(path);

@@ -7,6 +7,6 @@
 
 sc_status sc_flagscale_read_model(sc_study *study, sc_error *err);
 sc_status sc_flagscale_list(sc_study *study, sc_error *err);
-json_t *sc_flagscale_settings(const sc_study *study, const sc_option *option);
+json_t *sc_flagscale_settings(const sc_study *study, const sc_tune_option *option);
 
 #endif

@@ -109,7 +109,7 @@ static bool allows(const sc_grid *grid, const int *v, int axis)
     }
 }
 
-static void complete(const sc_study *study, sc_option *option)
+static void complete(const sc_study *study, sc_tune_option *option)
 {
     int *v = option->values;
     const int layers = study->model->layers, chunks = v[CHUNK] ? layers / v[PP] / v[CHUNK] : 1;
@@ -210,7 +210,7 @@ static void add_axes(json_t *settings, const int *v, int first, int last)
 }
 
 /* In the order of its history's columns. */
-json_t *sc_flagscale_settings(const sc_study *study, const sc_option *option)
+json_t *sc_flagscale_settings(const sc_study *study, const sc_tune_option *option)
 {
     const int *v = option->values;
     const bool even = divides(v[PP], study->model->layers);

@@ -85,7 +85,7 @@ void sc_ints_reverse(sc_ints *list)
 }
 
 /* False once there are too many. */
-static bool walk(const sc_grid *grid, sc_option *at, int axis, int *visits)
+static bool walk(const sc_grid *grid, sc_tune_option *at, int axis, int *visits)
 {
     sc_study *study = grid->study;
     if (axis == grid->n_axes) {
@@ -105,7 +105,7 @@ static bool walk(const sc_grid *grid, sc_option *at, int axis, int *visits)
 sc_status sc_grid_walk(const sc_grid *grid, sc_error *err)
 {
     int visits = 0;
-    if (!walk(grid, &(sc_option){0}, 0, &visits))
+    if (!walk(grid, &(sc_tune_option){0}, 0, &visits))
         return sc_fail(err, SC_ERR_INPUT,
                        "its space is over the limit of %d layouts; list fewer microbatch sizes or "
                        "recomputed layers",

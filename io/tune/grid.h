@@ -28,7 +28,7 @@ struct sc_grid {
     /* Whether values[axis] can go with those before it. */
     bool (*allows)(const sc_grid *grid, const int *values, int axis);
     /* Fills in the rest of an option from its values. */
-    void (*complete)(const sc_study *study, sc_option *option);
+    void (*complete)(const sc_study *study, sc_tune_option *option);
     const void *context;
 };
 

@@ -114,7 +114,7 @@ static sc_status read_results(const sc_study *study, const sc_csv *csv, int row,
                               sc_error *err)
 {
     const sc_history_columns *c = &study->dialect->columns;
-    sc_outcome *outcome = &trial->outcome;
+    sc_trial_outcome *outcome = &trial->outcome;
     int64_t number = 0;
     SC_TRY(sc_csv_int(csv, row, c->number, false, 0, SC_MAX_DIMENSION, &number, err));
     SC_TRY(read_figure(csv, row, c->elapsed, &trial->elapsed_s, err));
@@ -201,7 +201,7 @@ static char *figure(double value)
 
 static void add_row(const sc_study *study, const sc_trial *trial, sc_text *text)
 {
-    const sc_outcome *outcome = &trial->outcome;
+    const sc_trial_outcome *outcome = &trial->outcome;
     add_cell(text, sc_format("%d", trial->number));
     add_settings(text, trial->settings, false);
     if (study->dialect->columns.status)
@@ -232,7 +232,7 @@ static sc_status set_aside(const char *path, sc_error *err)
         free(aside);
         aside = sc_format("%s.%d", path, i);
     }
-    const sc_status status = sc_file_replace(aside, text, err);
+    const sc_status status = sc_text_file_write(aside, text, 0666, err);
     free(aside);
     free(text);
     return status;
@@ -249,7 +249,7 @@ sc_status sc_history_save(const sc_study *study, sc_history *history, const char
     qsort_r(sorted, (size_t)history->count, sizeof *sorted, by_metric, (void *)study);
     for (int i = 0; i < history->count; i++)
         add_row(study, &sorted[i], &text);
-    const sc_status status = sc_file_replace(path, text.data, err);
+    const sc_status status = sc_text_file_write(path, text.data, 0666, err);
     free(text.data);
     free(sorted);
     return status;
@@ -292,7 +292,7 @@ sc_status sc_history_save_order(const sc_study *study, const sc_ints *options, c
         end_row(&text);
         json_decref(settings);
     }
-    const sc_status status = sc_file_replace(path, text.data, err);
+    const sc_status status = sc_text_file_write(path, text.data, 0666, err);
     free(text.data);
     return status;
 }

@@ -7,7 +7,7 @@ typedef struct {
     int number;
     int option;       /* -1 for a row that is none of this study's; it is kept, and not used */
     json_t *settings; /* by the dialect's names */
-    sc_outcome outcome;
+    sc_trial_outcome outcome;
     double elapsed_s;
     char *error; /* may be empty */
 } sc_trial;

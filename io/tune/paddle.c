@@ -236,7 +236,7 @@ static void simplify(json_t *spelled)
         json_object_del(spelled, "vpp_degree");
 }
 
-static sc_status prepare(const sc_study *study, const sc_option *option, sc_trial_setup *setup,
+static sc_status prepare(const sc_study *study, const sc_tune_option *option, sc_trial_setup *setup,
                          sc_error *err)
 {
     const sc_layout *l = &option->layout;

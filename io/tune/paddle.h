@@ -4,6 +4,6 @@
 #include "io/tune/study.h"
 
 sc_status sc_paddle_list(sc_study *study, sc_error *err);
-json_t *sc_paddle_settings(const sc_study *study, const sc_option *option);
+json_t *sc_paddle_settings(const sc_study *study, const sc_tune_option *option);
 
 #endif

@@ -167,7 +167,7 @@ static bool allows(const sc_grid *grid, const int *v, int axis)
     }
 }
 
-static void complete(const sc_study *study, sc_option *option)
+static void complete(const sc_study *study, sc_tune_option *option)
 {
     const int *v = option->values, stages = v[PP] * v[VPP], blocks = study->model->layers / stages;
     /* Attention is about a third of a block's work and of its saved bytes. */
@@ -229,7 +229,7 @@ static sc_status read_axes(sc_grid *grid, sc_error *err)
 
 static sc_status add_row(sc_study *study, const sc_csv *csv, int row, sc_error *err)
 {
-    sc_option option = {0};
+    sc_tune_option option = {0};
     bool valid = true;
     for (int axis = 0; axis < N_AXES; axis++) {
         const char *cell = sc_csv_cell(csv, row, axes[axis].key);
@@ -307,7 +307,7 @@ sc_status sc_paddle_list(sc_study *study, sc_error *err)
     return status;
 }
 
-json_t *sc_paddle_settings(const sc_study *study, const sc_option *option)
+json_t *sc_paddle_settings(const sc_study *study, const sc_tune_option *option)
 {
     json_t *settings = json_object();
     for (int axis = 0; axis < N_AXES; axis++)

@@ -24,7 +24,7 @@ static sc_status read_file(sc_study *study, sc_error *err)
 static bool is_listed(const sc_study *study, const sc_stored_plan *plan)
 {
     for (int i = 0; i < study->n_options; i++) {
-        const sc_option *other = &study->options[i];
+        const sc_tune_option *other = &study->options[i];
         if (memcmp(&other->layout, &plan->layout, sizeof plan->layout) == 0 &&
             memcmp(other->cut, plan->cut, sizeof(int) * (size_t)sc_layout_stages(&plan->layout)) ==
                 0)
@@ -50,7 +50,7 @@ static sc_status add_plan(sc_study *study, size_t index, sc_error *err)
         (!study->shape.gpus || sc_mesh_gpus(plan.layout.mesh) <= study->shape.gpus) &&
         !is_listed(study, &plan)) {
         SC_APPEND(study->options, study->n_options,
-                  (sc_option){{(int)index}, plan.layout, plan.layout, .cut = plan.cut});
+                  (sc_tune_option){{(int)index}, plan.layout, plan.layout, .cut = plan.cut});
         plan.cut = NULL;
     }
     sc_stored_plan_free(&plan);
@@ -65,7 +65,7 @@ static sc_status list(sc_study *study, sc_error *err)
 }
 
 /* With the model, so that the history of one job is never taken for another's. */
-static json_t *settings(const sc_study *study, const sc_option *option)
+static json_t *settings(const sc_study *study, const sc_tune_option *option)
 {
     json_t *object = sc_option_json(option), *plan = plan_at(study, 0);
     json_object_set(object, "model", sc_tree_get(plan, "model.name"));
@@ -73,12 +73,12 @@ static json_t *settings(const sc_study *study, const sc_option *option)
     return object;
 }
 
-static sc_status prepare(const sc_study *study, const sc_option *option, sc_trial_setup *setup,
+static sc_status prepare(const sc_study *study, const sc_tune_option *option, sc_trial_setup *setup,
                          sc_error *err)
 {
     char *path = sc_format("%s/plan.json", setup->folder);
     char *text = json_dumps(plan_at(study, (size_t)option->values[0]), JSON_INDENT(2));
-    const sc_status status = sc_file_replace(path, text, err);
+    const sc_status status = sc_text_file_write(path, text, 0666, err);
     sc_tree_set(setup->paths, "plan", sc_json_text(path));
     free(text);
     free(path);

@@ -1,7 +1,7 @@
 #include "io/tune/rewrite.h"
 
 #include "base/alloc.h"
-#include "base/path.h"
+#include "io/text_file.h"
 #include "io/tune/tree.h"
 #include "io/yaml.h"
 
@@ -18,28 +18,6 @@ struct sc_rewrite {
     int lock; /* held on the original, to tell a tuner at work from one that was killed */
     bool is_yaml, moved;
 };
-
-static sc_status replace(const char *path, const char *text, mode_t mode, sc_error *err)
-{
-    char *draft = sc_format("%s.%ld.new", path, (long)getpid());
-    const int descriptor = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
-    bool done = descriptor >= 0 && dprintf(descriptor, "%s", text) == (int)strlen(text) &&
-                fsync(descriptor) == 0;
-    done = descriptor >= 0 && close(descriptor) == 0 && done && rename(draft, path) == 0;
-    if (!done) {
-        sc_error_set(err, "cannot write %s: %s; make room, or make its folder writable", path,
-                     strerror(errno));
-        unlink(draft);
-    }
-    free(draft);
-    return done ? SC_OK : SC_ERR_RUN;
-}
-
-sc_status sc_file_replace(const char *path, const char *text, sc_error *err)
-{
-    SC_TRY(sc_path_make_folders(path, err));
-    return replace(path, text, 0666, err);
-}
 
 /* Somebody may have edited the changed file since, so that is kept too. */
 static sc_status recover(const struct sc_rewrite *file, sc_notes *notes, sc_error *err)
@@ -104,7 +82,7 @@ sc_status sc_rewrites_apply(sc_rewrites *rewrites, sc_error *err)
         char *text = file->is_yaml
                          ? sc_yaml_text(file->document)
                          : json_dumps(file->document, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-        const sc_status status = replace(file->path, text, found.st_mode & 0777, err);
+        const sc_status status = sc_text_file_write(file->path, text, found.st_mode & 0777, err);
         free(text);
         SC_TRY(status);
     }

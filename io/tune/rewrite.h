@@ -1,4 +1,4 @@
-/* Files that tuning writes, and the user's files that it changes for one trial.
+/* The user's files that tuning changes for one trial.
  *
  * While FILE is changed, the original lies beside it as FILE.stagecut-original. So it comes back
  * with its bytes, mode and time, and is not lost even if we are killed. */
@@ -6,9 +6,6 @@
 #define SC_TUNE_REWRITE_H
 #include "base/text.h"
 #include "io/json.h"
-
-/* Replaces the file as a whole or not at all, and makes its folders. */
-sc_status sc_file_replace(const char *path, const char *text, sc_error *err);
 
 /* Starts as {0}. */
 typedef struct {

@@ -81,7 +81,7 @@ void sc_study_free(sc_study *study)
     sc_notes_free(&study->notes);
 }
 
-json_t *sc_option_json(const sc_option *option)
+json_t *sc_option_json(const sc_tune_option *option)
 {
     const sc_layout *l = &option->layout;
     sc_text split = {0};

@@ -17,7 +17,7 @@ typedef struct {
     sc_layout layout, held;  /* as in sc_candidate */
     bool whole_sequence;
     int *cut; /* NULL if there are more stages than blocks */
-} sc_option;
+} sc_tune_option;
 
 /* One run of the user's command. */
 typedef struct {
@@ -44,10 +44,10 @@ typedef struct {
     sc_status (*read)(sc_study *study, sc_error *err);
     /* Lists the options in the tool's grid order, once the shape and the job are settled. */
     sc_status (*list)(sc_study *study, sc_error *err);
-    json_t *(*settings)(const sc_study *study, const sc_option *option);
+    json_t *(*settings)(const sc_study *study, const sc_tune_option *option);
     /* Optional. Removes the settings, all spelled in lower case, that make no difference. */
     void (*simplify)(json_t *spelled);
-    sc_status (*prepare)(const sc_study *study, const sc_option *option, sc_trial_setup *setup,
+    sc_status (*prepare)(const sc_study *study, const sc_tune_option *option, sc_trial_setup *setup,
                          sc_error *err);
 } sc_dialect;
 
@@ -73,7 +73,7 @@ struct sc_study {
     bool run_best;
     char *folder, *history_name; /* where the tool keeps its history */
 
-    sc_option *options;
+    sc_tune_option *options;
     int n_options;
 };
 
@@ -83,6 +83,6 @@ sc_status sc_study_list(sc_study *study, sc_error *err);
 void sc_study_free(sc_study *study);
 
 /* A layout by our own names, which serve as placeholders in every dialect. The caller owns it. */
-json_t *sc_option_json(const sc_option *option);
+json_t *sc_option_json(const sc_tune_option *option);
 
 #endif

@@ -38,7 +38,7 @@ static char *fill_in(const char *word, json_t *values)
     return sc_text_take(&text);
 }
 
-static json_t *placeholders(const sc_study *study, const sc_option *option, const char *folder)
+static json_t *placeholders(const sc_study *study, const sc_tune_option *option, const char *folder)
 {
     json_t *values = sc_option_json(option), *settings = study->dialect->settings(study, option);
     json_object_update(values, settings);
@@ -165,7 +165,7 @@ static int by_name(const FTSENT **a, const FTSENT **b)
 }
 
 /* Launchers keep their workers' logs in files, which are ours to read if they lie in the folder. */
-static void scan_folder(sc_log *log, const sc_trial_command *command, const char *folder)
+static void scan_folder(sc_trial_log *log, const sc_trial_command *command, const char *folder)
 {
     FTS *tree = fts_open((char *[]){(char *)folder, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
     for (const FTSENT *entry; tree && (entry = fts_read(tree));)
@@ -178,12 +178,12 @@ static void scan_folder(sc_log *log, const sc_trial_command *command, const char
 }
 
 /* As in both tools, a trial that is cut short counts with the steps that it logged. */
-static void judge(const sc_study *study, const sc_log *log, sc_ending ending, sc_trial *trial)
+static void judge(const sc_study *study, const sc_trial_log *log, sc_ending ending, sc_trial *trial)
 {
     const double metric = sc_log_metric(log, study->dialect->average);
     const bool crashed = ending.exit_status || ending.signal;
     const char *colon = log->last_error[0] ? ": " : "";
-    trial->outcome = (sc_outcome){SC_TRIAL_FAILED, 0, 0};
+    trial->outcome = (sc_trial_outcome){SC_TRIAL_FAILED, 0, 0};
     trial->elapsed_s = ending.elapsed_s;
     if (log->out_of_memory && (crashed || ending.timed_out || metric == 0)) {
         trial->outcome.status = SC_TRIAL_OOM;
@@ -195,8 +195,8 @@ static void judge(const sc_study *study, const sc_log *log, sc_ending ending, sc
     } else if (metric == 0 && !ending.timed_out) {
         trial->error = sc_format(SC_NO_METRIC ": looked for a number beside '%s'", study->metric);
     } else {
-        trial->outcome = (sc_outcome){ending.timed_out ? SC_TRIAL_TIMEOUT : SC_TRIAL_OK, metric,
-                                      log->peak_mib * 0x1p20};
+        trial->outcome = (sc_trial_outcome){ending.timed_out ? SC_TRIAL_TIMEOUT : SC_TRIAL_OK,
+                                            metric, log->peak_mib * 0x1p20};
         trial->error = !ending.timed_out ? sc_strdup("")
                        : metric > 0
                            ? sc_strdup("timed out")
@@ -216,7 +216,7 @@ static sc_status launch(const sc_study *study, const sc_trial_command *command, 
     sc_ending ending;
     const sc_status status = sc_process_run(argv, output, limit_s, &ending, err);
     if (status == SC_OK) {
-        sc_log log = {0};
+        sc_trial_log log = {0};
         sc_log_scan(&log, named, mark, &command->metric, &command->memory);
         sc_log_scan(&log, output, (sc_log_mark){0}, &command->metric, &command->memory);
         scan_folder(&log, command, setup->folder);
@@ -236,7 +236,7 @@ static sc_status launch(const sc_study *study, const sc_trial_command *command, 
 sc_status sc_trial_run(sc_study *study, const sc_trial_command *command, sc_trial_place place,
                        sc_trial *trial, sc_error *err)
 {
-    const sc_option *option = &study->options[trial->option];
+    const sc_tune_option *option = &study->options[trial->option];
     char *inside = sc_format("%s/", place.folder);
     sc_status status = sc_path_make_folders(inside, err);
     char *folder = realpath(inside, NULL); /* The command may change its own. */

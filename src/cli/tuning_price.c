@@ -153,7 +153,7 @@ static sc_status create_sites(const sc_args *args, sc_tuning *t, sc_error *err)
 }
 
 /* Why the option cannot be run or priced, or NULL. */
-static const char *obstacle(const sc_rule_facts *facts, const sc_option *option, sc_site *site)
+static const char *obstacle(const sc_rule_facts *facts, const sc_tune_option *option, sc_site *site)
 {
     const sc_rule *broken = sc_rule_broken(facts, &option->layout);
     if (broken || !option->cut)
@@ -177,7 +177,7 @@ static void create_candidates(sc_tuning *t)
     t->tuner = (sc_tuner){sc_alloc(study->n_options, sizeof(sc_candidate)), study->n_options,
                           .rules = study->rules};
     for (int i = 0; i < study->n_options; i++) {
-        const sc_option *option = &study->options[i];
+        const sc_tune_option *option = &study->options[i];
         sc_site *site = t->sites[option->whole_sequence && t->sites[1]];
         const char *why = obstacle(&facts, option, site);
         if (why)

@@ -66,7 +66,7 @@ static bool is_paddle(const sc_tuning *t)
 /* Separated by tabs. Paddle's two data axes show as dp x sharding. */
 static char *layout_cells(const sc_tuning *t, int index)
 {
-    const sc_option *o = &t->study.options[index];
+    const sc_tune_option *o = &t->study.options[index];
     const sc_layout *l = &o->layout;
     const int shards = o->held.mesh.dp;
     sc_text text = {0};
@@ -101,7 +101,7 @@ static json_t *known(double value)
 /* `trial` is NULL for one that is only planned. */
 static json_t *trial_json(const sc_tuning *t, int index, const sc_trial *trial)
 {
-    const sc_option *option = &t->study.options[index];
+    const sc_tune_option *option = &t->study.options[index];
     const sc_candidate *c = &t->tuner.candidates[index];
     json_t *object = sc_option_json(option),
            *settings = t->study.dialect->settings(&t->study, option);

@@ -120,7 +120,7 @@ static bool read_line(FILE *file, char *line)
     return n > 0 || c != EOF;
 }
 
-static void keep_error(sc_log *log, const char *line)
+static void keep_error(sc_trial_log *log, const char *line)
 {
     snprintf(log->last_error, sizeof log->last_error, "%.150s", line + strspn(line, " \t"));
     for (char *at = log->last_error; *at; at++)
@@ -158,7 +158,7 @@ static void skip_old_text(FILE *file, sc_log_mark since)
         fseek(file, 0, SEEK_SET);
 }
 
-void sc_log_scan(sc_log *log, const char *path, sc_log_mark since, const sc_pattern *metric,
+void sc_log_scan(sc_trial_log *log, const char *path, sc_log_mark since, const sc_pattern *metric,
                  const sc_pattern *memory)
 {
     FILE *file = fopen(path, "re");
@@ -180,7 +180,7 @@ void sc_log_scan(sc_log *log, const char *path, sc_log_mark since, const sc_patt
     fclose(file);
 }
 
-double sc_log_metric(const sc_log *log, sc_average average)
+double sc_log_metric(const sc_trial_log *log, sc_average average)
 {
     const int n = log->n_samples;
     const int first = average == SC_AVERAGE_AFTER_FIRST ? n > 1

@@ -28,7 +28,7 @@ typedef struct {
     double peak_mib;
     bool out_of_memory;
     char last_error[160]; /* the last line that names one, or empty */
-} sc_log;
+} sc_trial_log;
 
 /* A file as it was before a trial, which may append to it, write it anew or leave it. */
 typedef struct {
@@ -40,7 +40,7 @@ sc_log_mark sc_log_mark_of(const char *path);
 
 /* Adds what a file has said since the mark, which may be {0}. Only the first file with samples
  * gives any. */
-void sc_log_scan(sc_log *log, const char *path, sc_log_mark since, const sc_pattern *metric,
+void sc_log_scan(sc_trial_log *log, const char *path, sc_log_mark since, const sc_pattern *metric,
                  const sc_pattern *memory);
 
 typedef enum {
@@ -48,6 +48,6 @@ typedef enum {
     SC_AVERAGE_TAIL         /* Paddle's: the last, or from the tenth on, or the last ten */
 } sc_average;
 
-double sc_log_metric(const sc_log *log, sc_average average); /* 0 without samples */
+double sc_log_metric(const sc_trial_log *log, sc_average average); /* 0 without samples */
 
 #endif

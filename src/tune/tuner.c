@@ -144,7 +144,7 @@ void sc_tuner_start(sc_tuner *tuner)
     price_times(tuner);
 }
 
-void sc_tuner_record(sc_tuner *tuner, int candidate, sc_outcome outcome)
+void sc_tuner_record(sc_tuner *tuner, int candidate, sc_trial_outcome outcome)
 {
     sc_candidate *tried = &tuner->candidates[candidate];
     tried->standing = SC_TRIED;

@@ -21,7 +21,7 @@ extern const char *const sc_trial_status_names[];
 typedef struct {
     sc_trial_status status;
     double metric, peak_bytes;
-} sc_outcome;
+} sc_trial_outcome;
 
 typedef struct {
     sc_run run; /* its site is NULL if it is unrunnable */
@@ -30,7 +30,7 @@ typedef struct {
 
     /* Kept by the tuner. */
     sc_standing standing;
-    sc_outcome outcome;        /* once tried */
+    sc_trial_outcome outcome;  /* once tried */
     double step_s, peak_bytes; /* predicted; the first only if it is open or has a metric */
     double expected, spread; /* of the logarithm of its cost, which is lower for a better metric */
 } sc_candidate;
@@ -55,7 +55,7 @@ typedef struct {
 void sc_tuner_start(sc_tuner *tuner);
 
 /* Takes effect with the next sc_tuner_learn. */
-void sc_tuner_record(sc_tuner *tuner, int candidate, sc_outcome outcome);
+void sc_tuner_record(sc_tuner *tuner, int candidate, sc_trial_outcome outcome);
 
 /* Recalibrates on all trials, and prices and prunes the rest again. */
 void sc_tuner_learn(sc_tuner *tuner);

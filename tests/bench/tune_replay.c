@@ -58,7 +58,7 @@ static void replay(sc_candidate *candidates, int count, bool grid, score *total)
         const sc_trial_status status = run->step_s > 0                      ? SC_TRIAL_OK
                                        : run->fate == SC_FATE_OUT_OF_MEMORY ? SC_TRIAL_OOM
                                                                             : SC_TRIAL_FAILED;
-        sc_tuner_record(&tuner, order.values[0], (sc_outcome){status, run->step_s, 0});
+        sc_tuner_record(&tuner, order.values[0], (sc_trial_outcome){status, run->step_s, 0});
         free(order.values);
         found = status == SC_TRIAL_OK ? fmin(found, run->step_s) : found;
         if (++trials <= BUDGET)

@@ -54,7 +54,7 @@ static double metric_of(const char *pattern_text, const char *text, sc_average a
 {
     sc_error err;
     sc_pattern pattern;
-    sc_log log = {0};
+    sc_trial_log log = {0};
     FILE *file = tmpfile();
     assert_that(file, "no temporary file");
     fputs(text, file);
