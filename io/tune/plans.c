@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "io/plan_file.h"
+#include "io/text_file.h"
 #include "io/tune/tree.h"
 
 #include <string.h>
