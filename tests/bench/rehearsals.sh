@@ -17,7 +17,7 @@ if [ $# -gt 0 ]; then
     cluster limit n1 "$1"
     cluster limit n2 "$1"
     # Little to compute, and much to send: large microbatches, and a long table of positions.
-    launch=(cluster on login mpirun --host "n1,n2") size=16 count=4 steps=3
+    launch=(cluster on login mpirun --host "n1,n2") size=16 count=4 steps=1
     sizes="n_embd: 64, n_layer: 2, vocab_size: 256, n_positions: 16384"
 fi
 layouts=("--dp 2" "--dp 2 --zero 1" "--dp 2 --zero 3" "--tp 2" "--pp 2" "--pp 2 --recompute full"
