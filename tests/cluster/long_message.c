@@ -41,7 +41,7 @@ int main(void)
     if (status == SC_OK)
         status = sc_mpi_transport.join(NULL, &peers, bytes, &channel, &(int64_t){0}, &err);
     for (sc_collective op = SC_SEND; op <= SC_ALL_REDUCE && status == SC_OK; op++) {
-        const sc_message message = {op, bytes, rank ? -1 : 1, rank ? 0 : -1, 1};
+        const sc_message message = {op, bytes, rank ? -1 : 1, rank ? 0 : -1, 1, false};
         n_bytes = 0;
         status = sc_mpi_transport.start(channel, &message, &err);
         for (bool done = false; status == SC_OK && !done;)
