@@ -31,7 +31,7 @@ has_ended() {
 ends_with() {
     eventually has_ended
     cat job.out
-    [[ $(login scontrol show job "$job") == *" ExitCode=$1:"* ]]
+    [[ $(login scontrol show job "$job" | tee /dev/stderr) == *" ExitCode=$1:"* ]]
 }
 
 has_layers() {
@@ -117,6 +117,7 @@ SLOWLY="pace_s=1"
     login scontrol requeue "$job"
     pending() { [ "$(login squeue --noheader --format=%T --job "$job")" = PENDING ]; }
     eventually pending
+    sleep 3 # Slurm waits so that the old credential's revocation does not hit the new one.
     login scontrol update JobId="$job" StartTime=now # Slurm would wait two minutes.
     ends_with 0
     holds '.plans[0].gpus == 8 and .stragglers == null' "stagecut-$job/0/plan.json"
