@@ -32,6 +32,9 @@ if(STAGECUT_SANITIZE OR STAGECUT_FUZZ)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${sanitizers};-fno-omit-frame-pointer;-g>")
   add_link_options(${sanitizers})
 endif()
+if(STAGECUT_FUZZ) # Clang's check, unlike gcc's, objects to the end of an empty array: NULL + 0.
+  add_compile_options(-fno-sanitize=pointer-overflow)
+endif()
 
 # sc_library(NAME FOLDER...): a static library of the C files in those folders.
 function(sc_library name)
