@@ -39,8 +39,9 @@ file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/device/*.
 emulated_kernels(cuda_emulated ${kernels})
 emulated_kernels(cuda_sanitized ${kernels})
 
-add_library(double_core SHARED doubles/core.c doubles/power.c
+add_library(double_core SHARED doubles/core.c doubles/fabric.c doubles/power.c
             ${PROJECT_SOURCE_DIR}/kernels/values.c)
+target_link_libraries(double_core PRIVATE sc_model)
 add_custom_target(cuda_doubles)
 
 # double(NAME VERSION SOURCE...): libNAME.so.VERSION. NVIDIA's symbols have that as their version.

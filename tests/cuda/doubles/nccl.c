@@ -1,17 +1,35 @@
 /* NCCL without the data. Ranks log their calls in a shared file, and an operation ends only when
  * its peers have logged the matching one. The rules are those of NCCL's user guide for
- * communicators that do not block. */
+ * communicators that do not block, and the times follow its source, over the wires of fabric.h. */
+#include "base/arith.h"
 #include "tests/cuda/doubles/doubles.h"
+#include "tests/cuda/doubles/fabric.h"
 
 #include <fcntl.h>
 #include <math.h>
 #include <nccl.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#define LATENCY_S 7e-6
+#define CHANNEL_RATE 22e9 /* what one thread block sends, in bytes a second */
+#define CONNECT_S 0.2     /* for the first use of a peer or an algorithm */
+
 enum { MAX_RANKS = DOUBLE_MAX_GPUS, HISTORY = 256 };
+
+/* A communicator's channels, and the most that a send has once any of its ranks is on another node.
+ * That limit is the least over all peers, so it binds neighbours too (ncclTopoComputeP2pChannels in
+ * graph/paths.cc). */
+enum { CHANNELS = 32, NETWORK_CHANNELS = 2 };
+
+enum { NVLINK_CHUNK_BYTES = 512 << 10, NETWORK_CHUNK_BYTES = 128 << 10 }; /* init.cc */
+
+/* An all-reduce changes its algorithm with the size, so it may connect in the middle of a sweep. */
+typedef enum { TREE, RING, N_ALGORITHMS } algorithm;
+enum { RING_FROM_BYTES = 16 << 20 };
 
 /* hashes[n % HISTORY] sums up the first n calls. */
 typedef struct {
@@ -21,6 +39,7 @@ typedef struct {
 
 typedef struct {
     atomic_int joined;
+    int gpus[MAX_RANKS]; /* complete once all have joined */
     call_log collectives[MAX_RANKS], sends[MAX_RANKS][MAX_RANKS], receives[MAX_RANKS][MAX_RANKS];
 } shared_state; /* Both tables are by sender, then by receiver. */
 
@@ -29,13 +48,17 @@ struct ncclComm {
     int rank, n_ranks;
     int polls_left; /* until the last call has finished */
     bool hung, connected, finalized;
+    bool has_algorithm[N_ALGORITHMS], sends_to[MAX_RANKS], receives_from[MAX_RANKS];
     cudaStream_t stream;
+    double idle_since_s; /* by the stream's clock */
 };
 
 static struct {
     bool open;
     ncclComm_t comm;
-    double sent, received; /* bytes, to and from others */
+    bool connects;
+    double channels_s;   /* the longest that any message takes on its channels */
+    double wire_s[2][2]; /* by direction, on NVLink and on the network */
 } group;
 
 /* Older releases keep one group job for each thread (ncclGroupJobMain in group.cc). */
@@ -87,6 +110,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *out, int n_ranks, ncclUniqueId i
     REQUIRE(has_an_id);
     shared_state *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     close(file);
+    shared->gpus[rank] = double_own_gpu;
     if (++shared->joined == n_ranks)
         unlink(id.internal);
     *out = double_handle(sizeof **out);
@@ -142,9 +166,21 @@ static void post(call_log *log, ncclComm_t comm, cudaStream_t stream, uint64_t w
     comm->stream = stream;
 }
 
-static ncclResult_t queue(ncclComm_t comm, const char *call, double bus_bytes)
+static bool is_first_use(bool *connected)
 {
-    comm->stream->now_s += DOUBLE_LINK_S + bus_bytes / DOUBLE_BUS_RATE;
+    const bool first = !*connected;
+    *connected = true;
+    return first;
+}
+
+/* Connections are made at first use (NCCL_RUNTIME_CONNECT), while the stream stands idle. Ranks are
+ * in step after an operation, until something else runs on the stream. */
+static ncclResult_t queue(ncclComm_t comm, const char *call, double transfer_s, bool connects)
+{
+    const bool in_step = comm->stream->now_s == comm->idle_since_s;
+    comm->stream->now_s +=
+        (connects ? CONNECT_S : 0) + (in_step ? 0 : double_skew_s()) + LATENCY_S + transfer_s;
+    comm->idle_since_s = comm->stream->now_s;
     comm->stream->queueing = true;
     comm->stream->has_arrived = has_arrived;
     comm->stream->who = comm;
@@ -158,6 +194,26 @@ static size_t bytes_of(const void *buffer, size_t count, ncclDataType_t type)
     return count * sizeof(float);
 }
 
+static int ranks_on_own_node(const struct ncclComm *comm)
+{
+    int count = 0;
+    for (int rank = 0; rank < comm->n_ranks; rank++)
+        count += double_same_node(double_own_gpu, comm->shared->gpus[rank]);
+    return count;
+}
+
+/* That of the ring's slowest link. Rings leave a node through the NICs of all its members. */
+static double bus_rate(const struct ncclComm *comm)
+{
+    const int *gpus = comm->shared->gpus, nics = ranks_on_own_node(comm);
+    double rate = INFINITY;
+    for (int rank = 0; rank < comm->n_ranks; rank++) {
+        const int from = gpus[rank], to = gpus[(rank + 1) % comm->n_ranks];
+        rate = fmin(rate, double_wire_rate(from, to) * (double_same_node(from, to) ? 1 : nics));
+    }
+    return rate;
+}
+
 /* A ring passes (n - 1) / n of the larger buffer over each link, `laps` times. */
 static ncclResult_t collective(const char *call, size_t sent, size_t received, int laps,
                                ncclComm_t comm, cudaStream_t stream)
@@ -166,7 +222,9 @@ static ncclResult_t collective(const char *call, size_t sent, size_t received, i
         return ncclSystemError;
     post(&comm->shared->collectives[comm->rank], comm, stream, 3 * sent + received);
     const double whole = (double)(sent > received ? sent : received);
-    return queue(comm, call, laps * whole * (comm->n_ranks - 1) / comm->n_ranks);
+    const algorithm used = laps == 2 && whole < RING_FROM_BYTES ? TREE : RING;
+    return queue(comm, call, laps * whole * (comm->n_ranks - 1) / comm->n_ranks / bus_rate(comm),
+                 is_first_use(&comm->has_algorithm[used]));
 }
 
 ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataType_t type,
@@ -199,8 +257,41 @@ ncclResult_t ncclGroupStart(void)
         return ncclSystemError;
     group.open = true;
     group.comm = NULL;
-    group.sent = group.received = 0;
+    group.connects = false;
+    group.channels_s = 0;
+    memset(group.wire_s, 0, sizeof group.wire_s);
     return ncclSuccess;
+}
+
+/* A send starts with its share of the channels, were all peers to send at once, and doubles them
+ * while each one's part is large (addP2pToPlan in enqueue.cc). Among 8 ranks on NVLink that is 4 up
+ * to 64 MiB, 8 at 128 MiB and 16 at 256 MiB, so its rate levels out and then rises again. */
+static int64_t channels_for(const struct ncclComm *comm, int64_t bytes)
+{
+    const bool spans_nodes = ranks_on_own_node(comm) < comm->n_ranks;
+    const int64_t most = spans_nodes ? NETWORK_CHANNELS : CHANNELS;
+    const int64_t least_part = spans_nodes ? NETWORK_CHUNK_BYTES / 2 : NVLINK_CHUNK_BYTES / 8;
+    const int64_t largest_part = spans_nodes ? NETWORK_CHUNK_BYTES : NVLINK_CHUNK_BYTES * 32;
+    int64_t share = most;
+    while (share > 1 && share * comm->n_ranks > CHANNELS)
+        share /= 2;
+    int64_t channels = SC_MIN(share, sc_ceil_div(bytes, least_part));
+    while (bytes > channels * largest_part && 2 * channels <= most)
+        channels *= 2;
+    return channels;
+}
+
+static void add_to_group(ncclComm_t comm, bool sends, int peer, size_t bytes)
+{
+    group.comm = comm;
+    if (peer == comm->rank)
+        return;
+    const int own = double_own_gpu, other = comm->shared->gpus[peer];
+    const double channels = (double)channels_for(comm, (int64_t)bytes);
+    group.connects |= is_first_use(sends ? &comm->sends_to[peer] : &comm->receives_from[peer]);
+    group.channels_s = fmax(group.channels_s, (double)bytes / (channels * CHANNEL_RATE));
+    group.wire_s[sends][!double_same_node(own, other)] +=
+        (double)bytes / (sends ? double_wire_rate(own, other) : double_wire_rate(other, own));
 }
 
 ncclResult_t ncclSend(const void *from, size_t count, ncclDataType_t type, int peer,
@@ -209,8 +300,7 @@ ncclResult_t ncclSend(const void *from, size_t count, ncclDataType_t type, int p
     const size_t bytes = bytes_of(from, count, type);
     REQUIRE(group.open && peer >= 0 && peer < comm->n_ranks);
     post(&comm->shared->sends[comm->rank][peer], comm, stream, bytes);
-    group.comm = comm;
-    group.sent += peer == comm->rank ? 0 : (double)bytes;
+    add_to_group(comm, true, peer, bytes);
     return FAILS() ? ncclSystemError : ncclSuccess;
 }
 
@@ -220,8 +310,7 @@ ncclResult_t ncclRecv(void *to, size_t count, ncclDataType_t type, int peer, ncc
     const size_t bytes = bytes_of(to, count, type);
     REQUIRE(group.open && peer >= 0 && peer < comm->n_ranks);
     post(&comm->shared->receives[peer][comm->rank], comm, stream, bytes);
-    group.comm = comm;
-    group.received += peer == comm->rank ? 0 : (double)bytes;
+    add_to_group(comm, false, peer, bytes);
     return FAILS() ? ncclSystemError : ncclSuccess;
 }
 
@@ -229,8 +318,10 @@ ncclResult_t ncclGroupEnd(void)
 {
     REQUIRE(group.open && group.comm);
     group.open = false;
-    return FAILS() ? ncclSystemError
-                   : queue(group.comm, __func__, fmax(group.sent, group.received));
+    double time_s = group.channels_s;
+    for (int sends = 0; sends < 2; sends++)
+        time_s = fmax(time_s, fmax(group.wire_s[sends][0], group.wire_s[sends][1]));
+    return FAILS() ? ncclSystemError : queue(group.comm, __func__, time_s, group.connects);
 }
 
 ncclResult_t ncclCommFinalize(ncclComm_t comm)
