@@ -4,13 +4,13 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "io/save.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
-#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -56,27 +56,31 @@ static char *other_owner(const char *folder, const char *own)
     return found;
 }
 
-static double changed_at_s(const char *path)
+/* What a waiter last saw of the owner, and when by its own clock. Lustre stamps a file with its
+ * writer's clock, so a time stamp shows that something changed, but not how long ago. */
+typedef struct {
+    sc_id state;
+    double since_s;
+} sighting;
+
+static double idle_s(sighting *last, const char *draft)
 {
-    struct stat found;
-    return stat(path, &found) == 0 ? (double)found.st_mtime : 0;
+    struct stat found = {0};
+    stat(draft, &found);
+    const int64_t signs[] = {found.st_size, found.st_mtim.tv_sec, found.st_mtim.tv_nsec};
+    const sc_id state = sc_hash_bytes(sc_hash_text(draft), signs, sizeof signs);
+    if (state != last->state)
+        *last = (sighting){state, sc_clock_now_s()};
+    return sc_clock_now_s() - last->since_s;
 }
 
-/* By the file system's own clock, with which the clocks of its hosts need not agree. */
-static double idle_s(const char *folder, const char *own_folder, const char *draft)
-{
-    const double now_s =
-        utimensat(AT_FDCWD, folder, NULL, 0) == 0 ? changed_at_s(folder) : sc_clock_unix_s();
-    return fabs(now_s - fmax(changed_at_s(own_folder), changed_at_s(draft)));
-}
-
-static void break_if_stale(const char *folder)
+static void break_if_stale(const char *folder, sighting *last)
 {
     char *owner = other_owner(folder, "");
     if (owner) {
         char *own_folder = sc_format("%s/%s", folder, owner);
         char *draft = sc_format("%s/" DRAFT, own_folder);
-        if (is_dead(owner) || idle_s(folder, own_folder, draft) > STALE_AFTER_S) {
+        if (is_dead(owner) || idle_s(last, draft) > STALE_AFTER_S) {
             unlink(draft);
             rmdir(own_folder);
         }
@@ -87,12 +91,27 @@ static void break_if_stale(const char *folder)
     free(owner);
 }
 
+/* As open as the folder that it is in, whatever the umask, so that a teammate can break it. */
+static bool make_folder(const char *path)
+{
+    struct stat around;
+    if (mkdir(path, 0777) != 0)
+        return false;
+    char *parent = sc_strdup(path);
+    if (stat(dirname(parent), &around) == 0 && !(around.st_mode & S_ISVTX)) {
+        const bool has_group = chown(path, (uid_t)-1, around.st_gid) == 0;
+        chmod(path, 0700 | (around.st_mode & (has_group ? 02777 : 0707)));
+    }
+    free(parent);
+    return true;
+}
+
 /* 0 if it is ours, EEXIST if it is another's, or what went wrong. */
 static int try_to_lock(const sc_lock *lock)
 {
-    if (mkdir(lock->folder, 0777) != 0)
+    if (!make_folder(lock->folder))
         return errno;
-    if (mkdir(lock->own_folder, 0777) != 0)
+    if (!make_folder(lock->own_folder))
         return errno == ENOENT ? EEXIST : errno;
     /* Between the two, another may have removed the empty folder and made it again. */
     char *other = other_owner(lock->folder, strrchr(lock->own_folder, '/') + 1);
@@ -106,17 +125,17 @@ static int try_to_lock(const sc_lock *lock)
 sc_status sc_lock_acquire(const char *file, double timeout_s, sc_lock *out, sc_error *err)
 {
     uint64_t random = sc_random_id();
-    char *resolved = realpath(file, NULL); /* A link stays a link. */
-    out->file = resolved ? resolved : sc_strdup(file);
+    out->file = sc_save_target(file);
     out->folder = sc_format("%s.lock", out->file);
     out->own_folder = sc_format("%s/%" PRIx64 "-%ld-%" PRIx64, out->folder, process_space(),
                                 (long)getpid(), random);
     out->draft = sc_format("%s/" DRAFT, out->own_folder);
 
     const double deadline_s = sc_clock_now_s() + timeout_s + STALE_AFTER_S;
+    sighting last = {0};
     int problem;
     while ((problem = try_to_lock(out)) == EEXIST && sc_clock_now_s() < deadline_s) {
-        break_if_stale(out->folder);
+        break_if_stale(out->folder, &last);
         sc_clock_sleep(0.02 * sc_random_unit(&random));
     }
     if (problem == 0)
@@ -141,9 +160,6 @@ static bool synchronise(const char *path)
 
 bool sc_lock_commit(const sc_lock *lock)
 {
-    struct stat old;
-    if (stat(lock->file, &old) == 0)
-        chmod(lock->draft, old.st_mode & 0777);
     if (!synchronise(lock->draft) || rename(lock->draft, lock->file) != 0)
         return false;
     char *path = sc_strdup(lock->file);

@@ -18,7 +18,7 @@ typedef struct {
 /* On failure there is nothing to release. SC_ERR_INPUT: the folder is not writable. */
 sc_status sc_lock_acquire(const char *file, double timeout_s, sc_lock *out, sc_error *err);
 
-/* Puts the draft, on disk, in the file's place and with its mode. False, with errno, on failure. */
+/* Puts the draft, on disk, in the file's place. False, with errno, on failure. */
 bool sc_lock_commit(const sc_lock *lock);
 
 bool sc_lock_was_broken(const sc_lock *lock);

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "io/hdf5/tables.h"
 #include "io/lock.h"
+#include "io/save.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -59,30 +60,38 @@ sc_status sc_profile_read_to_add(const char *path, sc_profile **out, sc_error *e
     }
     int minor;
     SC_TRY(read_file(path, out, &minor, err));
-    if (minor <= SC_FORMAT_MINOR && access(path, W_OK) == 0)
-        return SC_OK;
-    sc_profile_free(*out);
-    *out = NULL;
-    if (minor <= SC_FORMAT_MINOR)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "%s is read-only; make it writable or choose another place with -o", path);
-    return sc_fail(err, SC_ERR_INPUT,
-                   "%s is from a newer stagecut, and rewriting it would lose what that added; "
-                   "upgrade, or choose another place with -o",
-                   path);
+    sc_status status = sc_save_check(path, NULL, err);
+    if (minor > SC_FORMAT_MINOR)
+        status = sc_fail(err, SC_ERR_INPUT,
+                         "%s is from a newer stagecut, and rewriting it would lose what that "
+                         "added; upgrade, or choose another place with -o",
+                         path);
+    if (status != SC_OK) {
+        sc_profile_free(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+static sc_status make_folders(const char *path, sc_error *err)
+{
+    char *target = sc_save_target(path);
+    const sc_status status = sc_path_make_folders(target, err);
+    free(target);
+    return status;
 }
 
 sc_status sc_profile_check_writable(const char *path, sc_error *err)
 {
     sc_lock lock;
-    SC_TRY(sc_path_make_folders(path, err));
+    SC_TRY(make_folders(path, err));
     SC_TRY(sc_lock_acquire(path, 60, &lock, err));
     sc_lock_release(&lock);
     return SC_OK;
 }
 
-static sc_status save_locked(const sc_lock *lock, const char *path, const sc_profile *profile,
-                             sc_error *err)
+static sc_status save_locked(const sc_lock *lock, const char *path, const char *source,
+                             const sc_profile *profile, sc_error *err)
 {
     sc_profile *all;
     SC_TRY(sc_profile_read_to_add(path, &all, err));
@@ -90,28 +99,36 @@ static sc_status save_locked(const sc_lock *lock, const char *path, const sc_pro
     if (!is_new)
         sc_profile_merge(all, profile);
     sc_hdf5_set_up();
-    const bool saved = sc_hdf5_write(lock->draft, is_new ? profile : all) && sc_lock_commit(lock);
+    const int draft = sc_save_open(lock->draft, lock->file, source, false); /* HDF5 fills it. */
+    const bool saved = draft >= 0 && close(draft) == 0 &&
+                       sc_hdf5_write(lock->draft, is_new ? profile : all) && sc_lock_commit(lock);
     const int problem = errno;
     sc_profile_free(all);
     if (saved)
         return SC_OK;
     errno = problem;
-    return sc_fail(
-        err, SC_ERR_RUN,
-        "cannot save %s: %s; what it held before is intact, so make room and add to it again", path,
-        problem ? strerror(problem) : "HDF5 failed");
+    return sc_fail(err, SC_ERR_RUN,
+                   "cannot save %s: %s; what it held before is intact, so %s, and add to it again",
+                   path, problem ? strerror(problem) : "HDF5 failed",
+                   sc_save_remedy(problem ? problem : ENOSPC));
 }
 
 sc_status sc_profile_save(const char *path, const sc_profile *profile, double timeout_s,
                           sc_error *err)
 {
-    SC_TRY(sc_path_make_folders(path, err));
+    return sc_profile_save_from(NULL, path, profile, timeout_s, err);
+}
+
+sc_status sc_profile_save_from(const char *source, const char *path, const sc_profile *profile,
+                               double timeout_s, sc_error *err)
+{
+    SC_TRY(make_folders(path, err));
     sc_status status = SC_OK;
     bool again = true;
     for (int attempt = 0; again && attempt < 8; attempt++) {
         sc_lock lock;
         SC_TRY(sc_lock_acquire(path, timeout_s, &lock, err));
-        status = save_locked(&lock, path, profile, err);
+        status = save_locked(&lock, path, source, profile, err);
         again = status == SC_ERR_RUN && (errno == ENOENT || sc_lock_was_broken(&lock));
         sc_lock_release(&lock);
     }

@@ -23,6 +23,10 @@ sc_status sc_profile_check_writable(const char *path, sc_error *err);
 sc_status sc_profile_save(const char *path, const sc_profile *profile, double timeout_s,
                           sc_error *err);
 
+/* The same, and a new file is no more open than the file `source`. */
+sc_status sc_profile_save_from(const char *source, const char *path, const sc_profile *profile,
+                               double timeout_s, sc_error *err);
+
 /* "HDF5 1.10.8". The caller frees it. */
 char *sc_profile_library_version(void);
 

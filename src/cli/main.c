@@ -10,6 +10,7 @@
 #include "io/libraries.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -140,5 +141,6 @@ static sc_status run(int argc, char **argv, sc_error *err)
 int main(int argc, char **argv)
 {
     sc_error err = {{0}};
+    signal(SIGXFSZ, SIG_IGN); /* A file size limit then fails the write, as a full disk does. */
     return sc_finish_on_first_rank(run(argc, argv, &err), &err);
 }

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "cli/output.h"
 #include "io/report/report.h"
-#include "io/text_file.h"
+#include "io/save.h"
 
 enum { MAX_TRACE_EVENTS = 600000 };
 
@@ -13,15 +13,23 @@ const sc_flag_group sc_picture_flags = {
                     {"trace", "FILE.json", "write the timeline for Perfetto", 0},
                     {0}}};
 
-sc_status sc_pictures_save_page(const sc_args *args, char *page, sc_error *err)
+/* Frees the text. */
+static sc_status save(const sc_args *args, const char *flag, char *text, const char *mark,
+                      sc_error *err)
 {
-    const sc_status status =
-        sc_text_file_replace(sc_args_text(args, "report"), page, SC_PAGE_START, err);
-    free(page);
+    const char *source = sc_args_n_operands(args) ? sc_args_operand(args, 0) : NULL;
+    const sc_file file = {sc_args_text(args, flag), text, source, .mark = mark};
+    const sc_status status = sc_save(&file, 1, NULL, err);
+    free(text);
     return status;
 }
 
-static sc_status write_trace(const char *path, const sc_setting *setting, const sc_plan *plan,
+sc_status sc_pictures_save_page(const sc_args *args, char *page, sc_error *err)
+{
+    return save(args, "report", page, SC_PAGE_START, err);
+}
+
+static sc_status write_trace(const sc_args *args, const sc_setting *setting, const sc_plan *plan,
                              sc_error *err)
 {
     sc_events events = sc_events_of(setting, plan->layout, plan->cut, MAX_TRACE_EVENTS);
@@ -33,8 +41,7 @@ static sc_status write_trace(const char *path, const sc_setting *setting, const 
     if (sc_schedule_traits_of(plan->layout.schedule).stays_full)
         sc_print_warning("%s", SC_LONE_STEP);
     char *text = sc_report_trace(&events, whole ? plan->step_s : 0);
-    const sc_status status = sc_text_file_replace(path, text, SC_TRACE_START, err);
-    free(text);
+    const sc_status status = save(args, "trace", text, SC_TRACE_START, err);
     sc_events_free(&events);
     return status;
 }
@@ -42,9 +49,10 @@ static sc_status write_trace(const char *path, const sc_setting *setting, const 
 sc_status sc_pictures_write(const sc_args *args, const sc_planner *planner,
                             const sc_plan_list *list, sc_error *err)
 {
+    if (sc_args_has(args, "report"))
+        SC_TRY(sc_save_check(sc_args_text(args, "report"), SC_PAGE_START, err));
     if (sc_args_has(args, "trace"))
-        SC_TRY(write_trace(sc_args_text(args, "trace"), &planner->setting,
-                           sc_plan_list_pictured(list), err));
+        SC_TRY(write_trace(args, &planner->setting, sc_plan_list_pictured(list), err));
     if (!sc_args_has(args, "report"))
         return SC_OK;
     char *planned = sc_planner_describe(planner, sc_plan_list_gpus(list).text, ' ');
