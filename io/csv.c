@@ -275,6 +275,20 @@ sc_status sc_csv_number(const sc_csv *csv, int row, const char *column, double m
     return sc_csv_place(csv, row, column, status, err);
 }
 
+sc_status sc_csv_quantity(const sc_csv *csv, int row, const char *column, bool optional,
+                          sc_quantity quantity, double *out, sc_error *err)
+{
+    char text[64];
+    if (optional && !sc_csv_has(csv, row, column))
+        return SC_OK;
+    sc_status status = spell_number(csv, row, column, false, text, sizeof text, err);
+    if (status == SC_OK)
+        status = sc_quantity_parse(quantity, text, out, err);
+    if (status == SC_OK && *out > (double)SC_MAX_WORK_BYTES)
+        status = sc_fail(err, SC_ERR_INPUT, "'%s' is too large; check its unit", text);
+    return sc_csv_place(csv, row, column, status, err);
+}
+
 sc_status sc_csv_bytes(const sc_csv *csv, int row, const char *column, int64_t *out, sc_error *err)
 {
     char text[64];

@@ -1,7 +1,7 @@
 /* Tables of text, as programs and spreadsheets save them. Columns are found by name. */
 #ifndef SC_CSV_H
 #define SC_CSV_H
-#include "base/error.h"
+#include "base/plausible.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -37,6 +37,8 @@ sc_status sc_csv_seconds(const sc_csv *csv, int row, const char *column, bool op
                          sc_error *err);
 sc_status sc_csv_number(const sc_csv *csv, int row, const char *column, double max, double *out,
                         sc_error *err);
+sc_status sc_csv_quantity(const sc_csv *csv, int row, const char *column, bool optional,
+                          sc_quantity quantity, double *out, sc_error *err);
 sc_status sc_csv_bytes(const sc_csv *csv, int row, const char *column, int64_t *out, sc_error *err);
 
 #endif

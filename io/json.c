@@ -179,6 +179,8 @@ sc_status sc_json_store_all(const sc_field *fields, json_t *object, bool strict,
         const sc_field *field = fields;
         for (; field->key && strcmp(field->key, nearest.typed) != 0; field++)
             sc_suggestion_offer(&nearest, field->key);
+        if (json_is_null(json_object_iter_value(at)))
+            continue;
         if (field->key)
             SC_TRY(sc_json_store(field, json_object_iter_value(at), record, err));
         else if (strict && nearest.best)

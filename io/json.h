@@ -35,11 +35,12 @@ typedef struct {
     const char *const *choices;
 } sc_field;
 
-/* Stores one value, which may be spelled 4096, 4096.0 or "4096". A null stores zero. */
+/* Stores one value, which may be spelled 4096, 4096.0 or "4096". A null stores zero, as
+ * Python takes None for false; leave it out beforehand where it means "not given". */
 sc_status sc_json_store(const sc_field *field, const json_t *value, void *record, sc_error *err);
 
-/* Stores those of `fields`, which ends with {0}, that the object has. With `strict`, a key that is
- * not among them is refused. */
+/* Stores those of `fields`, which ends with {0}, that the object has; a null counts as absent. With
+ * `strict`, a key that is not among them is refused. */
 sc_status sc_json_store_all(const sc_field *fields, json_t *object, bool strict, void *record,
                             sc_error *err);
 

@@ -16,16 +16,33 @@ typedef struct {
 } unit;
 
 static const unit plain[] = {{"", 1}, {0}};
-static const unit sizes[] = {{"", 1},         {"B", 1},        {"kB", 1e3},     {"KB", 1e3},
-                             {"MB", 1e6},     {"GB", 1e9},     {"TB", 1e12},    {"KiB", 0x1p10},
-                             {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}, {0}};
+static const unit sizes[] = {
+    {"", 1},      {"B", 1},        {"kB", 1e3},     {"KB", 1e3},     {"MB", 1e6},     {"GB", 1e9},
+    {"TB", 1e12}, {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}, {"bytes", 1},
+    {0}};
 static const unit rates[] = {
     {"", 1},           {"B/s", 1},        {"kB/s", 1e3},     {"KB/s", 1e3},     {"MB/s", 1e6},
     {"GB/s", 1e9},     {"TB/s", 1e12},    {"KiB/s", 0x1p10}, {"MiB/s", 0x1p20}, {"GiB/s", 0x1p30},
     {"TiB/s", 0x1p40}, {"kb/s", 125},     {"Mb/s", 125e3},   {"Gb/s", 125e6},   {"Tb/s", 125e9},
-    {"Mbit/s", 125e3}, {"Gbit/s", 125e6}, {"Mbps", 125e3},   {"Gbps", 125e6},   {0}};
-static const unit durations[] = {{"", 1},   {"ns", 1e-9}, {"us", 1e-6}, {"ms", 1e-3}, {"s", 1},
-                                 {"m", 60}, {"min", 60},  {"h", 3600},  {"d", 86400}, {0}};
+    {"Mbit/s", 125e3}, {"Gbit/s", 125e6}, {"Mbps", 125e3},   {"Gbps", 125e6},   {"Tbit/s", 125e9},
+    {"Tbps", 125e9},   {"GbE", 125e6},    {"MBps", 1e6},     {"GBps", 1e9},     {0}};
+static const unit durations[] = {{"", 1},
+                                 {"ns", 1e-9},
+                                 {"us", 1e-6},
+                                 {"ms", 1e-3},
+                                 {"s", 1},
+                                 {"m", 60},
+                                 {"min", 60},
+                                 {"h", 3600},
+                                 {"d", 86400},
+                                 {"sec", 1},
+                                 {"secs", 1},
+                                 {"seconds", 1},
+                                 {"msec", 1e-3},
+                                 {"usec", 1e-6},
+                                 {"\u00b5s", 1e-6},
+                                 {"\u03bcs", 1e-6},
+                                 {0}};
 static const unit amounts[] = {{"", 1},    {"k", 1e3}, {"K", 1e3},  {"M", 1e6},
                                {"B", 1e9}, {"G", 1e9}, {"T", 1e12}, {0}};
 
@@ -60,10 +77,15 @@ sc_status sc_parse_number(const char *text, double *out, sc_error *err)
     return parse(text, plain, "a number such as 18 or 0.1", out, err);
 }
 
+sc_status sc_parse_size(const char *text, double *out, sc_error *err)
+{
+    return parse(text, sizes, "a size such as 80GB or 512MiB", out, err);
+}
+
 sc_status sc_parse_bytes(const char *text, int64_t *out, sc_error *err)
 {
     double bytes;
-    SC_TRY(parse(text, sizes, "a size such as 80GB or 512MiB", &bytes, err));
+    SC_TRY(sc_parse_size(text, &bytes, err));
     if (bytes > 0x1p60)
         return sc_fail(err, SC_ERR_INPUT, "'%.80s' is too large; give at most 2^60 bytes", text);
     *out = sc_whole(bytes);

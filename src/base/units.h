@@ -9,6 +9,7 @@
 /* Each parser takes the whole of `text`, and gives a finite value that is not negative. */
 sc_status sc_parse_number(const char *text, double *out, sc_error *err);
 sc_status sc_parse_bytes(const char *text, int64_t *out, sc_error *err);   /* 80GB, 80GiB */
+sc_status sc_parse_size(const char *text, double *out, sc_error *err);     /* the same, unrounded */
 sc_status sc_parse_rate(const char *text, double *out, sc_error *err);     /* 50GB/s, 400Gb/s */
 sc_status sc_parse_duration(const char *text, double *out, sc_error *err); /* 5us, 90s, 10m */
 sc_status sc_parse_amount(const char *text, double *out, sc_error *err);   /* 300B, 15T, 1e12 */

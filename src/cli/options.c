@@ -286,6 +286,21 @@ sc_status sc_args_bytes(const sc_args *args, const char *name, int64_t *out, sc_
     return text ? naming(name, sc_parse_bytes(text, out, err), err) : SC_OK;
 }
 
+sc_status sc_args_quantity(const sc_args *args, const char *name, sc_quantity quantity, double *out,
+                           sc_error *err)
+{
+    const char *text = sc_args_text(args, name);
+    return text ? naming(name, sc_quantity_parse_what_if(quantity, text, out, err), err) : SC_OK;
+}
+
+sc_status sc_args_memory(const sc_args *args, const char *name, sc_quantity quantity, int64_t *out,
+                         sc_error *err)
+{
+    double bytes;
+    SC_TRY(sc_args_quantity(args, name, quantity, &bytes, err));
+    return sc_args_bytes(args, name, out, err);
+}
+
 sc_status sc_args_choice(const sc_args *args, const char *name, const char *const *choices,
                          int *out, sc_error *err)
 {

@@ -1,6 +1,7 @@
 /* Commands and their flags as tables, which parsing and --help both walk. */
 #ifndef SC_OPTIONS_H
 #define SC_OPTIONS_H
+#include "base/plausible.h"
 #include "base/units.h"
 
 #include <stdio.h>
@@ -64,6 +65,12 @@ sc_status sc_args_ints(const sc_args *args, const char *name, int min, int max, 
 sc_status sc_args_bytes(const sc_args *args, const char *name, int64_t *out, sc_error *err);
 sc_status sc_args_choice(const sc_args *args, const char *name, const char *const *choices,
                          int *out, sc_error *err);
+
+/* These also refuse a bare number that seems to be in another unit. */
+sc_status sc_args_quantity(const sc_args *args, const char *name, sc_quantity quantity, double *out,
+                           sc_error *err);
+sc_status sc_args_memory(const sc_args *args, const char *name, sc_quantity quantity, int64_t *out,
+                         sc_error *err);
 
 /* With a parser of base/units.h, such as sc_parse_duration. */
 sc_status sc_args_real(const sc_args *args, const char *name,

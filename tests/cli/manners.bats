@@ -14,7 +14,7 @@ commands() { stagecut --help | sed -n 's/^  \([a-z]*\) .*/\1/p'; }
     done
     refused 2 "see 'stagecut health --help'" stagecut health p.h5 --mbs 2
     refused 2 "--json > FILE" stagecut plan gpt2 -o plan.json
-    refused 3 "add a unit, as in 80GiB" stagecut plan gpt2 --hardware a40 --gpus 1 --global-batch 1 --memory 80
+    refused 2 "write it as 80GiB" stagecut plan gpt2 --hardware a40 --gpus 1 --global-batch 1 --memory 80
 }
 
 @test "a file for another step is named as such" {

@@ -104,8 +104,7 @@ static sc_status read_stage_size(const char *item, sc_plan_flags *out, sc_error 
 }
 
 /* A or A,B: inside a node and between nodes. */
-static sc_status read_tiers(const sc_args *args, const char *name,
-                            sc_status (*parse)(const char *, double *, sc_error *), double min,
+static sc_status read_tiers(const sc_args *args, const char *name, sc_quantity quantity, double min,
                             double max, double *out, sc_error *err)
 {
     if (!sc_args_has(args, name))
@@ -114,7 +113,8 @@ static sc_status read_tiers(const sc_args *args, const char *name,
     strsep(&second, ",");
     sc_status status = SC_OK;
     for (int tier = 0; tier < 2 && status == SC_OK; tier++) {
-        status = parse(tier && second ? second : first, &out[tier], err);
+        status =
+            sc_quantity_parse_what_if(quantity, tier && second ? second : first, &out[tier], err);
         if (status == SC_OK && (out[tier] < min || out[tier] > max))
             status =
                 sc_fail(err, SC_ERR_INPUT, "%g is impossible; give from %g to %g, or add a unit",
@@ -124,6 +124,18 @@ static sc_status read_tiers(const sc_args *args, const char *name,
     if (status != SC_OK)
         sc_error_prefix(err, "--%s", name);
     return status;
+}
+
+static sc_status read_memory(const sc_args *args, sc_plan_flags *out, sc_error *err)
+{
+    SC_TRY(sc_args_memory(args, "memory", SC_DEVICE_MEMORY, &out->memory_bytes, err));
+    if (sc_args_has(args, "memory") && out->memory_bytes == 0)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--memory: nothing fits in 0 bytes; give a size such as 80GiB");
+    /* A device that is made up may have any reserve. */
+    if (out->memory_bytes && !sc_quantity_is_ordinary(SC_DEVICE_MEMORY, (double)out->memory_bytes))
+        return sc_args_bytes(args, "reserve", &out->reserve_bytes, err);
+    return sc_args_memory(args, "reserve", SC_RESERVED_MEMORY, &out->reserve_bytes, err);
 }
 
 static sc_status read_choices(const sc_args *args, sc_plan_flags *out, sc_error *err)
@@ -149,16 +161,12 @@ sc_status sc_plan_flags_read(const sc_args *args, sc_plan_flags *out, sc_error *
     SC_TRY(sc_args_int(args, "global-batch", 1, SC_MAX_GLOBAL_BATCH, &out->global_batch, err));
     SC_TRY(sc_args_int(args, "gpus-per-node", 1, SC_MAX_GPUS, &out->gpus_per_node, err));
     SC_TRY(sc_args_int(args, "top", 1, SC_MAX_DIMENSION, &out->top, err));
-    SC_TRY(sc_args_bytes(args, "memory", &out->memory_bytes, err));
-    SC_TRY(sc_args_bytes(args, "reserve", &out->reserve_bytes, err));
+    SC_TRY(read_memory(args, out, err));
     SC_TRY(
         sc_args_real(args, "bytes-per-parameter", sc_parse_number, &out->bytes_per_parameter, err));
-    SC_TRY(sc_args_real(args, "tokens", sc_parse_amount, &out->tokens, err));
-    SC_TRY(read_tiers(args, "bandwidth", sc_parse_rate, 1, 1e30, out->bytes_per_s, err));
-    SC_TRY(read_tiers(args, "latency", sc_parse_duration, 0, 3600, out->latency_s, err));
-    if (sc_args_has(args, "memory") && out->memory_bytes == 0)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "--memory: nothing fits in 0 bytes; give a size such as 80GiB");
+    SC_TRY(sc_args_quantity(args, "tokens", SC_TOKEN_COUNT, &out->tokens, err));
+    SC_TRY(read_tiers(args, "bandwidth", SC_LINK_RATE, 1, 1e30, out->bytes_per_s, err));
+    SC_TRY(read_tiers(args, "latency", SC_LINK_LATENCY, 0, 3600, out->latency_s, err));
     if (sc_args_has(args, "bytes-per-parameter") &&
         (out->bytes_per_parameter == 0 || out->bytes_per_parameter > 1024))
         return sc_fail(err, SC_ERR_INPUT,
