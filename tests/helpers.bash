@@ -24,6 +24,19 @@ refused() {
     [ -z "$output" ]
 }
 
+# overriding COMMAND...: runs it with only the last value of each flag, for wrappers with defaults.
+overriding() {
+    local words=()
+    while (($#)); do
+        if [[ $1 == -[-a-z]?* || $1 == -o ]] && [[ ${2:--} != -* && " ${*:3} " == *" $1 "* ]]; then
+            shift 2
+        else
+            words+=("$1") && shift
+        fi
+    done
+    "${words[@]}"
+}
+
 # holds FILTER [FILE]: the jq filter is true of the JSON in FILE or on standard input.
 holds() {
     local json

@@ -112,6 +112,10 @@ static sc_status take(sc_args *args, int code, const char *word, sc_error *err)
         if (code == ':' || (flag->value && (!optarg[0] || strncmp(optarg, "--", 2) == 0)))
             return sc_fail(err, SC_ERR_INPUT, "--%s needs a value; write --%s %s", flag->name,
                            flag->name, flag->value);
+        if (flag->value && args->values[i] && strcmp(args->values[i], optarg) != 0)
+            return sc_fail(err, SC_ERR_INPUT,
+                           "--%s is given twice, as '%.80s' and '%.80s'; give it once, as --%s %s",
+                           flag->name, args->values[i], optarg, flag->name, flag->value);
         args->values[i] = flag->value ? optarg : "";
         return SC_OK;
     }

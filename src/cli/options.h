@@ -34,7 +34,8 @@ typedef struct {
     sc_status (*run)(const sc_args *args, sc_error *err);
 } sc_command;
 
-/* argv[0] is the command's name, and argv outlives *out, which is NULL on failure. */
+/* argv[0] is the command's name, and argv outlives *out, which is NULL on failure. A flag that is
+ * given twice with different values is refused. */
 sc_status sc_args_parse(const sc_command *command, int argc, char **argv, sc_args **out,
                         sc_error *err);
 void sc_args_free(sc_args *args); /* Accepts NULL. */

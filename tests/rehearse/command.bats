@@ -15,7 +15,7 @@ planned() {
 
 # rehearsed RANKS [FLAG...]: into out.json.
 rehearsed() {
-    ranks "$1" stagecut rehearse plan.json --steps 1 --json "${@:2}" >out.json
+    overriding ranks "$1" stagecut rehearse plan.json --steps 1 --json "${@:2}" >out.json
 }
 
 @test "one rank rehearses without a launcher, and says what that checks" {
