@@ -96,13 +96,13 @@ static sc_status read_conf(const json_t *document, sc_conf *out, sc_error *err)
     if (modules && !read_list(modules, out->n_stages, &out->stage_of_module))
         return sc_fail(err, SC_ERR_INPUT, MODULES ": give each module a stage from 0 to %d",
                        out->n_stages - 1);
-    out->states_warmups = depths && !json_is_null(depths);
+    const bool states_warmups = depths && !json_is_null(depths);
     for (int s = 0; s < out->n_stages; s++) {
         if (modules && !sc_ints_has(&out->stage_of_module, s))
             return sc_fail(err, SC_ERR_INPUT, MODULES ": stage %d has no module; remove the stage",
                            s);
-        if (out->states_warmups && !read_below(json_object_get(depths, key_of(s).text),
-                                               SC_MAX_DIMENSION, &out->warmups[s]))
+        if (states_warmups && !read_below(json_object_get(depths, key_of(s).text), SC_MAX_DIMENSION,
+                                          &out->warmups[s]))
             return sc_fail(err, SC_ERR_INPUT,
                            DEPTHS ": give stage \"%d\" a whole number of forward passes", s);
     }

@@ -10,7 +10,6 @@ typedef struct {
     int n_stages;
     sc_ints *ranks;          /* for each stage, as are the next two */
     int *replicas, *warmups; /* the second: the runtime's own unless the file states them */
-    bool states_warmups;
 } sc_conf;
 
 /* With no modules and no ranks yet. */

@@ -97,6 +97,9 @@ static sc_status read_node(reader *r, char *line, sc_error *err)
     const sc_graph_node node = {.id = sc_format("%.*s", (int)(id_end - line), line),
                                 .text = sc_strdup(line),
                                 .is_input = starts_with(kind, "Input"),
+                                .output = starts_with(kind, "hidden") ? SC_OUTPUT_NONE
+                                          : starts_with(kind, "Size") ? SC_OUTPUT_LOCAL
+                                                                      : SC_OUTPUT_TENSOR,
                                 .stage = (int)stage_id};
     const int at = r->graph.n_nodes;
     SC_APPEND(r->graph.nodes, r->graph.n_nodes, node);
@@ -193,6 +196,19 @@ static int by_id(const void *left, const void *right)
     return strverscmp((*(sc_graph_node *const *)left)->id, (*(sc_graph_node *const *)right)->id);
 }
 
+/* An output whose elements are used is a tuple. Afterwards, `selects` marks only unused elements.
+ */
+static void find_tuples(reader *r)
+{
+    for (const edge *e = r->edges; e < r->edges + r->n_edges; e++) {
+        const sc_ints *from = &r->graph.nodes[e->from].from;
+        if (r->selects[e->from] && from->count &&
+            r->graph.nodes[from->values[0]].output == SC_OUTPUT_TENSOR)
+            r->graph.nodes[from->values[0]].output = SC_OUTPUT_LOCAL;
+        r->selects[e->from] = false;
+    }
+}
+
 /* Moves the nodes to *out. The profiler numbers them as they run, and that order is kept where the
  * edges allow. */
 static sc_status sort_nodes(reader *r, sc_graph *out, sc_error *err)
@@ -205,8 +221,7 @@ static sc_status sort_nodes(reader *r, sc_graph *out, sc_error *err)
         place_of[i] = UNPLACED;
     }
     qsort(order, (size_t)n, sizeof(sc_graph_node *), by_id);
-    for (const edge *e = r->edges; e < r->edges + r->n_edges; e++)
-        r->selects[e->from] = false; /* Those left are used by nothing. */
+    find_tuples(r);
     sc_status status = SC_OK;
     for (int i = 0; i < n && status == SC_OK; i++)
         if (!r->selects[order[i] - r->graph.nodes])
@@ -265,13 +280,18 @@ sc_status sc_graph_parse(const char *text, sc_graph *out, sc_error *err)
     return status;
 }
 
-char *sc_graph_format(const sc_graph *graph, const int *stage_of)
+char *sc_graph_format(const sc_graph *graph, bool with_stages)
 {
     sc_text text = {0};
-    for (int i = 0; i < graph->n_nodes; i++) {
-        sc_text_add(&text, "%s%s", i ? "\n" : "", graph->nodes[i].text);
-        if (stage_of)
-            sc_text_add(&text, STAGE "%d", stage_of[i]);
+    for (const sc_graph_node *node = graph->nodes; node < graph->nodes + graph->n_nodes; node++) {
+        sc_text_add(&text, "%s%s", text.length ? "\n" : "", node->text ? node->text : node->id);
+        if (!node->text) /* The converter makes a torch.nn.Identity of it. */
+            sc_text_add(&text,
+                        SEPARATOR "Identity()" FIGURES "0.000, backward_compute_time=0.000, "
+                                  "activation_size=%.1f, parameter_size=0.000",
+                        node->load.activation_bytes);
+        if (with_stages)
+            sc_text_add(&text, STAGE "%d", node->stage);
     }
     for (const sc_graph_node *node = graph->nodes; node < graph->nodes + graph->n_nodes; node++)
         for (int e = 0; e < node->from.count; e++)

@@ -10,8 +10,8 @@ bool sc_graph_recognise(const char *text);
  * failure. An error names the line. */
 sc_status sc_graph_parse(const char *text, sc_graph *out, sc_error *err);
 
-/* As a graph.txt; with stage ids unless stage_of is NULL. The caller frees it. */
-char *sc_graph_format(const sc_graph *graph, const int *stage_of);
+/* As a graph.txt; a node without text is a relay. The caller frees it. */
+char *sc_graph_format(const sc_graph *graph, bool with_stages);
 
 /* A graph is stored as a model whose definition is the file's text, with a job that ties it to the
  * run that imported it. */

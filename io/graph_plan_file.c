@@ -60,7 +60,7 @@ static json_t *stages_json(const sc_graph *graph, const sc_graph_plan *plan)
 json_t *sc_graph_plan_json(const char *name, const sc_graph *graph, const sc_graph_setting *setting,
                            const sc_graph_plan *plan)
 {
-    char *text = sc_graph_format(graph, NULL);
+    char *text = sc_graph_format(graph, false);
     json_t *cluster = json_pack(
         "{si so sI s[ff]}", "gpus_per_node", setting->gpus_per_node, "memory_bytes",
         setting->memory_bytes < SC_NO_LIMIT ? json_integer(setting->memory_bytes) : json_null(),
@@ -131,7 +131,7 @@ sc_status sc_graph_plan_from_json(const json_t *object, sc_graph *graph, sc_grap
                                   sc_error *err)
 {
     *graph = (sc_graph){0};
-    *plan = (sc_graph_plan){.fits = !json_is_false(json_object_get(object, "fits"))};
+    *plan = (sc_graph_plan){.fits = json_is_true(json_object_get(object, "fits"))};
     if (json_integer_value(json_object_get(object, "format_version")) > SC_PLAN_FORMAT)
         return sc_fail(err, SC_ERR_INPUT, "its format is newer than this stagecut reads; upgrade");
     SC_TRY(sc_graph_parse(json_string_value(json_object_get(object, "graph")), graph, err));

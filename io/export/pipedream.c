@@ -5,6 +5,7 @@
 #include "io/conf_file.h"
 #include "io/graph_file.h"
 #include "io/graph_plan_file.h"
+#include "plan/graph_skips.h"
 
 /* The converter makes a module of each stage. The data sampler wants stage 0 on the first ranks. */
 static sc_conf conf_of(const sc_graph_plan *plan)
@@ -23,17 +24,21 @@ static sc_conf conf_of(const sc_graph_plan *plan)
 }
 
 /* The search has seen to this, but a plan's file may have been edited since. */
-static sc_status check_warmups(const sc_conf *conf, sc_error *err)
+static sc_status check_completes(const sc_graph *graph, const sc_conf *conf, sc_error *err)
 {
-    for (int s = conf->n_stages - 2; s >= 0; s--) {
-        const int needed =
-            sc_warmup_needed(conf->replicas[s], conf->replicas[s + 1], conf->warmups[s + 1]);
-        if (conf->warmups[s] < needed)
-            return sc_fail(err, SC_ERR_INPUT,
-                           "stage %d would hang with a warmup of %d; raise it to %d, or plan again",
-                           s, conf->warmups[s], needed);
-    }
-    return SC_OK;
+    sc_notes reasons = {0};
+    int *stage_of = sc_alloc(graph->n_nodes, sizeof *stage_of);
+    for (int i = 0; i < graph->n_nodes; i++)
+        stage_of[i] = graph->nodes[i].stage;
+    sc_warmup_judge(conf->replicas, conf->warmups, conf->n_stages, &reasons);
+    sc_graph_judge_skips(graph, stage_of, conf->replicas, &reasons);
+    const sc_status status =
+        reasons.count
+            ? sc_fail(err, SC_ERR_INPUT, "it would hang: %s; plan again", reasons.lines[0])
+            : SC_OK;
+    sc_notes_free(&reasons);
+    free(stage_of);
+    return status;
 }
 
 static void write_files(const sc_graph *graph, const sc_graph_plan *plan, const sc_conf *conf,
@@ -48,7 +53,7 @@ static void write_files(const sc_graph *graph, const sc_graph_plan *plan, const 
     json_t *document = sc_conf_json(conf);
     json_object_set_new(document, "minibatch_multiple", json_integer(out->minibatch_multiple));
     char *settings = json_dumps(document, JSON_INDENT(4));
-    char *staged = sc_graph_format(graph, plan->stage_of);
+    char *staged = sc_graph_format(graph, true);
     sc_text_add(&out->conf, "%s\n", settings);
     sc_text_add(&out->graph, "%s", staged);
     free(staged);
@@ -56,6 +61,7 @@ static void write_files(const sc_graph *graph, const sc_graph_plan *plan, const 
     json_decref(document);
 }
 
+/* A plan of format 1 may leave the first GPUs idle, where the search leaves the last. */
 static void note_placement(const json_t *object, const sc_graph_plan *plan, sc_notes *notes)
 {
     int per_node;
@@ -72,25 +78,28 @@ static void note_placement(const json_t *object, const sc_graph_plan *plan, sc_n
 
 sc_status sc_export_graph_plan(const json_t *object, sc_graph_export *out, sc_error *err)
 {
-    sc_graph graph;
+    sc_graph graph, relayed = {0};
     sc_graph_plan plan;
     sc_conf conf = {0};
     *out = (sc_graph_export){0};
     sc_status status = sc_graph_plan_from_json(object, &graph, &plan, err);
+    if (status == SC_OK)
+        status = sc_graph_add_relays(&graph, plan.stage_of, &relayed, err);
     if (status == SC_OK) {
         conf = conf_of(&plan);
-        status = check_warmups(&conf, err);
+        status = check_completes(&relayed, &conf, err);
     }
     if (status == SC_OK) {
-        write_files(&graph, &plan, &conf, out);
+        write_files(&relayed, &plan, &conf, out);
         plan.minibatch_multiple = out->minibatch_multiple;
         note_placement(object, &plan, &out->notes);
-        sc_graph_plan_add_notes(&graph, &plan, &out->notes);
+        sc_graph_plan_add_notes(&plan, &out->notes);
         if (!plan.fits)
             sc_notes_add(&out->notes, "this layout is predicted not to fit in memory");
     }
     sc_conf_free(&conf);
     sc_graph_plan_free(&plan);
+    sc_graph_free(&relayed);
     sc_graph_free(&graph);
     return status;
 }

@@ -16,10 +16,10 @@ static void add_stages(sc_text *page, const sc_graph *graph, const sc_graph_plan
     sc_page_end_table(page);
 }
 
-static void add_warnings(sc_text *page, const sc_graph *graph, const sc_graph_plan *plan)
+static void add_warnings(sc_text *page, const sc_graph_plan *plan)
 {
     sc_notes notes = {0};
-    sc_graph_plan_add_notes(graph, plan, &notes);
+    sc_graph_plan_add_notes(plan, &notes);
     for (int i = 0; i < notes.count; i++)
         sc_page_element(page, "p", "Warning: %s.", notes.lines[i]);
     sc_notes_free(&notes);
@@ -105,7 +105,7 @@ char *sc_report_graph(const char *title, const sc_graph *graph, const sc_graph_s
     sc_page_element(&page, "h2", "Stages");
     add_stages(&page, graph, plan);
     sc_page_element(&page, "p", "%s", verdict);
-    add_warnings(&page, graph, plan);
+    add_warnings(&page, plan);
     add_times(&page, plan);
     add_memory(&page, setting, plan);
     add_layers(&page, graph, plan);

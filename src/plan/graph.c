@@ -1,6 +1,7 @@
 #include "plan/graph.h"
 
 #include "base/alloc.h"
+#include "base/arith.h"
 
 void sc_graph_free(sc_graph *graph)
 {
@@ -37,18 +38,24 @@ sc_status sc_graph_check_stages(const sc_graph *graph, const int *stage_of, sc_e
     return SC_OK;
 }
 
+int *sc_graph_last_uses(const sc_graph *graph, const int *stage_of)
+{
+    int *last = sc_copy(stage_of, graph->n_nodes, sizeof *last);
+    for (int i = 0; i < graph->n_nodes; i++)
+        for (int e = 0; e < graph->nodes[i].from.count; e++) {
+            int *use = &last[graph->nodes[i].from.values[e]];
+            *use = SC_MAX(*use, stage_of[i]);
+        }
+    return last;
+}
+
 double sc_graph_crossing_bytes(const sc_graph *graph, const int *stage_of, int stage)
 {
-    bool *crosses = sc_alloc(graph->n_nodes, sizeof *crosses);
+    int *last = sc_graph_last_uses(graph, stage_of);
     double bytes = 0;
     for (int i = 0; i < graph->n_nodes; i++)
-        for (int e = 0; stage_of[i] > stage && e < graph->nodes[i].from.count; e++) {
-            const int from = graph->nodes[i].from.values[e];
-            if (stage_of[from] <= stage && !crosses[from]) {
-                crosses[from] = true;
-                bytes += graph->nodes[from].load.activation_bytes;
-            }
-        }
-    free(crosses);
+        if (stage_of[i] <= stage && stage < last[i])
+            bytes += graph->nodes[i].load.activation_bytes;
+    free(last);
     return bytes;
 }

@@ -11,11 +11,18 @@ typedef struct {
     double parameter_bytes, activation_bytes;
 } sc_graph_load;
 
+typedef enum {
+    SC_OUTPUT_TENSOR,
+    SC_OUTPUT_LOCAL, /* a tuple or a size, which the runtime cannot send */
+    SC_OUTPUT_NONE,  /* an empty initial state, which each stage makes for itself */
+} sc_graph_output;
+
 typedef struct {
     char *id;
     char *text;         /* its line in the file, without a stage */
     sc_graph_load load; /* nothing for an input, whose time is the data loader's */
     bool is_input;
+    sc_graph_output output;
     int stage;    /* that the file gives it, or -1 */
     sc_ints from; /* the nodes whose outputs it takes, in the order of its arguments */
 } sc_graph_node;
@@ -39,6 +46,9 @@ sc_graph_load sc_graph_total(const sc_graph *graph);
 
 /* SC_ERR_INPUT: a node's stage is negative, or earlier than that of one that it takes from. */
 sc_status sc_graph_check_stages(const sc_graph *graph, const int *stage_of, sc_error *err);
+
+/* For each node, the last stage that takes its output, or else its own. The caller frees it. */
+int *sc_graph_last_uses(const sc_graph *graph, const int *stage_of);
 
 /* The outputs of stages up to `stage` that later stages take. Each travels once. */
 double sc_graph_crossing_bytes(const sc_graph *graph, const int *stage_of, int stage);

@@ -99,24 +99,52 @@ static int smallest_first(const void *left, const void *right)
     return a->size != b->size ? a->size - b->size : a->number - b->number;
 }
 
+/* False if an output that is no tensor would cross it. Those of the first cut move to their user.
+ */
+static bool measure(const collector *c, sc_graph_cut *cut, int *side)
+{
+    const sc_graph *graph = c->graph;
+    bool possible = true;
+    for (int i = 0; i < graph->n_nodes; i++)
+        side[i] = !has(cut->members, i);
+    int *last = sc_graph_last_uses(graph, side);
+    cut->senders = sc_alloc(c->found.n_words, sizeof *cut->senders);
+    for (int i = 0; i < graph->n_nodes; i++) {
+        const sc_graph_node *node = &graph->nodes[i];
+        cut->size += !side[i];
+        cut->before = sc_graph_load_add(cut->before, node->load, !side[i]);
+        if (last[i] > side[i]) {
+            flip(cut->senders, i);
+            cut->crossing_bytes += node->load.activation_bytes;
+            possible &= node->output != SC_OUTPUT_LOCAL || has(c->found.cuts[0].members, i);
+        }
+    }
+    free(last);
+    return possible;
+}
+
+static void free_cut(sc_graph_cut cut)
+{
+    free(cut.members);
+    free(cut.senders);
+}
+
 /* Measures and sorts what was collected. */
 static sc_graph_cuts finish(collector *c)
 {
-    const sc_graph *graph = c->graph;
-    int *side = sc_alloc(graph->n_nodes, sizeof *side);
+    int *side = sc_alloc(c->graph->n_nodes, sizeof *side), kept = 0;
     for (int at = 0; at < c->found.count; at++) {
-        sc_graph_cut *cut = &c->found.cuts[at];
-        for (int i = 0; i < graph->n_nodes; i++) {
-            side[i] = !has(cut->members, i);
-            cut->size += !side[i];
-            cut->before = sc_graph_load_add(cut->before, graph->nodes[i].load, !side[i]);
-        }
-        cut->number = at;
-        cut->crossing_bytes = sc_graph_crossing_bytes(graph, side, 0);
+        sc_graph_cut cut = c->found.cuts[at];
+        cut.number = at;
+        if (measure(c, &cut, side))
+            c->found.cuts[kept++] = cut;
+        else
+            free_cut(cut);
     }
+    c->found.count = kept;
     free(side);
     sc_map_free(&c->cut_at);
-    qsort(c->found.cuts, (size_t)c->found.count, sizeof(sc_graph_cut), smallest_first);
+    qsort(c->found.cuts, (size_t)kept, sizeof(sc_graph_cut), smallest_first);
     return c->found;
 }
 
@@ -129,7 +157,7 @@ static void thin(sc_graph_cuts *cuts, int most)
         sc_graph_cut best = cuts->cuts[first];
         for (int i = first + 1; i < SC_MIN(first + run, last); i++) {
             const bool better = cuts->cuts[i].crossing_bytes < best.crossing_bytes;
-            free(better ? best.members : cuts->cuts[i].members);
+            free_cut(better ? best : cuts->cuts[i]);
             best = better ? cuts->cuts[i] : best;
         }
         cuts->cuts[kept++] = best;
@@ -178,7 +206,7 @@ sc_graph_cuts sc_graph_cuts_near(const sc_graph *graph, const int *stage_of, int
 void sc_graph_cuts_free(sc_graph_cuts *cuts)
 {
     for (int i = 0; i < cuts->count; i++)
-        free(cuts->cuts[i].members);
+        free_cut(cuts->cuts[i]);
     free(cuts->cuts);
     *cuts = (sc_graph_cuts){0};
 }
@@ -189,6 +217,17 @@ bool sc_graph_cut_within(const sc_graph_cuts *cuts, int inner, int outer)
         if (cuts->cuts[inner].members[word] & ~cuts->cuts[outer].members[word])
             return false;
     return true;
+}
+
+double sc_graph_relayed_bytes(const sc_graph *graph, const sc_graph_cuts *cuts, int inner,
+                              int outer)
+{
+    double bytes = 0;
+    for (int word = 0; word < cuts->n_words; word++)
+        for (uint64_t both = cuts->cuts[inner].senders[word] & cuts->cuts[outer].senders[word];
+             both; both &= both - 1)
+            bytes += graph->nodes[word * 64 + __builtin_ctzll(both)].load.activation_bytes;
+    return bytes;
 }
 
 void sc_graph_assign(const sc_graph *graph, const sc_graph_cuts *cuts, const int *ends,

@@ -3,10 +3,11 @@
 #define SC_GRAPH_CUTS_H
 #include "plan/graph.h"
 
-/* A cut is a set of nodes that holds everything that its members take from. */
+/* A cut is a set of nodes that holds everything that its members take from, and from which
+ * only tensors leave. */
 typedef struct {
-    uint64_t *members; /* a bit for each node */
-    int size, number;  /* the second only breaks ties */
+    uint64_t *members, *senders; /* a bit for each node; the second: its output crosses */
+    int size, number;            /* the second only breaks ties */
     sc_graph_load before;
     double crossing_bytes;
 } sc_graph_cut;
@@ -27,6 +28,10 @@ sc_graph_cuts sc_graph_cuts_near(const sc_graph *graph, const int *stage_of, int
 void sc_graph_cuts_free(sc_graph_cuts *cuts);
 
 bool sc_graph_cut_within(const sc_graph_cuts *cuts, int inner, int outer);
+
+/* What the stage between two cuts relays: the outputs that cross both. */
+double sc_graph_relayed_bytes(const sc_graph *graph, const sc_graph_cuts *cuts, int inner,
+                              int outer);
 
 /* Stage s ends at cut ends[s]. Fills one entry for each node. */
 void sc_graph_assign(const sc_graph *graph, const sc_graph_cuts *cuts, const int *ends,

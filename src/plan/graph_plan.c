@@ -26,10 +26,14 @@ void sc_graph_plan_price(const sc_graph *graph, const sc_graph_setting *setting,
 {
     int *replicas = sc_alloc(plan->n_stages, sizeof *replicas);
     int *warmups = sc_alloc(plan->n_stages, sizeof *warmups);
+    int *last_use = sc_graph_last_uses(graph, plan->stage_of);
     for (int i = 0; i < graph->n_nodes; i++) {
         sc_graph_load *load = &plan->stages[plan->stage_of[i]].load;
         *load = sc_graph_load_add(*load, graph->nodes[i].load, 1);
+        for (int s = plan->stage_of[i] + 1; s < last_use[i]; s++)
+            plan->stages[s].load.activation_bytes += graph->nodes[i].load.activation_bytes;
     }
+    free(last_use);
     for (int s = 0; s < plan->n_stages; s++) {
         sc_graph_stage *stage = &plan->stages[s];
         replicas[s] = stage->replicas;
@@ -51,7 +55,7 @@ void sc_graph_plan_price(const sc_graph *graph, const sc_graph_setting *setting,
     free(replicas);
 }
 
-void sc_graph_plan_add_notes(const sc_graph *graph, const sc_graph_plan *plan, sc_notes *notes)
+void sc_graph_plan_add_notes(const sc_graph_plan *plan, sc_notes *notes)
 {
     const int64_t multiple = plan->minibatch_multiple;
     if (multiple == INT64_MAX) /* saturated */
@@ -62,20 +66,6 @@ void sc_graph_plan_add_notes(const sc_graph *graph, const sc_graph_plan *plan, s
                      "a loader may have fewer than the %lld minibatches that this plan needs; "
                      "--dp 1,2,4,8,16,32,64 needs fewer",
                      (long long)multiple);
-    for (int i = 0; i < graph->n_nodes; i++)
-        for (int e = 0; e < graph->nodes[i].from.count; e++) {
-            const int from = graph->nodes[i].from.values[e];
-            const int first = plan->stage_of[from], last = plan->stage_of[i];
-            for (int s = first; last > first + 1 && s < last; s++)
-                if (plan->stages[s].replicas != plan->stages[last].replicas) {
-                    sc_notes_add(notes,
-                                 "the output of %.80s skips from stage %d to %d over unequal "
-                                 "replicas, which our model of the runtime does not cover; one "
-                                 "value of --dp gives every stage the same count",
-                                 graph->nodes[from].id, first, last);
-                    return;
-                }
-        }
 }
 
 void sc_graph_plan_free(sc_graph_plan *plan)

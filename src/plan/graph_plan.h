@@ -6,9 +6,6 @@
 #include "plan/graph_cuts.h"
 #include "plan/warmup.h"
 
-/* More than a loader gives in an epoch: ImageNet has 1.3 million images. */
-enum { SC_MOST_MINIBATCHES = 1 << 22 };
-
 typedef struct {
     int gpus, gpus_per_node;
     double bytes_per_s[2]; /* inside a node, and between nodes */
@@ -20,7 +17,7 @@ typedef struct {
 typedef struct {
     int replicas, warmup;
     int first_gpu, last_gpu; /* counted over all nodes */
-    sc_graph_load load;
+    sc_graph_load load;      /* its activations include those that it relays */
     double output_bytes;
     double work_s, transfer_s; /* for each minibatch; the second is its slower boundary's */
     int64_t peak_bytes;
@@ -61,8 +58,8 @@ void sc_graph_plan_price(const sc_graph *graph, const sc_graph_setting *setting,
                          sc_graph_plan *plan);
 void sc_graph_plan_free(sc_graph_plan *plan);
 
-/* Warns of what may still keep the plan from running. */
-void sc_graph_plan_add_notes(const sc_graph *graph, const sc_graph_plan *plan, sc_notes *notes);
+/* Warns if it needs more minibatches than a loader may have. */
+void sc_graph_plan_add_notes(const sc_graph_plan *plan, sc_notes *notes);
 
 typedef struct {
     sc_graph_plan plan; /* no stages if none was found that fits */
@@ -71,7 +68,7 @@ typedef struct {
 } sc_graph_result;
 
 /* The fastest plan over those cuts, with safe warm-ups, on as few GPUs as that speed needs. Stages
- * take consecutive GPUs, and the idle ones are the first. Unless the cuts are complete, others near
+ * take consecutive GPUs, from the first on. Unless the cuts are complete, others near
  * the plan's are tried too. */
 sc_graph_result sc_graph_search(const sc_graph *graph, const sc_graph_cuts *cuts,
                                 const sc_graph_setting *setting);

@@ -1,7 +1,10 @@
 /* Bisects on the time of the slowest stage. For one such time, a dynamic programme walks the cuts
  * from the last to the first, and keeps for each the best ways to run what lies after it: its
  * tails. It goes backwards because a stage's warm-up, and so its memory, follows from the later
- * stages. */
+ * stages.
+ *
+ * A launcher fills the nodes from the first GPU on, so a tail's place in its nodes depends on where
+ * the plan ends. With two tiers, the programme therefore runs for each end within the last node. */
 #include "plan/graph_plan.h"
 
 #include "base/alloc.h"
@@ -33,6 +36,7 @@ typedef struct {
     const sc_graph_cuts *cuts;
     const sc_graph_setting *setting;
     int node_gpus; /* 1 where the tiers do not differ */
+    int gpus;      /* a plan takes these, or whole nodes fewer */
     bool *within;  /* [inner x cuts + outer] */
     method method;
     double limit_s;
@@ -61,7 +65,7 @@ static int safe_warmup(search *s, int replicas, const tail *after)
 /* GPUs are handed out from the last. Gives the most that leave the next one in the same node. */
 static int node_limit(const search *s, int gpus)
 {
-    return gpus + (s->setting->gpus - 1 - gpus) % s->node_gpus + 1;
+    return gpus + (s->gpus - 1 - gpus) % s->node_gpus + 1;
 }
 
 /* Tails in one slot look alike to the stages before them, apart from their GPUs and warm-up. */
@@ -146,6 +150,7 @@ static int longest_warmup(const sc_graph_setting *setting, sc_graph_load load)
 static void offer_stage(search *s, int cut, int end, sc_graph_load load)
 {
     const sc_ints *allowed = &s->setting->replicas;
+    load.activation_bytes += sc_graph_relayed_bytes(s->graph, s->cuts, cut, end);
     const piece stage = {cut, load, longest_warmup(s->setting, load)};
     if (stage.most_warmup < (end < s->cuts->count - 1))
         return;
@@ -184,7 +189,7 @@ static void find_tails(search *s, int cut)
 {
     const sc_graph_cut *cuts = s->cuts->cuts;
     const double earlier = ceil(cuts[cut].before.compute_s / (s->limit_s * SC_TIE));
-    s->most_gpus = (int)sc_larger(s->setting->gpus - sc_larger(earlier, cut > 0), 0);
+    s->most_gpus = (int)sc_larger(s->gpus - sc_larger(earlier, cut > 0), 0);
     for (int end = s->cuts->count - 1; end > cut; end--) {
         if (s->first_tail[end] == s->end_tail[end] || !s->within[cut * s->cuts->count + end])
             continue;
@@ -205,12 +210,11 @@ static void find_tails(search *s, int cut)
 
 static sc_graph_plan plan_of(search *s, const tail *whole)
 {
-    const sc_graph_setting *setting = s->setting;
     sc_graph_plan plan = {.stage_of = sc_alloc(s->graph->n_nodes, sizeof(int)),
                           .stages = sc_alloc(whole->gpus, sizeof(sc_graph_stage))};
     int *ends = sc_alloc(whole->gpus, sizeof *ends);
     for (const tail *t = whole; t->gpus; t = &s->tails[t->next]) {
-        const int first = setting->gpus - t->gpus;
+        const int first = whole->gpus - t->gpus;
         ends[plan.n_stages] = s->tails[t->next].cut;
         plan.stages[plan.n_stages++] = (sc_graph_stage){
             .replicas = t->replicas, .first_gpu = first, .last_gpu = first + t->replicas - 1};
@@ -221,7 +225,7 @@ static sc_graph_plan plan_of(search *s, const tail *whole)
         after.gpus += after.replicas = plan.stages[i].replicas;
     }
     sc_graph_assign(s->graph, s->cuts, ends, plan.n_stages, plan.stage_of);
-    sc_graph_plan_price(s->graph, setting, &plan);
+    sc_graph_plan_price(s->graph, s->setting, &plan);
     free(ends);
     return plan;
 }
@@ -243,25 +247,23 @@ static bool probe(search *s, double limit_s, sc_graph_plan *best)
             return false;
         find_tails(s, cut);
     }
-    if (s->first_tail[0] == s->end_tail[0])
-        return false;
-    sc_graph_plan_free(best);
-    *best = plan_of(s, &s->tails[s->first_tail[0]]);
-    return true;
+    for (int whole = s->first_tail[0]; whole < s->end_tail[0]; whole++)
+        if ((s->gpus - s->tails[whole].gpus) % s->node_gpus == 0) {
+            sc_graph_plan_free(best);
+            *best = plan_of(s, &s->tails[whole]);
+            return true;
+        }
+    return false;
 }
 
 /* Improves on *best, which may be empty. No plan is faster than floor_s. */
-static void bisect(search *s, method how, double floor_s, sc_graph_plan *best)
+static void bisect(search *s, double floor_s, sc_graph_plan *best)
 {
     const sc_graph_load all = sc_graph_total(s->graph);
     const double *rates = s->setting->bytes_per_s;
     const double ceiling_s =
         SC_TIE * (all.compute_s +
                   2 * (all.parameter_bytes + all.activation_bytes) / SC_MIN(rates[0], rates[1]));
-    s->method = how;
-    s->effort = 0;
-    s->n_slots = how == THOROUGH ? s->setting->gpus * s->setting->gpus : 4 * s->node_gpus;
-    s->slots = sc_alloc(s->n_slots, sizeof(tail));
     /* Tight limits are the quick ones to try, so the search climbs until it has a plan. */
     double rise = 1.03;
     while (!best->n_stages && floor_s < ceiling_s && !is_spent(s)) {
@@ -277,6 +279,26 @@ static void bisect(search *s, method how, double floor_s, sc_graph_plan *best)
         const double middle_s = sqrt(floor_s * best->step_s);
         if (!probe(s, middle_s, best))
             floor_s = middle_s;
+    }
+}
+
+/* The same for each end. Most ends take one probe, which shows that they cannot match the best. */
+static void improve(search *s, method how, double floor_s, sc_graph_plan *best)
+{
+    const int all = s->setting->gpus;
+    s->method = how;
+    s->effort = 0;
+    s->n_slots = how == THOROUGH ? all * all : 4 * s->node_gpus;
+    s->slots = sc_alloc(s->n_slots, sizeof(tail));
+    for (s->gpus = all; s->gpus > SC_MAX(all - s->node_gpus, 0); s->gpus--) {
+        sc_graph_plan own = {0};
+        if (!best->n_stages || probe(s, best->step_s * SC_TIE, &own))
+            bisect(s, floor_s, &own);
+        const bool better = own.n_stages && (!best->n_stages || own.gpus < best->gpus ||
+                                             own.step_s * SC_TIE < best->step_s);
+        sc_graph_plan_free(better ? best : &own);
+        if (better)
+            *best = own;
     }
     free(s->slots);
 }
@@ -315,7 +337,7 @@ static bool refine(const sc_graph *graph, const sc_graph_setting *setting, sc_gr
     const double before_s = plan->step_s;
     sc_graph_cuts near = sc_graph_cuts_near(graph, plan->stage_of, plan->n_stages, NEAR_CUTS);
     search s = begin(graph, &near, setting);
-    bisect(&s, FRUGAL, sc_graph_total(graph).compute_s / setting->gpus, plan);
+    improve(&s, FRUGAL, sc_graph_total(graph).compute_s / setting->gpus, plan);
     finish(&s);
     sc_graph_cuts_free(&near);
     return plan->step_s < before_s;
@@ -332,13 +354,13 @@ static sc_graph_result search_setting(const sc_graph *graph, const sc_graph_cuts
 {
     search s = begin(graph, cuts, setting);
     sc_graph_plan plan = {0};
-    bisect(&s, HOPEFUL, sc_graph_total(graph).compute_s / setting->gpus, &plan);
+    improve(&s, HOPEFUL, sc_graph_total(graph).compute_s / setting->gpus, &plan);
     double floor_s = plan.n_stages ? plan.step_s : INFINITY;
     if (plan.n_stages && !plan.fits && !is_too_irregular(setting, &plan)) {
         sc_graph_plan_free(&plan);
-        bisect(&s, FRUGAL, floor_s / SC_TIE, &plan);
+        improve(&s, FRUGAL, floor_s / SC_TIE, &plan);
         if (setting->gpus <= THOROUGH_GPUS && cuts->complete) {
-            bisect(&s, THOROUGH, floor_s / SC_TIE, &plan);
+            improve(&s, THOROUGH, floor_s / SC_TIE, &plan);
             if (!is_spent(&s))
                 floor_s = plan.n_stages ? plan.step_s : INFINITY;
         }

@@ -36,12 +36,64 @@ int sc_warmup_needed(int senders, int receivers, int receivers_warmup)
     return (int)SC_MIN(needed, INT32_MAX);
 }
 
+sc_run_outcome sc_warmup_judge(const int *replicas, const int *warmups, int n_stages,
+                               sc_notes *reasons)
+{
+    sc_run_outcome outcome = SC_RUN_COMPLETES;
+    for (int s = 0; s < n_stages - 1; s++) {
+        const int needed = sc_warmup_needed(replicas[s], replicas[s + 1], warmups[s + 1]);
+        if (warmups[s] >= needed)
+            continue;
+        outcome = SC_RUN_HANGS;
+        sc_notes_add(reasons,
+                     "stage %d has a warm-up of %d, but needs %d before the %d replica%s of stage "
+                     "%d can answer",
+                     s, warmups[s], needed, replicas[s + 1], replicas[s + 1] > 1 ? "s" : "", s + 1);
+    }
+    return outcome;
+}
+
 void sc_warmup_repair(const int *replicas, int n_stages, int *warmups)
 {
     for (int s = n_stages - 2; s >= 0; s--) {
         const int needed = sc_warmup_needed(replicas[s], replicas[s + 1], warmups[s + 1]);
         warmups[s] = SC_MAX(warmups[s], needed);
     }
+}
+
+/* Where a minibatch is in a stage: on which replica, and in which of its forward passes. */
+typedef struct {
+    int64_t replica, pass;
+} position;
+
+static position routed(position sent, int p, int q)
+{
+    const int64_t receiver = (sent.pass + sent.replica) % q, group = sent.replica % q;
+    const int start = (int)SC_MIN(receiver, SC_MIN(p, q) - 1);
+    /* The senders of the groups that come before this one in the receiver's cycle. */
+    const int64_t earlier = most_messages(p, q, start + 1) - most_messages(p, q, (int)group + 1) +
+                            (group > start ? p : 0);
+    return (position){receiver, sent.pass / q * p + earlier + sent.replica / q};
+}
+
+/* Both ends take their quota of messages from the replicas of the stage beside them, so those must
+ * equal the other end's. If the tensor then lands where its minibatch does by way of every stage,
+ * it is there no later than that minibatch, and so is its gradient: nothing ever waits for it. */
+sc_run_outcome sc_skip_outcome(const int *replicas, int n_stages)
+{
+    const int last = n_stages - 1, p = replicas[0], q = replicas[last];
+    if (replicas[1] != q || replicas[last - 1] != p)
+        return SC_RUN_HANGS;
+    const int64_t period = SC_MIN(sc_minibatch_multiple(replicas, n_stages), SC_MOST_MINIBATCHES);
+    for (int64_t minibatch = 0; minibatch < period; minibatch++) {
+        position stepped = {minibatch % p, minibatch / p};
+        const position skipped = routed(stepped, p, q);
+        for (int s = 0; s < last; s++)
+            stepped = routed(stepped, replicas[s], replicas[s + 1]);
+        if (stepped.replica != skipped.replica || stepped.pass != skipped.pass)
+            return SC_RUN_MIXES;
+    }
+    return SC_RUN_COMPLETES;
 }
 
 static int64_t gcd(int64_t a, int64_t b)

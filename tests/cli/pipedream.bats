@@ -112,6 +112,9 @@ conf() { echo "{\"stage_to_rank_map\": {$1}${2:+, $2}}" >conf.json; }
     [ "$(cut_up table.h5 | jq .plans[0].stages)" = "$(cut_up graph.txt | jq .plans[0].stages)" ]
     stagecut plan table.h5 --gpus 1 --global-batch 1 --json |
         holds '.plans[0].step_s | near(0.012; 1e-9)'
+    sed 's/ReLU/Tanh/' graph.txt >other.txt
+    stagecut import other.txt --model other -o table.h5
+    refused 2 "several graphs, such as" cut_up table.h5
 }
 
 @test "an export completes, and costs what was planned" {
@@ -127,7 +130,7 @@ conf() { echo "{\"stage_to_rank_map\": {$1}${2:+, $2}}" >conf.json; }
 
     refused 2 "-o FOLDER" stagecut export plan.json
     jq '.plans[0].stages[0].warmup = 4' plan.json >edited.json
-    refused 2 "stage 0 would hang" stagecut export edited.json -o run
+    refused 2 "would hang: stage 0 has a warm-up of 4" stagecut export edited.json -o run
     jq '.plans[0].stages |= reverse' plan.json >edited.json
     refused 2 "in a later stage" stagecut export edited.json -o run
 }
@@ -141,6 +144,77 @@ conf() { echo "{\"stage_to_rank_map\": {$1}${2:+, $2}}" >conf.json; }
     stagecut explain --conf repaired.json --minibatches 100 --json |
         holds '.hangs and (.reasons[0] | endswith("use 99"))'
     stagecut explain --conf repaired.json --minibatches 3 --json | holds '.hangs'
+}
+
+# Four stages of 10 ms in a row. The output of node1 also goes to the nodes that are given.
+skipping() {
+    {
+        for i in 1 2 3 4; do node $i Linear 10 1e6 "1e8 -- stage_id=$((i - 1))"; done
+        printf '\tnode%d -- node%d\n' 1 2 2 3 3 4
+        printf '\tnode1 -- node%d\n' "$@"
+    } >graph.txt
+}
+
+judge() {
+    conf "$1" '"module_to_stage_map": [0, 1, 2, 3, 3]'
+    stagecut explain graph.txt --conf conf.json --bandwidth 1GB/s "${@:2}"
+}
+
+@test "a tensor that skips a stage is judged, and its export completes" {
+    single='"0": [0], "1": [1], "2": [2], "3": [3]'
+    skipping 4
+    run -0 judge "$single"
+    [[ $output == *"will hang"*"stage 1 waits for the output of node1, which goes only to stage 3"* ]]
+    judge "$single" --json >plan.json
+    stagecut export plan.json -o run
+    [ "$(grep -F node1 run/graph.txt | cut -d' ' -f1,3 | xargs)" = "node1 Linear node1_in_1 Identity() \
+node1_in_2 Identity() node1 node1_in_1 node1_in_1 node1_in_2 node1 node2 node1_in_2 node4" ]
+    stagecut explain run/graph.txt --conf run/conf.json --bandwidth 1GB/s --json |
+        holds '.completes and .stages[1].activation_bytes == 2e6'
+    # Without the graph, nothing can be said of them.
+    stagecut explain --conf run/conf.json --json | holds '(.hangs or .completes) | not'
+    run -0 stagecut explain --conf run/conf.json
+    [[ $output != *"will complete"* && $output == *"give its graph"* ]]
+
+    sed -i 's/stage_id=1/stage_id=0/; s/stage_id=2/stage_id=1/; s/stage_id=3/stage_id=2/' graph.txt
+    for case in '"0": [0], "1": [1], "2": [2]|will complete' \
+        '"0": [0, 1], "1": [2], "2": [3]|will hang*expect other counts' \
+        '"0": [0, 1], "1": [2, 3], "2": [4, 5]|will mix up minibatches*from stage 0 to 2'; do
+        conf "${case%|*}" '"module_to_stage_map": [0, 1, 2, 2]'
+        run -0 stagecut explain graph.txt --conf conf.json --bandwidth 1GB/s
+        # shellcheck disable=SC2053  # It is a pattern.
+        [[ $output == *${case#*|}* ]]
+    done
+    sed -i 's/ -- stage_id=.//' graph.txt
+    refused 2 "has no stage ids" stagecut explain graph.txt --conf conf.json --bandwidth 1GB/s
+}
+
+@test "no stage ends between a tuple and its elements" {
+    {
+        node 1 LSTM 10 '[1000.0; 1000.0]' 1e8
+        node 2 '__getitem__(0)' 0 5000 0
+        node 3 Linear 10 1000 1e8
+        printf '\tnode%d -- node%d\n' 1 2 2 3
+    } >graph.txt
+    cut_up graph.txt --bandwidth 1MB/s --gpus 2 >plan.json
+    holds '[.plans[0].stages[].layers] == [["node1", "node2"], ["node3"]]' plan.json
+    jq '.plans[0].stages |= (.[0].layers = ["node1"] | .[1].layers += ["node2"])' plan.json >edited.json
+    refused 2 "the output of node1 is no tensor" stagecut export edited.json -o run
+}
+
+@test "on two tiers, a plan completes and costs the same once its ranks fill the nodes in order" {
+    need_data
+    flags=(--gpus-per-node 4 --bandwidth '10GB/s,1.25GB/s' --memory 16GB --json)
+    for case in gnmt:16 gnmt:17 resnet50:8; do
+        stagecut plan "$STAGECUT_TEST_DATA/peers/pipedream/${case%:*}.graph.txt" --gpus "${case#*:}" \
+            "${flags[@]}" >"$case.json" 2>warnings
+        stagecut export "$case.json" -o "$case" 2>>warnings
+        [ ! -s warnings ]
+        stagecut explain "$case/graph.txt" --conf "$case/conf.json" "${flags[@]}" |
+            holds "$(jq -c '.plans[0] | [.step_s, .peak_bytes]' "$case.json") as [\$s, \$bytes]
+                | .completes and (.step_s | near(\$s; 1e-9)) and .peak_bytes == \$bytes"
+    done
+    holds ".plans[0].step_s <= $(jq .plans[0].step_s gnmt:16.json) * (1 + 1e-9)" gnmt:17.json
 }
 
 @test "a bad conf.json is refused" {
@@ -203,7 +277,7 @@ conf() { echo "{\"stage_to_rank_map\": {$1}${2:+, $2}}" >conf.json; }
         cut_up all.h5 --model "$name" --gpus 64 >plan.json
         stagecut export plan.json -o "$name"
         stagecut explain "$name/graph.txt" --conf "$name/conf.json" --bandwidth 1GB/s --json |
-            holds ".hangs == false and (.step_s | near($(jq .plans[0].step_s plan.json); 1e-9))"
+            holds ".completes and (.step_s | near($(jq .plans[0].step_s plan.json); 1e-9))"
     done
 }
 
@@ -212,7 +286,7 @@ conf() { echo "{\"stage_to_rank_map\": {$1}${2:+, $2}}" >conf.json; }
     for file in "$STAGECUT_TEST_DATA"/peers/pipedream/conf/*.json; do
         stagecut explain --conf "$file" | head -1
     done >verdicts
-    [ "$(grep -c "will complete" verdicts)" -eq 14 ]
+    [ "$(grep -cE "will complete|has safe warm-ups" verdicts)" -eq 14 ]
     grep -q "gnmt_large_gpus16_hybrid_conf.json will hang" verdicts
 }
 

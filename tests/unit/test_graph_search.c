@@ -21,13 +21,26 @@ typedef struct {
 
 static double rate(const layout *l, int first_stage, int last_stage)
 {
-    int first = l->setting->gpus, last = l->setting->gpus - 1;
-    for (int s = first_stage; s < l->n_stages; s++) {
-        first -= l->replicas[s];
-        last -= s > last_stage ? l->replicas[s] : 0;
+    int first = 0, last = -1;
+    for (int s = 0; s <= last_stage; s++) {
+        first += s < first_stage ? l->replicas[s] : 0;
+        last += l->replicas[s];
     }
     const int per_node = l->setting->gpus_per_node;
     return l->setting->bytes_per_s[first / per_node != last / per_node];
+}
+
+static double relayed_bytes(const layout *l, int stage)
+{
+    double bytes = 0;
+    for (int i = 0; i < l->graph->n_nodes; i++) {
+        bool taken_later = false;
+        for (int user = i + 1; user < l->graph->n_nodes; user++)
+            taken_later |= l->stage_of[user] > stage && sc_ints_has(&l->graph->nodes[user].from, i);
+        if (l->stage_of[i] < stage && taken_later)
+            bytes += l->graph->nodes[i].load.activation_bytes;
+    }
+    return bytes;
 }
 
 static double cost_s(const layout *l)
@@ -35,7 +48,7 @@ static double cost_s(const layout *l)
     double slowest_s = 0;
     for (int s = l->n_stages - 1, later = 0, warmup = 0; s >= 0; later += l->replicas[s--]) {
         const int r = l->replicas[s];
-        double c = 0, w = 0, a = 0;
+        double c = 0, w = 0, a = relayed_bytes(l, s);
         for (int i = 0; i < l->graph->n_nodes; i++)
             if (l->stage_of[i] == s) {
                 c += l->graph->nodes[i].load.compute_s;
@@ -45,7 +58,7 @@ static double cost_s(const layout *l)
         if (later)
             warmup =
                 (int)fmax(ceil((double)later / r), sc_warmup_needed(r, l->replicas[s + 1], warmup));
-        if (c + w + a == 0 || (warmup + 1) * (a + w) + 2 * w > (double)l->setting->memory_bytes)
+        if ((warmup + 1) * (a + w) + 2 * w > (double)l->setting->memory_bytes)
             return INFINITY;
         slowest_s = fmax(slowest_s, (c + 4 * (r - 1) * w / (r * rate(l, s, s))) / r);
         if (later && !l->free_transfers)

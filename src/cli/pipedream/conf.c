@@ -5,11 +5,13 @@
 #include "base/arith.h"
 #include "cli/output.h"
 #include "io/conf_file.h"
+#include "plan/graph_skips.h"
 
 const sc_flag_group sc_conf_flags = {
     "PipeDream",
     (const sc_flag[]){
-        {"conf", "FILE", "says whether this conf.json hangs; a graph as SOURCE also prices it", 0},
+        {"conf", "FILE",
+         "says whether this conf.json hangs; with its graph as SOURCE, also what it costs", 0},
         {"minibatches", "N", "that a loader gives all of the first stage's ranks together", 0},
         {0}}};
 
@@ -17,6 +19,8 @@ typedef struct {
     sc_conf conf;
     int *safe; /* the least warm-ups that complete, and are no less than the file's */
     bool repaired;
+    sc_run_outcome outcome, skips; /* in all; of the tensors that skip a stage */
+    bool skips_checked;
     int minibatches; /* 0 if not given */
     int64_t multiple, minimum;
     sc_notes reasons;
@@ -26,16 +30,8 @@ static void judge(verdict *v)
 {
     const sc_conf *conf = &v->conf;
     const int n = conf->n_stages, *replicas = conf->replicas, *warmups = conf->warmups;
-    for (int s = 0; s < n - 1; s++) {
-        const int needed = sc_warmup_needed(replicas[s], replicas[s + 1], warmups[s + 1]);
-        if (warmups[s] < needed)
-            sc_notes_add(&v->reasons,
-                         "stage %d has %s warm-up of %d, but needs %d before the %d replica%s of "
-                         "stage %d can answer",
-                         s, conf->states_warmups ? "a" : "the default", warmups[s], needed,
-                         replicas[s + 1], replicas[s + 1] > 1 ? "s" : "", s + 1);
-    }
-    v->repaired = v->reasons.count > 0;
+    v->outcome = sc_warmup_judge(replicas, warmups, n, &v->reasons);
+    v->repaired = v->outcome != SC_RUN_COMPLETES;
     v->safe = sc_copy(warmups, n, sizeof *warmups);
     sc_warmup_repair(replicas, n, v->safe);
     v->multiple = sc_minibatch_multiple(replicas, n);
@@ -48,6 +44,8 @@ static void judge(verdict *v)
     else if (v->minibatches && v->minibatches < v->minimum)
         sc_notes_add(&v->reasons, "%d minibatches do not cover the warm-up; use %lld",
                      v->minibatches, (long long)v->minimum);
+    if (v->reasons.count)
+        v->outcome = SC_RUN_HANGS;
 }
 
 /* The graph's stage ids number the modules. Ranks fill the nodes in order. */
@@ -62,6 +60,11 @@ static sc_status price(const verdict *v, sc_graph_source *source, sc_graph_plan 
     int n_modules = 0;
     for (int i = 0; i < graph->n_nodes; i++)
         n_modules = SC_MAX(n_modules, graph->nodes[i].stage + 1);
+    if (n_modules == 0)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%s has no stage ids; give the graph that the optimizer or 'stagecut "
+                       "export' wrote",
+                       source->name);
     if (n_modules + 1 != conf->stage_of_module.count)
         return sc_fail(err, SC_ERR_INPUT,
                        "%s has %d stages and the loss, but module_to_stage_map has %d entries; "
@@ -101,8 +104,9 @@ static void print_json(const verdict *v, json_t *object)
         json_array_append_new(stages,
                               json_pack("{si si si}", "replicas", v->conf.replicas[s], "warmup",
                                         v->conf.warmups[s], "safe_warmup", v->safe[s]));
-    json_t *own = json_pack("{sb so sI sI so so}", "hangs", v->reasons.count > 0, "reasons",
-                            reasons, "minibatch_multiple", (json_int_t)v->multiple,
+    json_t *own = json_pack("{sb sb so sI sI so so}", "hangs", v->outcome == SC_RUN_HANGS,
+                            "completes", v->outcome == SC_RUN_COMPLETES && v->skips_checked,
+                            "reasons", reasons, "minibatch_multiple", (json_int_t)v->multiple,
                             "minibatch_minimum", (json_int_t)v->minimum, "stages", stages, "repair",
                             v->repaired ? repair_json(v) : json_null());
     json_object_update_missing(object, own);
@@ -112,8 +116,15 @@ static void print_json(const verdict *v, json_t *object)
 
 static void print_text(const verdict *v, const char *path)
 {
-    printf("%s %s, by a model of PipeDream's runtime.\n", path,
-           v->reasons.count ? "will hang" : "will complete");
+    static const char *const verdicts[] = {[SC_RUN_COMPLETES] = "will complete",
+                                           [SC_RUN_MIXES] = "will mix up minibatches",
+                                           [SC_RUN_HANGS] = "will hang"};
+    if (v->outcome == SC_RUN_COMPLETES && !v->skips_checked)
+        printf("%s has safe warm-ups, by a model of PipeDream's runtime.\nIt can still hang if a "
+               "tensor skips a stage; to check that, give its graph as SOURCE.\n",
+               path);
+    else
+        printf("%s %s, by a model of PipeDream's runtime.\n", path, verdicts[v->outcome]);
     for (int i = 0; i < v->reasons.count; i++)
         printf("  %s\n", v->reasons.lines[i]);
     if (v->repaired) {
@@ -122,15 +133,10 @@ static void print_text(const verdict *v, const char *path)
             printf("%s\"%d\": %d", s ? ", " : "", s, v->safe[s]);
         printf("}\nEach stage then keeps one version of its weights more than its warm-up.\n");
     }
+    if (v->skips != SC_RUN_COMPLETES)
+        puts("Give this command's --json to 'stagecut export', which relays tensors through the "
+             "stages.");
     sc_print_minibatch_rule(v->multiple, v->minimum);
-}
-
-static bool has_stage_ids(const sc_graph *graph)
-{
-    for (int i = 0; i < graph->n_nodes; i++)
-        if (graph->nodes[i].stage >= 0)
-            return true;
-    return false;
 }
 
 static sc_status explain(const sc_args *args, verdict *v, sc_graph_source *source,
@@ -142,13 +148,12 @@ static sc_status explain(const sc_args *args, verdict *v, sc_graph_source *sourc
     judge(v);
     if (sc_args_n_operands(args) > 0) {
         SC_TRY(sc_graph_source_open(args, sc_args_operand(args, 0), source, err));
-        if (has_stage_ids(&source->graph))
-            SC_TRY(price(v, source, plan, err));
-        else
-            sc_print_warning("%s has no stage ids, so nothing is priced; give the graph that the "
-                             "optimizer or 'stagecut export' wrote",
-                             source->name);
+        SC_TRY(price(v, source, plan, err));
+        v->skips =
+            sc_graph_judge_skips(&source->graph, plan->stage_of, v->conf.replicas, &v->reasons);
+        v->outcome = SC_MAX(v->outcome, v->skips);
     }
+    v->skips_checked = plan->n_stages > 0 || v->conf.n_stages < 3;
     if (plan->n_stages)
         SC_TRY(sc_graph_report_page(args, source, plan, err));
     else if (sc_args_has(args, "report") || sc_args_has(args, "trace"))

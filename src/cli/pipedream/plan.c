@@ -45,7 +45,7 @@ static sc_status plan_one(const sc_args *args, const sc_graph_source *source,
                      "on %d GPUs, memory limits the warm-ups and the search was cut short; a plan "
                      "up to %.1f%% faster may exist",
                      source->setting.gpus, 100 * (1 - result.floor_s / plan->step_s));
-    sc_graph_plan_add_notes(&source->graph, plan, notes);
+    sc_graph_plan_add_notes(plan, notes);
     const sc_ints *counts = &source->flags.gpus;
     const sc_status status = source->setting.gpus == counts->values[counts->count - 1]
                                  ? sc_graph_report_page(args, source, plan, err)

@@ -91,9 +91,11 @@ static sc_status restore(const sc_args *args, const char *path, const sc_profile
                        "%s holds no PipeDream graph%s%.80s; add one with 'stagecut import "
                        "graph.txt', or plan a model with --for pipedream-2bw",
                        path, wanted ? " called " : "", wanted ? wanted : "");
-    if (!wanted && profile->n_models > 1)
-        sc_print_warning("%s holds several models; planning %s, the newest (choose with --model)",
-                         path, row->name);
+    for (const sc_model_row *m = profile->models; m < profile->models + profile->n_models; m++)
+        if (!wanted && sc_graph_is_stored_in(m) && strcmp(m->name, row->name) != 0)
+            return sc_fail(err, SC_ERR_INPUT,
+                           "%s holds several graphs, such as %.80s and %.80s; choose with --model",
+                           path, row->name, m->name);
     out->name = sc_strdup(row->name);
     return sc_graph_restore(row, &out->graph, err);
 }
