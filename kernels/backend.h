@@ -17,8 +17,9 @@ typedef struct sc_kernel sc_kernel;
 typedef struct sc_channel sc_channel;
 
 typedef struct {
-    int rank, local_rank, local_ranks; /* in the job; among the ranks of this host */
-    int gpu_index;                     /* -1: choose by local rank */
+    int rank, local_ranks; /* in the job; how many this host has */
+    int local_rank;        /* among the ranks of this host that see the same GPUs */
+    int gpu_index;         /* -1: choose by local rank */
     int threads;
 } sc_device_request;
 

@@ -2,6 +2,8 @@
 
 #include "base/alloc.h"
 
+#include <assert.h>
+
 /* Kinds: x an input, + a positive one, f an fp32 one, w a weight, c a table, i indexes below
  * `limit`, and s fp32 state. Outputs are y, f (fp32), i or m (a mask). */
 typedef struct {
@@ -119,9 +121,8 @@ static sc_tensor tensor_of(shape s, sc_dtype dtype)
                        .dtype = kinds[kind].fixed ? kinds[kind].dtype : dtype};
 }
 
-sc_work *sc_case_create(int index, sc_dtype precision, bool strided)
+static sc_work *create(const op_case *c, sc_dtype precision, bool strided)
 {
-    const op_case *c = &cases[index];
     const sc_dtype dtype = sc_job_dtype(&(sc_job){.precision = precision});
     sc_work *work = sc_work_create(B, S, SC_FP32);
     sc_op op = c->op;
@@ -140,4 +141,49 @@ sc_work *sc_case_create(int index, sc_dtype precision, bool strided)
     sc_work_add_op(work, op);
     work->output = op.out[0];
     return work;
+}
+
+sc_work *sc_case_create(int index, sc_dtype precision, bool strided)
+{
+    return create(&cases[index], precision, strided);
+}
+
+/* In how many of the traits that choose a kernel the two agree. An optimizer's counts double, since
+ * it also decides the operands. */
+static int likeness(const sc_op *a, const sc_op *b)
+{
+    return 2 * (a->optimizer == b->optimizer) + (a->function == b->function) +
+           (a->unfused == b->unfused) + (a->log == b->log) + (a->causal == b->causal) +
+           ((a->window > 0) == (b->window > 0)) + ((a->groups > 1) == (b->groups > 1)) +
+           ((a->heads > 1) == (b->heads > 1));
+}
+
+/* cuDNN compiles a kernel for each head size and mask, and on a B200 it gives small heads the
+ * kernels of an older GPU. So these come from the job, and only the lengths stay small. */
+static op_case attention_like(const sc_work *work, const sc_op *op)
+{
+    const int depth = (int)(op->in[0].cols / op->heads);
+    const int value_depth = (int)(work->tensors[op->out[0]].cols / op->heads);
+    const int kv_heads = op->kv_heads < op->heads ? HEADS / 2 : HEADS;
+    op_case c = ATTENTION("", kv_heads, S, value_depth, .causal = op->causal,
+                          .window = op->window > 0 ? 9 : 0);
+    c.in[0].cols = HEADS * depth;
+    c.in[1].cols = kv_heads * depth;
+    return c;
+}
+
+sc_work *sc_case_like(const sc_work *work, const sc_op *op, sc_dtype precision, int *index)
+{
+    *index = -1;
+    for (int i = 0; i < SC_COUNT(cases); i++)
+        if (cases[i].op.kind == op->kind &&
+            (*index < 0 || likeness(&cases[i].op, op) > likeness(&cases[*index].op, op)))
+            *index = i;
+    assert(*index >= 0);
+    op_case c = op->kind == SC_OP_ATTENTION ? attention_like(work, op) : cases[*index];
+    c.op.function = op->function;
+    c.op.unfused = op->unfused && !op->fp8;
+    if (op->kind == SC_OP_UPDATE) /* With a loss scale, a kernel first looks for an overflow. */
+        c.op.a = op->a == 1 ? 1 : 4;
+    return create(&c, op->fp8 ? SC_FP8 : sc_job_dtype(&(sc_job){.precision = precision}), true);
 }

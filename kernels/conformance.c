@@ -259,26 +259,33 @@ sc_status sc_conformance_compare(sc_engine *engine, const sc_work *work, sc_agre
     return status == SC_ERR_MEMORY ? SC_ERR_RUN : status;
 }
 
-/* A library may compile each attention for a second or so. One case has all of its features. */
-static bool is_quick(const sc_op *op)
+static bool is_new(const sc_work *work, sc_map *seen)
 {
-    return op->kind != SC_OP_ATTENTION || (op->causal && op->window && op->kv_heads < op->heads);
+    char *text = sc_work_text(work);
+    const sc_id id = sc_hash_text(text);
+    free(text);
+    const bool known = sc_map_get(seen, id) >= 0;
+    sc_map_put(seen, id, 0);
+    return !known;
 }
 
-sc_status sc_conformance_self_check(sc_engine *engine, sc_dtype precision, sc_error *err)
+sc_status sc_conformance_self_check(sc_engine *engine, const sc_work *work, sc_dtype precision,
+                                    sc_map *checked, sc_error *err)
 {
     sc_status status = SC_OK;
-    for (int i = 0; engine->backend->self_check && i < sc_case_count() && status == SC_OK; i++) {
-        sc_work *work = sc_conformance_case(i, precision, SC_FORM_STRIDED);
-        sc_agreement agreement;
-        if (is_quick(&work->ops[0]))
-            status = sc_conformance_compare(engine, work, &agreement, err);
-        sc_work_free(work);
+    for (int i = 0; engine->backend->self_check && i < work->n_ops && status == SC_OK; i++) {
+        if (work->ops[i].kind == SC_OP_REMOTE)
+            continue;
+        int index;
+        sc_work *small = sc_case_like(work, &work->ops[i], precision, &index);
+        if (is_new(small, checked))
+            status = sc_conformance_compare(engine, small, &(sc_agreement){0}, err);
+        sc_work_free(small);
         if (status != SC_OK)
             sc_error_set(err,
                          "the %s failed its self-check at '%s' in %s: %s; nothing was measured, "
                          "and scripts/gpu-check will show what else fails",
-                         engine->info.name, sc_case_name(i), sc_precision_names[precision],
+                         engine->info.name, sc_case_name(index), sc_precision_names[precision],
                          err->message);
     }
     return status;

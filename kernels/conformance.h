@@ -2,6 +2,7 @@
  * same numbers, and every tensor and gradient is compared. It needs libc alone. */
 #ifndef SC_CONFORMANCE_H
 #define SC_CONFORMANCE_H
+#include "base/map.h"
 #include "kernels/program.h"
 
 /* The ways in which a case of kernels/cases.h is run. */
@@ -30,7 +31,10 @@ typedef struct {
 sc_status sc_conformance_compare(sc_engine *engine, const sc_work *work, sc_agreement *out,
                                  sc_error *err);
 
-/* Each kind of op, in about a second. Does nothing for a backend that does not ask for it. */
-sc_status sc_conformance_self_check(sc_engine *engine, sc_dtype precision, sc_error *err);
+/* Checks the ops of one of a job's works, and no others: a fault in a kernel that the job never
+ * runs must not cost it its results. `checked` starts as {0} and keeps later calls from repeating a
+ * case; the caller frees it. Does nothing for a backend that does not ask for a self-check. */
+sc_status sc_conformance_self_check(sc_engine *engine, const sc_work *work, sc_dtype precision,
+                                    sc_map *checked, sc_error *err);
 
 #endif

@@ -9,6 +9,25 @@
 #include <string.h>
 #include <unistd.h>
 
+/* CUDA_VISIBLE_DEVICES would not do: where a control group confines each task, the numbers start
+ * from 0 in all of them. The prototypes are those of cuda.h, and each gives 0 for success. */
+sc_id sc_engine_visible_gpus(void)
+{
+    sc_id hash = SC_HASH_START;
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NODELETE);
+    if (!driver)
+        return hash;
+    int (*start_up)(unsigned flags) = dlsym(driver, "cuInit");
+    int (*get_device)(int *device, int index) = dlsym(driver, "cuDeviceGet");
+    int (*get_uuid)(char *uuid, int device) = dlsym(driver, "cuDeviceGetUuid_v2");
+    char uuid[16];
+    if (start_up && get_device && get_uuid && start_up(0) == 0)
+        for (int i = 0, device; get_device(&device, i) == 0 && get_uuid(uuid, device) == 0; i++)
+            hash = sc_hash_bytes(hash, uuid, sizeof uuid);
+    dlclose(driver);
+    return hash;
+}
+
 static sc_status open_backend(const sc_backend *backend, const sc_device_request *request,
                               sc_engine *engine, sc_error *err)
 {

@@ -1,6 +1,7 @@
 /* Choosing a backend, loading it if it is a plug-in, and opening its device. */
 #ifndef SC_LOADER_H
 #define SC_LOADER_H
+#include "base/hash.h"
 #include "kernels/backend.h"
 
 /* An open device. */
@@ -11,6 +12,10 @@ typedef struct {
     char choice[512]; /* for "auto": what was chosen and why */
     void *plugin;     /* dlopen's handle, or NULL */
 } sc_engine;
+
+/* A hash of the UUIDs of the GPUs that this process sees, which opens none of them. It is the same
+ * for all processes that see none; opening a device then says why. */
+sc_id sc_engine_visible_gpus(void);
 
 /* `name` is "auto", "cpu", "cuda" or the path of a plug-in. Only "auto" ever falls back to the
  * CPU. The CUDA plug-in is libstagecut-cuda.so, beside the executable or in ../lib/stagecut.

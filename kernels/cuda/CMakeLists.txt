@@ -14,7 +14,7 @@ if(NOT TARGET CUDA::cudart OR NOT TARGET CUDA::cublasLt)
 endif()
 
 # The kernels use nothing newer than sm_80, so by default one front-end pass serves every later GPU.
-# The casts to fp8 are the exception: their instruction came with sm_89.
+# The exceptions are the casts to fp8, which came with sm_89, and atomics on vectors, with sm_90.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES OFF)
 endif()
@@ -25,11 +25,14 @@ if(NOT CMAKE_CUDA_ARCHITECTURES)
   if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
     string(APPEND newer ,sm_100)
   endif()
-  set(general "-gencode=arch=compute_80,code=[sm_80,${newer},compute_80]")
   if(CUDAToolkit_VERSION VERSION_LESS 13)
-    list(APPEND general -gencode=arch=compute_70,code=sm_70)
+    set(older -gencode=arch=compute_70,code=sm_70)
   endif()
+  set(general ${older} "-gencode=arch=compute_80,code=[sm_80,${newer},compute_80]")
+  set(atomics ${older} "-gencode=arch=compute_80,code=sm_80"
+              "-gencode=arch=compute_90,code=[${newer},compute_90]")
   set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${general}")
+  set_source_files_properties(device/moves.cu PROPERTIES COMPILE_OPTIONS "${atomics}")
   set_source_files_properties(device/fp8.cu PROPERTIES COMPILE_OPTIONS
                               "-gencode=arch=compute_89,code=[sm_89,${newer},compute_89]")
 endif()
@@ -43,11 +46,27 @@ if(STAGECUT_WERROR) # A spill is then an error too.
   target_compile_options(sc_cuda_kernels PRIVATE -Werror=all-warnings)
 endif()
 
-set(roots ${CUDAToolkit_ROOT} ENV CUDNN_ROOT ENV CUDNN_HOME ENV NCCL_ROOT ENV NCCL_HOME)
-find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${roots} PATH_SUFFIXES include) # new in cuDNN 9
-find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS ${roots} PATH_SUFFIXES lib64 lib)
-find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${roots} PATH_SUFFIXES include)
-find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${roots} PATH_SUFFIXES lib64 lib)
+# Where NVIDIA's libraries came with PyTorch's wheels, each is a folder under site-packages/nvidia.
+set(python python3)
+if(NOT "$ENV{PYTHON}" STREQUAL "")
+  set(python $ENV{PYTHON})
+endif()
+execute_process(COMMAND ${python} -c "import sys; print(*filter(None, sys.path), sep=';', end='')"
+                OUTPUT_VARIABLE sites ERROR_QUIET)
+
+# find_nvidia(NAME HEADER LIBRARY...): sets NAME_INCLUDE_DIR, NAME_LIBRARY and NAME_SEARCHED.
+function(find_nvidia name header)
+  string(TOLOWER ${name} package)
+  set(roots $ENV{${name}_ROOT} $ENV{${name}_HOME} ${CUDAToolkit_ROOT})
+  list(TRANSFORM sites APPEND /nvidia/${package} OUTPUT_VARIABLE wheels)
+  find_path(${name}_INCLUDE_DIR ${header} HINTS ${roots} PATHS ${wheels} PATH_SUFFIXES include)
+  find_library(${name}_LIBRARY NAMES ${ARGN} NAMES_PER_DIR HINTS ${roots} PATHS ${wheels}
+               PATH_SUFFIXES lib64 lib)
+  string(JOIN ", " searched ${roots} "the system's folders" ${wheels})
+  set(${name}_SEARCHED "${searched}" CACHE INTERNAL "") # scripts/gpu-check names them.
+endfunction()
+find_nvidia(CUDNN cudnn_graph.h cudnn libcudnn.so.9) # That header is new in cuDNN 9.
+find_nvidia(NCCL nccl.h nccl libnccl.so.2)
 option(STAGECUT_CUDNN "Use cuDNN 9 for fused attention if it is found" ON)
 option(STAGECUT_NCCL "Use NCCL for links if it is found" ON)
 
@@ -69,7 +88,8 @@ if(STAGECUT_CUDNN AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
   target_link_libraries(sc_cuda_cudnn PUBLIC sc_cuda_libraries ${CUDNN_LIBRARY})
   list(APPEND parts sc_cuda_cudnn)
 else()
-  message(STATUS "Building without cuDNN 9: attention on GPUs will be unfused")
+  message(STATUS "Building without cuDNN 9: attention on GPUs will be unfused. "
+                 "Searched ${CUDNN_SEARCHED}")
 endif()
 if(STAGECUT_NCCL AND NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
   file(STRINGS ${NCCL_INCLUDE_DIR}/nccl.h can_poll REGEX ncclCommFinalize)
@@ -81,7 +101,8 @@ if(can_poll)
   target_link_libraries(sc_cuda_nccl PUBLIC sc_cuda_libraries ${NCCL_LIBRARY})
   list(APPEND parts sc_cuda_nccl)
 else()
-  message(STATUS "Building without NCCL 2.14 or newer: GPUs' collectives will not be measured")
+  message(STATUS "Building without NCCL 2.14 or newer: GPUs' collectives will not be measured. "
+                 "Searched ${NCCL_SEARCHED}")
 endif()
 
 # sc_cuda_plugin(NAME [sc_cuda_cudnn] [sc_cuda_nccl])

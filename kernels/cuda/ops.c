@@ -120,15 +120,18 @@ static void plan_rope(sc_cuda_plan *plan, const sc_cuda_operands *o)
  * so such rows are first summed in fp32, in the row of one token that has the id. */
 static void scatter(sc_cuda_plan *plan, sc_cuda_matrix sums, sc_cuda_matrix ids, sc_cuda_matrix dy)
 {
+    sc_cuda_kernel scatter_rows = sc_cuda_scatter_rows;
+    if (plan->device->capability < 90) /* A pack's four atomics would each touch every sector. */
+        scatter_rows.mixed.wide = NULL;
     if (sums.dtype == SC_FP32) {
-        over(plan, &sc_cuda_scatter_rows, dy, TASK(.in = {dy}, .out = {sums}, .side = {ids}));
+        over(plan, &scatter_rows, dy, TASK(.in = {dy}, .out = {sums}, .side = {ids}));
         return;
     }
     const sc_cuda_matrix owners = sc_cuda_scratch(plan, sums.rows, 1, SC_INDEX);
     const sc_cuda_matrix exact =
         sc_cuda_clear(plan, sc_cuda_scratch(plan, dy.rows, dy.cols, SC_FP32));
     over(plan, &sc_cuda_claim_rows, ids, TASK(.side = {ids, owners}));
-    over(plan, &sc_cuda_scatter_rows, dy, TASK(.in = {dy}, .out = {exact}, .side = {ids, owners}));
+    over(plan, &scatter_rows, dy, TASK(.in = {dy}, .out = {exact}, .side = {ids, owners}));
     over(plan, &sc_cuda_commit_rows, dy, TASK(.in = {exact}, .out = {sums}, .side = {ids, owners}));
 }
 

@@ -181,6 +181,9 @@ void sc_cuda_add_product(sc_cuda_plan *plan, sc_cuda_product product)
     const bool bias_suits = !product.bias.rows || sc_cuda_alignment(&product.bias) >= 16;
     if (!product.c.rows || (bias_suits && try_product(plan, &product)) || plan->status != SC_OK)
         return;
+    if (!plan->needs.fallback && (product.count > 1 || bias_suits))
+        plan->needs.fallback = product.count > 1 ? "a GEMM for each member of a batch"
+                                                 : "a pass of its own for the bias";
     if (product.count > 1) {
         for (int64_t i = 0; i < product.count; i++) {
             sc_cuda_product one = product;

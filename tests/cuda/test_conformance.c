@@ -1,6 +1,7 @@
 /* The kernels, emulated, and the host code, on doubles that compute, against the CPU reference.
  * An argument picks tests by name, and CASES picks cases by the start of theirs. */
 #include "base/alloc.h"
+#include "base/text.h"
 #include "io/model_file.h"
 #include "kernels/cases.h"
 #include "kernels/conformance.h"
@@ -79,16 +80,28 @@ TEST(attention_is_unfused_only_where_cudnn_cannot_do_it)
     unsetenv("DOUBLE_QUIRK");
 }
 
-TEST(products_that_cublaslt_refuses_are_done_in_pieces)
+/* Of the linear cases, one is a batch and two have a bias. */
+TEST(gemms_that_cublaslt_refuses_are_done_in_pieces_as_a_fallback)
 {
-    const char *const quirks[] = {"no-batches", "no-bias"};
-    for (int i = 0; i < SC_COUNT(quirks); i++) {
-        setenv("DOUBLE_QUIRK", quirks[i], 1);
-        check(PLUGIN, "linear", SC_FP16, SC_FORM_PLAIN);
-        assert_int_equal(check(PLUGIN, "linear", SC_FP8, SC_FORM_PLAIN), 0);
-        check(PLUGIN, "scores", SC_FP16, SC_FORM_PLAIN);
+    assert_int_equal(check(PLUGIN, "linear", SC_FP16, SC_FORM_PLAIN), 0);
+    for (int bias = 0; bias < 2; bias++) {
+        setenv("DOUBLE_QUIRK", bias ? "no-bias" : "no-batches", 1);
+        assert_int_equal(check(PLUGIN, "linear", SC_FP16, SC_FORM_PLAIN), 1 + bias);
+        assert_int_equal(check(PLUGIN, "linear", SC_FP8, SC_FORM_PLAIN), 1 + bias);
+        assert_int_equal(check(PLUGIN, "scores", SC_FP16, SC_FORM_PLAIN), !bias);
         unsetenv("DOUBLE_QUIRK");
     }
+}
+
+/* The mock insists on the value that cudnn-frontend gives each release. */
+TEST(masks_suit_the_release_of_cudnn)
+{
+    for (const char *const *release = (const char *[]){"90900", "91002", NULL}; *release;
+         release++) {
+        setenv("DOUBLE_CUDNN", *release, 1);
+        check(PLUGIN, "attention, grouped", SC_BF16, SC_FORM_PLAIN);
+    }
+    unsetenv("DOUBLE_CUDNN");
 }
 
 static void check_work(sc_engine *engine, sc_work *work, const char *what)
@@ -154,19 +167,87 @@ TEST(whole_cutpoints_of_every_family_agree)
     unsetenv("NVIDIA_TF32_OVERRIDE");
 }
 
-TEST(the_self_check_passes_and_names_a_wrong_op)
+static sc_status self_check(sc_engine *engine, const char *model_text, sc_job job, sc_map *checked,
+                            sc_error *err)
 {
-    sc_engine engine = open_gpu(PLUGIN);
-    sc_error err;
-    assert_ok(sc_conformance_self_check(&engine, SC_FP8, &err));
-    setenv("DOUBLE_QUIRK", "wrong-product", 1);
-    for (sc_dtype precision = SC_FP32; precision <= SC_FP8; precision++) {
-        assert_int_equal(sc_conformance_self_check(&engine, precision, &err), SC_ERR_RUN);
-        assert_non_null(strstr(err.message, "self-check at 'linear'"));
+    sc_model *model;
+    SC_TRY(sc_model_parse("tiny", model_text, &model, err));
+    sc_status status = SC_OK;
+    for (int layer = 0; layer <= model->n_layers && status == SC_OK; layer++) {
+        sc_work *work = layer == model->n_layers ? sc_work_create_update(&job, 5000) : NULL;
+        if (!work)
+            status = sc_lower(model, layer, &job, (sc_shard){2, 1, 1, 1}, &work, err);
+        if (status == SC_OK)
+            status = sc_conformance_self_check(engine, work, job.precision, checked, err);
+        sc_work_free(work);
     }
-    unsetenv("DOUBLE_QUIRK");
+    sc_model_free(model);
+    return status;
+}
+
+TEST(the_self_check_passes_for_every_family)
+{
+    const sc_job jobs[] = {
+        {.seq_len = 8, .precision = SC_FP8, .optimizer = SC_LAMB},
+        {.seq_len = 8, .precision = SC_FP16, .optimizer = SC_SGD, .target = SC_FOR_PYTORCH},
+        {.seq_len = 8, .target = SC_FOR_PYTORCH, .attention = SC_STANDARD, .dropout = 0.1}};
+    sc_engine engine = open_gpu(PLUGIN);
+    sc_map checked = {0};
+    sc_error err;
+    for (int i = 0; i < SC_COUNT(tiny_models); i++)
+        for (int j = 0; j < SC_COUNT(jobs); j++)
+            assert_ok(self_check(&engine, tiny_models[i], jobs[j], &checked, &err));
+    sc_map_free(&checked);
     close_gpu(&engine);
 }
+
+/* The self-check of a Llama with that head size, under that setting of the mocks: "" or its error.
+ */
+static sc_error llama_under(const char *variable, const char *value, int depth, sc_dtype precision)
+{
+    char *text =
+        sc_format("{\"model_type\": \"llama\", \"num_hidden_layers\": 1, \"vocab_size\": 64, "
+                  "\"num_attention_heads\": 2, \"hidden_size\": %d, "
+                  "\"intermediate_size\": 64}",
+                  2 * depth);
+    sc_engine engine = open_gpu(PLUGIN);
+    sc_map checked = {0};
+    sc_error err;
+    setenv(variable, value, 1);
+    const sc_status status =
+        self_check(&engine, text, (sc_job){.seq_len = 8, .precision = precision}, &checked, &err);
+    unsetenv(variable);
+    doubles.faulted = false;
+    sc_map_free(&checked);
+    sc_engine_close(&engine);
+    free(text);
+    return status == SC_OK ? (sc_error){""} : err;
+}
+
+static void assert_fails_at(sc_error err, const char *name)
+{
+    assert_that(strstr(err.message, name), "no %s in '%s'", name, err.message);
+}
+
+TEST(the_self_check_names_a_wrong_op)
+{
+    for (sc_dtype precision = SC_FP32; precision <= SC_FP8; precision++)
+        assert_fails_at(llama_under("DOUBLE_QUIRK", "wrong-product", 16, precision), "at 'linear'");
+}
+
+TEST(the_self_check_runs_only_the_ops_of_the_job)
+{
+    assert_fails_at(llama_under("DOUBLE_FAULT", "rmsnorm_backward", 16, SC_BF16), "at 'rmsnorm'");
+    assert_string_equal(llama_under("DOUBLE_FAULT", "layernorm", 16, SC_BF16).message, "");
+}
+
+#ifdef SC_HAVE_CUDNN
+TEST(the_self_check_has_the_head_size_of_the_job)
+{
+    assert_fails_at(llama_under("DOUBLE_QUIRK", "wrong-deep-heads", 128, SC_BF16), "at 'attention");
+    assert_string_equal(llama_under("DOUBLE_QUIRK", "wrong-deep-heads", 64, SC_BF16).message, "");
+}
+#endif
 
 int main(int argc, char **argv)
 {
@@ -175,11 +256,17 @@ int main(int argc, char **argv)
         cmocka_unit_test(the_order_of_threads_does_not_matter),
         cmocka_unit_test(teams_that_take_many_segments_agree),
         cmocka_unit_test(attention_is_unfused_only_where_cudnn_cannot_do_it),
-        cmocka_unit_test(products_that_cublaslt_refuses_are_done_in_pieces),
+        cmocka_unit_test(gemms_that_cublaslt_refuses_are_done_in_pieces_as_a_fallback),
+        cmocka_unit_test(masks_suit_the_release_of_cudnn),
         cmocka_unit_test(gradients_and_optimizer_state_may_have_16_bits),
         cmocka_unit_test(a_window_may_reach_both_ways),
         cmocka_unit_test(whole_cutpoints_of_every_family_agree),
-        cmocka_unit_test(the_self_check_passes_and_names_a_wrong_op),
+        cmocka_unit_test(the_self_check_passes_for_every_family),
+        cmocka_unit_test(the_self_check_names_a_wrong_op),
+        cmocka_unit_test(the_self_check_runs_only_the_ops_of_the_job),
+#ifdef SC_HAVE_CUDNN
+        cmocka_unit_test(the_self_check_has_the_head_size_of_the_job),
+#endif
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);

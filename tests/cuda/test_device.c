@@ -1,16 +1,19 @@
 /* Opening a GPU, timing on it, and sizes beyond 32 bits. */
 #include "base/alloc.h"
+#include "kernels/conformance.h"
 #include "kernels/meter.h"
 #include "kernels/sample.h"
 #include "kernels/values.h"
+#include "tests/cuda/emulator/emulator.h"
 #include "tests/cuda/gpu_rig.h"
 
 static int forget_settings(void **state)
 {
     (void)state;
-    const char *const names[] = {"CUDA_VISIBLE_DEVICES", "DOUBLE_SM",          "DOUBLE_GPUS",
-                                 "DOUBLE_FAIL",          "DOUBLE_DRIVER",      "DOUBLE_MEMORY",
-                                 "DOUBLE_CUDNN",         "DOUBLE_START_ERROR", "EMULATOR_ORDER"};
+    const char *const names[] = {"CUDA_VISIBLE_DEVICES",  "DOUBLE_SM",          "DOUBLE_GPUS",
+                                 "DOUBLE_FAIL",           "DOUBLE_DRIVER",      "DOUBLE_MEMORY",
+                                 "DOUBLE_CUDNN",          "DOUBLE_START_ERROR", "EMULATOR_ORDER",
+                                 "DOUBLE_MULTIPROCESSORS"};
     for (int i = 0; i < SC_COUNT(names); i++)
         unsetenv(names[i]);
     return 0;
@@ -48,7 +51,7 @@ TEST(a_rank_gets_its_gpu_under_every_binding)
 {
     assert_gets("0,1,2,3,4,5,6,7", 3, -1, 3); /* mpirun, or --gpu-bind=none */
     assert_gets("5", 3, -1, 5);               /* --gpus-per-task=1 */
-    assert_gets("4,5,6,7", 5, -1, 5);         /* --gpu-bind=closest */
+    assert_gets("4,5,6,7", 1, -1, 5);         /* --gpu-bind=closest */
     assert_gets("3,1", 1, -1, 1);
     assert_gets("3,1", 1, 0, 3);
     assert_gets("GPU-abababab-abab-abab-abab-ababababab06", 2, -1, 6);
@@ -356,6 +359,58 @@ TEST(an_optimizer_without_master_weights_moves_16_bytes_at_a_time)
     close_gpu(&engine);
 }
 
+TEST(the_embedding_adds_four_floats_at_a_time_from_sm_90_on)
+{
+    for (int vectors = 0; vectors < 2; vectors++) {
+        setenv("DOUBLE_SM", vectors ? "90" : "80", 1);
+        sc_engine engine = open_gpu(PLUGIN);
+        sc_work *work = case_named("embedding", SC_BF16);
+        const sc_tensor *y = &work->tensors[work->output];
+        sc_error err;
+        emulator_atomics = 0;
+        assert_ok(sc_conformance_compare(&engine, work, &(sc_agreement){0}, &err));
+        assert_int_equal(emulator_atomics, y->rows * y->cols / (vectors ? 4 : 1));
+        sc_work_free(work);
+        close_gpu(&engine);
+    }
+}
+
+/* Four teams take two rows each, and the dx of a team's first row is written over the x of its
+ * second. With dy = 1 and a mean of 0, dgain sums x: only a team that has fetched its second row
+ * before it finishes the first still finds the 1 that was there. */
+TEST(layernorms_backward_pass_fetches_a_row_ahead)
+{
+    enum { TEAMS = 4, ROWS = 2 * TEAMS, WIDTH = 2048, ALL = ROWS * WIDTH };
+    setenv("DOUBLE_MULTIPROCESSORS", "1", 1);
+    sc_engine engine = open_gpu(PLUGIN);
+    float *ones = double_allocate(3 * ALL * sizeof *ones, ON_DEVICE), *dy = ones + 2 * ALL;
+    float *zeros = double_allocate(2 * WIDTH * sizeof *zeros, ON_DEVICE), *dgain = zeros + WIDTH;
+    for (int i = 0; i < 3 * ALL; i++)
+        ones[i] = 1;
+    memset(zeros, 0, 2 * WIDTH * sizeof *zeros);
+    const sc_call call = {
+        .op = {.kind = SC_OP_LAYERNORM, .heads = 1},
+        .in = {{ones, ones + TEAMS * WIDTH, .rows = ROWS, .cols = WIDTH, .stride = WIDTH},
+               {dy, dgain, .rows = 1, .cols = WIDTH, .stride = WIDTH, .accumulate = true}},
+        .out = {{dy, dy, .rows = ROWS, .cols = WIDTH, .stride = WIDTH},
+                {zeros, .rows = ROWS, .cols = 1, .stride = 1},
+                {dy, .rows = ROWS, .cols = 1, .stride = 1}}};
+    const sc_device_api *api = &engine.backend->device;
+    sc_kernel *kernel;
+    sc_kernel_needs needs;
+    sc_error err;
+    assert_ok(api->prepare(engine.device, &call, &kernel, &needs, &err));
+    assert_int_equal(needs.workspace_bytes, TEAMS * WIDTH * sizeof(float));
+    void *workspace = double_allocate(needs.workspace_bytes, ON_DEVICE);
+    assert_ok(api->launch(engine.device, kernel, SC_INPUT_GRAD, workspace, &err));
+    assert_near(dgain[WIDTH - 1], ROWS, 0);
+    api->discard(engine.device, kernel);
+    double_free(workspace, ON_DEVICE);
+    double_free(zeros, ON_DEVICE);
+    double_free(ones, ON_DEVICE);
+    close_gpu(&engine);
+}
+
 #define CASE(name) cmocka_unit_test_teardown(name, forget_settings)
 
 int main(void)
@@ -378,6 +433,8 @@ int main(void)
         CASE(a_cast_reaches_the_last_of_3_152_019_456_logits),
         CASE(an_overflow_anywhere_skips_an_fp16_step),
         CASE(an_optimizer_without_master_weights_moves_16_bytes_at_a_time),
+        CASE(the_embedding_adds_four_floats_at_a_time_from_sm_90_on),
+        CASE(layernorms_backward_pass_fetches_a_row_ahead),
     };
     return cmocka_run_group_tests(tests, forget_settings, NULL);
 }

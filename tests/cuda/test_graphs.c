@@ -93,7 +93,7 @@ TEST(llama_3_8b_is_causal_and_grouped)
 
 TEST(the_self_check_is_windowed_and_small)
 {
-    assert_fused_on_both((shape){4, 2, 80, 80, 16, 16, SC_BF16, true, 9});
+    assert_fused_on_both((shape){4, 2, 80, 80, 128, 128, SC_BF16, true, 9});
 }
 
 TEST(cross_attention_in_fp16_has_no_mask)

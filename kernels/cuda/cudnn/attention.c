@@ -60,7 +60,8 @@ static tensor keep_where(sc_cudnn_graph *g, tensor scores, sc_cudnn_formula comp
 {
     comparison.math = CUDNN_DATA_BOOLEAN;
     const tensor seen = apply_as(g, comparison, CUDNN_DATA_BOOLEAN);
-    const tensor hidden = sc_cudnn_real(g, -FLT_MAX);
+    /* The value that cudnn-frontend gives each release (get_negative_inf_value). */
+    const tensor hidden = sc_cudnn_real(g, cudnnGetVersion() < 91000 ? -FLT_MAX : -INFINITY);
     return apply(g, FORMULA(BINARY_SELECT, .x = scores, .b = hidden, .t = seen));
 }
 

@@ -107,17 +107,31 @@ SC_KERNEL(claim_rows)
 }
 SC_EXPORT_SCALAR(claim_rows);
 
+/* From sm_90 on, one instruction adds 16 bytes. The emulator has no __CUDA_ARCH__. */
+template <int N> SC_INLINE void add_atomically(float *to, floats<N> x)
+{
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
+    if constexpr (N == 4) {
+        atomicAdd(reinterpret_cast<float4 *>(to), float4{x[0], x[1], x[2], x[3]});
+    } else
+#endif
+    {
+        SC_EACH(k, N)
+            atomicAdd(to + k, x[k]);
+    }
+}
+
 /* dy -> sums (fp32). Side: ids, [owners]. Adds each row to its id's row, or to its owner's.
- * Neighbouring threads take neighbouring floats, which the cache adds a sector at a time. */
+ * Neighbouring threads take neighbouring packs, which the cache adds a sector at a time. */
 SC_KERNEL(scatter_rows)
 {
     const segment s = my_segment(task);
     const int64_t id = id_of(task.side[0], s.row);
     float *sums = at<float>(task.out[0], task.side[1].rows ? *at<int64_t>(task.side[1], id) : id);
-    const auto visit = [&](int i, floats<N> dy) { atomicAdd(sums + i, dy[0]); };
+    const auto visit = [&](int i, floats<N> dy) { add_atomically(sums + i, dy); };
     sweep<N>(s.width, visit, s.of<T>(task.in[0]));
 }
-SC_EXPORT_SCALAR(scatter_rows);
+SC_EXPORT_MIXED(scatter_rows);
 
 /* sums -> dtable. Side: ids, owners. Each owner adds its row. */
 SC_KERNEL(commit_rows)

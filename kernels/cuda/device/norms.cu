@@ -43,41 +43,72 @@ SC_EXPORT_TYPED(norm);
 template <class T, int N> struct saved {
     segment place;
     batch<pack<T, N>, SC_CUDA_NORM_PACKS> x, dy;
-    pack<mixed, 1> rstd;
+    pack<mixed, 1> mean, rstd;
 };
 
-template <class T, int N>
+template <class T, int N, bool Centred>
 SC_INLINE saved<T, N> fetch_saved(const sc_cuda_task &task, int64_t index, int first)
 {
     const segment s = segment_at(task, index);
     return {s, fetch_batch<N, SC_CUDA_NORM_PACKS>(s.of<T>(task.in[0]), first, s.width),
             fetch_batch<N, SC_CUDA_NORM_PACKS>(s.of<T>(task.in[1]), first, s.width),
+            Centred ? fetch<1>(at<mixed>(task.side[0], s.row, s.head), 0) : pack<mixed, 1>{},
             fetch<1>(at<mixed>(task.side[1], s.row, s.head), 0)};
 }
 
+/* A thread's sums of dy for its u-th pack, in shared memory. They lie in pieces of 16 bytes, with
+ * those of neighbouring threads side by side, so that a warp meets no bank twice. */
+template <int N> struct bias_sums {
+    static constexpr int piece = N < 4 ? N : 4;
+
+    static __device__ __forceinline__ float *of(int u, int k)
+    {
+        __shared__ word<piece * sizeof(float)> sums[SC_CUDA_NORM_PACKS][N / piece]
+                                                   [SC_CUDA_MAX_THREADS];
+        return reinterpret_cast<float *>(&sums[u][k][threadIdx.y * blockDim.x + threadIdx.x]);
+    }
+
+    static __device__ __forceinline__ void take(int u, floats<N> dy, bool accumulate)
+    {
+        SC_EACH(k, N / piece) {
+            floats<piece> part;
+            memcpy(&part, &dy[k * piece], sizeof part);
+            put(of(u, k), 0, part, accumulate);
+        }
+    }
+
+    static __device__ __forceinline__ void write(int u, float *to)
+    {
+        SC_EACH(k, N / piece)
+            store(to, k * piece, widen(fetch<piece>(of(u, k), 0)));
+    }
+};
+
 /* x, dy, gain -> dx. Side: [mean], [rstd], partial dgain, [partial dbias].
- * Each team takes many segments, and sums its share of dgain and dbias in registers; the partial
- * sums have a row for each team. A segment too wide for one block is sliced along gridDim.y. */
+ * Each team takes many segments, and sums its share of dgain and dbias; the partial sums have a row
+ * for each team. A segment too wide for one block is sliced along gridDim.y. */
 template <class T, int N, bool Centred> SC_INLINE void differentiate_norm(const sc_cuda_task &task)
 {
     constexpr int held = SC_CUDA_NORM_PACKS;
     const int first = N * static_cast<int>(blockIdx.y * held * blockDim.x + threadIdx.x);
     const int64_t teams = static_cast<int64_t>(gridDim.x) * blockDim.y;
     const bool normalised = task.side[1].rows > 0;
-    floats<N> dgain[held] = {}, dbias[held] = {};
+    floats<N> dgain[held] = {};
+    if constexpr (Centred)
+        SC_EACH(u, held)
+            bias_sums<N>::take(u, {}, false);
 
-    /* Few blocks fit beside all these registers, so each fetches a segment ahead to keep the bus
-     * busy. With dbias to hold as well, that would spill. */
-    auto next = Centred ? saved<T, N>{} : fetch_saved<T, N>(task, my_team(), first);
+    /* Few blocks fit beside all these registers, so each fetches a segment ahead, and the bus stays
+     * busy while it waits at a barrier. There is room for that only with dbias out of them. */
+    auto next = fetch_saved<T, N, Centred>(task, my_team(), first);
     for (int64_t index = my_team(); index - threadIdx.y < task.rows * task.heads; index += teams) {
-        const saved<T, N> now = Centred ? fetch_saved<T, N>(task, index, first) : next;
+        const saved<T, N> now = next;
         const segment &s = now.place;
         T *dx = s.of<T>(task.out[0]);
         const auto olds = fetch_batch<N, held>(dx, first, task.out[0].accumulate ? s.width : 0);
         const auto gains = fetch_batch<N, held>(at<T>(task.in[2], 0), first, s.width);
-        if (!Centred)
-            next = fetch_saved<T, N>(task, index + teams, first);
-        const float mean = Centred ? get(task.side[0], s.row, s.head) : 0;
+        next = fetch_saved<T, N, Centred>(task, index + teams, first);
+        const float mean = Centred ? widen(now.mean)[0] : 0;
         const float rstd = normalised ? widen(now.rstd)[0] : 1;
 
         float2 along = {0, 0}; /* dy gain, projected on the ones and on the normalised x */
@@ -108,8 +139,9 @@ template <class T, int N, bool Centred> SC_INLINE void differentiate_norm(const 
                 const float normal = (x[k] - mean) * rstd;
                 result[k] += rstd * (dy[k] * gain[k] - (along.x + normal * along.y) * share);
                 dgain[u][k] += dy[k] * normal;
-                dbias[u][k] += dy[k];
             }
+            if constexpr (Centred)
+                bias_sums<N>::take(u, dy, true);
             store(dx, place<N>(first, u), result);
         }
     }
@@ -117,8 +149,9 @@ template <class T, int N, bool Centred> SC_INLINE void differentiate_norm(const 
         if (place<N>(first, u) >= task.width)
             continue;
         store(at<float>(task.side[2], my_team()), place<N>(first, u), dgain[u]);
-        if (Centred && task.side[3].rows)
-            store(at<float>(task.side[3], my_team()), place<N>(first, u), dbias[u]);
+        if constexpr (Centred)
+            if (task.side[3].rows)
+                bias_sums<N>::write(u, at<float>(task.side[3], my_team(), place<N>(first, u)));
     }
 }
 

@@ -35,12 +35,14 @@ typedef struct {
     int node_gpus;
 } terms;
 
-static sc_status set_up(command_state *s, terms *t, sc_error *err)
+static sc_status read_request(command_state *s, sc_error *err)
 {
     SC_TRY(sc_request_read(s->args, &s->request, err));
-    if (s->leads)
-        SC_TRY(sc_request_open_files(s->args, &s->files, err));
-    SC_TRY(sc_ranks_open_device(s->args, s->team, &s->engine, err));
+    return s->leads ? sc_request_open_files(s->args, &s->files, err) : SC_OK;
+}
+
+static sc_status settle_terms(command_state *s, terms *t, sc_error *err)
+{
     t->node_gpus = s->engine.info.shares_memory ? 1
                    : s->request.gpus_per_node
                        ? s->request.gpus_per_node
@@ -136,12 +138,14 @@ static sc_status measure(command_state *s, sc_error *err)
 static sc_status run(command_state *s, sc_status status, sc_error *err)
 {
     terms t = {0};
-    SC_TRY(sc_team_meet(s->team, status == SC_OK ? set_up(s, &t, err) : status, err));
+    status = status == SC_OK ? read_request(s, err) : status;
+    SC_TRY(sc_ranks_open_device(s->args, s->team, status, &s->engine, err));
+    SC_TRY(sc_team_meet(s->team, settle_terms(s, &t, err), err));
     SC_TRY(sc_ranks_agree(s->args, s->team, err));
     SC_TRY(agree_on_tasks(s, &t, err));
     SC_TRY(sc_ranks_check_devices(
         s->team, &s->engine,
-        s->request.compute ? t.job.precision : s->engine.info.default_precision, err));
+        s->request.compute ? t.job.precision : s->engine.info.default_precision, &s->wanted, err));
     SC_TRY(
         sc_energy_request_open(s->args, s->request.compute, s->team, &s->engine, &s->energy, err));
     return measure(s, err);

@@ -9,20 +9,41 @@
 
 #include <string.h>
 
-sc_status sc_ranks_open_device(const sc_args *args, const sc_team *team, sc_engine *out,
+/* Collective, after a meeting. This rank's place among those of its host that see the same GPUs.
+ * Under --gpu-bind=closest, ranks 0, 2, 4 and 6 may share one socket's four GPUs: their places are
+ * 0 to 3, where their local ranks modulo 4 would pick two of the GPUs twice. */
+static int place_among_sharers(sc_team *team, sc_id gpus)
+{
+    const int rank = sc_team_rank(team);
+    sc_id *seen = sc_alloc(sc_team_size(team), sizeof *seen);
+    sc_team_gather(team, &gpus, sizeof gpus, seen);
+    sc_team_share(team, seen, (size_t)sc_team_size(team) * sizeof *seen);
+    int place = 0;
+    for (int other = 0; other < rank; other++)
+        place += seen[other] == gpus &&
+                 sc_team_first_on_host(team, other) == sc_team_first_on_host(team, rank);
+    free(seen);
+    return place;
+}
+
+sc_status sc_ranks_open_device(const sc_args *args, sc_team *team, sc_status status, sc_engine *out,
                                sc_error *err)
 {
     const int rank = sc_team_rank(team);
-    const char *name = sc_args_text(args, "device");
     sc_device_request request = {.rank = rank,
-                                 .local_rank = sc_team_count_on_host(team, rank, rank),
                                  .local_ranks =
                                      sc_team_count_on_host(team, rank, sc_team_size(team)),
                                  .gpu_index = -1,
                                  .threads = 1};
-    SC_TRY(sc_args_int(args, "gpu-index", 0, 1024, &request.gpu_index, err));
-    SC_TRY(sc_args_int(args, "threads", 1, 1024, &request.threads, err));
-    return sc_engine_open(name ? name : "auto", &request, out, err);
+    if (status == SC_OK)
+        status = sc_args_int(args, "gpu-index", 0, 1024, &request.gpu_index, err);
+    if (status == SC_OK)
+        status = sc_args_int(args, "threads", 1, 1024, &request.threads, err);
+    const char *name = status == SC_OK ? sc_args_text(args, "device") : "cpu";
+    const sc_id gpus = name && strcmp(name, "cpu") == 0 ? 0 : sc_engine_visible_gpus();
+    SC_TRY(sc_team_meet(team, status, err));
+    request.local_rank = place_among_sharers(team, gpus);
+    return sc_team_meet(team, sc_engine_open(name ? name : "auto", &request, out, err), err);
 }
 
 /* Collective. */
@@ -97,7 +118,7 @@ static sc_status check_choices(const sc_team *team, const sc_device_info *device
 }
 
 sc_status sc_ranks_check_devices(sc_team *team, sc_engine *engine, sc_dtype precision,
-                                 sc_error *err)
+                                 const sc_wanted *wanted, sc_error *err)
 {
     const int count = sc_team_rank(team) == 0 ? sc_team_size(team) : 0;
     sc_device_info *devices = sc_alloc(count, sizeof *devices);
@@ -106,8 +127,10 @@ sc_status sc_ranks_check_devices(sc_team *team, sc_engine *engine, sc_dtype prec
     free(devices);
     SC_TRY(sc_team_meet(team, status, err));
     status = engine->backend->device.check_precision(engine->device, precision, err);
-    if (status == SC_OK)
-        status = sc_conformance_self_check(engine, precision, err);
+    sc_map checked = {0};
+    for (int i = 0; i < wanted->n_tasks && status == SC_OK; i++)
+        status = sc_conformance_self_check(engine, wanted->tasks[i].work, precision, &checked, err);
+    sc_map_free(&checked);
     return sc_team_meet(team, status, err);
 }
 

@@ -5,9 +5,11 @@
 #include "kernels/loader.h"
 #include "model/model.h"
 #include "mpi/team.h"
+#include "profile/wanted.h"
 
-/* This rank's, by --device, --gpu-index and --threads. */
-sc_status sc_ranks_open_device(const sc_args *args, const sc_team *team, sc_engine *out,
+/* Collective, and a meeting to which each rank brings its `status`. Opens this rank's device, by
+ * --device, --gpu-index and --threads. */
+sc_status sc_ranks_open_device(const sc_args *args, sc_team *team, sc_status status, sc_engine *out,
                                sc_error *err);
 
 /* Collective, after a meeting. SC_ERR_INPUT: a rank has another version of stagecut than rank 0, or
@@ -18,9 +20,9 @@ sc_status sc_ranks_agree(const sc_args *args, sc_team *team, sc_error *err);
 sc_status sc_ranks_share_model(sc_team *team, sc_model **model, sc_error *err);
 
 /* Collective, after a meeting. All ranks have one backend and a GPU of their own, which offers that
- * precision and passes its self-check. */
+ * precision and passes the self-check of the ops in `wanted`. */
 sc_status sc_ranks_check_devices(sc_team *team, sc_engine *engine, sc_dtype precision,
-                                 sc_error *err);
+                                 const sc_wanted *wanted, sc_error *err);
 
 /* A failure is only a warning, since the results stand. After another failure it is not news. */
 void sc_ranks_close_device(const sc_team *team, sc_engine *engine, sc_status so_far);

@@ -63,9 +63,7 @@ static sc_status set_up(command_state *s, sc_error *err)
     int pick = 1;
     SC_TRY(sc_args_int(s->args, "pick", 1, SC_MAX_GPUS, &pick, err));
     SC_TRY(sc_args_int(s->args, "steps", 1, MAX_STEPS, &s->n_steps, err));
-    if (s->leads)
-        SC_TRY(read_plan(s, pick, err));
-    return sc_ranks_open_device(s->args, s->team, &s->engine, err);
+    return s->leads ? read_plan(s, pick, err) : SC_OK;
 }
 
 /* Collective. */
@@ -77,6 +75,21 @@ static sc_status share_plan(command_state *s, sc_error *err)
     int n_bounds = sc_layout_stages(&plan->layout) + 1;
     plan->cut = sc_team_share_array(s->team, plan->cut, &n_bounds, sizeof *plan->cut);
     return sc_team_meet(s->team, sc_ranks_share_model(s->team, &plan->model, err), err);
+}
+
+/* Collective. */
+static sc_status check_devices(command_state *s, sc_error *err)
+{
+    const sc_stored_plan *plan = &s->plan;
+    const sc_shard shard = sc_layout_shard(&plan->layout);
+    sc_wanted ops;
+    sc_status status = sc_team_meet(
+        s->team, sc_wanted_create(plan->model, &plan->job, &shard, 1, &(sc_ints){0}, &ops, err),
+        err);
+    if (status == SC_OK)
+        status = sc_ranks_check_devices(s->team, &s->engine, plan->job.precision, &ops, err);
+    sc_wanted_free(&ops);
+    return status;
 }
 
 static void introduce(const command_state *s)
@@ -146,10 +159,11 @@ static sc_status rehearse(command_state *s, sc_error *err)
 /* Collective. */
 static sc_status run(command_state *s, sc_status status, sc_error *err)
 {
-    SC_TRY(sc_team_meet(s->team, status == SC_OK ? set_up(s, err) : status, err));
+    status = status == SC_OK ? set_up(s, err) : status;
+    SC_TRY(sc_ranks_open_device(s->args, s->team, status, &s->engine, err));
     SC_TRY(sc_ranks_agree(s->args, s->team, err));
     SC_TRY(share_plan(s, err));
-    SC_TRY(sc_ranks_check_devices(s->team, &s->engine, s->plan.job.precision, err));
+    SC_TRY(check_devices(s, err));
     return rehearse(s, err);
 }
 

@@ -1,5 +1,6 @@
 #include "tests/cuda/doubles/doubles.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,7 +33,9 @@ int64_t double_setting(const char *variable, int64_t otherwise)
 
 bool double_fails(const char *call)
 {
-    if (++doubles.calls != doubles.fail_at && !double_is("DOUBLE_FAIL", call))
+    if (double_is("DOUBLE_CRASH", call))
+        raise(SIGKILL);
+    if (++doubles.calls != doubles.fail_at && !double_is("DOUBLE_FAIL", call) && !doubles.faulted)
         return false;
     doubles.failed = call;
     return true;
@@ -54,7 +57,7 @@ void double_drop(void *handle)
 /* A job that is aborted cannot tidy up. */
 __attribute__((destructor)) static void check_for_leaks(void)
 {
-    if (doubles.handles == 0 || getenv("DOUBLE_FAIL") || getenv("DOUBLE_HANG"))
+    if (doubles.handles == 0 || doubles.faulted || getenv("DOUBLE_FAIL") || getenv("DOUBLE_HANG"))
         return;
     fprintf(stderr, "double: %ld handles or buffers were leaked\n", doubles.handles);
     _exit(99);
@@ -135,13 +138,14 @@ int double_visible_gpus(double_gpu *gpus)
 {
     const int installed = (int)double_setting("DOUBLE_GPUS", DOUBLE_MAX_GPUS);
     const char *names = getenv("CUDA_VISIBLE_DEVICES");
+    const int first = (int)double_setting("DOUBLE_FIRST_GPU", 0);
     int count = 0;
     for (; !names && count < installed; count++)
-        gpus[count] = (double_gpu){count, -1};
+        gpus[count] = (double_gpu){first + count, -1};
     while (names && *names && count < DOUBLE_MAX_GPUS) {
         const size_t length = strcspn(names, ",");
         const int number = (int)strtol(length > 2 ? names + length - 2 : names, NULL, 10);
-        gpus[count++] = *names == 'M' ? (double_gpu){0, number} : (double_gpu){number, -1};
+        gpus[count++] = *names == 'M' ? (double_gpu){0, number} : (double_gpu){first + number, -1};
         names += length + (names[length] == ',');
     }
     return count;

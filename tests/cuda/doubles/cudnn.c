@@ -4,6 +4,7 @@
 #include "tests/cuda/doubles/doubles.h"
 
 #include <cudnn.h>
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -288,6 +289,7 @@ static void run_pointwise(run *r, const descriptor *operation)
     const tensor b = second ? tensor_of(r, second) : x, t = third ? tensor_of(r, third) : x;
     REQUIRE(memcmp(x.dims, y.dims, sizeof x.dims) == 0 && t.count == x.count);
     r->masked |= third != NULL;
+    REQUIRE(!third || *(const float *)b.data == (cudnnGetVersion() < 91000 ? -FLT_MAX : -INFINITY));
     if (!r->real)
         return;
     const float *xs = read_tensor(r, &x), *bs = read_tensor(r, &b), *ts = read_tensor(r, &t);
@@ -323,6 +325,8 @@ static void run_product(run *r, const descriptor *operation)
     for (int64_t head = 0; head < c.dims[0] * c.dims[1]; head++)
         multiply(as + head * m * k, bs + head / (c.dims[1] / b.dims[1]) * k * n, cs + head * m * n,
                  m, n, k);
+    if (c.data && n >= 128 && double_is("DOUBLE_QUIRK", "wrong-deep-heads"))
+        cs[0] += 1;
     commit(&c);
 }
 

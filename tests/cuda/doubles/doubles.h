@@ -4,12 +4,16 @@
  * ends the process. They test our side, and show nothing about NVIDIA's.
  *
  * DOUBLE_GPUS, DOUBLE_SM, DOUBLE_DRIVER, DOUBLE_MEMORY, DOUBLE_MULTIPROCESSORS   the machine
+ * DOUBLE_FIRST_GPU=4   a control group hides the GPUs before that one, and the rest count from 0
  * DOUBLE_CUDNN=91000   the version that cuDNN reports
  * DOUBLE_START_ERROR=802   what counting the GPUs gives
  * DOUBLE_SLOWDOWN=2   our own kernels take that many times as long
  * DOUBLE_FAIL=CALL   that call fails; "a-link" is a failure that NCCL finds later
+ * DOUBLE_FAULT=KERNEL   kernels with that in their name fault, and every later call fails
+ * DOUBLE_CRASH=CALL   that call kills the process
  * DOUBLE_HANG=CALL   what that call starts never ends
- * DOUBLE_QUIRK=...   no-peer-access, no-engine, no-batches, no-bias or wrong-product
+ * DOUBLE_QUIRK=...   no-peer-access, no-engine, no-batches, no-bias, wrong-product, or
+ *                    wrong-deep-heads: attention is wrong for head sizes from 128 on
  */
 #ifndef SC_TEST_DOUBLES_H
 #define SC_TEST_DOUBLES_H
@@ -34,6 +38,7 @@ enum { DOUBLE_CONTEXT_BYTES = 500 << 20, DOUBLE_NCCL_BYTES = 300 << 20, DOUBLE_L
 typedef struct {
     long calls, fail_at;  /* The call with that number fails. */
     const char *failed;   /* its name */
+    bool faulted;         /* As in CUDA, only a new process recovers. */
     int64_t backed_bytes; /* Buffers up to this size are real. */
     long handles;         /* of any kind, now alive */
     int64_t used_bytes;

@@ -102,6 +102,8 @@ cudaError_t cudaLaunchKernel(const void *function, dim3 grid, dim3 block, void *
         return cudaErrorUnknown;
 
     doubles.kernel = name;
+    const char *faulty = getenv("DOUBLE_FAULT");
+    doubles.faulted = faulty && strstr(name, faulty);
     const sc_cuda_task *task = arguments[0];
     traffic t = {.real = true};
     for (int i = 0; i < SC_CUDA_OPERANDS; i++) {

@@ -24,7 +24,14 @@
 /* A fibre is never interrupted, so plain arithmetic is atomic. */
 inline void atomicAdd(float *to, float value)
 {
+    emulator_atomics++;
     *to += value;
+}
+
+inline void atomicAdd(float4 *to, float4 value)
+{
+    emulator_atomics++;
+    *to = {to->x + value.x, to->y + value.y, to->z + value.z, to->w + value.w};
 }
 
 inline int min(int a, int b)

@@ -24,6 +24,7 @@ typedef struct {
 
 uint3 threadIdx, blockIdx;
 dim3 blockDim, gridDim;
+long emulator_atomics;
 
 static fibre fibres[MAX_THREADS], *current;
 static char stacks[MAX_THREADS][STACK_BYTES];

@@ -13,6 +13,7 @@ extern "C" {
 #endif
 extern uint3 threadIdx, blockIdx;
 extern dim3 blockDim, gridDim;
+extern long emulator_atomics; /* additions so far, of a float or of a vector */
 
 void emulator_launch(sc_cuda_function *kernel, const sc_cuda_task *task, dim3 grid, dim3 block);
 
