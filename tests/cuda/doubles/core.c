@@ -136,7 +136,7 @@ bool double_touch(const void *start, size_t bytes)
 /* A name is a number, or a UUID whose last two digits are one. */
 int double_visible_gpus(double_gpu *gpus)
 {
-    const int installed = (int)double_setting("DOUBLE_GPUS", DOUBLE_MAX_GPUS);
+    const int installed = (int)double_setting("DOUBLE_GPUS", 8);
     const char *names = getenv("CUDA_VISIBLE_DEVICES");
     const int first = (int)double_setting("DOUBLE_FIRST_GPU", 0);
     int count = 0;

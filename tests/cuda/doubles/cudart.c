@@ -1,5 +1,6 @@
 /* The runtime's devices, memory, streams and events. */
 #include "tests/cuda/doubles/doubles.h"
+#include "tests/cuda/doubles/fabric.h"
 
 #include <cuda_runtime_api.h>
 #include <glob.h>
@@ -90,7 +91,7 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int devic
 
 cudaError_t cudaSetDevice(int device)
 {
-    gpu_at(device);
+    double_own_gpu = gpu_at(device).number;
     current = device;
     return RESULT;
 }
@@ -174,7 +175,7 @@ cudaError_t cudaFreeHost(void *start)
 
 typedef struct {
     size_t bytes;
-    int owner;
+    int owner, gpu;
 } exported;
 
 static struct {
@@ -187,7 +188,8 @@ cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t *handle, void *start)
     double_buffer *buffer = double_find(start, 1);
     REQUIRE(buffer && buffer->start == start && buffer->place == ON_DEVICE);
     buffer->exported = true;
-    memcpy(handle->reserved, &(exported){buffer->bytes, getpid()}, sizeof(exported));
+    const exported own = {buffer->bytes, getpid(), double_own_gpu};
+    memcpy(handle->reserved, &own, sizeof own);
     return RESULT;
 }
 
@@ -203,6 +205,7 @@ cudaError_t cudaIpcOpenMemHandle(void **out, cudaIpcMemHandle_t handle, unsigned
     while (windows[slot].start)
         slot++;
     *out = windows[slot].start = double_allocate(theirs.bytes, ON_PEER);
+    double_find(*out, 1)->peer = theirs.gpu;
     snprintf(windows[slot].file, sizeof windows[slot].file, "double-ipc-%d-%d", theirs.owner,
              getpid());
     FILE *mark = fopen(windows[slot].file, "w");
@@ -235,7 +238,7 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, enum cudaM
         if (!ends[i] || ends[i]->place != ON_DEVICE)
             rate = !ends[i]                   ? DOUBLE_HOST_RATE / 3 /* pageable */
                    : ends[i]->place == PINNED ? DOUBLE_HOST_RATE
-                                              : DOUBLE_PEER_RATE;
+                                              : double_wire_rate(double_own_gpu, ends[i]->peer);
     }
     if (real)
         memcpy(to, from, bytes);
@@ -319,6 +322,6 @@ cudaError_t cudaEventQuery(cudaEvent_t event)
 cudaError_t cudaEventElapsedTime(float *elapsed_ms, cudaEvent_t start, cudaEvent_t end)
 {
     REQUIRE(start->stream == end->stream && end->happened);
-    *elapsed_ms = (float)(1e3 * (end->time_s - start->time_s));
+    *elapsed_ms = (float)(1e3 * (end->time_s - start->time_s) * double_jitter());
     return RESULT;
 }

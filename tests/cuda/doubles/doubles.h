@@ -8,6 +8,7 @@
  * DOUBLE_CUDNN=91000   the version that cuDNN reports
  * DOUBLE_START_ERROR=802   what counting the GPUs gives
  * DOUBLE_SLOWDOWN=2   our own kernels take that many times as long
+ * DOUBLE_THROTTLE=0x20   NVML gives these further reasons, and half the clock
  * DOUBLE_FAIL=CALL   that call fails; "a-link" is a failure that NCCL finds later
  * DOUBLE_FAULT=KERNEL   kernels with that in their name fault, and every later call fails
  * DOUBLE_CRASH=CALL   that call kills the process
@@ -29,9 +30,6 @@
 #define DOUBLE_MEMORY_RATE 2e12
 #define DOUBLE_CACHE_RATE 8e12 /* for a kernel that finds its operands in L2 */
 #define DOUBLE_LAUNCH_S 4e-6
-#define DOUBLE_BUS_RATE 100e9 /* NCCL's busbw */
-#define DOUBLE_LINK_S 10e-6
-#define DOUBLE_PEER_RATE 200e9
 #define DOUBLE_HOST_RATE 25e9
 enum { DOUBLE_CONTEXT_BYTES = 500 << 20, DOUBLE_NCCL_BYTES = 300 << 20, DOUBLE_L2 = 50 << 20 };
 
@@ -67,6 +65,7 @@ typedef struct {
     size_t bytes;
     double_place place;
     bool backed, exported;
+    int peer; /* ON_PEER: the number of the GPU that has it */
 } double_buffer;
 
 void *double_allocate(size_t bytes, double_place place);
@@ -92,7 +91,7 @@ typedef struct {
     int slice;  /* -1, unless it is a MIG slice of GPU 0 */
 } double_gpu;
 
-enum { DOUBLE_MAX_GPUS = 8 };
+enum { DOUBLE_MAX_GPUS = 32 }; /* of all nodes */
 int double_visible_gpus(double_gpu *gpus);
 
 #endif

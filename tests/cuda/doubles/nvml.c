@@ -67,14 +67,14 @@ nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned *mill
 nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *megahertz)
 {
     REQUIRE(session && type == NVML_CLOCK_SM);
-    *megahertz = 1000 + (unsigned)(device - gpus);
+    *megahertz = (getenv("DOUBLE_THROTTLE") ? 500 : 1000) + (unsigned)(device - gpus);
     return RESULT;
 }
 
 nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *bits)
 {
     REQUIRE(session && device);
-    *bits = 4; /* the software power cap */
+    *bits = 4 /* the software power cap */ | (unsigned)double_setting("DOUBLE_THROTTLE", 0);
     return RESULT;
 }
 
