@@ -2,6 +2,7 @@
 #include "mpi/job.h"
 
 #include "base/alloc.h"
+#include "base/arith.h"
 #include "base/clock.h"
 #include "base/map.h"
 #include "mpi/launch.h"
@@ -60,7 +61,9 @@ static void note_sweep(sc_profiling_job *job, const sc_sweep_post *post)
     row.run = job->ledger->run.id;
     row.class_id = job->class_of[row.from >= 0 ? row.from : row.to];
     row.transport = post->transport;
-    if (row.group >= 0) { /* The post names the group by its leader. */
+    if (row.group >= 0 && row.operation == SC_SEND) { /* Each member sends in some round. */
+        sc_profile_add_group(profile, (sc_group_row){row.run, row.group, row.from});
+    } else if (row.group >= 0) { /* The post names the group by its leader. */
         int *members = sc_alloc(row.ranks, sizeof *members);
         sc_rounds_members(&job->seating, (sc_group){row.ranks, row.nodes}, row.to, members);
         for (int i = 0; i < row.ranks; i++)
@@ -90,7 +93,7 @@ static void receive(void *context, int kind, const void *data, size_t bytes)
         const sc_overhead_post *post = data;
         sc_device_row device =
             *sc_profile_device(job->ledger->profile, job->ledger->run.id, post->rank);
-        device.transport_bytes = post->bytes;
+        device.transport_bytes = SC_MAX(device.transport_bytes, post->bytes);
         sc_profile_add_device(job->ledger->profile, device);
     }
     job->unsaved = true;
@@ -142,6 +145,15 @@ void sc_ledger_note_health(sc_profiling_job *job)
         sc_notes_add(&job->ledger->notes,
                      "%d of %d devices and %d of %d links are slow; 'stagecut health' names them",
                      health.n_devices, health.devices_judged, health.n_links, health.links_judged);
+    if (health.n_throttled > 0) {
+        const sc_throttled_device *first = &health.throttled[0];
+        sc_notes_add(&job->ledger->notes,
+                     "rank %d on %s was throttled, as %s, so the layers that it timed may look "
+                     "slow%s",
+                     first->rank, first->host,
+                     sc_throttle_cause_of(first->throttle.reasons).meaning,
+                     health.n_throttled > 1 ? "; 'stagecut health' names the others" : "");
+    }
     sc_health_free(&health);
     sc_roster_free(&roster);
 }

@@ -4,6 +4,8 @@
 #include "base/map.h"
 #include "profile/health.h"
 
+#include <string.h>
+
 enum { MAX_SUSPECT_ROUNDS = 8 };
 
 static sc_id key_of(const char *transport, sc_collective operation, int first, int second)
@@ -19,7 +21,7 @@ static sc_map index_present(const sc_ledger *ledger)
     sc_roster roster = sc_roster_of(ledger->profile, ledger->run.id);
     for (int64_t i = 0; !ledger->remeasure && i < ledger->profile->n_transfers; i++) {
         const sc_transfer_row *row = &ledger->profile->transfers[i];
-        if (sc_roster_age(&roster, row->run) < 0 ||
+        if (sc_roster_age(&roster, row->run) < 0 || sc_roster_is_capped(&roster, row) ||
             (row->attempt > 0 && row->load == SC_LOAD_QUIET))
             continue;
         sc_map_put(&present,
@@ -53,19 +55,28 @@ static bool is_present(const sc_seating *seating, const sc_map *present, const c
 static void list_steps(const sc_seating *seating, const sc_transport_api *api, int transport,
                        sc_link_step **steps, int *count)
 {
-    const int n_rounds = api->one_host ? sc_rounds_inside(seating) : sc_rounds_count(seating);
+    const int n_inside = sc_rounds_inside(seating),
+              n_rounds = api->one_host ? n_inside : sc_rounds_count(seating);
     for (int round = 0; api->operations & 1U << SC_SEND && round < n_rounds; round++)
         SC_APPEND(*steps, *count,
-                  (sc_link_step){.kind = SC_STEP_PAIRS, .transport = transport, .number = round});
+                  (sc_link_step){.kind = SC_STEP_PAIRS,
+                                 .transport = transport,
+                                 .number = round,
+                                 .in_node = round < n_inside});
     if (transport == 0 && api->operations & 1U << SC_ALL_REDUCE && seating->n_ranks > 1)
-        SC_APPEND(*steps, *count, (sc_link_step){.kind = SC_STEP_OVERLAP});
+        SC_APPEND(*steps, *count,
+                  (sc_link_step){.kind = SC_STEP_OVERLAP, .in_node = seating->n_nodes == 1});
     int n_shapes;
     sc_group *shapes = sc_rounds_shapes(seating, &n_shapes);
     for (int i = 0; i < n_shapes; i++)
         for (sc_collective operation = SC_ALL_REDUCE; operation <= SC_ALL_TO_ALL; operation++)
             if (api->operations & 1U << operation)
                 SC_APPEND(*steps, *count,
-                          (sc_link_step){SC_STEP_COLLECTIVE, transport, i, shapes[i], operation});
+                          (sc_link_step){.kind = SC_STEP_COLLECTIVE,
+                                         .transport = transport,
+                                         .number = i,
+                                         .shape = shapes[i],
+                                         .operation = operation});
     free(shapes);
     for (sc_collective operation = SC_HOST_TO_DEVICE; operation <= SC_DEVICE_TO_HOST; operation++)
         if (api->operations & 1U << operation)
@@ -92,8 +103,10 @@ sc_link_step *sc_link_steps_missing(sc_profiling_job *job, int *count)
     return steps;
 }
 
-sc_suspect *sc_link_suspects(const sc_profiling_job *job, int *count)
+sc_suspect *sc_link_suspects(const sc_profiling_job *job, const sc_link_step *pairs, int *count)
 {
+    const char *transport =
+        sc_transports_of(job->engine->backend, &(int){0})[pairs->transport].name;
     sc_suspect *suspects = sc_alloc_growing(0, sizeof *suspects);
     sc_roster roster = sc_roster_of(job->ledger->profile, job->ledger->run.id);
     sc_health health = sc_health_of(job->ledger->profile, &roster);
@@ -104,7 +117,8 @@ sc_suspect *sc_link_suspects(const sc_profiling_job *job, int *count)
         int *from = &next_round[job->seating.node_of[link->from]],
             *to = &next_round[job->seating.node_of[link->to]];
         const int round = *from > *to ? *from : *to;
-        if (link->confirmed || round == MAX_SUSPECT_ROUNDS)
+        if (link->confirmed || round == MAX_SUSPECT_ROUNDS ||
+            link->between_nodes == pairs->in_node || strcmp(link->transport, transport) != 0)
             continue;
         SC_APPEND(suspects, *count, (sc_suspect){round, link->from, link->to});
         *from = *to = round + 1;

@@ -13,7 +13,8 @@ typedef enum {
 typedef struct {
     sc_step_kind kind;
     int transport;
-    int number; /* of the round or the shape */
+    int number;   /* of the round or the shape */
+    bool in_node; /* pairs and overlap: a communicator for each node, not one for the job */
     sc_group shape;
     sc_collective operation;
 } sc_link_step;
@@ -21,11 +22,12 @@ typedef struct {
 /* Steps that share a channel follow each other. The caller frees them. */
 sc_link_step *sc_link_steps_missing(sc_profiling_job *job, int *count);
 
-/* Links that looked slow, to be measured again: rounds of at most one pair for each node. */
+/* Links that looked slow on the channel of `pairs`, to be measured again: rounds of at most one
+ * pair for each node. */
 typedef struct {
     int round, from, to;
 } sc_suspect;
 
-sc_suspect *sc_link_suspects(const sc_profiling_job *job, int *count);
+sc_suspect *sc_link_suspects(const sc_profiling_job *job, const sc_link_step *pairs, int *count);
 
 #endif

@@ -10,6 +10,8 @@
  * need few sweeps, and health only the ends. */
 enum { DETAILED_RANKS = 64 };
 
+enum { FIRST_NODE_GROUP = 1 << 20 }; /* numbers the nodes' communicators, after all the shapes' */
+
 /* The open channel, which steps share while they can. */
 typedef struct {
     sc_wire wire;
@@ -38,9 +40,9 @@ static int64_t capacity_of(const sc_profiling_job *job)
     return bytes;
 }
 
-/* 0 if this rank is in none. */
-static int list_members(const sc_profiling_job *job, const sc_transport_api *api,
-                        const sc_link_step *step, int *members)
+/* 0 if this rank is in none. Sends inside a node have a communicator inside it, as a trainer's
+ * context-parallel ring has. In the job's, NCCL would give them only a network peer's channels. */
+static int list_members(const sc_profiling_job *job, const sc_link_step *step, int *members)
 {
     if (step->kind == SC_STEP_COLLECTIVE)
         return sc_rounds_members(&job->seating, step->shape, job->rank, members) ? step->shape.ranks
@@ -49,9 +51,9 @@ static int list_members(const sc_profiling_job *job, const sc_transport_api *api
     for (int rank = 0; rank < job->seating.n_ranks; rank++)
         if (step->kind == SC_STEP_COPY
                 ? rank == job->rank
-                : !api->one_host || job->seating.node_of[rank] == job->seating.node_of[job->rank])
+                : !step->in_node || job->seating.node_of[rank] == job->seating.node_of[job->rank])
             members[count++] = rank;
-    return count;
+    return step->in_node && count == 1 ? 0 : count;
 }
 
 static int place_of(const sc_circle *circle, int rank)
@@ -64,7 +66,7 @@ static int place_of(const sc_circle *circle, int rank)
 
 static bool shares_channel(const sc_link_step *a, const sc_link_step *b)
 {
-    if (a->transport != b->transport ||
+    if (a->transport != b->transport || a->in_node != b->in_node ||
         (a->kind != b->kind && SC_MAX(a->kind, b->kind) > SC_STEP_OVERLAP))
         return false;
     return a->kind != SC_STEP_COLLECTIVE || a->number == b->number;
@@ -77,8 +79,7 @@ static sc_status dial(line *l, const sc_link_step *step, sc_error *err)
         return SC_OK;
     hang_up(l);
     l->wire.api = &sc_transports_of(job->engine->backend, &(int){0})[step->transport];
-    l->circle =
-        (sc_circle){job->team, l->members, list_members(job, l->wire.api, step, l->members), 0};
+    l->circle = (sc_circle){job->team, l->members, list_members(job, step, l->members), 0};
     l->circle.place = place_of(&l->circle, job->rank);
     l->opened_for = *step;
     l->is_open = true;
@@ -101,15 +102,14 @@ static void measure_pair(const line *l, int from, int to, int attempt)
     sc_profiling_job *job = l->wire.job;
     const bool sends = job->rank == from;
     const sc_circle pair = {job->team, (const int[]){from, to}, 2, !sends};
-    const int peer = place_of(&l->circle, sends ? to : from);
-    sc_sweep_post post = {
-        .row = {.operation = SC_SEND,
-                .from = from,
-                .to = to,
-                .group = -1,
-                .ranks = 2,
-                .nodes = job->seating.node_of[from] == job->seating.node_of[to] ? 1 : 2,
-                .attempt = attempt}};
+    const int peer = place_of(&l->circle, sends ? to : from), node = job->seating.node_of[from];
+    sc_sweep_post post = {.row = {.operation = SC_SEND,
+                                  .from = from,
+                                  .to = to,
+                                  .group = l->opened_for.in_node ? FIRST_NODE_GROUP + node : -1,
+                                  .ranks = 2,
+                                  .nodes = node == job->seating.node_of[to] ? 1 : 2,
+                                  .attempt = attempt}};
     double unreachable =
         sends && l->wire.api->reaches && !l->wire.api->reaches(l->wire.channel, peer);
     sc_circle_max(&pair, &unreachable, 1);
@@ -164,16 +164,16 @@ static sc_status run_step(line *l, const sc_link_step *step, sc_error *err)
     return SC_OK;
 }
 
-static sc_status confirm_suspects(line *l, sc_error *err)
+static sc_status confirm_suspects(line *l, const sc_link_step *pairs, sc_error *err)
 {
     sc_profiling_job *job = l->wire.job;
     int count = 0, n_rounds = 0;
-    sc_suspect *suspects = job->ledger ? sc_link_suspects(job, &count) : NULL;
+    sc_suspect *suspects = job->ledger ? sc_link_suspects(job, pairs, &count) : NULL;
     suspects = sc_team_share_array(job->team, suspects, &count, sizeof *suspects);
     for (int i = 0; i < count; i++)
         n_rounds = SC_MAX(n_rounds, suspects[i].round + 1);
     sc_ledger_begin_phase(job, "slow links again", n_rounds, n_rounds);
-    sc_status status = count > 0 ? dial(l, &(sc_link_step){.kind = SC_STEP_PAIRS}, err) : SC_OK;
+    sc_status status = count > 0 ? dial(l, pairs, err) : SC_OK;
     for (int round = 0; round < n_rounds && status == SC_OK; round++) {
         for (const sc_suspect *s = suspects; s < suspects + count; s++)
             if (s->round == round && (s->from == job->rank || s->to == job->rank))
@@ -183,6 +183,23 @@ static sc_status confirm_suspects(line *l, sc_error *err)
     }
     free(suspects);
     return status;
+}
+
+/* One transport after another: where training's clears a link, its raw copies may still be slow. */
+static sc_status confirm_all_suspects(line *l, sc_error *err)
+{
+    int n_transports;
+    const sc_transport_api *apis = sc_transports_of(l->wire.job->engine->backend, &n_transports);
+    for (int t = 0; t < n_transports; t++) {
+        sc_link_step pairs = {.kind = SC_STEP_PAIRS, .transport = t, .in_node = true};
+        if (!(apis[t].operations & 1U << SC_SEND))
+            continue;
+        SC_TRY(confirm_suspects(l, &pairs, err));
+        pairs.in_node = false;
+        if (!apis[t].one_host)
+            SC_TRY(confirm_suspects(l, &pairs, err));
+    }
+    return SC_OK;
 }
 
 sc_status sc_phase_links(sc_profiling_job *job, sc_error *err)
@@ -197,7 +214,7 @@ sc_status sc_phase_links(sc_profiling_job *job, sc_error *err)
     for (int i = 0; i < count && status == SC_OK; i++)
         status = run_step(&l, &steps[i], err);
     if (status == SC_OK) /* also those of a run that was stopped before it could */
-        status = confirm_suspects(&l, err);
+        status = confirm_all_suspects(&l, err);
     hang_up(&l);
     free(l.members);
     free(steps);

@@ -8,12 +8,13 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { MAX_SAMPLES = 7, MAX_REPEATS = 50, LEVEL_FROM_BYTES = 16 << 20 };
+enum { MAX_SAMPLES = 7, MAX_REPEATS = 50 };
 
 #define BATCH_S 0.5e-3  /* short messages repeat for this long, to outlast the ranks' skew */
 #define BUDGET_S 0.03   /* for one size, once it has three samples */
 #define LONGEST_S 0.125 /* beyond this, the next size would take over half a second */
-#define LEVEL 0.03      /* the change in rate from one size to the next that counts as none */
+#define FALLING 0.97    /* of the last size's rate; any less is more than noise */
+#define AGREEING 0.1    /* the share by which two samples of a long transfer may differ */
 
 static void start(const sc_wire *wire, const sc_message *message)
 {
@@ -48,33 +49,44 @@ double sc_wire_time(const sc_wire *wire, const sc_circle *circle, const sc_messa
     return agree(circle, elapsed_s / message->repeats);
 }
 
-/* The first transfer makes connections and fills caches, so it counts only if it is long. */
+static int repeats_for(double time_s)
+{
+    return (int)fmin(ceil(BATCH_S / time_s), MAX_REPEATS);
+}
+
+/* NCCL connects to a peer, and sets up an algorithm, when it first needs them, which may be at any
+ * size. So the first transfer does not set the repeats, and it is a sample only where samples are
+ * dear and the second bears it out. A lone short message is mostly skew, so each sample corrects
+ * the repeats of the next. */
 static bool sample(const sc_wire *wire, const sc_circle *circle, sc_message message, sc_stats *out)
 {
-    double times_s[MAX_SAMPLES], spent_s = 0;
     message.repeats = 1;
-    times_s[0] = sc_wire_time(wire, circle, &message);
-    if (times_s[0] < 0)
+    const double first_s = sc_wire_time(wire, circle, &message);
+    const double second_s = first_s < 0 ? -1 : sc_wire_time(wire, circle, &message);
+    if (second_s < 0)
         return false;
-    int count = times_s[0] > LONGEST_S && message.bytes >= 1 << 20;
-    const int fewest = count ? 2 : 3;
-    message.repeats = (int)fmin(ceil(BATCH_S / times_s[0]), MAX_REPEATS);
-    for (; count < fewest || (count < MAX_SAMPLES && spent_s < BUDGET_S); count++) {
+    message.repeats = repeats_for(second_s);
+    const bool is_long = second_s > LONGEST_S && message.bytes >= 1 << 20;
+    double times_s[MAX_SAMPLES] = {second_s, first_s};
+    int count = (message.repeats == 1) + (is_long && fabs(first_s / second_s - 1) < AGREEING);
+    double spent_s = count * second_s;
+    for (; count < (is_long ? 2 : 3) || (count < MAX_SAMPLES && spent_s < BUDGET_S); count++) {
         times_s[count] = sc_wire_time(wire, circle, &message);
         if (times_s[count] < 0)
             return false;
         spent_s += times_s[count] * message.repeats;
+        message.repeats = repeats_for(times_s[count]);
     }
     *out = sc_stats_of(times_s, count);
     return true;
 }
 
-/* Larger sizes are priced from the last one. That errs only while the rate is still falling, as
- * after a shaper's burst or a change of algorithm, so such a sweep may take one size more. */
-static bool is_far_enough(int64_t size, double time_s, double gain)
+/* Only time ends a sweep before the buffer does. A rate that has levelled out may rise again, as
+ * when NCCL gives a larger send more channels. Larger sizes are priced from the last one, which
+ * errs while the rate is still falling, as after a shaper's burst; then it takes one size more. */
+static bool is_far_enough(int64_t size, double time_s, bool rate_falls)
 {
-    return (size > 1024 && time_s > (gain < -LEVEL ? 4 : 1) * LONGEST_S) ||
-           (size >= LEVEL_FROM_BYTES && fabs(gain) < LEVEL);
+    return size > 1024 && time_s > (rate_falls ? 4 : 1) * LONGEST_S;
 }
 
 bool sc_wire_sweep(const sc_wire *wire, const sc_circle *circle, sc_message message, bool thin,
@@ -94,7 +106,7 @@ bool sc_wire_sweep(const sc_wire *wire, const sc_circle *circle, sc_message mess
             return false;
         out->n_sizes = at + 1;
         const double time_s = out->sizes[at].stats.min_s, rate = (double)bytes / time_s;
-        if (is_far_enough(size, time_s, rate / before - 1))
+        if (is_far_enough(size, time_s, rate < FALLING * before))
             break;
         before = rate;
     }

@@ -95,7 +95,7 @@ char *sc_report_health(const char *title, const sc_profile *profile, const sc_ro
         device->synthetic ? " A test double made these figures: none is a measurement." : "");
     sc_text page = sc_page_start(title, subtitle);
     int n_links;
-    sc_link_speed *links = sc_link_speeds(profile, roster, &n_links);
+    sc_link_speed *links = sc_link_speeds_of(profile, roster, SC_LINK_TRAINING, &n_links);
     char *exclusions = sc_words_exclusions(health);
     sc_page_element(&page, "h2", "Findings");
     add_findings(&page, health, "their peers");

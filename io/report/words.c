@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/limits.h"
+#include "base/map.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -10,6 +11,8 @@
 #include <string.h>
 
 enum { MAX_FINDINGS = 40, MAX_EVENTS = 400000 };
+
+#define LOW_CLOCK 0.95 /* of the typical one: enough to explain half of the least slowdown */
 
 sc_label sc_words_count(int count, const char *one, const char *several)
 {
@@ -100,6 +103,65 @@ static void add_bad_host(const sc_health *health, const char *host, sc_notes *li
                      host, n_links, worst);
 }
 
+/* One line for each device that has slow links to several others of its node. */
+static void add_bad_devices(const sc_health *health, sc_notes *lines, int *count)
+{
+    sc_map told = {0};
+    const sc_slow_link *end = health->links + health->n_links;
+    for (const sc_slow_link *first = health->links; first < end; first++) {
+        const int rank = sc_slow_link_culprit(first);
+        if (!sc_slow_link_has_bad_device(first) || sc_map_get(&told, (sc_id)rank) >= 0)
+            continue;
+        sc_map_put(&told, (sc_id)rank, 0);
+        if (!has_room(count))
+            continue;
+        int n_links = 0;
+        double worst = 0;
+        for (const sc_slow_link *l = first; l < end; l++)
+            if (sc_slow_link_has_bad_device(l) && sc_slow_link_culprit(l) == rank) {
+                n_links++;
+                worst = fmax(worst, l->slowdown);
+            }
+        sc_notes_add(lines,
+                     "bad device: rank %d on %s has %d slow links inside its node, up to %.1f "
+                     "times as slow",
+                     rank, first->from_host, n_links, worst);
+    }
+    sc_map_free(&told);
+}
+
+static void add_slow_device(const sc_slow_device *d, sc_notes *lines)
+{
+    const sc_throttle_cause cause = sc_throttle_cause_of(d->throttle_reasons);
+    sc_text line = {0};
+    sc_text_add(&line, "slow device: rank %d on %s takes %.2f times as long%s", d->rank, d->host,
+                d->slowdown, d->confirmed ? ", twice measured" : "");
+    if (d->clock_hz > 0 && d->clock_hz < LOW_CLOCK * d->typical_clock_hz)
+        sc_text_add(&line, ", at %.0f MHz against %.0f", d->clock_hz / 1e6,
+                    d->typical_clock_hz / 1e6);
+    if (cause.name)
+        sc_text_add(&line, "; %s (%s)", cause.meaning, cause.name);
+    char *text = sc_text_take(&line);
+    sc_notes_add(lines, "%s", text);
+    free(text);
+}
+
+/* Those that are slow too have their line already. */
+static void add_throttled_devices(const sc_health *health, sc_notes *lines, int *count)
+{
+    sc_map slow = {0};
+    for (int i = 0; i < health->n_devices; i++)
+        sc_map_put(&slow, (sc_id)health->devices[i].rank, 0);
+    for (int i = 0; i < health->n_throttled; i++) {
+        const sc_throttled_device *d = &health->throttled[i];
+        const sc_throttle_cause cause = sc_throttle_cause_of(d->throttle.reasons);
+        if (sc_map_get(&slow, (sc_id)d->rank) < 0 && has_room(count))
+            sc_notes_add(lines, "throttled device: rank %d on %s fell to %.0f MHz; %s (%s)",
+                         d->rank, d->host, d->throttle.clock_hz / 1e6, cause.meaning, cause.name);
+    }
+    sc_map_free(&slow);
+}
+
 sc_notes sc_words_findings(const sc_health *health, const char *than)
 {
     sc_notes lines = {0};
@@ -109,17 +171,18 @@ sc_notes sc_words_findings(const sc_health *health, const char *than)
                  sc_words_count(health->links_judged, "link", "links").text, than);
     for (int i = 0; i < health->n_exclude; i++)
         add_bad_host(health, health->exclude[i], &lines, &count);
-    for (int i = 0; i < health->n_devices; i++) {
-        const sc_slow_device *d = &health->devices[i];
+    add_bad_devices(health, &lines, &count);
+    for (int i = 0; i < health->n_devices; i++)
         if (has_room(&count))
-            sc_notes_add(&lines, "slow device: rank %d on %s takes %.2f times as long%s", d->rank,
-                         d->host, d->slowdown, d->confirmed ? ", twice measured" : "");
-    }
+            add_slow_device(&health->devices[i], &lines);
+    add_throttled_devices(health, &lines, &count);
     for (int i = 0; i < health->n_links; i++) {
         const sc_slow_link *l = &health->links[i];
-        if (!l->bad_host && has_room(&count))
-            sc_notes_add(&lines, "bad link: rank %d on %s to rank %d on %s is %.1f times as slow%s",
+        if (l->blame == SC_BLAME_LINK && has_room(&count))
+            sc_notes_add(&lines,
+                         "bad link: rank %d on %s to rank %d on %s is %.1f times as slow%s%s",
                          l->from, l->from_host, l->to, l->to_host, l->slowdown,
+                         strcmp(l->transport, "p2p") == 0 ? " for raw copies" : "",
                          l->confirmed ? ", twice measured" : "");
     }
     if (count > MAX_FINDINGS)
@@ -130,6 +193,9 @@ sc_notes sc_words_findings(const sc_health *health, const char *than)
 /* Slurm's names lack the domain. */
 char *sc_words_exclusions(const sc_health *health)
 {
+    if (health->excludes_all)
+        return sc_strdup(
+            "No host of this run is free of faults: mend them, or profile other hosts.");
     sc_text text = {0};
     for (int i = 0; i < health->n_exclude; i++) {
         char *host = sc_format("%.*s", (int)strcspn(health->exclude[i], "."), health->exclude[i]);

@@ -12,6 +12,10 @@ typedef struct {
 /* Sorts `values`, of which there is at least one. */
 double sc_median(double *values, int64_t count);
 
+/* The value that `share` of the others lie below, rounded down to one of them. Reorders `values`,
+ * of which there is at least one. */
+double sc_quantile(double *values, int count, double share);
+
 /* At least one sample. */
 sc_stats sc_stats_of(const double *samples_s, int64_t count);
 

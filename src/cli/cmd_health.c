@@ -18,23 +18,43 @@ static const sc_flag_group flags = {
                 {"report", "FILE.html", "write a page with the link heat map", 0},
                 {0}}};
 
+static json_t *clock_json(double clock_hz)
+{
+    return clock_hz > 0 ? json_real(clock_hz) : json_null();
+}
+
+static json_t *slow_device_json(const sc_slow_device *d)
+{
+    return json_pack("{si so sf sb so so ss?}", "rank", d->rank, "host", sc_json_text(d->host),
+                     "slowdown", d->slowdown, "confirmed", d->confirmed, "clock_hz",
+                     clock_json(d->clock_hz), "typical_clock_hz", clock_json(d->typical_clock_hz),
+                     "cause", sc_throttle_cause_of(d->throttle_reasons).name);
+}
+
+static json_t *throttled_device_json(const sc_throttled_device *d)
+{
+    return json_pack("{si so so ss}", "rank", d->rank, "host", sc_json_text(d->host), "clock_hz",
+                     clock_json(d->throttle.clock_hz), "cause",
+                     sc_throttle_cause_of(d->throttle.reasons).name);
+}
+
+static json_t *slow_link_json(const sc_slow_link *l)
+{
+    return json_pack("{si si so so so sf sb so so}", "from", l->from, "to", l->to, "from_host",
+                     sc_json_text(l->from_host), "to_host", sc_json_text(l->to_host), "transport",
+                     sc_json_text(l->transport), "slowdown", l->slowdown, "confirmed", l->confirmed,
+                     "bad_host", l->bad_host ? sc_json_text(l->bad_host) : json_null(), "bad_rank",
+                     sc_slow_link_has_bad_device(l) ? json_integer(sc_slow_link_culprit(l))
+                                                    : json_null());
+}
+
 static json_t *findings_json(const sc_health *health, sc_id run)
 {
     json_t *devices = json_array(), *links = json_array();
-    for (int i = 0; i < health->n_devices; i++) {
-        const sc_slow_device *d = &health->devices[i];
-        json_array_append_new(devices, json_pack("{si so sf sb}", "rank", d->rank, "host",
-                                                 sc_json_text(d->host), "slowdown", d->slowdown,
-                                                 "confirmed", d->confirmed));
-    }
-    for (int i = 0; i < health->n_links; i++) {
-        const sc_slow_link *l = &health->links[i];
-        json_array_append_new(
-            links, json_pack("{si si so so sf sb so}", "from", l->from, "to", l->to, "from_host",
-                             sc_json_text(l->from_host), "to_host", sc_json_text(l->to_host),
-                             "slowdown", l->slowdown, "confirmed", l->confirmed, "bad_host",
-                             l->bad_host ? sc_json_text(l->bad_host) : json_null()));
-    }
+    for (int i = 0; i < health->n_devices; i++)
+        json_array_append_new(devices, slow_device_json(&health->devices[i]));
+    for (int i = 0; i < health->n_links; i++)
+        json_array_append_new(links, slow_link_json(&health->links[i]));
     return json_pack("{ss si si so so}", "run", sc_label_id(run).text, "devices_judged",
                      health->devices_judged, "links_judged", health->links_judged, "slow_devices",
                      devices, "slow_links", links);
@@ -73,7 +93,11 @@ static void report(const sc_args *args, const sc_health *health, sc_id run,
                    const sc_health *changes, sc_id earlier)
 {
     if (sc_args_has(args, "json")) {
-        json_t *document = findings_json(health, run), *exclude = json_array();
+        json_t *document = findings_json(health, run), *throttled = json_array(),
+               *exclude = json_array();
+        for (int i = 0; i < health->n_throttled; i++)
+            json_array_append_new(throttled, throttled_device_json(&health->throttled[i]));
+        json_object_set_new(document, "throttled_devices", throttled);
         for (int i = 0; i < health->n_exclude; i++)
             json_array_append_new(exclude, sc_json_text(health->exclude[i]));
         json_object_set_new(document, "exclude", exclude);
@@ -129,7 +153,8 @@ static sc_status judge(const sc_args *args, const sc_profile *profile, sc_error 
         recall_earlier_findings(profile, run);
     if (sc_profile_class(profile, roster.devices[0]->class_id)->synthetic)
         sc_print_warning("this run used a test double, so none of its figures is a measurement");
-    const int n_faults = health.n_devices + health.n_links + changes.n_devices + changes.n_links;
+    const int n_faults = health.n_devices + health.n_throttled + health.n_links +
+                         changes.n_devices + changes.n_links;
     sc_health_free(&changes);
     sc_health_free(&health);
     sc_roster_free(&then);

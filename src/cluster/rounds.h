@@ -19,7 +19,8 @@ int sc_rounds_inside(const sc_seating *seating);
 int sc_rounds_count(const sc_seating *seating);
 int sc_rounds_partner(const sc_seating *seating, int round, int rank); /* -1: it rests */
 
-/* The group shapes that layouts use. The caller frees them. */
+/* The group shapes that layouts use: inside a node, on 2, 4, 8, 32, 128... nodes, and on all of
+ * them. The caller frees them. */
 sc_group *sc_rounds_shapes(const sc_seating *seating, int *count);
 
 /* Fills in the group of that shape that has `rank`. False if it is in none. */

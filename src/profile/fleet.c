@@ -115,15 +115,17 @@ static void add_links(walk *w, const int *places, sc_health *health)
 
 static void note_links_seen(walk *w, const sc_roster *roster, const int *places)
 {
-    int count;
-    sc_link_speed *links = sc_link_speeds(w->profile, roster, &count);
-    for (const sc_link_speed *link = links; link < links + count; link++) {
-        sc_map_put(&w->links_seen, link_key(places[link->from], places[link->to]), 0);
-        w->seen[places[link->from]].reached_other_nodes |= link->between_nodes;
+    for (sc_link_kind kind = 0; kind < SC_N_LINK_KINDS; kind++) {
+        int count;
+        sc_link_speed *links = sc_link_speeds_of(w->profile, roster, kind, &count);
+        for (const sc_link_speed *link = links; link < links + count; link++) {
+            sc_map_put(&w->links_seen, link_key(places[link->from], places[link->to]), 0);
+            w->seen[places[link->from]].reached_other_nodes |= link->between_nodes;
+        }
+        free(links);
     }
     for (int i = 0; i < roster->n_runs; i++)
         sc_map_put(&w->runs_with_links_seen, roster->runs[i], 0);
-    free(links);
 }
 
 static void add_run(walk *w, sc_id run, bool is_oldest)
@@ -136,6 +138,7 @@ static void add_run(walk *w, sc_id run, bool is_oldest)
     add_links(w, places, &health);
     if (has_links && !is_oldest)
         note_links_seen(w, &roster, places);
+    health.n_throttled = 0; /* Those that it made slow are among the slow devices. */
     sc_health_list_exclusions(&health);
     for (int i = 0; i < health.n_exclude; i++) {
         const sc_id host = sc_hash_text(health.exclude[i]);

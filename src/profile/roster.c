@@ -100,7 +100,8 @@ bool sc_transfer_is_training(const sc_transfer_row *row)
            row->stats.median_s > 0 && strcmp(row->transport, "p2p") != 0;
 }
 
-bool sc_transfer_is_link(const sc_transfer_row *row)
+bool sc_roster_is_capped(const sc_roster *roster, const sc_transfer_row *row)
 {
-    return row->operation == SC_SEND && row->load == SC_LOAD_QUIET && sc_transfer_is_training(row);
+    return roster->n_nodes > 1 && row->operation == SC_SEND && row->nodes == 1 && row->group < 0 &&
+           strcmp(row->transport, "nccl") == 0;
 }

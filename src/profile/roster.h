@@ -27,8 +27,11 @@ sc_id *sc_roster_names(const sc_roster *roster);
 /* Its place in roster->runs, or -1. */
 int sc_roster_age(const sc_roster *roster, sc_id run);
 
-/* Whether it is a send over the transport that training uses, with nothing else running. */
-bool sc_transfer_is_link(const sc_transfer_row *row);
 bool sc_transfer_is_training(const sc_transfer_row *row); /* not a raw copy, and it has a time */
+
+/* Whether it is a send inside a node that was timed in a communicator of several nodes. NCCL then
+ * gives every pair only the channels of a network peer, so the time says nothing about NVLink. A
+ * send that had its node's own communicator names it as its `group`. */
+bool sc_roster_is_capped(const sc_roster *roster, const sc_transfer_row *row);
 
 #endif

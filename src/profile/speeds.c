@@ -3,15 +3,20 @@
 #include "base/alloc.h"
 #include "base/map.h"
 
+#define LONG_S 0.1 /* a little less than the transfer after which mpi/sweep.c ends a sweep */
+
 sc_probe_time *sc_probe_times(const sc_profile *profile, const sc_roster *roster)
 {
     sc_probe_time *times = sc_alloc(roster->n_ranks, sizeof *times);
     const sc_run_row *run = sc_profile_run(profile, roster->run);
     for (int64_t i = 0; run && i < profile->n_compute; i++) {
         const sc_compute_row *row = &profile->compute[i];
-        if (row->run == run->id && row->work == run->probe && row->pass == SC_FORWARD &&
-            row->load == SC_LOAD_QUIET && row->rank < roster->n_ranks && row->stats.min_s > 0)
-            times[row->rank].attempts[row->attempt > 0] = row->stats;
+        if (row->run != run->id || row->work != run->probe || row->pass != SC_FORWARD ||
+            row->load != SC_LOAD_QUIET || row->rank >= roster->n_ranks || row->stats.min_s <= 0)
+            continue;
+        times[row->rank].attempts[row->attempt > 0] = row->stats;
+        if (row->attempt == 0)
+            times[row->rank].clock_hz = row->clock_hz;
     }
     return times;
 }
@@ -21,7 +26,15 @@ static bool is_copy(const sc_profile *profile, const sc_device_row *from, const 
     return from->host == to->host && sc_profile_class(profile, from->class_id)->shares_memory;
 }
 
-sc_link_speed *sc_link_speeds(const sc_profile *profile, const sc_roster *roster, int *count)
+static bool is_of_kind(const sc_transfer_row *row, sc_link_kind kind)
+{
+    return row->operation == SC_SEND && row->load == SC_LOAD_QUIET && row->result == SC_RESULT_OK &&
+           row->stats.min_s > 0 && row->stats.median_s > 0 && row->bytes > 0 &&
+           sc_transfer_is_training(row) == (kind == SC_LINK_TRAINING);
+}
+
+sc_link_speed *sc_link_speeds_of(const sc_profile *profile, const sc_roster *roster,
+                                 sc_link_kind kind, int *count)
 {
     sc_link_speed *links = sc_alloc_growing(0, sizeof *links);
     sc_map link_at = {0};
@@ -32,12 +45,14 @@ sc_link_speed *sc_link_speeds(const sc_profile *profile, const sc_roster *roster
         const int attempt = row->attempt > 0;
         if (i == 0 || row->run != row[-1].run)
             age = sc_roster_age(roster, row->run);
-        if (age < 0 || !sc_transfer_is_link(row) || row->from < 0 || row->to < 0 ||
-            row->from >= roster->n_ranks || row->to >= roster->n_ranks || row->stats.min_s <= 0 ||
-            row->bytes == 0)
+        if (age < 0 || !is_of_kind(row, kind) || row->from < 0 || row->to < 0 ||
+            row->from >= roster->n_ranks || row->to >= roster->n_ranks)
             continue;
-        const sc_link_speed fresh = {
-            .from = row->from, .to = row->to, .between_nodes = row->nodes > 1, .age = age};
+        const sc_link_speed fresh = {.from = row->from,
+                                     .to = row->to,
+                                     .between_nodes = row->nodes > 1,
+                                     .is_capped = sc_roster_is_capped(roster, row),
+                                     .age = age};
         const sc_id key = (sc_id)row->from << 32 | (sc_id)row->to;
         /* A sweep's rows follow each other. */
         int64_t at = *count - 1;
@@ -49,13 +64,32 @@ sc_link_speed *sc_link_speeds(const sc_profile *profile, const sc_roster *roster
         }
         if (age > links[at].age)
             links[at] = fresh;
-        if (age == links[at].age && row->bytes > links[at].bytes[attempt]) {
-            links[at].bytes[attempt] = row->bytes;
-            links[at].bytes_per_s[attempt] = (double)row->bytes / row->stats.min_s;
+        const sc_transfer_row *so_far = links[at].largest[attempt];
+        if (age == links[at].age && (!so_far || row->bytes > so_far->bytes)) {
+            links[at].largest[attempt] = row;
+            links[at].bytes_per_s[attempt] = sc_transfer_rate(row);
         }
     }
     for (sc_link_speed *link = links; link < links + *count; link++)
         link->is_copy = is_copy(profile, roster->devices[link->from], roster->devices[link->to]);
     sc_map_free(&link_at);
     return links;
+}
+
+bool sc_transfer_is_long(const sc_transfer_row *row)
+{
+    return row->stats.min_s > LONG_S;
+}
+
+double sc_sweep_rate_beside(const sc_profile *profile, const sc_transfer_row *largest,
+                            const sc_transfer_row *other)
+{
+    sc_transfer_row like = *largest;
+    like.bytes = other->bytes;
+    const sc_transfer_row *same =
+        largest->bytes == other->bytes ? largest : sc_profile_transfer(profile, &like);
+    if (same && same->stats.min_s > 0)
+        return sc_transfer_rate(same);
+    const sc_transfer_row *smaller = largest->bytes < other->bytes ? largest : other;
+    return sc_transfer_is_long(smaller) ? sc_transfer_rate(largest) : 0;
 }

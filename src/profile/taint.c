@@ -53,6 +53,13 @@ static void taint_roster(const sc_profile *profile, const sc_roster *roster,
     free(blame);
 }
 
+static void taint_capped(const sc_profile *profile, const sc_roster *roster, bool *tainted)
+{
+    for (int64_t i = 0; i < profile->n_transfers; i++)
+        tainted[i] |= sc_roster_is_capped(roster, &profile->transfers[i]) &&
+                      sc_roster_age(roster, profile->transfers[i].run) >= 0;
+}
+
 bool *sc_tainted_transfers(const sc_profile *profile)
 {
     bool *tainted = sc_alloc(profile->n_transfers, sizeof *tainted);
@@ -65,6 +72,7 @@ bool *sc_tainted_transfers(const sc_profile *profile)
         sc_health health = sc_health_of(profile, &roster);
         if (health.n_links > 0)
             taint_roster(profile, &roster, &health, tainted);
+        taint_capped(profile, &roster, tainted);
         for (int i = 0; i < roster.n_runs; i++)
             sc_map_put(&judged, roster.runs[i], 0);
         sc_health_free(&health);

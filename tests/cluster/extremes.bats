@@ -21,8 +21,8 @@ verdicts() {
 
 @test "32 ranks finish, and their links take a few rounds" {
     run -0 scripted 32 "ranks_per_host=1 slow_host=20" --microbatch 1
-    # 5 rounds, the overlap, and 4 collectives on 2, 8 and 32 nodes
-    [[ $output == *"measured 18 link steps"* ]]
+    # 5 rounds, the overlap, and 4 collectives on 2, 4, 8 and 32 nodes
+    [[ $output == *"measured 22 link steps"* ]]
     run -4 --separate-stderr stagecut health p.h5 --json
     holds '.links_judged == 32 * 5 and .exclude == ["h20"]' <<<"$output"
 }

@@ -8,9 +8,10 @@
 #include "profile/schema.h"
 #include "profile/wanted.h"
 
+#include <math.h>
 #include <string.h>
 
-enum { DETAILED_RANKS = 64 }; /* as in mpi/links.c */
+enum { DETAILED_RANKS = 64, FIRST_NODE_GROUP = 1 << 20 }; /* as in mpi/links.c */
 
 typedef struct {
     generated_cluster cluster;
@@ -89,13 +90,18 @@ static void add_layers(generator *g)
 
 static void add_sweep(generator *g, sc_transfer_row row, int leader, double slowdown)
 {
-    const int64_t largest = 256 << 20;
+    const bool nccl_send = row.operation == SC_SEND && strcmp(row.transport, "nccl") == 0;
+    const bool has_steps = nccl_send && row.nodes == 1 && g->cluster.channel_steps;
+    const int64_t largest = nccl_send && g->cluster.largest_bytes
+                                ? g->cluster.largest_bytes(row.from, row.to)
+                                : 256 << 20;
     const double bytes_per_s = row.nodes > 1 ? 4e10 : 3e11;
     row.run = g->run;
     row.class_id = class_of(g, leader);
     for (row.bytes = 16; row.bytes <= largest;
          row.bytes *= leader >= DETAILED_RANKS ? largest / 16 : 4) {
-        row.stats = about(g, 5e-6 + slowdown * (double)row.bytes / bytes_per_s);
+        const double stretch = has_steps && row.bytes <= 64 << 20 ? fmax(slowdown, 4) : slowdown;
+        row.stats = about(g, 5e-6 + stretch * (double)row.bytes / bytes_per_s);
         sc_profile_add_transfer(g->profile, row);
     }
 }
@@ -106,12 +112,15 @@ static void add_pairs(generator *g, int from)
         const int to = sc_rounds_partner(&g->seating, round, from);
         if (to < 0)
             continue;
+        const bool inside = round < sc_rounds_inside(&g->seating);
         sc_transfer_row row = {.transport = "nccl",
                                .from = from,
                                .to = to,
-                               .group = -1,
+                               .group = inside ? FIRST_NODE_GROUP + g->seating.node_of[from] : -1,
                                .ranks = 2,
-                               .nodes = round < sc_rounds_inside(&g->seating) ? 1 : 2};
+                               .nodes = inside ? 1 : 2};
+        if (inside)
+            sc_profile_add_group(g->profile, (sc_group_row){g->run, row.group, from});
         const double slowdown = g->cluster.link_slowdown ? g->cluster.link_slowdown(from, to) : 1;
         add_sweep(g, row, SC_MIN(from, to), slowdown);
         row.transport = "p2p";

@@ -10,7 +10,10 @@ typedef struct {
     /* How many times as long a device, or a link, takes as a healthy one. NULL means 1. */
     double (*device_slowdown)(int rank);
     double (*link_slowdown)(int from, int to);
-    int second_class_from; /* a rank, or 0 */
+    /* NCCL sends at a quarter of the rate inside a node, up to 64 MiB. */
+    bool channel_steps;
+    int64_t (*largest_bytes)(int from, int to); /* of NCCL's sweep; NULL means 256 MiB */
+    int second_class_from;                      /* a rank, or 0 */
     bool cpus;
 } generated_cluster;
 

@@ -1,5 +1,7 @@
 /* seeded_clusters PLUG-IN COUNT SCRIPT: profiles that many scripted clusters in one MPI job, each
- * with its own seed, and prints the hosts that health would exclude from each. */
+ * with its own seed, and prints the hosts that health would exclude from each, and the ranks that
+ * it blames for links inside nodes. The CUDA plug-in, on its mocks, takes its settings from the
+ * environment and leaves SCRIPT unread. */
 #include "base/alloc.h"
 #include "base/hostlist.h"
 #include "mpi/launch.h"
@@ -8,6 +10,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 static sc_status keep_in_memory(void *context, sc_error *err)
 {
@@ -20,13 +23,26 @@ static void stay_quiet(void *context, const char *phase, int done, int total, do
     (void)context, (void)phase, (void)done, (void)total, (void)left_s;
 }
 
+static void print_culprits(const sc_health *health, int n_ranks)
+{
+    for (int rank = 0; rank < n_ranks; rank++) {
+        bool blamed = false;
+        for (const sc_slow_link *l = health->links; l < health->links + health->n_links; l++)
+            blamed |= !l->between_nodes && sc_slow_link_culprit(l) == rank;
+        if (blamed)
+            printf(", rank %d", rank);
+    }
+    printf("\n");
+}
+
 static void print_verdict(const sc_profile *profile)
 {
     sc_roster roster = sc_roster_of(profile, 1);
     sc_health health = sc_health_of(profile, &roster);
     char *hosts = sc_hostlist_join(health.exclude, health.n_exclude);
-    printf("%d of %d devices, %d of %d links: %s\n", health.n_devices, health.devices_judged,
+    printf("%d of %d devices, %d of %d links: %s", health.n_devices, health.devices_judged,
            health.n_links, health.links_judged, hosts[0] ? hosts : "healthy");
+    print_culprits(&health, roster.n_ranks);
     free(hosts);
     sc_health_free(&health);
     sc_roster_free(&roster);
@@ -34,17 +50,23 @@ static void print_verdict(const sc_profile *profile)
 
 static void survey(sc_team *team, const char *plugin)
 {
-    const sc_device_request request = {.rank = sc_team_rank(team), .gpu_index = -1};
+    const char *per_node = getenv("DOUBLE_GPUS_PER_NODE");
+    const sc_device_request request = {.rank = sc_team_rank(team),
+                                       .local_rank = sc_team_rank(team),
+                                       .local_ranks = sc_team_size(team),
+                                       .gpu_index = -1};
     sc_ledger ledger = {.profile = sc_profile_create(),
                         .run.id = 1,
                         .deadline_s = INFINITY,
                         .save = keep_in_memory,
                         .progress = stay_quiet};
+    const sc_profiling links = {.links = true,
+                                .gpus_per_node = per_node ? (int)strtol(per_node, NULL, 10) : 0,
+                                .ledger = &ledger};
     sc_engine engine;
     sc_error err;
     if (sc_engine_open(plugin, &request, &engine, &err) != SC_OK ||
-        sc_profiler_run(team, &engine, &(sc_profiling){.links = true, .ledger = &ledger}, &err) !=
-            SC_OK)
+        sc_profiler_run(team, &engine, &links, &err) != SC_OK)
         sc_team_abort(team, err.message);
     if (request.rank == 0)
         print_verdict(ledger.profile);
@@ -62,6 +84,7 @@ int main(int argc, char **argv)
     for (long seed = 1; seed <= strtol(argv[2], NULL, 10); seed++) {
         char *script = sc_format("%s seed=%ld", argv[3], seed);
         setenv("STAGECUT_SCRIPT", script, 1);
+        setenv("DOUBLE_SEED", strrchr(script, '=') + 1, 1);
         free(script);
         survey(team, argv[1]);
     }

@@ -1,8 +1,12 @@
+#include "base/alloc.h"
 #include "base/hostlist.h"
 #include "profile/health.h"
 #include "profile/taint.h"
 #include "tests/cluster/generated.h"
 #include "tests/testing.h"
+
+#include <limits.h>
+#include <string.h>
 
 /* Nodes have four ranks. */
 static sc_profile *generate(generated_cluster cluster)
@@ -165,6 +169,167 @@ TEST(only_transfers_that_cross_to_a_bad_host_are_tainted)
     sc_profile_free(q);
 }
 
+static int64_t a_third_on_the_plateau(int from, int to)
+{
+    return (from + to) % 3 ? 256 << 20 : 64 << 20;
+}
+
+TEST(sweeps_that_end_at_different_sizes_are_compared_at_the_same_size)
+{
+    /* From rank 64 on, a sweep has only its two ends. */
+    for (int ranks = 4; ranks <= 256; ranks *= 64)
+        expect((generated_cluster){.ranks = ranks,
+                                   .channel_steps = true,
+                                   .largest_bytes = a_third_on_the_plateau},
+               0, 0, 0, "");
+}
+
+static double from_70_to_71_by_1000(int from, int to)
+{
+    return from == 70 && to == 71 ? 1000 : 1;
+}
+
+static int64_t that_one_stops_early(int from, int to)
+{
+    return from_70_to_71_by_1000(from, to) > 1 ? 64 << 20 : 256 << 20;
+}
+
+TEST(a_link_so_slow_that_no_peer_has_its_last_size_is_named)
+{
+    expect((generated_cluster){.ranks = 80,
+                               .second_class_from = 64,
+                               .link_slowdown = from_70_to_71_by_1000,
+                               .largest_bytes = that_one_stops_early},
+           0, 1, 0, "h17");
+}
+
+static int64_t all_on_the_plateau(int from, int to)
+{
+    (void)from, (void)to;
+    return 64 << 20;
+}
+
+static int n_slower_than_before(generated_cluster before, generated_cluster now)
+{
+    now.seed = before.seed + 1;
+    sc_profile *profile = generate(before), *later = generate(now);
+    sc_profile_merge(profile, later);
+    sc_roster then = sc_roster_of(profile, before.seed + 1),
+              roster = sc_roster_of(profile, now.seed + 1);
+    sc_health changes = sc_health_since(profile, &roster, &then);
+    const int count = changes.n_links;
+    assert_int_equal(changes.links_judged, 4 * 3);
+    sc_health_free(&changes);
+    sc_roster_free(&roster);
+    sc_roster_free(&then);
+    sc_profile_free(later);
+    sc_profile_free(profile);
+    return count;
+}
+
+TEST(a_link_is_compared_with_its_past_at_a_size_that_both_runs_have)
+{
+    const generated_cluster whole = {.ranks = 4, .channel_steps = true};
+    generated_cluster cut_short = whole, degraded = whole;
+    cut_short.largest_bytes = all_on_the_plateau;
+    degraded.link_slowdown = from_rank_1_by_2;
+    assert_int_equal(n_slower_than_before(whole, cut_short), 0);
+    assert_int_equal(n_slower_than_before(cut_short, whole), 0);
+    assert_int_equal(n_slower_than_before(whole, degraded), 3);
+}
+
+static sc_health health_of(const sc_profile *profile)
+{
+    sc_roster roster = sc_roster_of(profile, profile->runs[0].id);
+    const sc_health health = sc_health_of(profile, &roster);
+    sc_roster_free(&roster);
+    return health;
+}
+
+static double nvlinks_of_rank_6(int from, int to)
+{
+    return from / 4 == to / 4 && (from == 6 || to == 6) ? 2 : 1;
+}
+
+TEST(a_gpu_whose_links_are_all_slow_is_to_blame_and_each_is_listed_once)
+{
+    sc_profile *profile =
+        generate((generated_cluster){.ranks = 8, .link_slowdown = nvlinks_of_rank_6});
+    sc_health health = health_of(profile);
+    assert_int_equal(health.n_links, 2 * 3);
+    assert_int_equal(health.links_judged, 8 * (3 + 1));
+    for (const sc_slow_link *link = health.links; link < health.links + health.n_links; link++) {
+        assert_true(sc_slow_link_has_bad_device(link));
+        assert_int_equal(sc_slow_link_culprit(link), 6);
+        assert_string_equal(link->transport, "nccl");
+    }
+    sc_health_free(&health);
+    sc_profile_free(profile);
+}
+
+/* As in a profile of the first release that was stopped, and then finished with this one. */
+TEST(capped_sends_are_a_tier_of_their_own_and_raw_copies_show_their_faults)
+{
+    sc_profile *whole =
+                   generate((generated_cluster){.ranks = 8, .link_slowdown = nvlinks_of_rank_6}),
+               *profile = sc_profile_create();
+    for (int64_t i = 0; i < whole->n_transfers; i++) {
+        sc_transfer_row *row = &whole->transfers[i];
+        if (row->operation == SC_SEND && row->nodes == 1 && row->from >= 4 &&
+            strcmp(row->transport, "nccl") == 0) {
+            row->group = -1;
+            row->stats.min_s = row->stats.median_s = (double)row->bytes / 44e9;
+        }
+    }
+    sc_profile_merge(profile, whole); /* which indexes the changed keys */
+    sc_health health = health_of(profile);
+    assert_int_equal(health.n_links, 2 * 3);
+    for (const sc_slow_link *link = health.links; link < health.links + health.n_links; link++) {
+        assert_int_equal(sc_slow_link_culprit(link), 6);
+        assert_string_equal(link->transport, "p2p");
+    }
+    sc_health_free(&health);
+    sc_profile_free(profile);
+    sc_profile_free(whole);
+}
+
+/* All GPUs are at their power cap. The first `n_rows` of rank 0's have `reasons` too. */
+static int n_throttled(int64_t reasons, int n_rows)
+{
+    sc_profile *profile = generate((generated_cluster){.ranks = 4, .model = "llama-3-8b"});
+    for (sc_compute_row *row = profile->compute; row < profile->compute + profile->n_compute;
+         row++) {
+        const bool throttled = row->rank == 0 && n_rows-- > 0;
+        row->clock_hz = throttled ? 900e6 : 1700e6;
+        row->throttle_reasons = 0x4 | (throttled ? reasons : 0);
+    }
+    sc_health health = health_of(profile);
+    const int count = health.n_throttled;
+    assert_int_equal(health.n_exclude, count);
+    for (int i = 0; i < count; i++) {
+        assert_int_equal(health.throttled[i].rank, 0);
+        assert_true(health.throttled[i].throttle.clock_hz == 900e6);
+    }
+    sc_health_free(&health);
+    sc_profile_free(profile);
+    return count;
+}
+
+/* The bits are nvml.h's. */
+TEST(heat_and_the_power_brake_are_faults_and_a_power_cap_or_a_set_clock_is_none)
+{
+    const int64_t faults[] = {0x20, 0x48, 0x88};
+    for (int i = 0; i < SC_COUNT(faults); i++)
+        assert_int_equal(n_throttled(faults[i], 1), 1);
+    assert_int_equal(n_throttled(0x1 | 0x2 | 0x10 | 0x100, INT_MAX), 0);
+}
+
+TEST(a_hardware_slowdown_with_no_cause_counts_only_if_it_lasts)
+{
+    assert_int_equal(n_throttled(0x8, 3), 0);
+    assert_int_equal(n_throttled(0x8, INT_MAX), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -176,6 +341,14 @@ int main(void)
         cmocka_unit_test(suspects_that_are_faster_alone_do_not_make_the_others_slow),
         cmocka_unit_test(an_older_class_is_not_slow),
         cmocka_unit_test(only_transfers_that_cross_to_a_bad_host_are_tainted),
+        cmocka_unit_test(sweeps_that_end_at_different_sizes_are_compared_at_the_same_size),
+        cmocka_unit_test(a_link_so_slow_that_no_peer_has_its_last_size_is_named),
+        cmocka_unit_test(a_link_is_compared_with_its_past_at_a_size_that_both_runs_have),
+        cmocka_unit_test(a_gpu_whose_links_are_all_slow_is_to_blame_and_each_is_listed_once),
+        cmocka_unit_test(capped_sends_are_a_tier_of_their_own_and_raw_copies_show_their_faults),
+        cmocka_unit_test(
+            heat_and_the_power_brake_are_faults_and_a_power_cap_or_a_set_clock_is_none),
+        cmocka_unit_test(a_hardware_slowdown_with_no_cause_counts_only_if_it_lasts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -114,6 +114,21 @@ TEST(members_agree_on_their_group_and_it_has_its_shape)
     }
 }
 
+TEST(collectives_span_two_four_and_eight_nodes_and_all_of_them)
+{
+    const int expected[][6] = {{2, 3}, {2, 4}, {2, 4, 6}, {2, 4, 8}, {2, 4, 8, 32, 100}};
+    const int n_nodes[] = {3, 4, 6, 8, 100};
+    for (int i = 0; i < SC_COUNT(n_nodes); i++) {
+        sc_seating s = seat(n_nodes[i], 1);
+        int n_shapes;
+        sc_group *shapes = sc_rounds_shapes(&s, &n_shapes);
+        for (int shape = 0; shape < SC_COUNT(expected[i]); shape++)
+            assert_int_equal(shape < n_shapes ? shapes[shape].nodes : 0, expected[i][shape]);
+        free(shapes);
+        sc_seating_free(&s);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -121,6 +136,7 @@ int main(void)
         cmocka_unit_test(rounds_grow_with_the_logarithm_of_the_nodes),
         cmocka_unit_test(every_node_of_a_large_job_meets_several_others_once_each),
         cmocka_unit_test(members_agree_on_their_group_and_it_has_its_shape),
+        cmocka_unit_test(collectives_span_two_four_and_eight_nodes_and_all_of_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,6 +3,8 @@
 # shellcheck disable=SC2016,SC2154  # jq has variables of its own; bats sets stderr.
 load mpi
 
+STORED=$ROOT/tests/cluster/stored
+
 # verdict FILTER [FLAG...]: health finds a fault, and the filter is true of its report.
 verdict() {
     run -4 --separate-stderr stagecut health p.h5 --json "${@:2}"
@@ -110,4 +112,23 @@ step_s() {
     stagecut health p.h5 --run "${first:0:6}" --json | holds ".run == \"$first\""
     refused 2 "no measured run" stagecut health p.h5 --run "$first" --compare previous
     refused 2 "'stagecut show' lists its runs" stagecut health p.h5 --run nonsense
+}
+
+@test "the only host is not one to exclude" {
+    scripted 3 "slow_rank=1" --only compute
+    run -4 --separate-stderr stagecut health p.h5
+    [[ $output == *"slow device: rank 1"* && $output == *"profile other hosts." && $output != *--exclude* ]]
+}
+
+@test "healthy profiles of the first release raise no alarm, wherever their sweeps ended" {
+    stagecut show "$STORED/uneven-sweeps.h5" --json |
+        holds '[.links | group_by([.from, .to])[] | max_by(.bytes).bytes] | unique == [67108864, 1073741824]'
+    stagecut health "$STORED/uneven-sweeps.h5" --json | holds '.slow_links == [] and .links_judged == 56'
+    stagecut health "$STORED/capped-sends.h5" --json | holds '.slow_links == [] and .links_judged == 8'
+}
+
+@test "the first release's capped sends inside a node do not price a plan" {
+    # 16 MiB take 47 us on its NVLink, and 381 us on the two channels that those sends had.
+    stagecut explain "$STORED/capped-sends.h5" --gpus 2 --pp 2 --global-batch 1 --json |
+        holds '.ranks[0].time_s.sends | . > 47e-6 and . < 100e-6'
 }
