@@ -118,6 +118,7 @@ sc_bats_test(cuda_gpu_check ${CMAKE_CURRENT_SOURCE_DIR}/gpu_check.bats)
 sc_bats_test(cuda_pytorch ${CMAKE_CURRENT_SOURCE_DIR}/pytorch.bats heavy)
 if(TARGET stagecut-mpi)
   sc_bats_test(cuda_profile ${CMAKE_CURRENT_SOURCE_DIR}/profile.bats)
+  sc_bats_test(cuda_links ${CMAKE_CURRENT_SOURCE_DIR}/links.bats)
   sc_bats_test(cuda_binding ${CMAKE_CURRENT_SOURCE_DIR}/binding.bats)
 endif()
 

@@ -10,7 +10,7 @@
 #include <stdbool.h>
 
 /* Bytes a second, one way. */
-#define DOUBLE_NVLINK_RATE 200e9
+#define DOUBLE_NVLINK_RATE 360e9
 #define DOUBLE_NIC_RATE 40e9 /* Each GPU has its own. */
 
 extern int double_own_gpu; /* the one that this process has chosen */
