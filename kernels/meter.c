@@ -1,6 +1,7 @@
 #include "kernels/meter.h"
 
 #include "base/alloc.h"
+#include "kernels/watchdog.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -13,38 +14,27 @@ static const int signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUS
 /* Signal handlers can reach nothing but globals. */
 static struct {
     sc_meter meter;
-    atomic_int mhz; /* 0: not locked */
-    atomic_bool interrupted;
+    atomic_int mhz, watchdog; /* 0 if not locked; its socket, or -1 */
+    atomic_bool locking, interrupted;
     bool guarding;
     struct sigaction earlier[SC_COUNT(signals)];
-} held;
+} held = {.watchdog = -1};
 
-/* A handler calls the driver, so it must not interrupt this thread inside it. */
-static sigset_t put_off_signals(void)
-{
-    sigset_t ours, before;
-    sigemptyset(&ours);
-    for (int i = 0; i < SC_COUNT(signals); i++)
-        sigaddset(&ours, signals[i]);
-    pthread_sigmask(SIG_BLOCK, &ours, &before);
-    return before;
-}
-
+/* If the reset fails, the watchdog tries again at the end, and reports it. */
 void sc_meter_unlock(void)
 {
-    static const char warning[] = "stagecut: warning: a GPU's clock is still locked; as root, run "
-                                  "nvidia-smi --reset-gpu-clocks\n";
     sc_error err;
-    const sigset_t before = put_off_signals();
-    if (atomic_exchange(&held.mhz, 0) && held.meter.api->lock(held.meter.counter, 0, &err) != SC_OK)
-        (void)!write(STDERR_FILENO, warning, sizeof warning - 1);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (atomic_exchange(&held.mhz, 0) && held.meter.api->lock(held.meter.counter, 0, &err) == SC_OK)
+        sc_watchdog_tell(held.watchdog, false);
 }
 
+/* Slurm and containers kill all that a rank leaves behind, so it waits for the reset where it can.
+ * A lock that is under way is undone by its own thread, or by the watchdog at the end. */
 static void unlock_and_pass_on(int number)
 {
     held.interrupted = true;
-    sc_meter_unlock();
+    if (!held.locking && sc_watchdog_trigger(held.watchdog))
+        held.mhz = 0;
     for (int i = 0; i < SC_COUNT(signals); i++)
         if (signals[i] == number)
             sigaction(number, &held.earlier[i], NULL);
@@ -65,36 +55,47 @@ static void guard_exits(void)
             sigaction(signals[i], &ours, NULL);
 }
 
+static sc_status lock_watched(const sc_meter *meter, int mhz, sc_error *err)
+{
+    int socket = held.watchdog;
+    if (socket < 0)
+        SC_TRY(sc_watchdog_start(meter->uuid, &socket, err));
+    held.watchdog = socket;
+    held.meter = *meter;
+    guard_exits();
+    if (!sc_watchdog_tell(socket, true))
+        return sc_fail(err, SC_ERR_RUN,
+                       "the process that resets the clock after a kill has ended; run this again");
+    const sc_status status = meter->api->lock(meter->counter, mhz, err);
+    if (status == SC_OK)
+        held.mhz = mhz;
+    else if (!held.mhz)
+        sc_watchdog_tell(socket, false);
+    return status;
+}
+
 sc_status sc_meter_lock(const sc_meter *meter, int mhz, sc_error *err)
 {
     sc_status status = SC_OK;
-    if (!held.interrupted && held.mhz != mhz) {
-        const sigset_t before = put_off_signals();
-        guard_exits();
-        held.meter = *meter;
-        status = meter->api->lock(meter->counter, mhz, err);
-        if (status == SC_OK)
-            held.mhz = mhz;
-        pthread_sigmask(SIG_SETMASK, &before, NULL);
-    }
+    held.locking = true;
+    if (!held.interrupted && held.mhz != mhz)
+        status = lock_watched(meter, mhz, err);
+    held.locking = false;
     if (!held.interrupted)
         return status;
-    sc_meter_unlock(); /* The handler may have run on another thread, before the lock took hold. */
+    sc_meter_unlock();
     return sc_fail(err, SC_STOPPED, "a signal came");
 }
 
 sc_status sc_meter_read(const sc_meter *meter, double *energy_j, sc_error *err)
 {
-    const sigset_t before = put_off_signals();
-    const sc_status status = meter->api->read(meter->counter, energy_j, err);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return status;
+    return meter->api->read(meter->counter, energy_j, err);
 }
 
 sc_status sc_meter_open(sc_engine *engine, sc_meter *out, sc_error *err)
 {
     double energy_j;
-    *out = (sc_meter){.api = engine->backend->meter};
+    *out = (sc_meter){.api = engine->backend->meter, .uuid = engine->info.uuid};
     if (!out->api)
         return sc_fail(err, SC_ERR_INPUT, "the %s backend has no energy counter",
                        engine->backend->name);
@@ -110,6 +111,8 @@ void sc_meter_close(sc_meter *meter)
     if (!meter->counter)
         return;
     sc_meter_unlock();
+    if (held.watchdog >= 0)
+        close(atomic_exchange(&held.watchdog, -1));
     meter->api->close(meter->counter);
     meter->counter = NULL;
 }

@@ -1,5 +1,5 @@
 /* Reading a device's joules and locking its clock. A clock that is locked through here is given
- * back on every exit that can be caught. */
+ * back however the process ends (kernels/watchdog.h). */
 #ifndef SC_METER_H
 #define SC_METER_H
 #include "kernels/loader.h"
@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     const sc_meter_api *api;
     sc_counter *counter; /* NULL until it is open */
+    const char *uuid;
 } sc_meter;
 
 /* SC_ERR_INPUT says why energy cannot be read here. */

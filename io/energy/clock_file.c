@@ -1,9 +1,10 @@
 #include "io/energy/clock_file.h"
 
 #include "base/alloc.h"
+#include "base/plausible.h"
 #include "base/text.h"
 #include "io/energy/table_file.h"
-#include "io/text_file.h"
+#include "io/save.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -90,9 +91,14 @@ static sc_status read_pair(cursor *c, void *into, sc_error *err)
         return expected(c, "'forward', 'backward', 'weights' or 'recompute'", err);
     if (!take(c, ','))
         return expected(c, "a comma", err);
+    const bool is_number = isdigit((unsigned char)peek(c));
     char *rest;
-    const long mhz = isdigit((unsigned char)peek(c)) ? strtol(c->at, &rest, 10) : -1;
-    if (mhz < 0 || mhz > SC_MAX_MHZ)
+    const double mhz = strtod(c->at, &rest);
+    if (is_number && sc_quantity_check(SC_CLOCK_MHZ, mhz, err) != SC_OK) {
+        sc_error_prefix(err, "line %d", c->line);
+        return SC_ERR_INPUT;
+    }
+    if (!is_number || mhz > SC_MAX_MHZ || mhz != (int)mhz)
         return expected(c, "a clock in MHz", err);
     c->at = rest;
     take(c, ',');
@@ -191,22 +197,24 @@ static char *index_text(const sc_frontier *frontier)
     return sc_text_take(&text);
 }
 
-/* Frees the path and the text. */
-static sc_status write_new(char *path, char *text, sc_error *err)
-{
-    const sc_status status = sc_text_file_write(path, text, 0666, err);
-    free(text);
-    free(path);
-    return status;
-}
-
 sc_status sc_frontier_save(const sc_frontier *frontier, const sc_energy_table *table,
-                           const char *folder, sc_error *err)
+                           const char *folder, const char *source, sc_error *err)
 {
     SC_TRY(sc_frontier_check_folder(folder, err));
-    SC_TRY(write_new(sc_format("%s/" TABLE_NAME, folder), sc_energy_table_text(table), err));
-    for (int i = 0; i < frontier->n_points; i++)
-        SC_TRY(write_new(sc_clock_file_path(folder, frontier, i), point_text(frontier, table, i),
-                         err));
-    return write_new(sc_format("%s/" INDEX_NAME, folder), index_text(frontier), err);
+    const int n = frontier->n_points;
+    sc_file *files = sc_alloc(n + 2, sizeof *files);
+    for (int i = 0; i < n; i++)
+        files[i] = (sc_file){sc_clock_file_path(folder, frontier, i),
+                             point_text(frontier, table, i), .source = source};
+    files[n] = (sc_file){sc_format("%s/" TABLE_NAME, folder), sc_energy_table_text(table),
+                         .source = source};
+    files[n + 1] =
+        (sc_file){sc_format("%s/" INDEX_NAME, folder), index_text(frontier), .source = source};
+    const sc_status status = sc_save(files, n + 2, NULL, err);
+    for (int i = 0; i < n + 2; i++) {
+        free((char *)files[i].path);
+        free((char *)files[i].text);
+    }
+    free(files);
+    return status;
 }

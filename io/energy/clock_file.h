@@ -15,8 +15,9 @@ char *sc_clock_file_path(const char *folder, const sc_frontier *frontier, int po
 /* SC_ERR_INPUT: the folder holds the files of an earlier frontier. */
 sc_status sc_frontier_check_folder(const char *folder, sc_error *err);
 
-/* A file for each point, frontier.csv to list them, and stage_profile.csv. Replaces nothing. */
+/* A file for each point, frontier.csv to list them, and stage_profile.csv: all or none, and
+ * no more open than `source`. Replaces nothing. */
 sc_status sc_frontier_save(const sc_frontier *frontier, const sc_energy_table *table,
-                           const char *folder, sc_error *err);
+                           const char *folder, const char *source, sc_error *err);
 
 #endif

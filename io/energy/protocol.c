@@ -1,6 +1,7 @@
 #include "io/energy/protocol.h"
 
 #include "base/alloc.h"
+#include "base/arith.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "energy/table.h"
@@ -196,7 +197,7 @@ static bool is_numbers(const json_t *list)
     return json_is_array(list);
 }
 
-/* The first of the list's clocks that a device does not offer, or 0. */
+/* The highest of the list's clocks that a device does not offer, or 0. A CPU offers none. */
 static int lacking_clock(const sc_clock_list *list, const json_t *offered)
 {
     bool *has = sc_alloc(SC_MAX_MHZ + 1, sizeof *has);
@@ -205,10 +206,18 @@ static int lacking_clock(const sc_clock_list *list, const json_t *offered)
         has[mhz > 0 && mhz <= SC_MAX_MHZ ? (int)mhz : 0] = true;
     }
     int lacking = 0;
-    for (int i = 0; i < list->count && !lacking; i++)
-        lacking = has[list->items[i].mhz] ? 0 : list->items[i].mhz;
+    for (int i = 0; i < list->count && json_array_size(offered); i++)
+        lacking = has[list->items[i].mhz] ? lacking : SC_MAX(lacking, list->items[i].mhz);
     free(has);
     return lacking;
+}
+
+static double highest_of(const json_t *list)
+{
+    double highest = 0;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        highest = sc_larger(highest, json_number_value(json_array_get(list, i)));
+    return highest;
 }
 
 static http_status register_rank(exchange *x)
@@ -232,10 +241,16 @@ static http_status register_rank(exchange *x)
     if (j->seats[seat])
         return REFUSE(x, OUT_OF_ORDER, "another rank has dp_rank %d, pp_rank %d and tp_rank %d",
                       at[DP], at[PP], at[TP]);
+    const sc_clock_list *list = &clocks->lists[clocks->count == j->degrees[PP] ? at[PP] : rank];
+    const int lacking = lacking_clock(list, offered);
+    if (lacking > highest_of(offered))
+        return REFUSE(x, BAD_REQUEST,
+                      "rank %d's GPU does not reach %d MHz; serve clocks from a table that was "
+                      "measured on it",
+                      rank, lacking);
     j->seats[seat] = true;
-    j->members[rank].list = &clocks->lists[clocks->count == j->degrees[PP] ? at[PP] : rank];
-    const int lacking = j->warned ? 0 : lacking_clock(j->members[rank].list, offered);
-    if (lacking) {
+    j->members[rank].list = list;
+    if (lacking && !j->warned) {
         j->warned = true;
         LOG(x->protocol, "%s: rank %d does not offer %d MHz; was the table measured on this GPU?",
             j->id, rank, lacking);

@@ -33,8 +33,9 @@ static sc_status read_row(const sc_csv *csv, int index, row *out, sc_error *err)
     SC_TRY(sc_csv_int(csv, index, "stage", false, 0, SC_MAX_CUTPOINTS - 1, &stage, err));
     SC_TRY(sc_csv_int(csv, index, "rank", true, 0, SC_MAX_GPUS, &rank, err));
     SC_TRY(read_action(csv, index, &out->action, err));
+    SC_TRY(sc_csv_quantity(csv, index, "frequency", false, SC_CLOCK_MHZ, &(double){0}, err));
     SC_TRY(sc_csv_int(csv, index, "frequency", false, 0, SC_MAX_MHZ, &mhz, err));
-    SC_TRY(sc_csv_seconds(csv, index, "time", false, &out->point.time_s, err));
+    SC_TRY(sc_csv_quantity(csv, index, "time", false, SC_LAYER_TIME, &out->point.time_s, err));
     SC_TRY(sc_csv_number(csv, index, "energy", 1e12, &out->point.energy_j, err));
     if ((out->point.time_s == 0) != (out->point.energy_j == 0))
         return sc_fail(err, SC_ERR_INPUT,
@@ -118,6 +119,28 @@ static sc_status check_complete(const sc_energy_table *table, const row *rows, s
     return SC_OK;
 }
 
+/* Neither a time nor an energy tells its unit, but the power that they make does. A low one passes
+ * if it is near the table's highest, and that is plausible. */
+static sc_status check_powers(const sc_energy_table *table, const row *rows, int n_rows,
+                              sc_error *err)
+{
+    const double most_w = sc_energy_table_most_w(table);
+    const bool most_is_plausible = sc_quantity_check(SC_POWER_W, most_w, err) == SC_OK;
+    for (const row *r = rows; r < rows + n_rows; r++) {
+        const double power_w = r->point.time_s > 0 ? r->point.energy_j / r->point.time_s : 0;
+        if (sc_quantity_check(SC_POWER_W, power_w, err) == SC_OK ||
+            (most_is_plausible && power_w <= most_w && power_w > most_w / 100))
+            continue;
+        return sc_fail(err, SC_ERR_INPUT,
+                       "line %d: %g J in %g s is %.4g W, which no device draws; is the %s? Write "
+                       "joules and seconds",
+                       r->line, r->point.energy_j, r->point.time_s, power_w,
+                       power_w > 1 ? "energy in millijoules or microjoules"
+                                   : "time in ms, or the energy in kJ");
+    }
+    return SC_OK;
+}
+
 static sc_status build(const sc_csv *csv, row *rows, sc_energy_table **out, sc_error *err)
 {
     const int n_rows = sc_csv_n_rows(csv);
@@ -128,7 +151,8 @@ static sc_status build(const sc_csv *csv, row *rows, sc_energy_table **out, sc_e
     qsort(rows, (size_t)n_rows, sizeof *rows, by_point_then_rank);
     *out = sc_energy_table_create(rows[n_rows - 1].stage + 1);
     SC_TRY(fill(*out, rows, n_rows, err));
-    return check_complete(*out, rows, err);
+    SC_TRY(check_complete(*out, rows, err));
+    return check_powers(*out, rows, n_rows, err);
 }
 
 sc_status sc_energy_table_parse(const char *text, sc_energy_table **out, sc_error *err)

@@ -3,8 +3,6 @@
 #define SC_EXPORT_H
 #include "io/plan_file.h"
 
-#include <sys/types.h>
-
 /* Any may be NULL. */
 typedef struct {
     const char *framework_version;
@@ -27,10 +25,14 @@ sc_status sc_export_plan(const sc_stored_plan *plan, const sc_export_options *op
                          sc_export *out, sc_error *err);
 void sc_export_free(sc_export *export);
 
-/* Makes the folder if need be. A different file that is in the way is kept under a name that a note
- * gives. */
-sc_status sc_export_save(sc_export *export, const char *folder, sc_error *err);
-sc_status sc_export_save_file(const char *folder, const char *name, const sc_text *text,
-                              mode_t mode, sc_notes *notes, sc_error *err); /* Likewise, for one. */
+typedef struct {
+    const char *name, *text;
+    bool executable;
+} sc_export_file;
+
+/* Saves all or none, no more open than `source`, and makes the folder if need be. Users edit these
+ * files, so a different one that is in the way is kept under a name that a note gives. */
+sc_status sc_export_save(const sc_export_file *files, int count, const char *folder,
+                         const char *source, sc_notes *notes, sc_error *err);
 
 #endif

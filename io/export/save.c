@@ -3,25 +3,16 @@
 #include "base/alloc.h"
 #include "io/save.h"
 
-sc_status sc_export_save_file(const char *folder, const char *name, const sc_text *text,
-                              mode_t mode, sc_notes *notes, sc_error *err)
+sc_status sc_export_save(const sc_export_file *files, int count, const char *folder,
+                         const char *source, sc_notes *notes, sc_error *err)
 {
-    char *path = sc_format("%s/%s", folder, name);
-    const sc_file file = {path, text->data, .keeps_earlier = true, .executable = mode & 0100};
-    const sc_status status = sc_save(&file, 1, notes, err);
-    free(path);
-    return status;
-}
-
-sc_status sc_export_save(sc_export *export, const char *folder, sc_error *err)
-{
-    char *launch = sc_format("%s/" SC_LAUNCH_NAME, folder);
-    char *settings = sc_format("%s/%s", folder, export->settings_name ? export->settings_name : "");
-    const sc_file files[] = {
-        {launch, export->launch.data, .keeps_earlier = true, .executable = true},
-        {settings, export->settings.data, .keeps_earlier = true}};
-    const sc_status status = sc_save(files, export->settings_name ? 2 : 1, &export->notes, err);
-    free(settings);
-    free(launch);
+    sc_file *saved = sc_alloc(count, sizeof *saved);
+    for (int i = 0; i < count; i++)
+        saved[i] = (sc_file){sc_format("%s/%s", folder, files[i].name), files[i].text, source,
+                             .keeps_earlier = true, .executable = files[i].executable};
+    const sc_status status = sc_save(saved, count, notes, err);
+    for (int i = 0; i < count; i++)
+        free((char *)saved[i].path);
+    free(saved);
     return status;
 }

@@ -79,7 +79,7 @@ static void add_prediction(sc_text *text, const sc_plan *plan, sc_plan_rates rat
     if (shown.mfu)
         sc_text_add(text, "\t%.0f%%", 100 * rates.mfu);
     if (shown.days)
-        sc_text_add(text, "\t%.1f", rates.days);
+        sc_text_add(text, "\t%s", sc_label_seconds(rates.days * 86400).text);
     if (shown.joules && rates.energy_j > 0)
         sc_text_add(text, rates.energy_j < 100 ? "\t%.3g" : "\t%.0f", rates.energy_j);
     else if (shown.joules)
@@ -97,7 +97,7 @@ char *sc_plan_list_rows(const sc_plan_list *list, const sc_plan_context *context
         &text, "#\t%s%sdp\t%spp\t%s%smbs\t<schedule\tzero\t<recompute\tstep\t%s%s%s%sfullest",
         list->by_count ? "of\t" : "", shown.gpus ? "gpus\t" : "", shown.tp ? "tp\t" : "",
         shown.cp ? "cp\t" : "", shown.ep ? "ep\t" : "", shown.tokens ? "tokens/s\t" : "",
-        shown.mfu ? "MFU\t" : "", shown.days ? "days\t" : "", shown.joules ? "J/step\t" : "");
+        shown.mfu ? "MFU\t" : "", shown.days ? "in all\t" : "", shown.joules ? "J/step\t" : "");
     for (const sc_plan *p = plans; p < end; p++) {
         const bool ties = !list->by_count && p > plans && sc_plans_tie(plans, p);
         sc_text_add(&text, "\n%s%d", ties ? "~" : "", (int)(p - plans) + 1);

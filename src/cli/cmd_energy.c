@@ -29,6 +29,7 @@ static const sc_flag_group flags = {
         {"report", "FILE.html", "writes a page with the frontier", 0},
         {"serve", "[HOST:]PORT", "serves the clocks to Zeus's client; on loopback without a host",
          0},
+        {"all-instructions", NULL, "your trainer tells Zeus of 'weights' and 'recompute' too", 0},
         {0}}};
 
 typedef struct {
@@ -78,7 +79,7 @@ static sc_status parse_percent(const char *text, double *out, sc_error *err)
 
 static sc_status parse_watts(const char *text, double *out, sc_error *err)
 {
-    return parse_up_to(text, 'W', 1e5, out, err);
+    return parse_up_to(text, 'W', 1e12, out, err);
 }
 
 static sc_status shape_table(command_state *s, int kind, sc_error *err)
@@ -107,6 +108,23 @@ static sc_status shape_table(command_state *s, int kind, sc_error *err)
     return SC_OK;
 }
 
+/* Waiting would otherwise be dearer than work, and the slowest clocks would seem to save most. */
+static sc_status check_idle_power(const sc_energy_table *table, double idle_w, sc_error *err)
+{
+    const double most_w = sc_energy_table_most_w(table);
+    const sc_status status = sc_quantity_check(SC_POWER_W, idle_w, err);
+    if (idle_w <= most_w || most_w == 0) {
+        if (status != SC_OK)
+            sc_error_prefix(err, "--idle-power");
+        return status;
+    }
+    if (status == SC_OK)
+        sc_error_set(err, "give the watts that one device draws while it waits");
+    sc_error_prefix(err, "--idle-power is above every running power in the table (%.4g W at most)",
+                    most_w);
+    return SC_ERR_INPUT;
+}
+
 static sc_status read_table(command_state *s, int kind, double idle_w, sc_error *err)
 {
     SC_TRY(in_file(s, sc_energy_table_parse(s->text, &s->problem.table, err), err));
@@ -118,8 +136,26 @@ static sc_status read_table(command_state *s, int kind, double idle_w, sc_error 
     if (idle_w < 0)
         return sc_fail(err, SC_ERR_INPUT,
                        "a table does not say what a waiting device draws; add --idle-power WATTS");
+    SC_TRY(check_idle_power(s->problem.table, idle_w, err));
     s->problem.table->idle_w = idle_w;
     return shape_table(s, kind, err);
+}
+
+/* Zeus's client raises unless a list has just the instructions that the trainer tells it of, and
+ * its trainers tell it of forward and backward passes. */
+static bool needs_plain_lists(const command_state *s)
+{
+    return (s->server || sc_args_has(s->args, "output")) &&
+           !sc_args_has(s->args, "all-instructions");
+}
+
+static sc_status refuse_instruction(sc_action action, sc_error *err)
+{
+    return sc_fail(err, SC_ERR_INPUT,
+                   "these clocks have '%s' instructions, on which Zeus's client raises unless the "
+                   "trainer tells it of them; choose clocks with --schedule 1f1b, or add "
+                   "--all-instructions if yours does",
+                   sc_action_names[action]);
 }
 
 static sc_status price_plan(command_state *s, sc_stored_plan *plan, int kind, sc_error *err)
@@ -128,6 +164,8 @@ static sc_status price_plan(command_state *s, sc_stored_plan *plan, int kind, sc
     sc_planner planner;
     if (kind >= 0)
         layout->schedule = (sc_schedule_kind)kind;
+    else if (layout->schedule == SC_ZERO_BUBBLE && needs_plain_lists(s))
+        layout->schedule = SC_1F1B; /* It has the same order, and holds no more memory. */
     if ((layout->chunks > 1) != (layout->schedule == SC_INTERLEAVED) ||
         (layout->chunks > 1 && layout->microbatches % layout->mesh.pp != 0))
         return sc_fail(err, SC_ERR_INPUT,
@@ -206,6 +244,9 @@ static sc_status choose_clocks(command_state *s, sc_error *err)
 {
     sc_energy_problem *problem = &s->problem;
     SC_TRY(read_problem(s, err));
+    const sc_schedule_traits traits = sc_schedule_traits_of(problem->shape.kind);
+    if (s->server && needs_plain_lists(s) && (traits.defers_weights || traits.reruns_stages))
+        return refuse_instruction(traits.defers_weights ? SC_DO_WEIGHTS : SC_DO_RECOMPUTE, err);
     problem->folder = sc_args_text(s->args, "output");
     if (problem->folder)
         SC_TRY(sc_frontier_check_folder(problem->folder, err));
@@ -215,7 +256,7 @@ static sc_status choose_clocks(command_state *s, sc_error *err)
     if (sc_args_has(s->args, "report")) /* First, as a second try could not use the folder. */
         SC_TRY(write_report(s, err));
     if (problem->folder)
-        SC_TRY(sc_frontier_save(&s->frontier, problem->table, problem->folder, err));
+        SC_TRY(sc_frontier_save(&s->frontier, problem->table, problem->folder, s->path, err));
     sc_energy_print(problem, &s->frontier, sc_args_has(s->args, "json"));
     s->clocks = sc_frontier_clocks(&s->frontier, s->frontier.chosen);
     return SC_OK;
@@ -227,6 +268,10 @@ static sc_status read_clocks(command_state *s, sc_error *err)
     if (!s->server)
         return sc_fail(err, SC_ERR_INPUT, "%s has its clocks already; serve them with --serve PORT",
                        s->path);
+    for (const sc_clock_list *l = s->clocks.lists; l < s->clocks.lists + s->clocks.count; l++)
+        for (int i = 0; i < l->count; i++)
+            if (l->items[i].action > SC_DO_BACKWARD && needs_plain_lists(s))
+                return in_file(s, refuse_instruction(l->items[i].action, err), err);
     return refuse_flags(s,
                         (const char *[]){"slowdown", "schedule", "idle-power", "microbatch-count",
                                          "chunks", "pick", "output", "report", NULL},

@@ -40,8 +40,11 @@ static void print_export(const sc_export *export)
 static sc_status deliver(const sc_args *args, sc_target target, sc_export *export, sc_error *err)
 {
     const char *folder = sc_args_text(args, "output");
+    const sc_export_file files[] = {{SC_LAUNCH_NAME, export->launch.data, true},
+                                    {export->settings_name, export->settings.data, false}};
     if (folder)
-        SC_TRY(sc_export_save(export, folder, err));
+        SC_TRY(sc_export_save(files, export->settings_name ? 2 : 1, folder,
+                              sc_args_operand(args, 0), &export->notes, err));
     if (sc_args_has(args, "json"))
         sc_print_json(export_json(export, target, folder));
     else if (!folder)

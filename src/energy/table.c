@@ -35,12 +35,16 @@ void sc_energy_table_add(sc_energy_table *table, int stage, sc_action action,
     SC_APPEND(costs->points, costs->count, point);
 }
 
-const sc_operating_point *sc_costs_at_clock(const sc_instruction_costs *costs, int mhz)
+double sc_energy_table_most_w(const sc_energy_table *table)
 {
-    for (int i = 0; i < costs->count; i++)
-        if (costs->points[i].mhz == mhz)
-            return &costs->points[i];
-    return NULL;
+    double most_w = 0;
+    for (int i = 0; i < table->n_stages * SC_N_ACTIONS; i++)
+        for (int k = 0; k < table->costs[i].count; k++) {
+            const sc_operating_point *point = &table->costs[i].points[k];
+            if (point->energy_j > most_w * point->time_s)
+                most_w = point->energy_j / point->time_s;
+        }
+    return most_w;
 }
 
 const sc_operating_point *sc_costs_at_top_clock(const sc_instruction_costs *costs)

@@ -34,8 +34,9 @@ sc_instruction_costs *sc_energy_table_at(const sc_energy_table *table, int stage
 void sc_energy_table_add(sc_energy_table *table, int stage, sc_action action,
                          sc_operating_point point);
 
-/* Borrowed; NULL if it has no such clock, or none at all. */
-const sc_operating_point *sc_costs_at_clock(const sc_instruction_costs *costs, int mhz);
+double sc_energy_table_most_w(const sc_energy_table *table); /* that any instruction draws */
+
+/* Borrowed; NULL if it has no clocks. */
 const sc_operating_point *sc_costs_at_top_clock(const sc_instruction_costs *costs);
 
 #endif

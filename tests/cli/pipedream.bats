@@ -21,7 +21,7 @@ graph() {
     } >graph.txt
 }
 
-cut_up() { stagecut plan "$1" --for pipedream --gpus 5 --bandwidth 1GB/s --json "${@:2}"; }
+cut_up() { overriding stagecut plan "$1" --for pipedream --gpus 5 --bandwidth 1GB/s --json "${@:2}"; }
 
 conf() { echo "{\"stage_to_rank_map\": {$1}${2:+, $2}}" >conf.json; }
 
@@ -120,7 +120,9 @@ conf() { echo "{\"stage_to_rank_map\": {$1}${2:+, $2}}" >conf.json; }
 @test "an export completes, and costs what was planned" {
     graph
     cut_up graph.txt >plan.json
+    chmod 600 plan.json
     run -0 stagecut export plan.json -o run
+    [ "$(stat -c %a run/* | xargs)" = "600 600" ]
     [[ $output == *"0:1,1:3,2:1"*"multiple of 3, and at least 6"* ]]
     holds '.module_to_stage_map == [0, 1, 2, 2] and .stage_to_depth_map == {"0": 5, "1": 1, "2": 0}
         and .stage_to_rank_map == {"0": [0], "1": [1, 2, 3], "2": [4]}' run/conf.json

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The real CUDA plug-in on the doubles, whose power curve is in cuda/doubles/power.h.
 # shellcheck disable=SC2016,SC2154  # jq has its own names, and bats sets others.
-load ../mpi/mpi
+load kills
 load serving
 
 export DOUBLE_CLOCK_LOG=clocks.log
@@ -72,6 +72,18 @@ explain() { stagecut explain p.h5 --bandwidth 100GB/s --microbatch 4 --json "$@"
     rows | holds 'map(.[1]) | unique == [0, 1410]'
 }
 
+@test "no clock stays locked after SIGKILL" {
+    DOUBLE_SIGNAL=$(kill -l KILL) run -137 profile 1 --energy --sweep-clocks
+    within 30 all_free
+    [ "$(tail -n 2 clocks.log)" = $'0 1380\n0 0' ]
+    seeded_kills 3
+}
+
+@test "no clock is locked without a watchdog" {
+    DOUBLE_FAIL=nvmlDeviceGetHandleByUUID refused 2 "after a kill did not start" profile 1 --energy --sweep-clocks
+    [ ! -e clocks.log ]
+}
+
 @test "a plan's joules are its busy time at 300 W and the rest at 60 W" {
     use_sweep
     for flags in "--pp 2" "--pp 4 --schedule zero-bubble" "--pp 4 --schedule varuna" \
@@ -87,6 +99,16 @@ explain() { stagecut explain p.h5 --bandwidth 100GB/s --microbatch 4 --json "$@"
     done
     run -0 stagecut plan p.h5 --gpus 4 --global-batch 32 --bandwidth 100GB/s
     [[ $output == *J/step* ]]
+}
+
+@test "a zero-bubble plan is served as forward and backward passes, unless the trainer has more" {
+    use_sweep
+    explain --gpus 2 --global-batch 16 --pp 2 --schedule zero-bubble >plan.json
+    serve plan.json
+    stop_serving
+    stagecut energy plan.json --schedule 1f1b --json | cmp - served.json
+    serve plan.json --all-instructions
+    holds '.schedule == "zero-bubble" and any(.chosen.stages[][]; .[0] == "weights")' served.json
 }
 
 @test "a lone stage with time to spare runs where its energy is least" {

@@ -33,7 +33,9 @@ STEP=(--microbatch-count 2 --idle-power 50)
 
 @test "-o writes a file for each point, the fastest last, and a table that reads back" {
     two_stages
+    chmod 600 table.csv
     stagecut energy table.csv "${STEP[@]}" -o out/clocks --json >out.json
+    [ "$(stat -c %a out/clocks/* | sort -u)" = 600 ]
     files=(out/clocks/freqs_pipeline_*.py)
     holds "(.frontier | length) == ${#files[@]} and .chosen.file == \"${files[-1]}\"" out.json
     [ "$(sed -n 2p "${files[-1]}")" = "[('forward', 1410), ('forward', 705), ('backward', 705), ('backward', 1410)]," ]
@@ -47,7 +49,7 @@ STEP=(--microbatch-count 2 --idle-power 50)
     printf '%s\n' rank,dp_rank,pp_rank,tp_rank,stage,instruction,frequency,time,energy \
         0,0,0,0,0,forward,900,1,10 0,0,0,0,0,backward,900,2,20 \
         1,0,0,1,0,forward,900,1.5,11 1,0,0,1,0,backward,900,1,21 >ranks.csv
-    stagecut energy ranks.csv "${STEP[@]}" --json | holds '.baseline == {time_s: 7, energy_j: 124}'
+    stagecut energy ranks.csv --microbatch-count 2 --idle-power 5 --json | holds '.baseline == {time_s: 7, energy_j: 124}'
     sed -i '$d' ranks.csv
     refused 2 "give every rank a row" stagecut energy ranks.csv "${STEP[@]}"
 }
@@ -67,6 +69,11 @@ STEP=(--microbatch-count 2 --idle-power 50)
 5s/705/1410/|line 5 repeats line 4
 s/^1,/2,/|line 6 has stage 2, but no row has stage 1
 /^1,backward/d|stage 1 (line 6) has no backward row
+s/00$/00000/|line 2: 300000 J in 1 s is 3e+05 W, which no device draws; is the energy in millijoules
+s/,\([124]\),\(...\)$/,\1000,\2/|ms
+2s/,1,/,1000,/|line 2: 300 J in 1000 s is 0.3 W, which no device draws; is the time in ms
+s/1410/1.41/|if the unit is GHz, write it as 1410
+s/1410/1410000000/|if the unit is Hz, write it as 1410
 1s/energy/watts/|energy
 1d|needs the header
 CASES
@@ -76,8 +83,14 @@ CASES
     two_stages
     refused 2 "add --microbatch-count" stagecut energy table.csv --idle-power 50
     refused 2 "add --idle-power" stagecut energy table.csv --microbatch-count 2
+    refused 2 "above every running power in the table (300 W at most): 83640 watts" \
+        stagecut energy table.csv --microbatch-count 2 --idle-power 83640
+    [[ $stderr == *"milliwatts, write it as 83.64"* ]]
+    refused 2 "above every running power" stagecut energy table.csv --microbatch-count 2 --idle-power 301W
+    refused 2 "kW, write it as 83.64" stagecut energy table.csv --microbatch-count 2 --idle-power 0.08364
     refused 2 "--slowdown" stagecut energy table.csv "${STEP[@]}" --slowdown -1
     refused 2 "instruction 'weights'" stagecut energy table.csv "${STEP[@]}" --schedule zero-bubble
+    refused 2 "'recompute' instructions, on which Zeus" stagecut energy table.csv "${STEP[@]}" --schedule varuna --serve 0
     refused 2 "flushed" stagecut energy table.csv "${STEP[@]}" --schedule 2bw
     refused 2 "change --chunks" stagecut energy table.csv "${STEP[@]}" --schedule interleaved
     refused 2 "fewer microbatches" stagecut energy table.csv --microbatch-count 99999 --idle-power 1
@@ -98,14 +111,18 @@ CASES
         refused 2 "$words" stagecut energy freqs.py --serve 0
     done <<'CASES'
 print('hello')|line 1 has 'print('hello')' in place of a list
-[\n[('forward', 2 * 700)]]|line 2 has '* 700)]]'
+[\n[('forward', 700 * 2)]]|line 2 has '* 2)]]'
 [[('forward', -5)]]|a clock in MHz
 [[('fast', 5)]]|in place of 'forward'
 [[]]|a pair
-[[('forward', 5)],|cut short
-[[('forward', 5)]] + more|the file's end
+[[('forward', 500)],|cut short
+[[('forward', 500)]] + more|the file's end
+[[('forward', 1.41)]]|if the unit is GHz, write it as 1410
+[[('forward', 1410000)]]|if the unit is kHz, write it as 1410
+[[('forward', 1410.5)]]|a clock in MHz
+[[('forward', 500), ('weights', 500)]]|--all-instructions
 CASES
-    printf '# by hand\n([["forward", 5], ("backward", 6,),],)\n' >freqs.py
+    printf '# by hand\n([["forward", 500.0], ("backward", 600,),],)\n' >freqs.py
     refused 2 "serve them with --serve" stagecut energy freqs.py
     refused 2 "--slowdown does not apply" stagecut energy freqs.py --serve 0 --slowdown 5
 }

@@ -53,8 +53,9 @@ static sc_step_cost replay(const sc_energy_table *table, const sc_schedule *sche
             free_s[r] = fmax(free_s[r], arrives_s[in.action][from][in.microbatch]);
         }
         const sc_instruction_costs *costs = sc_energy_table_at(table, in.stage, in.action);
-        const sc_operating_point *point = sc_costs_at_clock(costs, mhz[at]);
-        assert_that(point, "the table has no %d MHz", mhz[at]);
+        const sc_operating_point *point = costs->points;
+        while (point->mhz != mhz[at])
+            assert_that(++point < costs->points + costs->count, "the table has no %d MHz", mhz[at]);
         free_s[r] += point->time_s;
         busy_s += point->time_s;
         work_j += point->energy_j;

@@ -107,6 +107,19 @@ TEST(ranks_wait_for_each_other_and_get_their_own_stage)
     close_rig(r);
 }
 
+TEST(a_gpu_that_cannot_reach_a_clock_is_refused)
+{
+    rig *r = open_rig();
+    const char *id = add_job(r, JOB(1, 2, 2))->body;
+    const call *slow = send(r, "/register_rank/", id, NULL,
+                            "{\"rank\": 0, \"dp_rank\": 0, \"pp_rank\": 1, \"tp_rank\": 0, "
+                            "\"available_frequencies\": [900, 1100]}");
+    assert_int_equal(slow->status, 400);
+    assert_non_null(strstr(slow->body, "does not reach 1200 MHz"));
+    assert_int_equal(add_rank(r, id, 0, 0, 1), 200);
+    close_rig(r);
+}
+
 TEST(a_file_may_have_a_list_for_each_rank_instead)
 {
     rig *r = open_rig();
@@ -193,6 +206,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ranks_wait_for_each_other_and_get_their_own_stage),
+        cmocka_unit_test(a_gpu_that_cannot_reach_a_clock_is_refused),
         cmocka_unit_test(a_file_may_have_a_list_for_each_rank_instead),
         cmocka_unit_test(malformed_and_untimely_requests_are_refused_and_change_nothing),
         cmocka_unit_test(jobs_are_bounded_and_finished_or_silent_ones_make_room),

@@ -39,6 +39,7 @@ def train(zeus: Any, rank: int, url: str, expected: list[tuple[str, int]]) -> No
     gpus.get_supported_graphics_clocks.return_value = list(range(210, TOP_MHZ + 1, 15))
     gpus.set_gpu_locked_clocks.side_effect = lambda _gpu, least, _most: locked.put(least)
     gpus.reset_gpu_locked_clocks.side_effect = lambda _gpu: locked.put(None)
+    gpus.reset_power_management_limit.side_effect = lambda _gpu: locked.put("default power limit")
     zeus.optimizer.get_gpus = zeus.frequency_controller.get_gpus = lambda: gpus
     torch.distributed.broadcast_object_list = broadcast
 
@@ -54,7 +55,7 @@ def train(zeus: Any, rank: int, url: str, expected: list[tuple[str, int]]) -> No
             client.on_step_end()
     finally:
         client.frequency_controller.end()
-    clocks = [TOP_MHZ] + [mhz for _, mhz in expected] * 2
+    clocks = ["default power limit", TOP_MHZ] + [mhz for _, mhz in expected] * 2
     assert list(iter(locked.get, None)) == [mhz for mhz, _ in itertools.groupby(clocks)]
 
 

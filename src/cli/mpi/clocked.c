@@ -49,7 +49,7 @@ static sc_status fetch(sc_clocked_run *run, const sc_rehearsal *plan, int pipeli
                ? SC_OK
                : sc_fail(err, SC_ERR_INPUT,
                          "the server's %d instructions for pipeline rank %d are not the plan's %d; "
-                         "serve clocks for %d microbatches under %s",
+                         "serve clocks for %d microbatches under %s, with --all-instructions",
                          run->list.count, pipeline_rank, count, plan->layout.microbatches,
                          sc_schedule_names[plan->layout.schedule]);
 }

@@ -4,6 +4,7 @@
 #include "cli/mpi/profile.h"
 #include "cli/mpi/rehearse.h"
 #include "cli/output.h"
+#include "kernels/watchdog.h"
 #include "mpi/launch.h"
 
 #include <string.h>
@@ -44,6 +45,8 @@ static void print_versions(void)
 
 int main(int argc, char **argv)
 {
+    if (argc == 3 && strcmp(argv[1], SC_WATCHDOG_FLAG) == 0)
+        return sc_watchdog_main(argv[2]);
     if (argc > 1 && strcmp(argv[1], "--version") == 0) {
         print_versions();
         return 0;

@@ -21,8 +21,7 @@ void sc_progress_show(sc_progress *progress, const char *phase, int done, int to
     if (done == total)
         snprintf(rest, sizeof rest, ", in %s", sc_label_seconds(now_s - progress->started_s).text);
     else if (left_s >= 0)
-        snprintf(rest, sizeof rest, left_s < 120 ? ", about %.0f s left" : ", about %.0f min left",
-                 ceil(left_s < 120 ? left_s : left_s / 60));
+        snprintf(rest, sizeof rest, ", about %s left", sc_label_seconds(ceil(left_s)).text);
     progress->line_is_open = terminal && done < total;
     fprintf(stderr, "%s%s: %d of %d%s%s", terminal ? "\r\033[K" : "", phase, done, total, rest,
             progress->line_is_open ? "" : "\n");

@@ -20,11 +20,10 @@ static sc_status deliver(const sc_args *args, sc_graph_export *export, sc_error 
     const char *folder = sc_args_text(args, "output");
     if (!folder && !sc_args_has(args, "json"))
         return sc_fail(err, SC_ERR_INPUT, "PipeDream takes two files; give -o FOLDER");
-    if (folder) {
-        SC_TRY(
-            sc_export_save_file(folder, SC_GRAPH_NAME, &export->graph, 0666, &export->notes, err));
-        SC_TRY(sc_export_save_file(folder, SC_CONF_NAME, &export->conf, 0666, &export->notes, err));
-    }
+    const sc_export_file files[] = {{SC_GRAPH_NAME, export->graph.data, false},
+                                    {SC_CONF_NAME, export->conf.data, false}};
+    if (folder)
+        SC_TRY(sc_export_save(files, 2, folder, sc_args_operand(args, 0), &export->notes, err));
     if (sc_args_has(args, "json")) {
         sc_print_json(export_json(export, folder));
     } else {

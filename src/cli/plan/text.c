@@ -210,7 +210,7 @@ void sc_print_explanation(const sc_plan *plan, const sc_plan_context *context)
     if (rates.energy_j > 0)
         printf(", %.4g J", rates.energy_j);
     if (rates.days > 0)
-        printf(", %.1f days in all", rates.days);
+        printf(", %s in all", sc_label_seconds(rates.days * 86400).text);
     if (plan->step_s > plan->floor_s * 1.0005)
         printf("; another cut could save %.1f%% at most", 100 * (1 - plan->floor_s / plan->step_s));
     printf(".\n");
