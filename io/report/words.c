@@ -190,19 +190,36 @@ sc_notes sc_words_findings(const sc_health *health, const char *than)
     return lines;
 }
 
-/* Slurm's names lack the domain. */
+static void add_hosts(sc_text *text, const sc_health *health, const char *cut_at)
+{
+    for (int i = 0; i < health->n_exclude; i++) {
+        char *host =
+            sc_format("%.*s", (int)strcspn(health->exclude[i], cut_at), health->exclude[i]);
+        sc_text_add(text, "%s", i ? "," : "");
+        sc_words_add_argument(text, host);
+        free(host);
+    }
+}
+
+/* Slurm's names mostly lack the domain, and a profile does not say whether they do. */
 char *sc_words_exclusions(const sc_health *health)
 {
     if (health->excludes_all)
         return sc_strdup(
             "No host of this run is free of faults: mend them, or profile other hosts.");
     sc_text text = {0};
-    for (int i = 0; i < health->n_exclude; i++) {
-        char *host = sc_format("%.*s", (int)strcspn(health->exclude[i], "."), health->exclude[i]);
-        sc_text_add(&text, i ? "," : "To avoid them, give sbatch --exclude=");
-        sc_words_add_argument(&text, host);
-        free(host);
+    bool has_domain = false;
+    for (int i = 0; i < health->n_exclude; i++)
+        has_domain |= strchr(health->exclude[i], '.') != NULL;
+    if (has_domain) {
+        sc_text_add(&text, "To avoid them, give sbatch --exclude=");
+        add_hosts(&text, health, "");
+        sc_text_add(&text, " if sinfo shows the domain, and otherwise ");
     }
+    if (health->n_exclude > 0)
+        sc_text_add(&text, "%s",
+                    has_domain ? "--exclude=" : "To avoid them, give sbatch --exclude=");
+    add_hosts(&text, health, ".");
     return sc_text_take(&text);
 }
 

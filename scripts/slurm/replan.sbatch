@@ -5,19 +5,29 @@
 # Each start keeps its plan and settings in stagecut-JOB/START. The training script must resume
 # from a checkpoint that it can load under another layout.
 #SBATCH --job-name=stagecut-train
-# With --ntasks-per-node beside them, Slurm 22.05 grants only the fewest nodes of a range.
+# With --ntasks-per-node beside it, Slurm 22.05 grants only the fewest nodes of a range.
 #SBATCH --nodes=1-8
-#SBATCH --gpus-per-node=8
+# All the GPUs, CPUs and memory of the nodes, unless you ask sbatch for less.
 #SBATCH --exclusive
+#SBATCH --mem=0
 #SBATCH --requeue
 #SBATCH --open-mode=append
 set -euo pipefail
 [ $# -ge 2 ] || { echo "usage: sbatch replan.sbatch PROFILE PLAN-FLAG... [-- FLAG...]" >&2 && exit 2; }
 
-profile=$1 flags=()
+# These three flags of plan are also set below, and it takes each only once.
+profile=$1 flags=() gpus="" per_node="" exclude=""
 shift
 while [ $# -gt 0 ] && [ "$1" != -- ]; do
-    flags+=("$1")
+    case $1 in
+    --gpus=* | --gpus-per-node=* | --exclude=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" ;;
+    esac
+    case $1 in
+    --gpus) gpus=${2:?--gpus needs a number} && shift ;;
+    --gpus-per-node) per_node=${2:?--gpus-per-node needs a number} && shift ;;
+    --exclude) exclude=${2:?--exclude needs hosts} && shift ;;
+    *) flags+=("$1") ;;
+    esac
     shift
 done
 [ $# -eq 0 ] || shift
@@ -26,13 +36,20 @@ done
 granted=$(scontrol show hostnames "$SLURM_JOB_NODELIST")
 absent=$(stagecut health "$profile" 2>&1 |
     sed -n 's/.* --exclude=//p; s/.* found a fault on \([^.,]*\).*/\1/p' | tr , '\n' |
-    grep -vxF "$granted" | paste -sd,) || true
+    grep -vxF "$(cut -d. -f1 <<<"$granted")" | paste -sd,) || true
+exclude+=${exclude:+${absent:+,}}$absent
 
-per_node=${SLURM_GPUS_ON_NODE:?ask sbatch for GPUs, with --gpus-per-node}
+# The job holds all of a node's GPUs, but srun gets those that sbatch was asked for. If it was asked
+# for none, srun must ask.
+visible=$(srun --ntasks-per-node=1 printenv SLURM_GPUS_ON_NODE 2>/dev/null | sort -n | head -n 1) ||
+    export SLURM_GPUS_PER_NODE=${SLURM_GPUS_ON_NODE:?ask sbatch for GPUs, with --gpus-per-node}
+per_node=${per_node:-${visible:-$SLURM_GPUS_PER_NODE}}
+
 folder=stagecut-$SLURM_JOB_ID/${SLURM_RESTART_COUNT:-0}
 mkdir -p "$folder"
-stagecut plan "$profile" --gpus $((SLURM_JOB_NUM_NODES * per_node)) --gpus-per-node "$per_node" \
-    ${absent:+--exclude "$absent"} "${flags[@]}" --json >"$folder/plan.json"
+stagecut plan "$profile" --gpus "${gpus:-$((SLURM_JOB_NUM_NODES * per_node))}" \
+    --gpus-per-node "$per_node" ${exclude:+--exclude "$exclude"} "${flags[@]}" \
+    --json >"$folder/plan.json"
 
 # The best plan may leave nodes idle, if the batch does not divide among them all.
 nodes=$(stagecut export "$folder/plan.json" -o "$folder" --json |

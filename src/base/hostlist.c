@@ -18,7 +18,9 @@ int sc_hostlist_item_length(const char *list)
 /* `ranges` follows the bracket. A number is as wide as its range's start, or wider without a 0. */
 static bool in_ranges(const char *ranges, const char *number, size_t width)
 {
-    const long value = strtol(number, NULL, 10);
+    char *digits = sc_format("%.*s", (int)width, number);
+    const long value = strtol(digits, NULL, 10);
+    free(digits);
     for (const char *at = ranges; strspn(at, DIGITS) > 0; at++) {
         char *end;
         const size_t padded = strspn(at, DIGITS);
@@ -34,24 +36,31 @@ static bool in_ranges(const char *ranges, const char *number, size_t width)
     return false;
 }
 
+/* A bracket takes the host's digits, but for those that the item spells out after it. */
 static bool item_has(const char *item, size_t length, const char *host, size_t host_length)
 {
-    const char *open = memchr(item, '[', length), *close = memchr(item, ']', length);
-    if (!open || !close || close < open)
-        return length == host_length && strncmp(item, host, length) == 0;
-    const size_t before = (size_t)(open - item), after = (size_t)(item + length - close - 1);
-    if (host_length <= before + after || strncmp(item, host, before) != 0 ||
-        strncmp(close + 1, host + host_length - after, after) != 0)
-        return false;
-    const size_t width = host_length - before - after;
-    return strspn(host + before, DIGITS) == width && in_ranges(open + 1, host + before, width);
+    const char *end = item + length, *host_end = host + host_length;
+    while (item < end && host < host_end) {
+        const char *close = *item == '[' ? memchr(item, ']', (size_t)(end - item)) : NULL;
+        if (!close) {
+            if (*item++ != *host++)
+                return false;
+            continue;
+        }
+        const size_t digits = strspn(host, DIGITS), spelt = strspn(close + 1, DIGITS);
+        if (digits <= spelt || !in_ranges(item + 1, host, digits - spelt))
+            return false;
+        host += digits - spelt;
+        item = close + 1;
+    }
+    return item == end && host == host_end;
 }
 
 bool sc_hostlist_has(const char *list, const char *host)
 {
     for (size_t length; *list; list += length + (list[length] == ',')) {
         length = (size_t)sc_hostlist_item_length(list);
-        /* Slurm's names lack the domain. */
+        /* Slurm's names mostly lack the domain. */
         if (item_has(list, length, host, strlen(host)) ||
             item_has(list, length, host, strcspn(host, ".")))
             return true;

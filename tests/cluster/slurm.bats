@@ -14,13 +14,15 @@ teardown() {
     eventually has_ended
 }
 
-# submit NODES SCRIPT ARGUMENT...: sets $job, whose output goes to job.out.
+# submit NODES SCRIPT ARGUMENT...: sets $job, whose output goes to job.out. $GPUS are the flags that
+# ask for GPUs.
 submit() {
-    local tasks=(--ntasks-per-node=2)
+    local tasks=(--ntasks-per-node=2) gpus
+    read -ra gpus <<<"${GPUS---gpus-per-node=2}"
     [ "$2" != replan ] || tasks=()
     rm -f job.out
     job=$(login sbatch --parsable --output=job.out --nodes="$1" "${tasks[@]}" \
-        --gpus-per-node=2 "$ROOT/scripts/slurm/$2.sbatch" "${@:3}")
+        "${gpus[@]}" "$ROOT/scripts/slurm/$2.sbatch" "${@:3}")
 }
 
 has_ended() {
@@ -83,6 +85,53 @@ SLOWLY="pace_s=1"
     shown '[.links[] | [.from_host, .to_host]] | index([["n2", "n1"]])'
 }
 
+# stand_in VERSION: in place of stagecut, a program of that MPI that prints what each rank was given.
+stand_in() {
+    mkdir -p bin
+    printf '%s\n' '#!/bin/sh' "[ \"\$1\" = profile ] || exec echo 'MPI: $1'" \
+        'echo "rank: gpus=$SLURM_GPUS_ON_NODE cpus=$SLURM_CPUS_ON_NODE" \
+            "mpi=${PMIX_RANK:+pmix}${PMI_FD:+pmi2} gpu_support=$MPICH_GPU_SUPPORT_ENABLED"' >bin/stagecut
+    chmod +x bin/stagecut
+    PATH=$PWD/bin:$PATH
+}
+
+# ranks_got WORDS: so did all four, of a job that ended well.
+ranks_got() {
+    ends_with 0
+    [ "$(grep -c "^rank: .*$1" job.out)" -eq 4 ]
+}
+
+@test "ranks get their node's GPUs, CPUs and memory, however sbatch is asked for GPUs" {
+    stand_in "Open MPI v5"
+    for flags in "" --gres=gpu:2 --gpus=4 --gpus-per-task=1; do
+        GPUS=$flags submit 2 profile gpt2
+        ranks_got "gpus=2 cpus=4 mpi=pmix "
+        [[ $(login scontrol show job "$job") == *"TRES=cpu=8,mem=4000M,"* ]]
+    done
+    GPUS="" submit 2 add p.h5 gpt2
+    ranks_got "gpus=2 cpus=4 mpi=pmix "
+}
+
+@test "a job without GPUs is refused, unless it is to profile CPUs" {
+    stand_in "Open MPI v5"
+    GPUS=--oversubscribe submit 2 profile gpt2
+    ends_with 1
+    grep -q "ask sbatch for GPUs" job.out
+    GPUS=--oversubscribe submit 2 profile gpt2 --device cpu
+    ranks_got "gpus= "
+}
+
+@test "srun starts each MPI with its own plug-in" {
+    stand_in "MPICH Version: 4.3"
+    submit 2 profile gpt2
+    ranks_got "mpi=pmi2 "
+    SLURM_MPI_TYPE=pmix submit 2 profile gpt2
+    ranks_got "mpi=pmix "
+    stand_in "MPI VERSION : CRAY MPICH version 8.1"
+    submit 2 add p.h5 gpt2
+    ranks_got "mpi= gpu_support=0"
+}
+
 @test "srun without MPI is caught, and a plain command in a batch script runs" {
     local profile="stagecut profile '$PRODUCTS' --device '$SCRIPTED' -o p.h5"
     job=$(login sbatch --parsable --output=job.out --nodes=2 --ntasks-per-node=2 \
@@ -127,4 +176,20 @@ SLOWLY="pace_s=1"
     holds '.plans[0] | .gpus == 4 and .global_batch == 48' "stagecut-$job/1/plan.json"
     started 1 2
     grep -q -- '--nnodes 2 --node-rank 1 --nproc-per-node 2 --master-addr n3 .* --steps 5$' started-1
+}
+
+@test "a plan is for the GPUs that its launch will see, and keeps the user's exclusions" {
+    MODEL=gpt2 scripted 8 "ranks_per_host=2 first_host=1 slow_rank=7 slow_by=3" --for pytorch \
+        --seq-len 128 --microbatch 1 --only compute
+    mkdir bin
+    printf '%s\n' '#!/bin/sh' 'echo "sees $CUDA_VISIBLE_DEVICES: $*"' >bin/torchrun
+    chmod +x bin/torchrun
+    export PATH=$PWD/bin:$PATH TRAIN_SCRIPT=train.py
+    GPUS=--gpus-per-node=1 submit 2 replan p.h5 --global-batch 48 --pp 1 --exclude=h1
+    ends_with 0
+    [ "$(grep -c "^sees 0: .* --nproc-per-node 1 " job.out)" -eq 2 ]
+    grep -q '"exclude": "h1,h4"' "stagecut-$job/0/plan.json"
+    GPUS="" submit 2 replan p.h5 --global-batch 48 --pp 1
+    ends_with 0
+    [ "$(grep -c "^sees 0,1: .* --nproc-per-node 2 " job.out)" -eq 2 ]
 }

@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 #include "base/hostlist.h"
+#include "io/report/words.h"
 #include "profile/health.h"
 #include "profile/taint.h"
 #include "tests/cluster/generated.h"
@@ -330,6 +331,27 @@ TEST(a_hardware_slowdown_with_no_cause_counts_only_if_it_lasts)
     assert_int_equal(n_throttled(0x8, INT_MAX), 1);
 }
 
+TEST(hosts_with_a_domain_are_given_in_both_of_slurms_spellings)
+{
+    const sc_health health = {.exclude = (const char *[]){"n1.lab.example", "n2"}, .n_exclude = 2};
+    char *advice = sc_words_exclusions(&health);
+    assert_non_null(strstr(advice, " --exclude=n1.lab.example,n2 if "));
+    assert_string_equal(strrchr(advice, ' '), " --exclude=n1,n2");
+    free(advice);
+}
+
+/* As 'scontrol show hostnames' expands them. */
+TEST(a_host_list_may_have_several_ranges_in_a_name)
+{
+    const char *list = "a,r[1-2]n[08-10,3]x,g[1-2]0";
+    const char *in[] = {"a", "r1n08x", "r2n10x", "r2n3x.lab.example", "g20"};
+    const char *out[] = {"", "r3n08x", "r1n8x", "r1n11x", "r1n08", "r1", "r1n08xx", "g2", "g30"};
+    for (int i = 0; i < SC_COUNT(in); i++)
+        assert_true(sc_hostlist_has(list, in[i]));
+    for (int i = 0; i < SC_COUNT(out); i++)
+        assert_false(sc_hostlist_has(list, out[i]));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -349,6 +371,8 @@ int main(void)
         cmocka_unit_test(
             heat_and_the_power_brake_are_faults_and_a_power_cap_or_a_set_clock_is_none),
         cmocka_unit_test(a_hardware_slowdown_with_no_cause_counts_only_if_it_lasts),
+        cmocka_unit_test(hosts_with_a_domain_are_given_in_both_of_slurms_spellings),
+        cmocka_unit_test(a_host_list_may_have_several_ranges_in_a_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

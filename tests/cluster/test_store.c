@@ -1,5 +1,6 @@
 /* The profile on disk: its format, and saving. */
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "io/lock.h"
 #include "io/profile_file.h"
 #include "tests/cluster/generated.h"
@@ -161,7 +162,10 @@ TEST(an_owner_that_stalls_loses_its_lock_and_cannot_undo_what_followed)
     const struct utimbuf long_ago = {.modtime = 1000000000};
     assert_int_equal(utime(stalled.draft, &long_ago) + utime(stalled.own_folder, &long_ago), 0);
 
+    /* On Lustre such stamps may come from a host whose clock is wrong, so they prove nothing. */
+    const double since_s = sc_clock_now_s();
     assert_ok(add_run(PATH, 2, &err));
+    assert_true(sc_clock_now_s() - since_s > 14);
     assert_int_equal(count_files(), 1);
     assert_true(sc_lock_was_broken(&stalled));
     assert_false(sc_lock_commit(&stalled));
