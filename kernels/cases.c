@@ -87,7 +87,7 @@ static const op_case cases[] = {
     {"dispatch", {.kind = SC_OP_DISPATCH}, {X, {'i', R, 2, 0}}, {{'y', 2 * R, W, 0}}},
     {"combine", {.kind = SC_OP_COMBINE}, {{'x', 2 * R, W, 0}, {'i', R, 2, 0}, {'f', R, 2, 0}}, {Y}},
     UPDATE("adamw", 's', .optimizer = SC_ADAMW, .a = 1),
-    UPDATE("adamw, unfused with a loss scale", 's', .optimizer = SC_ADAMW, .a = 4, .unfused = true),
+    UPDATE("adamw, with a loss scale", 's', .optimizer = SC_ADAMW, .a = 4),
     UPDATE("sgd", 0, .optimizer = SC_SGD, .a = 1),
     UPDATE("lamb", 's', .optimizer = SC_LAMB, .a = 1),
 };

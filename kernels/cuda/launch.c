@@ -149,10 +149,10 @@ void sc_cuda_add_put(sc_cuda_plan *plan, sc_cuda_matrix to, sc_cuda_matrix from)
         sc_cuda_add_launch(plan, sc_cuda_over_elements(&sc_cuda_copy, task));
 }
 
-static sc_cuda_launch column_sums(sc_cuda_matrix sums, sc_cuda_matrix x)
+static sc_cuda_launch column_sums(sc_cuda_matrix sums, sc_cuda_matrix more, sc_cuda_matrix x)
 {
     sc_cuda_launch launch =
-        sc_cuda_over(&sc_cuda_column_sums, x, (sc_cuda_task){.in = {x}, .side = {sums}});
+        sc_cuda_over(&sc_cuda_column_sums, x, (sc_cuda_task){.in = {x}, .side = {sums, more}});
     launch.block = (dim3){SC_CUDA_WARP, SC_CUDA_SUM_ROWS, 1};
     launch.grid =
         (dim3){(unsigned)sc_ceil_div(x.cols, SC_CUDA_WARP * launch.pack), (unsigned)sums.rows, 1};
@@ -160,21 +160,22 @@ static sc_cuda_launch column_sums(sc_cuda_matrix sums, sc_cuda_matrix x)
 }
 
 /* A tall matrix is first summed in chunks, enough of them to fill the GPU. */
-void sc_cuda_add_column_sums(sc_cuda_plan *plan, sc_cuda_matrix sums, sc_cuda_matrix x)
+void sc_cuda_add_column_sums(sc_cuda_plan *plan, sc_cuda_matrix sums, sc_cuda_matrix more,
+                             sc_cuda_matrix x)
 {
     enum { TALL = 640, SHORTEST_CHUNK = 4 * SC_CUDA_SUM_ROWS };
     if (!sums.rows)
         return;
-    const sc_cuda_launch whole = column_sums(sums, x);
+    const sc_cuda_launch whole = column_sums(sums, more, x);
     const int64_t height = x.rows / sums.rows;
     const int64_t room = sc_cuda_resident_blocks(plan, &whole) / (whole.grid.x * sums.rows);
     const int64_t chunks = height > TALL ? SC_MIN(room, height / SHORTEST_CHUNK) : 1;
     if (chunks > 1) {
         const sc_cuda_matrix partial = sc_cuda_scratch(plan, sums.rows * chunks, x.cols, SC_FP32);
-        sc_cuda_add_launch(plan, column_sums(partial, x));
+        sc_cuda_add_launch(plan, column_sums(partial, (sc_cuda_matrix){0}, x));
         x = partial;
     }
-    sc_cuda_add_launch(plan, column_sums(sums, x));
+    sc_cuda_add_launch(plan, column_sums(sums, more, x));
 }
 
 sc_status sc_cuda_queue_fill(sc_cuda_matrix to, float low, float high, uint64_t seed,

@@ -29,8 +29,10 @@ void sc_cuda_add_launch(sc_cuda_plan *plan, sc_cuda_launch launch);
 /* to = from, or to += from, in any float dtypes. */
 void sc_cuda_add_put(sc_cuda_plan *plan, sc_cuda_matrix to, sc_cuda_matrix from);
 
-/* Row g of `sums` gets the sum of the g-th equal share of the rows of x. */
-void sc_cuda_add_column_sums(sc_cuda_plan *plan, sc_cuda_matrix sums, sc_cuda_matrix x);
+/* Row g of `sums` gets the sum of the g-th equal share of the rows of x. `more` may be absent,
+ * and gets the columns of x beyond those of `sums`. */
+void sc_cuda_add_column_sums(sc_cuda_plan *plan, sc_cuda_matrix sums, sc_cuda_matrix more,
+                             sc_cuda_matrix x);
 
 /* These queue work at once. */
 sc_status sc_cuda_queue(const sc_cuda_launch *launch, char *workspace, cudaStream_t stream,

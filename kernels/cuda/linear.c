@@ -93,5 +93,5 @@ void sc_cuda_plan_linear(sc_cuda_plan *plan, const sc_cuda_operands *o)
     multiply(plan, o, to, dy.transposed, x.transposed);
     if (o->op->unfused)
         sc_cuda_add_put(plan, dw, to);
-    sc_cuda_add_column_sums(plan, o->dx[2], o->dy);
+    sc_cuda_add_column_sums(plan, o->dx[2], (sc_cuda_matrix){0}, o->dy);
 }

@@ -21,11 +21,12 @@ static void plan_norm_backward(sc_cuda_plan *plan, const sc_cuda_operands *o, sc
     launch.grid = (dim3){(unsigned)SC_MIN(launch.grid.x, resident), (unsigned)slices, 1};
 
     const int64_t teams = (int64_t)launch.grid.x * launch.block.y;
-    for (int i = 1; i <= 2 && o->dx[i].rows; i++)
-        launch.task.side[1 + i] = sc_cuda_scratch(plan, teams, x.pitch, SC_FP32);
+    const int n_sums = o->dx[2].rows ? 2 : 1; /* side by side, so that one launch adds both up */
+    const sc_cuda_matrix partial = sc_cuda_scratch(plan, teams, n_sums * x.pitch, SC_FP32);
+    for (int i = 0; i < n_sums; i++)
+        launch.task.side[2 + i] = sc_cuda_block(partial, 0, i * x.pitch, teams, x.pitch);
     sc_cuda_add_launch(plan, launch);
-    for (int i = 1; i <= 2; i++)
-        sc_cuda_add_column_sums(plan, o->dx[i], launch.task.side[1 + i]);
+    sc_cuda_add_column_sums(plan, o->dx[1], o->dx[2], partial);
 }
 
 /* RMSNorm is LayerNorm without the mean, and a gain is RMSNorm without rstd. */

@@ -40,9 +40,6 @@ typedef struct {
 /* The modes of `update`. */
 enum { SC_CUDA_SGD, SC_CUDA_ADAMW, SC_CUDA_LAMB_MOMENTS, SC_CUDA_LAMB_STEP };
 
-/* The modes of `update_term`: PyTorch's operators, on x, y and z. */
-enum { SC_CUDA_AFFINE, SC_CUDA_LERP, SC_CUDA_ADD_SQUARE, SC_CUDA_ROOT, SC_CUDA_ADD_QUOTIENT };
-
 typedef void sc_cuda_function(sc_cuda_task task);
 
 /* `wide` moves `pack` elements at a time, and `narrow`, for operands that are not aligned, one. */
@@ -70,8 +67,8 @@ extern const sc_cuda_kernel sc_cuda_norm, sc_cuda_layernorm_backward, sc_cuda_rm
     sc_cuda_scale_rows_backward;
 extern const sc_cuda_kernel sc_cuda_softmax, sc_cuda_softmax_backward, sc_cuda_cross_entropy,
     sc_cuda_cross_entropy_backward, sc_cuda_nll, sc_cuda_top_k, sc_cuda_scatter_columns;
-extern const sc_cuda_kernel sc_cuda_find_overflow, sc_cuda_update, sc_cuda_update_term,
-    sc_cuda_fill, sc_cuda_evict, sc_cuda_delay;
+extern const sc_cuda_kernel sc_cuda_find_overflow, sc_cuda_update, sc_cuda_fill, sc_cuda_evict,
+    sc_cuda_delay;
 extern const sc_cuda_kernel sc_cuda_find_largest, sc_cuda_quantize;
 #ifdef __cplusplus
 }

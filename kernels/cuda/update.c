@@ -2,8 +2,6 @@
  * flag, as those of a fused optimizer do. */
 #include "kernels/cuda/ops.h"
 
-#include "base/alloc.h"
-
 typedef struct {
     sc_cuda_matrix w, g, m, v;
     sc_cuda_matrix rounded; /* the 16-bit weights, if w is their master */
@@ -34,34 +32,6 @@ static void plan_lamb(sc_cuda_plan *plan, const state *s)
                               .mode = SC_CUDA_LAMB_STEP});
 }
 
-/* A pass for each operator of torch.optim.AdamW's default implementation. */
-static void plan_unfused_adamw(sc_cuda_plan *plan, const state *s)
-{
-    const sc_cuda_matrix divisor = sc_cuda_scratch(plan, 1, s->v.cols, s->v.dtype);
-    const float decay = 1 - SC_UPDATE_RATE * SC_UPDATE_DECAY;
-    const float share = (1 - SC_UPDATE_BETA2) * s->unscale * s->unscale;
-    /* clang-format off */
-    const sc_cuda_task terms[] = {
-        {.out = {s->w}, .mode = SC_CUDA_AFFINE, .in = {s->w}, .a = decay},
-        {.out = {s->m}, .mode = SC_CUDA_LERP, .in = {s->m, s->g},
-         .a = 1 - SC_UPDATE_BETA1, .b = s->unscale},
-        {.out = {s->v}, .mode = SC_CUDA_AFFINE, .in = {s->v}, .a = SC_UPDATE_BETA2},
-        {.out = {s->v}, .mode = SC_CUDA_ADD_SQUARE, .in = {s->v, s->g}, .a = share},
-        {.out = {divisor}, .mode = SC_CUDA_ROOT, .in = {s->v}},
-        {.out = {divisor}, .mode = SC_CUDA_AFFINE, .in = {divisor}, .a = 1}, /* bias correction */
-        {.out = {divisor}, .mode = SC_CUDA_AFFINE, .in = {divisor}, .a = 1, .b = SC_UPDATE_EPSILON},
-        {.out = {s->w}, .mode = SC_CUDA_ADD_QUOTIENT, .in = {s->w, s->m, divisor},
-         .a = -SC_UPDATE_RATE},
-        {.out = {s->rounded}, .mode = SC_CUDA_AFFINE, .in = {s->w}, .a = 1},
-    };
-    /* clang-format on */
-    for (int i = 0; i < SC_COUNT(terms) && terms[i].out[0].rows; i++) {
-        sc_cuda_task task = terms[i];
-        task.side[0] = s->overflow;
-        sc_cuda_add_launch(plan, sc_cuda_over_elements(&sc_cuda_update_term, task));
-    }
-}
-
 void sc_cuda_plan_update(sc_cuda_plan *plan, const sc_cuda_operands *o)
 {
     const bool has_master = o->x[1].rows > 0;
@@ -80,8 +50,6 @@ void sc_cuda_plan_update(sc_cuda_plan *plan, const sc_cuda_operands *o)
     const sc_optimizer optimizer = o->op->optimizer;
     if (optimizer == SC_LAMB)
         plan_lamb(plan, &s);
-    else if (optimizer == SC_ADAMW && o->op->unfused)
-        plan_unfused_adamw(plan, &s);
     else
         add_update(plan, &s,
                    (sc_cuda_task){.in = {s.w, s.g, s.m, s.v},

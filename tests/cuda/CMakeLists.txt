@@ -115,11 +115,11 @@ target_link_libraries(planted PRIVATE sc_kernels sc_io double_core cuda_planted 
 sc_bats_test(cuda_planted ${CMAKE_CURRENT_SOURCE_DIR}/planted.bats)
 
 sc_bats_test(cuda_gpu_check ${CMAKE_CURRENT_SOURCE_DIR}/gpu_check.bats)
-sc_bats_test(cuda_pytorch ${CMAKE_CURRENT_SOURCE_DIR}/pytorch.bats heavy)
 if(TARGET stagecut-mpi)
   sc_bats_test(cuda_profile ${CMAKE_CURRENT_SOURCE_DIR}/profile.bats)
   sc_bats_test(cuda_links ${CMAKE_CURRENT_SOURCE_DIR}/links.bats)
   sc_bats_test(cuda_binding ${CMAKE_CURRENT_SOURCE_DIR}/binding.bats)
+  sc_bats_test(cuda_gpu_check_job ${CMAKE_CURRENT_SOURCE_DIR}/gpu_check_job.bats)
 endif()
 
 # The real cuDNN. It has planned for a mere description of a GPU since 9.8.

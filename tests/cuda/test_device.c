@@ -344,21 +344,6 @@ TEST(an_overflow_anywhere_skips_an_fp16_step)
     close_gpu(&engine);
 }
 
-TEST(an_optimizer_without_master_weights_moves_16_bytes_at_a_time)
-{
-    sc_engine engine = open_gpu(PLUGIN);
-    sc_work *work =
-        sc_work_create_update(&(sc_job){.precision = SC_BF16, .target = SC_FOR_PYTORCH}, 4096);
-    sc_program *program;
-    sc_error err;
-    assert_ok(sc_program_create(&engine, work, (sc_program_options){0}, &program, &err));
-    assert_ok(sc_program_launch(program, SC_UPDATE, &err));
-    assert_non_null(strstr(doubles.kernel, "update_termI13__nv_bfloat16Li8E"));
-    sc_program_free(program);
-    sc_work_free(work);
-    close_gpu(&engine);
-}
-
 TEST(the_embedding_adds_four_floats_at_a_time_from_sm_90_on)
 {
     for (int vectors = 0; vectors < 2; vectors++) {
@@ -432,7 +417,6 @@ int main(void)
         CASE(rows_beyond_2_to_the_32_elements_are_reached),
         CASE(a_cast_reaches_the_last_of_3_152_019_456_logits),
         CASE(an_overflow_anywhere_skips_an_fp16_step),
-        CASE(an_optimizer_without_master_weights_moves_16_bytes_at_a_time),
         CASE(the_embedding_adds_four_floats_at_a_time_from_sm_90_on),
         CASE(layernorms_backward_pass_fetches_a_row_ahead),
     };

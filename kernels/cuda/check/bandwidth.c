@@ -135,7 +135,6 @@ static sc_status survey_all(survey *s, sc_error *err)
     const sc_job steps[] = {{.precision = precision, .optimizer = SC_ADAMW},
                             {.precision = SC_FP16, .optimizer = SC_SGD},
                             {.precision = precision, .optimizer = SC_LAMB},
-                            {.precision = SC_FP32, .target = SC_FOR_PYTORCH},
                             {.precision = precision, .target = SC_FOR_PYTORCH}};
     for (int i = 0; i < SC_COUNT(steps); i++)
         SC_TRY(survey_work(s, sc_work_create_update(&steps[i], INT64_MAX), err));

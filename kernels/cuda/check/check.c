@@ -5,6 +5,23 @@
 #include "model/lower.h"
 #include "model/transformer.h"
 
+sc_status sc_check_open(sc_check *check, const char *device, sc_error *err)
+{
+    const sc_device_request request = {.local_ranks = 1, .gpu_index = 0};
+    SC_TRY(sc_engine_open(device, &request, &check->engine, err));
+    if (strcmp(check->engine.backend->name, "cuda") != 0)
+        return sc_fail(err, SC_ERR_INPUT, "%s is not the CUDA plug-in", device);
+    return sc_cuda_lane_open(&check->lane, false, err);
+}
+
+sc_status sc_check_close(sc_check *check, sc_status so_far, sc_error *err)
+{
+    sc_cuda_lane_close(check->engine.device, &check->lane);
+    const sc_status status =
+        sc_engine_finish(&check->engine, so_far == SC_OK ? err : &(sc_error){0});
+    return so_far == SC_OK ? status : so_far;
+}
+
 void sc_check_note(sc_check_tally *tally, const char *name, double share)
 {
     const bool missed = share < tally->target;

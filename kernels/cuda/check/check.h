@@ -15,6 +15,11 @@ typedef struct {
     sc_cuda_lane lane; /* for the yardsticks, which do not go through the plug-in */
 } sc_check;
 
+/* `check` starts as {0}, and is closed also after a failure. Closing gives `so_far` if that is one.
+ */
+sc_status sc_check_open(sc_check *check, const char *device, sc_error *err);
+sc_status sc_check_close(sc_check *check, sc_status so_far, sc_error *err);
+
 /* Shares of a yardstick. */
 typedef struct {
     double target, lowest;
@@ -41,6 +46,11 @@ sc_status sc_check_lower(sc_check_family family, sc_check_layer layer, const sc_
 
 /* A work of that op alone. The caller frees it. */
 sc_work *sc_check_isolate(const sc_work *work, sc_op op);
+
+/* Call it before anything has used CUDA, since it forks. `chosen` ends with NULL, and holds starts
+ * of the cases' names, or none for all. */
+sc_status sc_check_conformance(const char *device, sc_dtype precision, char *const *chosen,
+                               sc_error *err);
 
 sc_status sc_check_bandwidth(sc_check *check, sc_error *err);
 sc_status sc_check_products(sc_check *check, sc_error *err);

@@ -1,44 +1,13 @@
+/* usage: stagecut-gpu-check PART [DEVICE [CASE...]]
+ * DEVICE is cuda or a plug-in's path. The CASEs are starts of names in kernels/cases.c. */
 #include "kernels/cuda/check/check.h"
 
+#include "base/arith.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "kernels/cases.h"
-#include "kernels/conformance.h"
 #include "kernels/sample.h"
 
-#include <math.h>
-
-static sc_status conform(sc_engine *engine, sc_dtype precision, sc_error *err)
-{
-    if (sc_check_skips(engine, precision))
-        return SC_OK;
-    int count = 0, wrong = 0, fallbacks = 0;
-    double worst = 0;
-    const char *first = NULL;
-    for (int i = 0; i < sc_case_count() * SC_N_FORMS; i++) {
-        const sc_form form = (sc_form)(i % SC_N_FORMS);
-        sc_work *work = sc_conformance_case(i / SC_N_FORMS, precision, form);
-        sc_agreement agreement = {0};
-        const bool runs = work && (precision != SC_FP8 || work->ops[0].fp8); /* The rest is bf16. */
-        if (runs && sc_conformance_compare(engine, work, &agreement, err) != SC_OK) {
-            fprintf(stderr, "  %s (%s): %s\n", sc_case_name(i / SC_N_FORMS), sc_form_names[form],
-                    err->message);
-            first = wrong++ ? first : sc_case_name(i / SC_N_FORMS);
-        }
-        count += runs;
-        fallbacks += agreement.fallback != NULL;
-        worst = fmax(worst, agreement.error);
-        sc_work_free(work);
-    }
-    if (wrong)
-        printf("FAIL\t%d of %d cases fail, the first being '%s'\n", wrong, count, first);
-    else
-        printf("pass\t%d cases, %d by a fallback; errors up to %.0f%% of the limit\n", count,
-               fallbacks, 100 * worst);
-    return SC_OK;
-}
-
-/* Prints seconds. scripts/gpu-check-block.py times the same block in PyTorch. */
+/* Prints seconds. scripts/gpu/block.py times the same block in PyTorch. */
 static sc_status time_block(sc_engine *engine, sc_error *err)
 {
     const sc_job job = {
@@ -64,15 +33,9 @@ static sc_status time_block(sc_engine *engine, sc_error *err)
     return SC_OK;
 }
 
-static sc_status run(sc_check *check, const char *part, sc_error *err)
+static sc_status run_part(sc_check *check, const char *part, sc_error *err)
 {
-    const sc_device_request request = {.local_ranks = 1, .gpu_index = 0};
     const sc_device_info *info = &check->engine.info;
-    SC_TRY(sc_engine_open("cuda", &request, &check->engine, err));
-    SC_TRY(sc_cuda_lane_open(&check->lane, false, err));
-    const int precision = sc_name_index(sc_precision_names, part);
-    if (precision >= 0)
-        return conform(&check->engine, (sc_dtype)precision, err);
     if (strcmp(part, "kernels") == 0)
         return sc_check_bandwidth(check, err);
     if (strcmp(part, "products") == 0)
@@ -84,23 +47,29 @@ static sc_status run(sc_check *check, const char *part, sc_error *err)
     if (strcmp(part, "gpu") != 0)
         return sc_fail(err, SC_ERR_INPUT, "there is no part '%.40s'; run scripts/gpu-check", part);
     fprintf(stderr, "  %s\n", info->libraries);
-    printf("pass\t%s, %s%s\n", info->name, info->kernel,
-           info->synthetic ? ": no figure here is a measurement" : "");
+    printf("%s\t%s, %s\n", info->synthetic ? "mock" : "pass", info->name, info->kernel);
     return SC_OK;
+}
+
+static sc_status run(const char *part, const char *device, char *const *cases, sc_error *err)
+{
+    const int precision = sc_name_index(sc_precision_names, part);
+    if (precision >= 0)
+        return sc_check_conformance(device, (sc_dtype)precision, cases, err);
+    sc_check check = {0};
+    sc_status status = sc_check_open(&check, device, err);
+    if (status == SC_OK)
+        status = run_part(&check, part, err);
+    return sc_check_close(&check, status, err);
 }
 
 int main(int argc, char **argv)
 {
-    sc_check check = {0};
     sc_error err;
-    sc_status status = run(&check, argc == 2 ? argv[1] : "", &err);
-    if (status != SC_OK)
-        printf("FAIL\t%s\n", err.message);
-    fflush(stdout);
-    sc_cuda_lane_close(check.engine.device, &check.lane);
-    if (sc_engine_finish(&check.engine, &err) != SC_OK && status == SC_OK) {
-        printf("FAIL\t%s\n", err.message);
-        status = SC_ERR_RUN;
-    }
-    return status != SC_OK;
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    if (run(argc > 1 ? argv[1] : "", argc > 2 ? argv[2] : "cuda", argv + SC_MIN(argc, 3), &err) ==
+        SC_OK)
+        return 0;
+    printf("FAIL\t%s\n", err.message);
+    return 1;
 }

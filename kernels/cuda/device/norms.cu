@@ -167,8 +167,9 @@ SC_LARGE_KERNEL(rmsnorm_backward)
 }
 SC_EXPORT_TYPED(rmsnorm_backward);
 
-/* x. Side: sums, whose row g gets the sum of the g-th equal share of the rows of x.
- * A block is a warp wide and SC_CUDA_SUM_ROWS high, and blockIdx.y is g. */
+/* x. Side: sums, whose row g gets the sum of the g-th equal share of the rows of x; [more sums, for
+ * the columns beyond theirs]. A block is a warp wide and SC_CUDA_SUM_ROWS high, and blockIdx.y is
+ * g. */
 SC_KERNEL(column_sums)
 {
     constexpr int depth = 4;
@@ -199,7 +200,10 @@ SC_KERNEL(column_sums)
     float total = 0;
     SC_EACH(row, SC_CUDA_SUM_ROWS)
         total += tile[row][mine];
-    set(sums, blockIdx.y, left + mine, total);
+    if (left + mine < sums.cols)
+        set(sums, blockIdx.y, left + mine, total);
+    else
+        set(task.side[1], blockIdx.y, left + mine - sums.cols, total);
 }
 SC_EXPORT_TYPED(column_sums);
 

@@ -63,43 +63,6 @@ SC_KERNEL(update)
 }
 SC_EXPORT_MIXED(update);
 
-SC_INLINE float term(const sc_cuda_task &task, float x, float y, float z)
-{
-    switch (task.mode) {
-    case SC_CUDA_LERP:
-        return x + task.a * (task.b * y - x);
-    case SC_CUDA_ADD_SQUARE:
-        return x + task.a * y * y;
-    case SC_CUDA_ROOT:
-        return sqrtf(x);
-    case SC_CUDA_ADD_QUOTIENT:
-        return x + task.a * y / z;
-    default:
-        return task.a * x + task.b;
-    }
-}
-
-/* x, [y], [z] -> one operator's result. Side: the flag. Each count of inputs has a sweep of its
- * own, since one that is absent would take a place among the loads in flight. */
-SC_KERNEL(update_term)
-{
-    if (get(task.side[0], 0) != 0)
-        return;
-    const segment s = my_segment(task);
-    const auto visit = [&](int i, floats<N> x, floats<N> y = {}, floats<N> z = {}) {
-        SC_EACH(k, N)
-            x[k] = term(task, x[k], y[k], z[k]);
-        store(s.of<T>(task.out[0]), i, x);
-    };
-    if (task.in[2].rows)
-        sweep<N>(s.width, visit, s.of<T>(task.in[0]), s.of<T>(task.in[1]), s.of<T>(task.in[2]));
-    else if (task.in[1].rows)
-        sweep<N>(s.width, visit, s.of<T>(task.in[0]), s.of<T>(task.in[1]));
-    else
-        sweep<N>(s.width, visit, s.of<T>(task.in[0]));
-}
-SC_EXPORT_BOTH(update_term);
-
 /* -> values drawn evenly from [a, b): SplitMix64 of each element's index. */
 SC_KERNEL(fill)
 {

@@ -40,8 +40,7 @@ typedef struct {
     int64_t backed_bytes; /* Buffers up to this size are real. */
     long handles;         /* of any kind, now alive */
     int64_t used_bytes;
-    int open_spans;     /* timed by events */
-    const char *kernel; /* the mangled name of the last that was launched */
+    int open_spans; /* timed by events */
 } double_state;
 
 extern double_state doubles;

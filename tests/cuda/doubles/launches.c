@@ -101,7 +101,6 @@ cudaError_t cudaLaunchKernel(const void *function, dim3 grid, dim3 block, void *
     if (FAILS())
         return cudaErrorUnknown;
 
-    doubles.kernel = name;
     const char *faulty = getenv("DOUBLE_FAULT");
     doubles.faulted = faulty && strstr(name, faulty);
     const sc_cuda_task *task = arguments[0];
