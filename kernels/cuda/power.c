@@ -63,9 +63,28 @@ static sc_status wait_spinning(sc_counter *c, double duration_s, sc_error *err)
     return sc_cuda_queue_delay(c->device, duration_s, c->device->lane.stream, err);
 }
 
+/* Zeus's client sets the power limit back to the default, and clocks that were chosen under another
+ * limit would then neither take the times nor save the joules that were measured. */
+static sc_status check_power_limit(const sc_counter *c, sc_error *err)
+{
+    const sc_nvml *nvml = c->device->nvml;
+    int (*limit)(handle, unsigned *) = sc_nvml_function(nvml, "nvmlDeviceGetPowerManagementLimit");
+    int (*usual)(handle, unsigned *) =
+        sc_nvml_function(nvml, "nvmlDeviceGetPowerManagementDefaultLimit");
+    unsigned limit_mw, usual_mw;
+    if (!limit || !usual || limit(c->gpu, &limit_mw) || usual(c->gpu, &usual_mw) ||
+        limit_mw == usual_mw)
+        return SC_OK;
+    return sc_fail(err, SC_ERR_INPUT,
+                   "the GPU's power limit is %g W, and Zeus's client would reset it to %g W; run "
+                   "'nvidia-smi --power-limit=%g' first, or leave the clocks alone",
+                   limit_mw / 1e3, usual_mw / 1e3, usual_mw / 1e3);
+}
+
 /* Those that go with the highest memory clock. */
 static sc_status list_clocks(sc_counter *c, int *mhz, int *count, sc_error *err)
 {
+    SC_TRY(check_power_limit(c, err));
     unsigned found[SC_MAX_DEVICE_CLOCKS], n = SC_MAX_DEVICE_CLOCKS, memory_mhz = 0;
     int fault =
         c->memory_clocks && c->core_clocks ? c->memory_clocks(c->gpu, &n, found) : NO_FUNCTION;

@@ -53,6 +53,12 @@ explain() { stagecut explain p.h5 --bandwidth 100GB/s --microbatch 4 --json "$@"
     [ ! -e clocks.log ]
 }
 
+@test "clocks are not swept under a power limit that Zeus would lift" {
+    DOUBLE_QUIRK=power-cap refused 2 "nvidia-smi --power-limit=400" profile 1 --energy --sweep-clocks
+    [ ! -e p.h5 ]
+    [ ! -e clocks.log ]
+}
+
 @test "no permission is found before measuring, and a dead counter stores nothing" {
     DOUBLE_QUIRK=no-permission refused 2 "no permission to lock GPU clocks" profile 1 --energy --sweep-clocks
     [ ! -e p.h5 ]

@@ -64,6 +64,18 @@ nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned *mill
     return RESULT;
 }
 
+nvmlReturn_t nvmlDeviceGetPowerManagementLimit(nvmlDevice_t device, unsigned *milliwatts)
+{
+    return nvmlDeviceGetEnforcedPowerLimit(device, milliwatts);
+}
+
+nvmlReturn_t nvmlDeviceGetPowerManagementDefaultLimit(nvmlDevice_t device, unsigned *milliwatts)
+{
+    REQUIRE(session && device);
+    *milliwatts = double_is("DOUBLE_QUIRK", "power-cap") ? 400000 : 300000;
+    return RESULT;
+}
+
 nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *megahertz)
 {
     REQUIRE(session && type == NVML_CLOCK_SM);

@@ -4,7 +4,7 @@
  *
  * DOUBLE_CLOCK_LOG=FILE   gets a line "GPU MHZ" for each lock, and "GPU 0" for each reset
  * DOUBLE_SIGNAL=N         is raised at the first reading below the top clock
- * DOUBLE_QUIRK=...        no-permission (to lock clocks) or stuck-counter */
+ * DOUBLE_QUIRK=...        no-permission (to lock clocks), stuck-counter or power-cap */
 #ifndef SC_TEST_DOUBLE_POWER_H
 #define SC_TEST_DOUBLE_POWER_H
 #include <stdbool.h>
