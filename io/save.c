@@ -39,6 +39,17 @@ char *sc_save_target(const char *path)
     return target;
 }
 
+char *sc_save_spare_name(const char *path)
+{
+    struct stat found;
+    for (int i = 1;; i++) {
+        char *name = sc_format("%s.%d", path, i);
+        if (lstat(name, &found) != 0)
+            return name;
+        free(name);
+    }
+}
+
 /* With an ACL, the group's bits are only a limit on its entries, and grant nothing themselves. */
 static mode_t granted_by(const char *source, gid_t *group)
 {
@@ -193,11 +204,7 @@ static int finish(int descriptor, bool written)
 /* A copy and not a rename, so that the target is never missing. Gives an errno, or 0. */
 static int keep_earlier(pending *p)
 {
-    struct stat found;
-    for (int i = 1; !p->earlier || lstat(p->earlier, &found) == 0; i++) {
-        free(p->earlier);
-        p->earlier = sc_format("%s.%d", p->target, i);
-    }
+    p->earlier = sc_save_spare_name(p->target);
     const int from = open(p->target, O_RDONLY | O_CLOEXEC);
     if (from < 0)
         return errno;
@@ -224,7 +231,8 @@ static sc_status prepare(const sc_file *file, pending *p, sc_error *err)
     SC_TRY(sc_path_make_folders(p->target, err));
     p->draft = sc_format("%.*s.stagecut-%s.tmp", folder_length(p->target), p->target,
                          sc_label_id(sc_random_id()).text);
-    const int draft = sc_save_open(p->draft, p->target, file->source, file->executable);
+    const int draft =
+        sc_save_open(p->draft, file->like ? file->like : p->target, file->source, file->executable);
     int problem = finish(draft, draft >= 0 && dprintf(draft, "%s", file->text) == (int)length);
     if (!problem && keeps)
         problem = keep_earlier(p);

@@ -18,6 +18,7 @@ typedef struct {
     const char *mark;
     bool keeps_earlier; /* a different file in the way stays as PATH.1, PATH.2, ... with a note */
     bool executable;
+    const char *like; /* or NULL; the file whose owner, group and mode it takes instead */
 } sc_file;
 
 /* Saves all of them or none, and makes their folders. A failure leaves nothing behind. `notes` may
@@ -33,6 +34,8 @@ const char *sc_save_more_private(const char *a, const char *b);
 /* The parts, for files that a library or another program fills. */
 
 char *sc_save_target(const char *path); /* Where its links lead. The caller frees it. */
+
+char *sc_save_spare_name(const char *path); /* PATH.1, or the next that is free. Likewise. */
 
 /* Creates `draft` with the access of `replaced`, or if there is no such file, no more open than
  * `source`. Either may be NULL. Gives a descriptor to write to, or -1 with errno. */

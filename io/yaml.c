@@ -10,6 +10,8 @@
 #include <string.h>
 #include <yaml.h>
 
+#define BARE '\1' /* starts a key or text that is to be written without quotes */
+
 typedef struct {
     const char *text;
     yaml_parser_t parser;
@@ -25,6 +27,23 @@ static bool is_among(const char *text, const char *const *words)
     return *words;
 }
 
+/* Whether some loader takes it, without quotes, for anything but text. */
+static bool may_have_type(const char *text)
+{
+    static const char *const words[] = {"~",  "=",   "<<",   "null",  "true",  "false", "yes", "no",
+                                        "on", "off", ".inf", "-.inf", "+.inf", ".nan",  NULL};
+    return is_among(text, words) || (strchr("0123456789+-.", text[0]) && /* a number or a date */
+                                     !text[strspn(text, "0123456789+-._: oxabcdefABCDEFTtZ")]);
+}
+
+/* The event's scalar. The caller frees it. */
+static char *verbatim(const yaml_event_t *event)
+{
+    const char *text = (const char *)event->data.scalar.value;
+    return event->data.scalar.plain_implicit && may_have_type(text) ? sc_format("%c%s", BARE, text)
+                                                                    : sc_strdup(text);
+}
+
 static json_t *typed(const char *text)
 {
     if (is_among(text, (const char *[]){"", "~", "null", NULL}))
@@ -34,17 +53,33 @@ static json_t *typed(const char *text)
     if (is_among(text, (const char *[]){"false", "no", "off", NULL}))
         return json_false();
     char digits[64] = "", *end;
-    if (strlen(text) >= sizeof digits || text[0] == '_' || text[strspn(text, "0123456789+-._eE")])
+    if (strlen(text) >= sizeof digits || text[0] == '_' ||
+        text[strspn(text, "0123456789+-._xabcdefABCDEF")])
         return sc_json_text(text);
     for (size_t i = 0, n = 0; text[i]; i++)
         if (text[i] != '_')
             digits[n++] = text[i];
     errno = 0;
-    const long long whole = strtoll(digits, &end, 10);
+    const long long whole = strtoll(digits, &end, 0); /* 010 is 8, as in YAML 1.1 */
     if (!*end && !errno)
         return json_integer(whole);
     const double real = strtod(digits, &end);
     return !*end && isfinite(real) ? json_real(real) : json_string(text);
+}
+
+json_t *sc_yaml_typed(json_t *value)
+{
+    const char *key, *text = json_string_value(value);
+    if (!json_is_array(value) && !json_is_object(value))
+        return text && text[0] == BARE ? typed(text + 1) : json_incref(value);
+    json_t *copy = json_is_array(value) ? json_array() : json_object(), *item;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        json_array_append_new(copy, sc_yaml_typed(json_array_get(value, i)));
+    json_object_foreach(value, key, item)
+    {
+        json_object_set_new(copy, key + (key[0] == BARE), sc_yaml_typed(item));
+    }
+    return copy;
 }
 
 static sc_status refuse(const reader *r, const char *why, sc_error *err)
@@ -116,7 +151,7 @@ static sc_status read_pair(reader *r, int depth, json_t *object, json_t *merged,
 {
     if (r->event.type != YAML_SCALAR_EVENT)
         return refuse(r, "a key is not plain text; write it as a word", err);
-    char *key = sc_strdup((const char *)r->event.data.scalar.value);
+    char *key = verbatim(&r->event);
     json_t *value = NULL;
     r->bytes += (int64_t)strlen(key);
     sc_status status = json_object_get(object, key)
@@ -124,7 +159,7 @@ static sc_status read_pair(reader *r, int depth, json_t *object, json_t *merged,
                            : advance(r, err);
     if (status == SC_OK)
         status = read_value(r, depth + 1, &value, err);
-    if (strcmp(key, "<<") != 0)
+    if (key[0] != BARE || strcmp(key + 1, "<<") != 0)
         json_object_set(object, key, value);
     else
         for (size_t i = 0; i < SC_MAX(json_array_size(value), 1); i++)
@@ -180,9 +215,9 @@ static sc_status read_value(reader *r, int depth, json_t **out, sc_error *err)
     char *name = anchor ? sc_strdup(anchor) : NULL;
     sc_status status = SC_OK;
     if (scalar) {
-        const char *text = (const char *)e->data.scalar.value;
-        const bool is_text = tag ? strcmp(tag, YAML_STR_TAG) == 0 : !e->data.scalar.plain_implicit;
-        *out = is_text ? sc_json_text(text) : typed(text);
+        char *text = verbatim(e);
+        *out = tag && strcmp(tag, YAML_STR_TAG) != 0 ? typed(text) : sc_json_text(text);
+        free(text);
     } else {
         *out = list ? json_array() : json_object();
         status = (list ? read_sequence : read_mapping)(r, depth, *out, err);
@@ -210,7 +245,7 @@ static sc_status read_document(reader *r, json_t **out, sc_error *err)
                : refuse(r, "a second document starts; keep one", err);
 }
 
-sc_status sc_yaml_parse(const char *text, json_t **out, sc_error *err)
+static sc_status parse_verbatim(const char *text, json_t **out, sc_error *err)
 {
     reader r = {.text = text, .anchors = json_object()};
     *out = NULL;
@@ -227,12 +262,21 @@ sc_status sc_yaml_parse(const char *text, json_t **out, sc_error *err)
     return status;
 }
 
-sc_status sc_yaml_read(const char *path, json_t **out, sc_error *err)
+sc_status sc_yaml_parse(const char *text, json_t **out, sc_error *err)
+{
+    json_t *document;
+    const sc_status status = parse_verbatim(text, &document, err);
+    *out = sc_yaml_typed(document);
+    json_decref(document);
+    return status;
+}
+
+sc_status sc_yaml_read_verbatim(const char *path, json_t **out, sc_error *err)
 {
     char *text;
     *out = NULL;
     SC_TRY(sc_text_file_read(path, &text, err));
-    const sc_status status = sc_yaml_parse(text, out, err);
+    const sc_status status = parse_verbatim(text, out, err);
     free(text);
     if (status != SC_OK)
         sc_error_prefix(err, "%s", path);
@@ -241,9 +285,10 @@ sc_status sc_yaml_read(const char *path, json_t **out, sc_error *err)
 
 static int add_scalar(yaml_document_t *document, const char *text, bool quoted)
 {
-    return yaml_document_add_scalar(document, NULL, (yaml_char_t *)text, -1,
-                                    quoted ? YAML_DOUBLE_QUOTED_SCALAR_STYLE
-                                           : YAML_ANY_SCALAR_STYLE);
+    const bool bare = text[0] == BARE;
+    return yaml_document_add_scalar(document, NULL, (yaml_char_t *)text + bare, -1,
+                                    quoted && !bare ? YAML_DOUBLE_QUOTED_SCALAR_STYLE
+                                                    : YAML_ANY_SCALAR_STYLE);
 }
 
 /* PyYAML takes 1e-05 for text, so a real always has its point. */
@@ -276,7 +321,7 @@ static int add_node(yaml_document_t *document, json_t *value)
                                            add_node(document, json_array_get(value, i)));
     json_object_foreach(value, key, item)
     {
-        const int name = add_scalar(document, key, false);
+        const int name = add_scalar(document, key, may_have_type(key));
         yaml_document_append_mapping_pair(document, node, name, add_node(document, item));
     }
     return node;

@@ -3,14 +3,14 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "io/text_file.h"
+#include "io/save.h"
 #include "io/tune/hydra.h"
 #include "io/tune/tree.h"
 #include "io/yaml.h"
 
 #include <string.h>
 
-static void note_ignored(sc_study *s)
+static sc_status check_keys(sc_study *s, sc_error *err)
 {
     static const struct {
         const char *path, *honoured[8];
@@ -22,10 +22,18 @@ static void note_ignored(sc_study *s)
         {SC_AUTO_TUNER ".performance", {"name", "order"}},
         {SC_AUTO_TUNER ".memory_model", {"model_name", "gpu_memory", "gpu_utilization"}}};
     for (int i = 0; i < SC_COUNT(sections); i++)
-        sc_tree_note_others(s->document, sections[i].path, sections[i].honoured, &s->notes);
-    if (sc_tree_get(s->document, "experiment.cmds"))
-        sc_notes_add(&s->notes,
-                     "experiment.cmds is not run by stagecut; it stays in each trial's config");
+        SC_TRY(sc_tree_check_keys(s->document, sections[i].path, sections[i].honoured, &s->notes,
+                                  err));
+    json_t *mapping = sc_tree_get(s->document, SC_AUTO_TUNER ".args_mapping"), *name;
+    const char *key;
+    bool valid = !mapping || json_is_object(mapping);
+    json_object_foreach(mapping, key, name)
+    {
+        valid &= json_is_string(name);
+    }
+    return valid ? SC_OK
+                 : sc_fail(err, SC_ERR_INPUT,
+                           "args_mapping should give a name for each setting; correct it");
 }
 
 static sc_status refuse_mixed_gpus(json_t *document, sc_error *err)
@@ -59,6 +67,9 @@ static sc_status read_band(sc_study *s, sc_error *err)
     if ((given && json_array_size(given) != 2) || band[0] >= band[1] || band[0] >= 1)
         return sc_fail(err, SC_ERR_INPUT,
                        "gpu_utilization should be two rising shares; write it as [0.2, 0.8]");
+    if (mib > 0 && mib < 1024)
+        return sc_fail(err, SC_ERR_INPUT, "gpu_memory is in MiB, and %g looks like GiB; write %g",
+                       mib, mib * 1024);
     s->shape.memory_bytes = sc_whole(mib * 0x1p20);
     return SC_OK;
 }
@@ -78,6 +89,7 @@ static sc_status read_control(sc_study *s, sc_error *err)
     SC_TRY(sc_tree_choice(d, "performance.order", (const char *[]){"ascend", "descend", NULL},
                           &descends, err));
     s->rules.maximize = descends;
+    s->has_direction = sc_tree_get(d, "performance.order");
     return SC_OK;
 }
 
@@ -87,7 +99,7 @@ static sc_status read_file(sc_study *s, sc_error *err)
     s->composed = s->document;
     SC_TRY(sc_hydra_resolve(s->composed, &s->document, err));
     SC_TRY(refuse_mixed_gpus(s->document, err));
-    note_ignored(s);
+    SC_TRY(check_keys(s, err));
     SC_TRY(sc_flagscale_read_model(s, err));
     SC_TRY(read_band(s, err));
     SC_TRY(read_control(s, err));
@@ -168,7 +180,7 @@ static sc_status prepare(const sc_study *study, const sc_tune_option *option, sc
     sc_tree_set(config, "action", json_string(setup->final ? "run" : "test"));
 
     char *path = sc_format("%s/config.yaml", setup->folder), *text = sc_yaml_text(config);
-    const sc_status status = sc_text_file_write(path, text, 0666, err);
+    const sc_status status = sc_save(&(sc_file){path, text, .source = study->source}, 1, NULL, err);
     sc_tree_set(setup->paths, "config", sc_json_text(path));
     char *where = sc_format("--config-path=%s", setup->folder); /* as its run.py takes them */
     setup->fallback = json_pack("[os]", sc_json_text(where), "--config-name=config");

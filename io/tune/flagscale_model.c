@@ -155,6 +155,9 @@ static sc_status read_blocks(json_t *train, sc_transformer *t, sc_error *err)
     e->activation = mlp->activation = mlp->gated ? SC_SILU : SC_GELU_TANH;
     mlp->bias = t->attention.bias = t->attention.out_bias = !no_bias;
     t->rms_norm = strcasecmp(norm, "RMSNorm") == 0;
+    if (!t->rms_norm && strcasecmp(norm, "LayerNorm") != 0)
+        return sc_fail(err, SC_ERR_INPUT, "normalization is '%.40s'; write LayerNorm or RMSNorm",
+                       norm);
     t->norm_bias = !t->rms_norm;
     t->tied = !untied;
     return e->experts ? read_dense_blocks(find(train, "moe_layer_freq"), t, err) : SC_OK;

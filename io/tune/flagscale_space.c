@@ -170,8 +170,7 @@ static sc_status read_axes(sc_grid *grid, sc_error *err)
         if (axis == SEQUENCE || more_takes_memory == (priority == PERFORMANCE))
             sc_ints_reverse(values);
     }
-    sc_tree_note_others(s->document, SC_AUTO_TUNER ".space", keys, &s->notes);
-    return SC_OK;
+    return sc_tree_check_keys(s->document, SC_AUTO_TUNER ".space", keys, &s->notes, err);
 }
 
 sc_status sc_flagscale_list(sc_study *study, sc_error *err)

@@ -13,6 +13,8 @@ static sc_status add_value(const sc_grid_axis *axis, const json_t *given, sc_int
     const sc_field field = {axis->key, axis->type, 0, axis->words};
     int value = 0;
     bool on = false;
+    if (json_is_null(given) && axis->type == SC_FIELD_CHOICE) /* Elsewhere it means "off". */
+        return sc_fail(err, SC_ERR_INPUT, "%s lists a null; remove it", axis->key);
     SC_TRY(sc_json_store(&field, given, axis->type == SC_FIELD_BOOL ? (void *)&on : &value, err));
     if (!sc_ints_has(out, value + on))
         SC_APPEND(out->values, out->count, value + on);
@@ -25,6 +27,10 @@ static sc_status read_values(const sc_grid_axis *axis, json_t *given, const sc_i
     const char *word = json_string_value(given);
     if (!given || json_is_object(given) || (word && strcasecmp(word, "auto") == 0)) {
         int min = 0, max = SC_MAX_DIMENSION;
+        if (json_object_size(given) >
+            (size_t) !!json_object_get(given, "min") + !!json_object_get(given, "max"))
+            return sc_fail(err, SC_ERR_INPUT, "%s should have only min and max; correct it",
+                           axis->key);
         if (sc_tree_read(given, "min", SC_FIELD_INT, &min, err) != SC_OK ||
             sc_tree_read(given, "max", SC_FIELD_INT, &max, err) != SC_OK) {
             sc_error_prefix(err, "%s", axis->key);

@@ -3,7 +3,9 @@
 #include "base/alloc.h"
 #include "base/map.h"
 #include "io/csv.h"
+#include "io/save.h"
 #include "io/text_file.h"
+#include "io/tune/subject.h"
 #include "io/tune/tree.h"
 
 #include <ctype.h>
@@ -13,19 +15,30 @@
 
 #define MIB 0x1p20
 
-static char *lowered(char *text)
-{
-    for (char *at = text; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    return text;
-}
-
-/* A spreadsheet would take a name such as =1+1 for a formula. Takes the text. */
+/* One line that a spreadsheet takes for text, even if it is a name such as =1+1. Takes the text. */
 static char *as_text(char *text)
 {
-    char *guarded = sc_format("%s%s", text[0] && strchr("=+-@", text[0]) ? "'" : "", text);
+    for (char *at = text; *at; at++)
+        *at = iscntrl((unsigned char)*at) ? ' ' : *at;
+    const char *start = text;
+    while (*start == ' ' || strncmp(start, "\u00a0", 2) == 0)
+        start += *start == ' ' ? 1 : 2;
+    char *guarded = sc_format("%s%s", *start && strchr("=+-@", *start) ? "'" : "", start);
     free(text);
     return guarded;
+}
+
+/* In lower case, and without the blanks and apostrophes that saving adds or drops. */
+static char *essence(char *text)
+{
+    char *to = text;
+    for (const unsigned char *at = (unsigned char *)text; *at; at++)
+        if (strncmp((const char *)at, "\u00a0", 2) == 0)
+            at++;
+        else if (!iscntrl(*at) && !strchr(" '", *at))
+            *to++ = (char)tolower(*at);
+    *to = '\0';
+    return text;
 }
 
 /* Equal for settings that run the same, however Python or a spreadsheet spells them. */
@@ -35,10 +48,11 @@ static sc_id identity(const sc_study *study, json_t *settings)
     json_t *spelled = json_object(), *value;
     json_object_foreach(settings, key, value)
     {
-        char *text = lowered(as_text(sc_tree_spell(value))), *point = strrchr(text, '.');
-        if (point && strcmp(point, ".0") == 0)
+        char *text = essence(sc_tree_spell(value)), *point = strrchr(text, '.');
+        if (point && point[1] == '0' && !point[1 + strspn(point + 1, "0")])
             *point = '\0';
-        if (text[0] && strcmp(text, "none") != 0)
+        if (text[0] &&
+            sc_name_index((const char *[]){"none", "na", "n/a", "nan", "null", NULL}, text) < 0)
             json_object_set_new(spelled, key, sc_json_text(text));
         free(text);
     }
@@ -59,7 +73,8 @@ static const char *metric_column(const sc_study *study)
 /* Takes the cell. */
 static void add_cell(sc_text *text, char *cell)
 {
-    const char *quote = strpbrk(cell, ",\"\n") ? "\"" : "";
+    cell = as_text(cell);
+    const char *quote = strpbrk(cell, ",;\"") ? "\"" : "";
     sc_text_add(text, "%s", quote);
     for (const char *at = cell; *at; at++)
         sc_text_add(text, "%c%s", *at, *at == '"' ? quote : "");
@@ -73,7 +88,7 @@ static void add_settings(sc_text *text, json_t *settings, bool names)
     json_t *value;
     json_object_foreach(settings, key, value)
     {
-        add_cell(text, names ? sc_strdup(key) : as_text(sc_tree_spell(value)));
+        add_cell(text, names ? sc_strdup(key) : sc_tree_spell(value));
     }
 }
 
@@ -110,15 +125,15 @@ static sc_status read_figure(const sc_csv *csv, int row, const char *column, dou
     return sc_csv_number(csv, row, column, DBL_MAX / MIB, out, err);
 }
 
-static sc_status read_results(const sc_study *study, const sc_csv *csv, int row, sc_trial *trial,
-                              sc_error *err)
+static sc_status read_results(const sc_study *study, const sc_csv *csv, int row, const char *metric,
+                              sc_trial *trial, sc_error *err)
 {
     const sc_history_columns *c = &study->dialect->columns;
     sc_trial_outcome *outcome = &trial->outcome;
     int64_t number = 0;
     SC_TRY(sc_csv_int(csv, row, c->number, false, 0, SC_MAX_DIMENSION, &number, err));
     SC_TRY(read_figure(csv, row, c->elapsed, &trial->elapsed_s, err));
-    SC_TRY(read_figure(csv, row, metric_column(study), &outcome->metric, err));
+    SC_TRY(read_figure(csv, row, metric, &outcome->metric, err));
     SC_TRY(read_figure(csv, row, c->memory, &outcome->peak_bytes, err));
     trial->number = (int)number;
     outcome->peak_bytes *= MIB;
@@ -136,7 +151,8 @@ static int by_number(const void *a, const void *b)
     return ((const sc_trial *)a)->number - ((const sc_trial *)b)->number;
 }
 
-static sc_status read_rows(const sc_study *study, const sc_csv *csv, sc_history *out, sc_error *err)
+static sc_status read_rows(const sc_study *study, const sc_csv *csv, const char *metric,
+                           sc_history *out, sc_error *err)
 {
     sc_map option_at = {0};
     json_t *names = NULL;
@@ -156,39 +172,13 @@ static sc_status read_rows(const sc_study *study, const sc_csv *csv, sc_history 
             json_object_set_new(trial.settings, key, sc_json_text(sc_csv_cell(csv, row, key)));
         }
         trial.option = (int)sc_map_get(&option_at, identity(study, trial.settings));
-        status = read_results(study, csv, row, &trial, err);
+        status = read_results(study, csv, row, metric, &trial, err);
         SC_APPEND(out->trials, out->count, trial);
     }
     if (out->count > 0)
         qsort(out->trials, (size_t)out->count, sizeof *out->trials, by_number);
     json_decref(names);
     sc_map_free(&option_at);
-    return status;
-}
-
-sc_status sc_history_read(const sc_study *study, const char *path, sc_history *out, sc_error *err)
-{
-    char *text;
-    *out = (sc_history){0};
-    if (access(path, F_OK) != 0)
-        return SC_OK;
-    SC_TRY(sc_text_file_read(path, &text, err));
-    const char *number = study->dialect->columns.number;
-    sc_text header = header_of(study);
-    sc_csv *csv = sc_csv_parse(text, number);
-    out->foreign = strncmp(text, header.data, header.length) != 0;
-    sc_status status = SC_OK;
-    if (!csv)
-        status = sc_fail(err, SC_ERR_INPUT, "it has no column '%s'", number);
-    else if (sc_csv_n_rows(csv) > 0)
-        status = sc_csv_check(csv, (const char *[]){metric_column(study), NULL}, err);
-    if (status == SC_OK)
-        status = read_rows(study, csv, out, err);
-    if (status != SC_OK)
-        sc_error_prefix(err, "cannot resume from %s (to start afresh, move it or give -o)", path);
-    sc_csv_free(csv);
-    free(header.data);
-    free(text);
     return status;
 }
 
@@ -221,35 +211,84 @@ static int by_metric(const void *left, const void *right, void *study)
     return (a > b) == (((const sc_study *)study)->rules.maximize || a == 0 || b == 0) ? -1 : 1;
 }
 
-/* Its other columns would be lost, so it stays as FILE.1, or the first such name not taken. */
-static sc_status set_aside(const char *path, sc_error *err)
+static char *text_of(const sc_study *study, const sc_history *history)
 {
-    char *text, *aside = NULL;
-    SC_TRY(sc_text_file_read(path, &text, err));
-    for (int i = 1; !aside || access(aside, F_OK) == 0; i++) {
-        free(aside);
-        aside = sc_format("%s.%d", path, i);
-    }
-    const sc_status status = sc_text_file_write(aside, text, 0666, err);
-    free(aside);
-    free(text);
-    return status;
-}
-
-sc_status sc_history_save(const sc_study *study, sc_history *history, const char *path,
-                          sc_error *err)
-{
-    if (history->foreign)
-        SC_TRY(set_aside(path, err));
-    history->foreign = false;
     sc_trial *sorted = sc_copy(history->trials, history->count, sizeof *sorted);
     sc_text text = header_of(study);
     qsort_r(sorted, (size_t)history->count, sizeof *sorted, by_metric, (void *)study);
     for (int i = 0; i < history->count; i++)
         add_row(study, &sorted[i], &text);
-    const sc_status status = sc_text_file_write(path, text.data, 0666, err);
-    free(text.data);
     free(sorted);
+    return sc_text_take(&text);
+}
+
+static sc_status read_table(const sc_study *study, const char *text, sc_history *out, sc_error *err)
+{
+    const char *number = study->dialect->columns.number;
+    sc_csv *csv = sc_csv_parse(text, number);
+    if (!csv)
+        return sc_fail(err, SC_ERR_INPUT, "it has no column '%s'", number);
+    /* Paddle does not keep its metric's name from being a formula. */
+    char *guarded = as_text(sc_strdup(metric_column(study)));
+    sc_csv *ours = sc_csv_parse(text, guarded);
+    const char *metric = ours ? guarded : metric_column(study);
+    sc_status status = SC_OK;
+    if (sc_csv_n_rows(csv) > 0)
+        status = sc_csv_check(csv, (const char *[]){metric, NULL}, err);
+    if (status == SC_OK)
+        status = read_rows(study, csv, metric, out, err);
+    sc_csv_free(ours);
+    sc_csv_free(csv);
+    free(guarded);
+    return status;
+}
+
+sc_status sc_history_read(const sc_study *study, const char *path, sc_history *out, sc_error *err)
+{
+    char *text;
+    *out = (sc_history){0};
+    if (access(path, F_OK) != 0)
+        return SC_OK;
+    SC_TRY(sc_text_file_read(path, &text, err));
+    sc_status status = read_table(study, text, out, err);
+    bool has_metrics = false;
+    for (int i = 0; i < out->count; i++)
+        has_metrics |= out->trials[i].outcome.metric > 0;
+    char *subject_path = sc_format("%s" SC_SUBJECT_ENDING, path);
+    if (status == SC_OK && out->count > 0)
+        status = sc_subject_check(subject_path, study->subject, has_metrics, err);
+    if (status == SC_OK)
+        out->text = text_of(study, out);
+    else
+        sc_error_prefix(err, "cannot resume from %s (to start afresh, move it or give -o)", path);
+    free(subject_path);
+    free(text);
+    return status;
+}
+
+sc_status sc_history_check_writable(const char *path, sc_error *err)
+{
+    SC_TRY(sc_save_check(path, NULL, err));
+    char *subject_path = sc_format("%s" SC_SUBJECT_ENDING, path);
+    const sc_status status = sc_save_check(subject_path, SC_SUBJECT_START, err);
+    free(subject_path);
+    return status;
+}
+
+sc_status sc_history_save(sc_study *study, sc_history *history, const char *path, sc_error *err)
+{
+    char *found, *text = text_of(study, history), *subject = sc_subject_text(study->subject);
+    char *subject_path = sc_format("%s" SC_SUBJECT_ENDING, path);
+    const bool is_known = sc_text_file_read(path, &found, &(sc_error){0}) == SC_OK &&
+                          history->text && strcmp(found, history->text) == 0;
+    const sc_file files[] = {{subject_path, subject, study->source, .mark = SC_SUBJECT_START},
+                             {path, text, study->source, .keeps_earlier = !is_known}};
+    const sc_status status = sc_save(files, SC_COUNT(files), &study->notes, err);
+    free(history->text);
+    history->text = text;
+    free(subject_path);
+    free(subject);
+    free(found);
     return status;
 }
 
@@ -277,9 +316,10 @@ void sc_history_free(sc_history *history)
     for (int i = 0; i < history->count; i++)
         free_trial(&history->trials[i]);
     free(history->trials);
+    free(history->text);
 }
 
-sc_status sc_history_save_order(const sc_study *study, const sc_ints *options, const char *path,
+sc_status sc_history_save_order(sc_study *study, const sc_ints *options, const char *path,
                                 sc_error *err)
 {
     sc_text text = {0};
@@ -290,7 +330,11 @@ sc_status sc_history_save_order(const sc_study *study, const sc_ints *options, c
         end_row(&text);
         json_decref(settings);
     }
-    const sc_status status = sc_text_file_write(path, text.data, 0666, err);
-    free(text.data);
+    char *all = sc_text_take(&text), *header = sc_format("%.*s", (int)strcspn(all, "\n"), all);
+    /* The same columns may be a list that the user wrote, so even that is kept. */
+    const sc_file file = {path, all, study->source, .mark = header, .keeps_earlier = true};
+    const sc_status status = sc_save(&file, 1, &study->notes, err);
+    free(header);
+    free(all);
     return status;
 }

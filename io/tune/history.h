@@ -16,20 +16,21 @@ typedef struct {
 typedef struct {
     sc_trial *trials; /* in the order in which they ran */
     int count;
-    bool foreign; /* the file has other columns than ours, so it is set aside before a save */
+    char *text; /* as we last read or wrote it. A file that says more is kept when we save. */
 } sc_history;
 
-/* A missing file is an empty history. The caller frees *out, also on failure. */
+/* A missing file is an empty history. The caller frees *out, also on failure.
+ * SC_ERR_INPUT: it is no history, or one of another subject than the study's. */
 sc_status sc_history_read(const sc_study *study, const char *path, sc_history *out, sc_error *err);
-sc_status sc_history_save(const sc_study *study, sc_history *history, const char *path,
-                          sc_error *err);
+sc_status sc_history_check_writable(const char *path, sc_error *err);
+sc_status sc_history_save(sc_study *study, sc_history *history, const char *path, sc_error *err);
 
 /* Drops the trials that gave no metric and did not run out of memory. */
 void sc_history_forget_failures(sc_history *history);
 void sc_history_free(sc_history *history);
 
 /* The settings alone of those options. For Paddle, that is what its `customize` mode runs. */
-sc_status sc_history_save_order(const sc_study *study, const sc_ints *options, const char *path,
+sc_status sc_history_save_order(sc_study *study, const sc_ints *options, const char *path,
                                 sc_error *err);
 
 #endif

@@ -1,6 +1,7 @@
 #include "io/tune/hydra.h"
 
 #include "base/alloc.h"
+#include "io/save.h"
 #include "io/tune/tree.h"
 #include "io/yaml.h"
 
@@ -9,11 +10,16 @@
 
 enum { MAX_FILES = 32 };
 
-static sc_status compose(const char *path, int *n_files, json_t *into, sc_error *err);
+typedef struct {
+    int count;
+    char *most_private;
+} sources;
+
+static sc_status compose(const char *path, sources *files, json_t *into, sc_error *err);
 
 /* GROUP/NAME.yaml, beside `parent`, goes under the key GROUP. */
-static sc_status include(const char *parent, const char *group, const json_t *choice, int *n_files,
-                         json_t *into, sc_error *err)
+static sc_status include(const char *parent, const char *group, const json_t *choice,
+                         sources *files, json_t *into, sc_error *err)
 {
     const bool optional = strncmp(group, "optional ", 9) == 0;
     group = strchr(group, ' ') ? strrchr(group, ' ') + 1 : group;
@@ -27,32 +33,35 @@ static sc_status include(const char *parent, const char *group, const json_t *ch
         json_object_set_new(into, group, json_object());
     sc_status status = SC_OK;
     if (!optional || access(path, F_OK) == 0)
-        status = compose(path, n_files, group[0] ? json_object_get(into, group) : into, err);
+        status = compose(path, files, group[0] ? json_object_get(into, group) : into, err);
     free(path);
     free(name);
     return status;
 }
 
 /* Later entries win. The file's own keys count as the last, unless _self_ says where. */
-static sc_status apply_defaults(const char *path, json_t *defaults, json_t *own, int *n_files,
+static sc_status apply_defaults(const char *path, json_t *defaults, json_t *own, sources *files,
                                 json_t *into, sc_error *err)
 {
     bool placed = false;
-    if (defaults && !json_is_array(defaults))
+    if (defaults && !json_is_null(defaults) && !json_is_array(defaults))
         return sc_fail(err, SC_ERR_INPUT, "%s: defaults is no list; write '- train: NAME' below it",
                        path);
     for (size_t i = 0; i < json_array_size(defaults); i++) {
         json_t *entry = json_array_get(defaults, i), *choice;
         const char *group, *name = json_string_value(entry);
+        if (!name && !json_is_object(entry))
+            return sc_fail(err, SC_ERR_INPUT, "%s: entry %zu of defaults is no name; quote it",
+                           path, i + 1);
         if (name && strcmp(name, "_self_") == 0 && !placed) {
             json_object_update_recursive(into, own);
             placed = true;
         } else if (name) {
-            SC_TRY(include(path, "", entry, n_files, into, err));
+            SC_TRY(include(path, "", entry, files, into, err));
         }
         json_object_foreach(entry, group, choice)
         {
-            SC_TRY(include(path, group, choice, n_files, into, err));
+            SC_TRY(include(path, group, choice, files, into, err));
         }
     }
     if (!placed)
@@ -60,28 +69,33 @@ static sc_status apply_defaults(const char *path, json_t *defaults, json_t *own,
     return SC_OK;
 }
 
-static sc_status compose(const char *path, int *n_files, json_t *into, sc_error *err)
+static sc_status compose(const char *path, sources *files, json_t *into, sc_error *err)
 {
     json_t *own;
-    if (++*n_files > MAX_FILES)
+    if (++files->count > MAX_FILES)
         return sc_fail(
             err, SC_ERR_INPUT,
             "%s: the defaults pull in more than the limit of %d files; does one name itself?", path,
             MAX_FILES);
-    SC_TRY(sc_yaml_read(path, &own, err));
-    json_t *defaults = json_incref(sc_tree_get(own, "defaults"));
+    char *most_private = sc_strdup(sc_save_more_private(files->most_private, path));
+    free(files->most_private);
+    files->most_private = most_private;
+    SC_TRY(sc_yaml_read_verbatim(path, &own, err));
+    json_t *defaults = sc_yaml_typed(json_object_get(own, "defaults"));
     json_object_del(own, "defaults");
-    const sc_status status = apply_defaults(path, defaults, own, n_files, into, err);
+    const sc_status status = apply_defaults(path, defaults, own, files, into, err);
     json_decref(defaults);
     json_decref(own);
     return status;
 }
 
-sc_status sc_hydra_compose(const char *path, json_t **out, sc_error *err)
+sc_status sc_hydra_compose(const char *path, json_t **out, char **most_private, sc_error *err)
 {
-    int n_files = 0;
+    sources files = {0};
     *out = json_object();
-    return compose(path, &n_files, *out, err);
+    const sc_status status = compose(path, &files, *out, err);
+    *most_private = files.most_private;
+    return status;
 }
 
 typedef struct {
@@ -176,5 +190,8 @@ static sc_status resolve(resolver *r, json_t *value, int depth, json_t **out, sc
 sc_status sc_hydra_resolve(json_t *document, json_t **out, sc_error *err)
 {
     *out = NULL;
-    return resolve(&(resolver){.root = document}, document, 0, out, err);
+    json_t *root = sc_yaml_typed(document);
+    const sc_status status = resolve(&(resolver){.root = root}, root, 0, out, err);
+    json_decref(root);
+    return status;
 }

@@ -21,7 +21,7 @@ static const char *const passed_keys[] = {AXES,
                                           "run_best_stage",
                                           NULL};
 
-static void note_ignored(sc_study *s)
+static sc_status check_keys(sc_study *s, sc_error *err)
 {
     static const char *const keys[] = {AXES,
                                        "model_cfg",
@@ -50,12 +50,13 @@ static void note_ignored(sc_study *s)
         "global_batch_size",   "num_layers", "hidden_size",         "num_attention_heads",
         "vocab_size",          "seq_length", "max_sequence_length", "intermediate_size",
         "num_key_value_heads", NULL};
-    sc_tree_note_others(s->document, "", keys, &s->notes);
-    sc_tree_note_others(s->document, "model_cfg", model_keys, &s->notes);
-    sc_tree_note_others(s->document, "metric_cfg",
-                        (const char *[]){"name", "OptimizationDirection", NULL}, &s->notes);
-    sc_tree_note_others(s->document, "search_algo", (const char *[]){"name", NULL}, &s->notes);
-    sc_tree_note_others(s->document, "run_cmd", passed_keys, &s->notes);
+    static const char *const metric_keys[] = {"name", "OptimizationDirection", NULL};
+    json_t *d = s->document;
+    SC_TRY(sc_tree_check_keys(d, "", keys, &s->notes, err));
+    SC_TRY(sc_tree_check_keys(d, "model_cfg", model_keys, &s->notes, err));
+    SC_TRY(sc_tree_check_keys(d, "metric_cfg", metric_keys, &s->notes, err));
+    SC_TRY(sc_tree_check_keys(d, "search_algo", (const char *[]){"name", NULL}, &s->notes, err));
+    return sc_tree_check_keys(d, "run_cmd", passed_keys, &s->notes, err);
 }
 
 /* The file names no family. A Llama of these sizes has the parameters and the work of a GPT too. */
@@ -85,11 +86,12 @@ static sc_status read_model(sc_study *s, sc_error *err)
     if (!batch || strcasecmp(batch, "auto") != 0)
         SC_TRY(sc_tree_size(d, "model_cfg.global_batch_size", SC_MAX_GLOBAL_BATCH, &s->global_batch,
                             err));
-    const char *mode = json_string_value(sc_tree_get(d, "mode"));
+    const char *mode = "";
+    SC_TRY(sc_tree_read(d, "mode", SC_FIELD_TEXT, &mode, err));
     bool splits_sequence = sc_tree_get(d, "run_cmd.sequence_parallel");
     SC_TRY(sc_tree_read(d, "use_sequence_parallel", SC_FIELD_BOOL, &splits_sequence, err));
     s->job.whole_sequence = !splits_sequence;
-    s->frozen = mode && strcasecmp(mode, "LoRA") == 0;
+    s->frozen = strcasecmp(mode, "LoRA") == 0;
     return SC_OK;
 }
 
@@ -108,33 +110,75 @@ static sc_status read_memory(sc_study *s, sc_error *err)
 
 static sc_status read_metric(sc_study *s, sc_error *err)
 {
-    const char *direction = "";
+    int direction = -1;
     s->metric = NULL;
     SC_TRY(sc_tree_read(s->document, "metric_cfg.name", SC_FIELD_TEXT, &s->metric, err));
-    SC_TRY(sc_tree_read(s->document, "metric_cfg.OptimizationDirection", SC_FIELD_TEXT, &direction,
-                        err));
-    s->rules.maximize = strcmp(direction, "Maximize") == 0;
-    if (direction[0] && !s->rules.maximize && strcmp(direction, "Minimize") != 0)
-        sc_notes_add(&s->notes,
-                     "OptimizationDirection is '%.40s', which minimises; only Maximize does not",
-                     direction);
-    if (s->rules.maximize && s->metric && strstr(s->metric, "s/step"))
-        sc_notes_add(&s->notes,
-                     "%.40s looks like a time, and the file maximises it; give --minimize for the "
-                     "fastest layout",
-                     s->metric);
+    SC_TRY(sc_tree_choice(s->document, "metric_cfg.OptimizationDirection",
+                          (const char *[]){"Minimize", "Maximize", NULL}, &direction, err));
+    s->has_direction = direction >= 0;
+    s->rules.maximize = direction == 1;
     return SC_OK;
 }
 
 static bool is_file(const char *target)
 {
     const char *ending = strrchr(target, '.');
-    return target[0] != '-' && ending &&
-           sc_name_index((const char *[]){".json", ".yaml", ".yml", NULL}, ending) >= 0;
+    return ending && sc_name_index((const char *[]){".json", ".yaml", ".yml", NULL}, ending) >= 0;
 }
 
-/* An entry is ["-o", key], ["--flag"] or [file, key], and then a last word: a prefix for `value`,
- * or without a value the constant to pass. With no setup it is only checked. */
+static bool is_same_file(const char *a, const char *b)
+{
+    char *real_a = realpath(a, NULL), *real_b = realpath(b, NULL);
+    const bool same = real_a && real_b && strcmp(real_a, real_b) == 0;
+    free(real_b);
+    free(real_a);
+    return same;
+}
+
+/* [file, key], and then a prefix for `value`, or without a value the constant to set. */
+static bool pass_in_file(json_t *entry, json_t *value, json_t *edits)
+{
+    const char *file = json_string_value(json_array_get(entry, 0));
+    const char *key = json_string_value(json_array_get(entry, 1));
+    json_t *last = json_array_get(entry, 2);
+    if (!key || json_array_size(entry) > 3 || (!value && !last))
+        return false;
+    const char *known;
+    json_t *values;
+    json_object_foreach(edits, known, values)
+    {
+        file = is_same_file(known, file) ? known : file;
+    }
+    if (!json_object_get(edits, file))
+        json_object_set_new(edits, file, json_object());
+    char *prefix = sc_tree_spell(last), *spelled = sc_tree_spell(value);
+    json_object_set_new(json_object_get(edits, file), key,
+                        value && prefix[0] ? json_sprintf("%s%s", prefix, spelled)
+                                           : json_incref(value ? value : last));
+    free(spelled);
+    free(prefix);
+    return true;
+}
+
+/* The words as they are. A value joins the second: ["-o", key] or ["--flag", prefix]. */
+static bool pass_as_words(json_t *entry, json_t *value, json_t *arguments)
+{
+    const bool keyed = strcmp(json_string_value(json_array_get(entry, 0)), "-o") == 0;
+    if (value && keyed && !json_is_string(json_array_get(entry, 1)))
+        return false;
+    for (size_t i = 0; i < SC_MAX(json_array_size(entry), (size_t)(value ? 2 : 0)); i++) {
+        const bool joins = value && i == 1;
+        char *word = sc_tree_spell(json_array_get(entry, i));
+        char *spelled = sc_tree_spell(joins ? value : NULL);
+        json_array_append_new(arguments,
+                              json_sprintf("%s%s%s", word, joins && keyed ? "=" : "", spelled));
+        free(spelled);
+        free(word);
+    }
+    return true;
+}
+
+/* `value` is NULL for an entry of a stage. */
 static sc_status pass(const char *name, json_t *entry, json_t *value, sc_trial_setup *setup,
                       sc_error *err)
 {
@@ -144,31 +188,13 @@ static sc_status pass(const char *name, json_t *entry, json_t *value, sc_trial_s
         return SC_OK;
     }
     const char *target = json_string_value(json_array_get(entry, 0));
-    const char *key = json_string_value(json_array_get(entry, 1));
-    const bool keyed = target && (is_file(target) || strcmp(target, "-o") == 0);
-    json_t *last = json_array_get(entry, 1 + keyed);
-    if (!target || (keyed ? !key : target[0] != '-') || (!value && !last))
-        return sc_fail(
-            err, SC_ERR_INPUT,
-            "run_cmd: %.80s should be [\"-o\", KEY], [\"--flag\", PREFIX] or [FILE, KEY] "
-            "with a .json or .yaml file, and in a stage end with the value; correct it",
-            name);
-    if (!setup)
+    if (target && (target[0] == '-' ? pass_as_words(entry, value, setup->arguments)
+                                    : is_file(target) && pass_in_file(entry, value, setup->edits)))
         return SC_OK;
-    char *before = sc_tree_spell(last), *after = sc_tree_spell(value);
-    sc_status status = SC_OK;
-    if (is_file(target)) {
-        json_t *typed = value && before[0] ? json_sprintf("%s%s", before, after)
-                                           : json_incref(value ? value : last);
-        status = sc_rewrites_set(&setup->rewrites, target, key, typed, err);
-    } else {
-        json_array_append_new(setup->arguments, json_string(target));
-        json_array_append_new(setup->arguments, json_sprintf("%s%s%s%s", keyed ? key : "",
-                                                             keyed ? "=" : "", before, after));
-    }
-    free(before);
-    free(after);
-    return status;
+    return sc_fail(err, SC_ERR_INPUT,
+                   "run_cmd: %.80s should be %s with a .json or .yaml file; correct it", name,
+                   value ? "[\"-o\", KEY], [\"--flag\", PREFIX] or [FILE, KEY]"
+                         : "[\"--flag\", ...] or [FILE, KEY, VALUE]");
 }
 
 static sc_status pass_stage(json_t *run_cmd, const char *stage, sc_trial_setup *setup,
@@ -176,6 +202,9 @@ static sc_status pass_stage(json_t *run_cmd, const char *stage, sc_trial_setup *
 {
     const char *name;
     json_t *entries = sc_tree_get(run_cmd, stage), *entry;
+    if (entries && !json_is_object(entries))
+        return sc_fail(err, SC_ERR_INPUT, "run_cmd: %s should map names to lists; correct it",
+                       stage);
     json_object_foreach(entries, name, entry)
     {
         SC_TRY(pass(name, entry, NULL, setup, err));
@@ -183,17 +212,19 @@ static sc_status pass_stage(json_t *run_cmd, const char *stage, sc_trial_setup *
     return SC_OK;
 }
 
-static sc_status check_run_cmd(json_t *run_cmd, sc_error *err)
+/* Passes everything once, which also finds the files that trials change. */
+static sc_status check_run_cmd(sc_study *s, sc_error *err)
 {
-    if (run_cmd && !json_is_object(run_cmd))
-        return sc_fail(err, SC_ERR_INPUT,
-                       "run_cmd should map each dimension to a list; correct it");
-    for (const char *const *key = passed_keys; *key; key++)
+    json_t *run_cmd = sc_tree_get(s->document, "run_cmd");
+    sc_trial_setup setup = {.arguments = json_array(), .edits = s->edits = json_object()};
+    sc_status status = SC_OK;
+    for (const char *const *key = passed_keys; *key && status == SC_OK; key++)
         if (strcmp(*key, "search_stage") == 0 || strcmp(*key, "run_best_stage") == 0)
-            SC_TRY(pass_stage(run_cmd, *key, NULL, err));
+            status = pass_stage(run_cmd, *key, &setup, err);
         else if (sc_tree_get(run_cmd, *key))
-            SC_TRY(pass(*key, sc_tree_get(run_cmd, *key), json_true(), NULL, err));
-    return SC_OK;
+            status = pass(*key, sc_tree_get(run_cmd, *key), json_true(), &setup, err);
+    json_decref(setup.arguments);
+    return status;
 }
 
 static sc_status read_file(sc_study *s, sc_error *err)
@@ -201,9 +232,10 @@ static sc_status read_file(sc_study *s, sc_error *err)
     json_t *d = s->document;
     const char *slash = strrchr(s->stem, '/'), *name = slash ? slash + 1 : s->stem;
     s->folder = slash ? sc_format("%.*s", (int)(slash - s->stem), s->stem) : sc_strdup(".");
-    s->history_name = sc_format("%s_history.csv", name);
+    s->history_name = sc_format("%.*s_history.csv", (int)strcspn(name, "."), name);
+    s->earlier_history_name = sc_format("%s_history.csv", name);
     s->run_best = true;
-    note_ignored(s);
+    SC_TRY(check_keys(s, err));
     SC_TRY(read_model(s, err));
     SC_TRY(read_memory(s, err));
     SC_TRY(read_metric(s, err));
@@ -215,7 +247,7 @@ static sc_status read_file(sc_study *s, sc_error *err)
     SC_TRY(sc_tree_read(d, "warmup_time", SC_FIELD_SECONDS, &s->first_trial_s, err));
     SC_TRY(sc_tree_read(d, "max_search_time", SC_FIELD_SECONDS, &s->search_s, err));
     SC_TRY(sc_tree_read(d, "run_best", SC_FIELD_BOOL, &s->run_best, err));
-    return check_run_cmd(sc_tree_get(d, "run_cmd"), err);
+    return check_run_cmd(s, err);
 }
 
 static bool is(json_t *spelled, const char *key, const char *text)

@@ -138,6 +138,18 @@ static bool is_lowest(const sc_grid *grid, const int *v, int axis)
     return true;
 }
 
+/* Without sharding the stage makes no difference, and Paddle keeps one that is not banned. */
+static bool is_lowest_stage_left(const sc_grid *grid, const int *v)
+{
+    int other[N_AXES];
+    memcpy(other, v, sizeof other);
+    for (int i = 0; i < grid->axes[STAGE].count; i++)
+        if ((other[STAGE] = grid->axes[STAGE].values[i]) < v[STAGE] &&
+            !is_banned(grid->context, other))
+            return false;
+    return true;
+}
+
 static bool allows(const sc_grid *grid, const int *v, int axis)
 {
     const limits *l = grid->context;
@@ -147,18 +159,19 @@ static bool allows(const sc_grid *grid, const int *v, int axis)
     switch (axis) {
     case MP:
         return sc_divides(v[MP], grid->study->model->vocab) &&
-               (!l->prunes_mp || v[MP] <= shape.gpus_per_node) &&
+               (!l->prunes_mp || sc_divides(v[MP], shape.gpus_per_node)) &&
                (!l->splits_sequence || sc_divides(v[MP], grid->study->job.seq_len));
     case PP:
         return !l->prunes_pp || shape.nodes == 1 || v[PP] <= shape.nodes + 1;
     case STAGE:
-        return v[SHARDING] > 1 ? v[PP] == 1 || v[STAGE] == 1 : is_lowest(grid, v, axis);
+        return v[SHARDING] == 1 || v[PP] == 1 || v[STAGE] == 1;
     case MBS:
         return acc_steps(grid->study, v) >= v[PP];
     case VPP:
         return v[VPP] == 1 || (v[PP] > 2 && acc_steps(grid->study, v) % v[PP] == 0);
     case GRANULARITY:
-        return (v[RECOMPUTE] || is_lowest(grid, v, axis)) && !is_banned(l, v);
+        return (v[RECOMPUTE] || is_lowest(grid, v, axis)) && !is_banned(l, v) &&
+               (v[SHARDING] > 1 || is_lowest_stage_left(grid, v));
     default:
         return true;
     }
@@ -212,7 +225,7 @@ static sc_status read_axes(sc_grid *grid, sc_error *err)
         sc_ints *values = &grid->axes[axis], all = all_values(grid->study, axis);
         if (fastest_first)
             sc_ints_reverse(&all);
-        if (!given) {
+        if (!given || (axis >= RECOMPUTE && json_is_array(given) && !json_array_size(given))) {
             free(all.values);
             *values = sc_ints_between(axis < RECOMPUTE, axis < RECOMPUTE);
             continue;
@@ -233,8 +246,11 @@ static sc_status add_row(sc_study *study, const sc_csv *csv, int row, sc_map *li
         json_t *given = json_pack("[o]", sc_json_text(cell));
         sc_ints value = {0};
         const bool blank = !sc_csv_has(csv, row, axes[axis].key);
-        const sc_status status =
-            blank ? SC_OK : sc_grid_read_axis(&axes[axis], given, (sc_ints){0}, &value, err);
+        sc_status status = SC_OK;
+        if (!blank)
+            status = sc_grid_read_axis(&axes[axis], given, (sc_ints){0}, &value, err);
+        else if (axis == MP || axis == PP || axis == DP || axis == MBS)
+            status = sc_fail(err, SC_ERR_INPUT, "%s is empty; fill it in", axes[axis].key);
         option.values[axis] = value.count ? value.values[0] : axis < RECOMPUTE;
         json_decref(given);
         free(value.values);
@@ -290,19 +306,21 @@ static sc_status list_rows(sc_study *study, sc_error *err)
 
 sc_status sc_paddle_list(sc_study *study, sc_error *err)
 {
-    const char *search = json_string_value(sc_tree_get(study->document, "search_algo.name"));
+    enum { GRID, CUSTOMIZE };
+    static const char *const searches[] = {"grid", "customize", "dp_estimation", "gbs", NULL};
+    int search = GRID;
+    SC_TRY(sc_tree_choice(study->document, "search_algo.name", searches, &search, err));
     limits l = {.prunes_mp = true, .prunes_pp = true};
     sc_grid grid = {study, .n_axes = N_AXES, .allows = allows, .complete = complete, .context = &l};
     sc_status status = read_limits(study->document, &l, err);
     if (status == SC_OK)
         status = read_axes(&grid, err);
     if (status == SC_OK)
-        status = search && strcmp(search, "customize") == 0 ? list_rows(study, err)
-                                                            : sc_grid_walk(&grid, err);
-    if (search && sc_name_index((const char *[]){"grid", "customize", NULL}, search) < 0)
+        status = search == CUSTOMIZE ? list_rows(study, err) : sc_grid_walk(&grid, err);
+    if (search > CUSTOMIZE)
         sc_notes_add(&study->notes,
-                     "search_algo.name %.40s is not honoured; the grid's layouts are searched",
-                     search);
+                     "search_algo.name %s is not honoured; the grid's layouts are searched",
+                     searches[search]);
     sc_grid_free(&grid);
     free(l.bans);
     return status;

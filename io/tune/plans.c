@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "io/plan_file.h"
-#include "io/text_file.h"
+#include "io/save.h"
 #include "io/tune/tree.h"
 
 #include <string.h>
@@ -52,6 +52,7 @@ static sc_status add_plan(sc_study *study, size_t index, sc_error *err)
         !is_listed(study, &plan)) {
         SC_APPEND(study->options, study->n_options,
                   (sc_tune_option){{(int)index}, plan.layout, plan.layout, .cut = plan.cut});
+        study->job = plan.job;
         plan.cut = NULL;
     }
     sc_stored_plan_free(&plan);
@@ -70,7 +71,7 @@ static json_t *settings(const sc_study *study, const sc_tune_option *option)
 {
     json_t *object = sc_option_json(option), *plan = plan_at(study, 0);
     json_object_set(object, "model", sc_tree_get(plan, "model.name"));
-    json_object_set(object, "seq_len", sc_tree_get(plan, "job.seq_len"));
+    json_object_set_new(object, "seq_len", json_integer(study->job.seq_len));
     return object;
 }
 
@@ -79,7 +80,7 @@ static sc_status prepare(const sc_study *study, const sc_tune_option *option, sc
 {
     char *path = sc_format("%s/plan.json", setup->folder);
     char *text = json_dumps(plan_at(study, (size_t)option->values[0]), JSON_INDENT(2));
-    const sc_status status = sc_text_file_write(path, text, 0666, err);
+    const sc_status status = sc_save(&(sc_file){path, text, .source = study->source}, 1, NULL, err);
     sc_tree_set(setup->paths, "plan", sc_json_text(path));
     free(text);
     free(path);

@@ -17,7 +17,10 @@ static sc_status load(sc_study *study, const char *ending, sc_error *err)
     free(text);
     if (status != SC_OK)
         sc_error_prefix(err, "%s", study->path);
-    return is_json ? status : sc_hydra_compose(study->path, &study->document, err);
+    if (!is_json)
+        return sc_hydra_compose(study->path, &study->document, &study->source, err);
+    study->source = sc_strdup(study->path);
+    return status;
 }
 
 static const sc_dialect *dialect_of(json_t *document)
@@ -73,11 +76,15 @@ void sc_study_free(sc_study *study)
         free(study->options[i].cut);
     free(study->options);
     free(study->model);
+    free(study->source);
     free(study->stem);
     free(study->folder);
     free(study->history_name);
+    free(study->earlier_history_name);
     json_decref(study->document);
     json_decref(study->composed);
+    json_decref(study->edits);
+    json_decref(study->subject);
     sc_notes_free(&study->notes);
 }
 

@@ -2,8 +2,8 @@
  * for the settings, rules for them, way to pass them to a trial, and columns of history. */
 #ifndef SC_TUNE_STUDY_H
 #define SC_TUNE_STUDY_H
+#include "base/text.h"
 #include "io/json.h"
-#include "io/tune/rewrite.h"
 #include "model/transformer.h"
 #include "tune/log.h"
 #include "tune/platform.h"
@@ -27,7 +27,7 @@ typedef struct {
     json_t *arguments;  /* to append to the command */
     json_t *fallback;   /* likewise, if it has no placeholder */
     json_t *paths;      /* further placeholders */
-    sc_rewrites rewrites;
+    json_t *edits;      /* of the user's files, as sc_rewrites_apply takes them */
 } sc_trial_setup;
 
 typedef struct sc_study sc_study;
@@ -65,8 +65,11 @@ extern const sc_dialect sc_dialect_paddle, sc_dialect_flagscale, sc_dialect_plan
 struct sc_study {
     const sc_dialect *dialect;
     const char *path;
-    char *stem;                  /* the path without its ending */
+    char *source; /* of the files that it comes from, the one that the fewest may read */
+    char *stem;   /* the path without its ending */
     json_t *document, *composed; /* FlagScale's with references resolved, and before that */
+    json_t *edits;   /* as in a trial's setup, with every file that any trial changes; or NULL */
+    json_t *subject; /* as in io/tune/subject.h, once it is priced */
     sc_notes notes;
 
     sc_shape shape;
@@ -77,10 +80,12 @@ struct sc_study {
 
     sc_tuner_rules rules;
     const char *metric;
+    bool has_direction; /* the file says whether to maximize */
     int task_limit;
     double trial_s, first_trial_s, search_s; /* limits; the last two may be 0 for none */
     bool run_best;
     char *folder, *history_name; /* where the tool keeps its history */
+    char *earlier_history_name;  /* or NULL; what release 0.1 called it, to resume from */
 
     sc_tune_option *options;
     int n_options;

@@ -1,6 +1,7 @@
 #include "io/tune/tree.h"
 
 #include "base/alloc.h"
+#include "base/suggest.h"
 
 #include <string.h>
 
@@ -57,17 +58,27 @@ sc_status sc_tree_size(json_t *root, const char *path, int max, int *out, sc_err
     return SC_OK;
 }
 
-void sc_tree_note_others(json_t *root, const char *path, const char *const *honoured,
-                         sc_notes *notes)
+sc_status sc_tree_check_keys(json_t *root, const char *path, const char *const *honoured,
+                             sc_notes *notes, sc_error *err)
 {
-    const char *key;
+    const char *key, *dot = path[0] ? "." : "";
     json_t *mapping = sc_tree_get(root, path), *value;
+    if (mapping && !json_is_object(mapping))
+        return sc_fail(err, SC_ERR_INPUT, "%s should have keys, such as %s; correct it", path,
+                       honoured[0]);
     json_object_foreach(mapping, key, value)
     {
-        if (sc_name_index(honoured, key) < 0)
-            sc_notes_add(notes, "the key %s%s%.80s is not honoured, and is ignored", path,
-                         path[0] ? "." : "", key);
+        if (sc_name_index(honoured, key) >= 0)
+            continue;
+        sc_suggestion nearest = {.typed = key};
+        for (const char *const *name = honoured; *name; name++)
+            sc_suggestion_offer(&nearest, *name);
+        if (nearest.best && nearest.distance <= 2 && !json_object_get(mapping, nearest.best))
+            return sc_fail(err, SC_ERR_INPUT, "unknown key %s%s%.80s; write %s, or remove it", path,
+                           dot, key, nearest.best);
+        sc_notes_add(notes, "the key %s%s%.80s is not honoured, and is ignored", path, dot, key);
     }
+    return SC_OK;
 }
 
 char *sc_tree_spell(const json_t *value)

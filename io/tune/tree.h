@@ -18,9 +18,10 @@ sc_status sc_tree_choice(json_t *root, const char *path, const char *const *name
 /* From 1 to `max`, and it may not be missing. */
 sc_status sc_tree_size(json_t *root, const char *path, int max, int *out, sc_error *err);
 
-/* Notes each key of the mapping at `path`, or "" for the root, that is not among `honoured`. */
-void sc_tree_note_others(json_t *root, const char *path, const char *const *honoured,
-                         sc_notes *notes);
+/* Notes each key of the mapping at `path`, or "" for the root, that is not among `honoured`.
+ * SC_ERR_INPUT: it is no mapping, or a key looks like a misspelling of one that is missing. */
+sc_status sc_tree_check_keys(json_t *root, const char *path, const char *const *honoured,
+                             sc_notes *notes, sc_error *err);
 
 /* As Python prints it, but nothing for null. The caller frees it. */
 char *sc_tree_spell(const json_t *value);

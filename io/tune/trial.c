@@ -1,220 +1,190 @@
 #include "io/tune/trial.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/path.h"
-#include "base/suggest.h"
-#include "io/tune/tree.h"
+#include "io/save.h"
+#include "io/tune/rewrite.h"
 #include "tune/process.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <fts.h>
+#include <math.h>
 #include <string.h>
+#include <unistd.h>
 
-/* The next {name}, which *at moves past. ${NAME} is a shell's. The caller frees it. */
-static char *next_placeholder(const char *word, const char **at)
-{
-    for (const char *open = *at; (open = strchr(open, '{')); open++) {
-        const size_t length = strspn(open + 1, "abcdefghijklmnopqrstuvwxyz_");
-        if (length > 0 && open[1 + length] == '}' && (open == word || open[-1] != '$')) {
-            *at = open + length + 2;
-            return sc_format("%.*s", (int)length, open + 1);
-        }
-    }
-    return NULL;
-}
+#define WATCH_S 0.1 /* the shortest time between two looks at the logs */
 
-static char *fill_in(const char *word, json_t *values)
-{
-    sc_text text = {0};
-    const char *copied = word, *at = word;
-    for (char *name; (name = next_placeholder(word, &at)); free(name))
-        if (json_object_get(values, name)) {
-            char *value = sc_tree_spell(json_object_get(values, name));
-            sc_text_add(&text, "%.*s%s", (int)(at - copied) - (int)strlen(name) - 2, copied, value);
-            copied = at;
-            free(value);
-        }
-    sc_text_add(&text, "%s", copied);
-    return sc_text_take(&text);
-}
+typedef struct {
+    const sc_trial_command *command;
+    const char *folder, *output, *named;
+    sc_log_mark mark; /* of the named log */
+} logs;
 
-static json_t *placeholders(const sc_study *study, const sc_tune_option *option, const char *folder)
-{
-    json_t *values = sc_option_json(option), *settings = study->dialect->settings(study, option);
-    json_object_update(values, settings);
-    json_decref(settings);
-    sc_tree_set(values, "gpus", json_integer(sc_mesh_gpus(option->layout.mesh)));
-    sc_tree_set(values, "trial_dir", sc_json_text(folder));
-    return values;
-}
-
-static bool names(const sc_trial_command *command, const char *name)
-{
-    char *placeholder = sc_format("{%s}", name);
-    bool found = false;
-    for (int i = 0; i < command->n_words; i++)
-        found |= strstr(command->words[i], placeholder) != NULL;
-    free(placeholder);
-    return found;
-}
-
-/* Gives how many placeholders it has. Other words in braces may be the command's own. */
-static int check_word(sc_study *study, const char *word, json_t *values)
-{
-    int count = 0;
-    const char *at = word, *key;
-    for (char *name; (name = next_placeholder(word, &at)); free(name)) {
-        sc_suggestion nearest = {.typed = name};
-        json_t *value;
-        json_object_foreach(values, key, value)
-        {
-            sc_suggestion_offer(&nearest, key);
-        }
-        if (json_object_get(values, name))
-            count++;
-        else
-            sc_notes_add(&study->notes,
-                         "{%.40s} is no placeholder, and is passed on as it is; there is {%s}",
-                         name, nearest.best ? nearest.best : "tp");
-    }
-    return count;
-}
-
-static bool varies(const sc_study *study, const char *key)
-{
-    json_t *first = study->dialect->settings(study, &study->options[0]);
-    bool found = false;
-    for (int i = 1; i < study->n_options && !found && json_object_get(first, key); i++) {
-        json_t *other = study->dialect->settings(study, &study->options[i]);
-        found = !json_equal(json_object_get(first, key), json_object_get(other, key));
-        json_decref(other);
-    }
-    json_decref(first);
-    return found;
-}
-
-/* Trials that differ only in such a setting would be one and the same. */
-static void note_unpassed(sc_study *study, const sc_trial_command *command)
-{
-    json_t *run_cmd = sc_tree_get(study->document, "run_cmd");
-    for (const char *const(*pair)[2] = study->dialect->passed; (*pair)[0]; pair++) {
-        const char *ours = (*pair)[0], *key = (*pair)[1];
-        if (!names(command, ours) && !names(command, key) && !sc_tree_get(run_cmd, key) &&
-            varies(study, key))
-            sc_notes_add(&study->notes, "%s varies, but does not reach the command; put {%s} in it",
-                         key, key);
-    }
-}
-
-sc_status sc_trial_check(sc_study *study, const sc_trial_command *command, sc_error *err)
-{
-    const sc_dialect *dialect = study->dialect;
-    json_t *values = placeholders(study, &study->options[0], "");
-    int count = 0;
-    if (dialect->file)
-        sc_tree_set(values, dialect->file, json_null());
-    for (int i = 0; i < command->n_words; i++)
-        count += check_word(study, command->words[i], values);
-    json_decref(values);
-    if (!dialect->passed || command->n_words == 0 ||
-        (dialect->file && names(command, dialect->file)))
-        return SC_OK;
-    if (dialect->needs_placeholder && count == 0 && study->n_options > 1)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "the command has no placeholder, so every trial would be the same; put in "
-                       "{tp}, {pp}, {microbatch} and so on, or {plan}");
-    note_unpassed(study, command);
-    return SC_OK;
-}
-
-/* The caller frees it and its words. */
-static char **arguments_of(const sc_trial_command *command, const sc_trial_setup *setup,
-                           json_t *values)
-{
-    char **argv = NULL;
-    int argc = 0;
-    bool filled = false;
-    for (int i = 0; i < command->n_words; i++) {
-        SC_APPEND(argv, argc, fill_in(command->words[i], values));
-        filled |= strcmp(argv[i], command->words[i]) != 0;
-    }
-    for (size_t i = 0; i < json_array_size(setup->arguments); i++)
-        SC_APPEND(argv, argc, sc_tree_spell(json_array_get(setup->arguments, i)));
-    for (size_t i = 0; !filled && i < json_array_size(setup->fallback); i++)
-        SC_APPEND(argv, argc, sc_tree_spell(json_array_get(setup->fallback, i)));
-    SC_APPEND(argv, argc, NULL);
-    return argv;
-}
+typedef struct {
+    sc_process process;
+    double elapsed_s;
+    bool timed_out, was_stepping;
+} ending;
 
 static int by_name(const FTSENT **a, const FTSENT **b)
 {
     return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
-/* Launchers keep their workers' logs in files, which are ours to read if they lie in the folder. */
-static void scan_folder(sc_trial_log *log, const sc_trial_command *command, const char *folder)
+/* Launchers keep their workers' logs in files, which are ours to read if they lie in the folder.
+ * The caller frees the samples. */
+static sc_trial_log read_logs(const logs *l, bool cut_short)
 {
-    FTS *tree = fts_open((char *[]){(char *)folder, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
+    const sc_pattern *metric = &l->command->metric, *memory = &l->command->memory;
+    sc_trial_log log = {.cut_short = cut_short};
+    sc_log_scan(&log, l->named, l->mark, metric, memory);
+    sc_log_scan(&log, l->output, (sc_log_mark){0}, metric, memory);
+    FTS *tree = fts_open((char *[]){(char *)l->folder, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
     for (const FTSENT *entry; tree && (entry = fts_read(tree));)
         if (entry->fts_info == FTS_F &&
             (entry->fts_level > 1 || strcmp(entry->fts_name, "output.log") != 0) &&
             (strstr(entry->fts_name, "log") || strstr(entry->fts_name, ".out")))
-            sc_log_scan(log, entry->fts_path, (sc_log_mark){0}, &command->metric, &command->memory);
+            sc_log_scan(&log, entry->fts_path, (sc_log_mark){0}, metric, memory);
     if (tree)
         fts_close(tree);
+    return log;
 }
 
-/* As in both tools, a trial that is cut short counts with the steps that it logged. */
-static void judge(const sc_study *study, const sc_trial_log *log, sc_ending ending, sc_trial *trial)
+/* Until the command ends or its time is up. Meanwhile the logs are read now and then, for a
+ * twentieth of the time at most, to learn at what pace it steps. */
+static void watch_trial(const logs *l, double limit_s, ending *out)
+{
+    const double start_s = sc_clock_now_s();
+    double looked_s = 0, interval_s = WATCH_S;
+    sc_pace pace = {0};
+    while (!out->timed_out && !sc_process_asked_to_stop()) {
+        sc_process_poll(&out->process);
+        out->elapsed_s = sc_clock_now_s() - start_s;
+        if (out->process.ended)
+            return;
+        out->timed_out = out->elapsed_s >= limit_s;
+        if (!out->timed_out && out->elapsed_s < looked_s + interval_s)
+            continue;
+        const sc_trial_log log = read_logs(l, true);
+        free(log.samples);
+        sc_pace_observe(&pace, log.n_samples, out->elapsed_s);
+        out->was_stepping = sc_pace_is_steady(&pace, out->elapsed_s, 2 * interval_s);
+        looked_s = sc_clock_now_s() - start_s;
+        interval_s = fmax(fmax(WATCH_S, looked_s / 200), 20 * (looked_s - out->elapsed_s));
+    }
+}
+
+static bool failed(sc_process process)
+{
+    return process.exit_status || process.signal;
+}
+
+/* FlagScale's run.py starts the job in the background, and returns. We wait for such a job only if
+ * it needs files that we would take back. */
+static void watch_final_run(bool needs_files, sc_process *process)
+{
+    while (!sc_process_asked_to_stop() && sc_process_poll(process) &&
+           (!process->ended || (needs_files && !failed(*process))))
+        continue;
+}
+
+/* FlagScale's exit status is that of a `sync` after the job, so the log has a say too. A launcher
+ * that we end reports its workers' death, which is no crash. */
+static void judge(const sc_study *study, const sc_trial_log *log, ending end, sc_trial *trial)
 {
     const double metric = sc_log_metric(log, study->dialect->average);
-    const bool crashed = ending.exit_status || ending.signal;
+    const sc_process p = end.process;
+    const bool stalled = end.timed_out && !end.was_stepping;
     const char *colon = log->last_error[0] ? ": " : "";
-    trial->outcome = (sc_trial_outcome){SC_TRIAL_FAILED, 0, 0};
-    trial->elapsed_s = ending.elapsed_s;
-    if (log->out_of_memory && (crashed || ending.timed_out || metric == 0)) {
+    trial->outcome = (sc_trial_outcome){end.timed_out ? SC_TRIAL_TIMEOUT : SC_TRIAL_FAILED, 0, 0};
+    trial->elapsed_s = end.elapsed_s;
+    if (log->out_of_memory || (log->mentions_memory && (failed(p) || stalled || metric == 0))) {
         trial->outcome.status = SC_TRIAL_OOM;
         trial->error = sc_strdup(study->dialect->out_of_memory);
-    } else if (crashed) {
-        trial->error = sc_format("%s %d%s%s", ending.signal ? "signal" : "exit status",
-                                 ending.signal + ending.exit_status, colon, log->last_error);
-    } else if (metric == 0 && !ending.timed_out) {
-        trial->error = sc_format(SC_NO_METRIC ": looked for a number beside '%s'", study->metric);
+    } else if (failed(p)) {
+        trial->error = sc_format("%s %d%s%s", p.signal ? "signal" : "exit status",
+                                 p.signal + p.exit_status, colon, log->last_error);
+    } else if (log->crashed && !end.timed_out) {
+        trial->error = sc_format("its log shows a crash%s%s", colon, log->last_error);
+    } else if (metric == 0 && log->ambiguous[0]) {
+        trial->error =
+            sc_format("%s: '%s' has a number on both sides in '%s', so put ([0-9.]+) "
+                      "into the pattern where the right one stands",
+                      end.timed_out ? "timed out" : SC_NO_METRIC, study->metric, log->ambiguous);
+    } else if (metric == 0) {
+        trial->error = sc_format(end.timed_out ? "timed out with no number beside '%s'"
+                                               : SC_NO_METRIC ": looked for a number beside '%s'",
+                                 study->metric);
+    } else if (stalled) {
+        trial->error = sc_format("timed out: it stalled after %d logged steps", log->n_samples);
     } else {
-        trial->outcome = (sc_trial_outcome){ending.timed_out ? SC_TRIAL_TIMEOUT : SC_TRIAL_OK,
-                                            metric, log->peak_mib * 0x1p20};
-        trial->error = !ending.timed_out ? sc_strdup("")
-                       : metric > 0
-                           ? sc_strdup("timed out")
-                           : sc_format("timed out with no number beside '%s'", study->metric);
+        trial->outcome = (sc_trial_outcome){end.timed_out ? SC_TRIAL_TIMEOUT : SC_TRIAL_OK, metric,
+                                            log->peak_mib * 0x1p20};
+        trial->error = sc_strdup(end.timed_out ? "timed out" : "");
     }
 }
 
-static sc_status launch(const sc_study *study, const sc_trial_command *command, double limit_s,
-                        const sc_trial_setup *setup, sc_trial *trial, sc_error *err)
+/* A job may print its settings, keys and all, so its folder and log are as private as their source.
+ */
+static sc_status start(const sc_study *study, const logs *l, char **argv, sc_process *out,
+                       sc_error *err)
 {
-    json_t *values = placeholders(study, &study->options[trial->option], setup->folder);
-    json_object_update(values, setup->paths);
-    char **argv = arguments_of(command, setup, values);
+    const int folder = open(l->folder, O_RDONLY | O_CLOEXEC);
+    const int output = folder >= 0 && sc_save_restrict(folder, study->source)
+                           ? sc_save_open(l->output, NULL, study->source, false)
+                           : -1;
+    sc_status status = SC_ERR_RUN;
+    if (output >= 0 && fcntl(output, F_SETFL, O_APPEND) == 0)
+        status = sc_process_start(argv, l->command->environment, output, out, err);
+    else
+        sc_error_set(err, "cannot write %s: %s; %s", l->output, strerror(errno),
+                     sc_save_remedy(errno));
+    if (output >= 0)
+        close(output);
+    if (folder >= 0)
+        close(folder);
+    return status;
+}
+
+static sc_status run(const sc_study *study, const logs *l, char **argv, sc_trial_place place,
+                     bool needs_files, sc_trial *trial, sc_error *err)
+{
+    ending end = {0};
+    SC_TRY(start(study, l, argv, &end.process, err));
+    if (place.final)
+        watch_final_run(needs_files, &end.process);
+    else
+        watch_trial(l, place.limit_s, &end);
+    const bool stopped = sc_process_asked_to_stop();
+    if (!place.final || stopped || failed(end.process))
+        SC_TRY(sc_process_end_all(err));
+    if (stopped)
+        return SC_STOPPED;
+    const sc_trial_log log = read_logs(l, end.timed_out);
+    judge(study, &log, end, trial);
+    trial->settings = study->dialect->settings(study, &study->options[trial->option]);
+    free(log.samples);
+    return SC_OK;
+}
+
+static sc_status run_with_files(sc_study *study, const sc_trial_command *command,
+                                const sc_trial_setup *setup, sc_trial_place place, sc_trial *trial,
+                                sc_error *err)
+{
+    sc_filled_command filled =
+        sc_command_fill(command, study, &study->options[trial->option], setup);
     char *output = sc_format("%s/output.log", setup->folder);
-    char *named = fill_in(command->log ? command->log : "", values);
-    const sc_log_mark mark = sc_log_mark_of(named);
-    sc_ending ending;
-    const sc_status status = sc_process_run(argv, output, limit_s, &ending, err);
-    if (status == SC_OK) {
-        sc_trial_log log = {0};
-        sc_log_scan(&log, named, mark, &command->metric, &command->memory);
-        sc_log_scan(&log, output, (sc_log_mark){0}, &command->metric, &command->memory);
-        scan_folder(&log, command, setup->folder);
-        judge(study, &log, ending, trial);
-        trial->settings = study->dialect->settings(study, &study->options[trial->option]);
-        free(log.samples);
-    }
-    for (char **word = argv; *word; word++)
-        free(*word);
-    free(argv);
+    const logs l = {command, setup->folder, output, filled.log, sc_log_mark_of(filled.log)};
+    sc_rewrites rewrites = {0};
+    sc_status status = sc_rewrites_apply(&rewrites, setup->edits, filled.argv, &study->notes, err);
+    if (status == SC_OK)
+        status = run(study, &l, filled.argv, place, rewrites.count > 0, trial, err);
+    if (sc_rewrites_restore(&rewrites, &study->notes, err) != SC_OK)
+        status = SC_ERR_RUN;
     free(output);
-    free(named);
-    json_decref(values);
+    sc_filled_command_free(&filled);
     return status;
 }
 
@@ -230,19 +200,17 @@ sc_status sc_trial_run(sc_study *study, const sc_trial_command *command, sc_tria
                             .settings = study->dialect->settings(study, option),
                             .arguments = json_array(),
                             .paths = json_object(),
-                            .rewrites.notes = study->notes};
+                            .edits = json_object()};
     if (status == SC_OK)
         status = study->dialect->prepare(study, option, &setup, err);
     if (status == SC_OK)
-        status = sc_rewrites_apply(&setup.rewrites, err);
-    if (status == SC_OK)
-        status = launch(study, command, place.limit_s, &setup, trial, err);
-    sc_rewrites_restore(&setup.rewrites);
-    study->notes = setup.rewrites.notes;
+        status = run_with_files(study, command, &setup, place, trial, err);
+    rmdir(place.folder); /* if nothing came to be in it */
     json_decref(setup.settings);
     json_decref(setup.arguments);
     json_decref(setup.fallback);
     json_decref(setup.paths);
+    json_decref(setup.edits);
     free(folder);
     free(inside);
     return status;

@@ -5,6 +5,8 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/tuning.h"
+#include "io/save.h"
+#include "io/tune/rewrite.h"
 #include "tune/process.h"
 
 #include <errno.h>
@@ -15,6 +17,7 @@
 #include <unistd.h>
 
 enum { MAX_SILENT_TRIALS = 3 }; /* that end well with no metric, while none has had one */
+#define LOCK_WAIT_S 2.0         /* for a tuner that was just killed to end its trial */
 
 static void print_notes(sc_study *study)
 {
@@ -38,7 +41,6 @@ static sc_status read_limits(const sc_args *args, sc_study *study, sc_error *err
     SC_TRY(sc_args_real(args, "max-time-per-task", sc_parse_duration, &study->trial_s, err));
     SC_TRY(sc_args_real(args, "max-search-time", sc_parse_duration, &study->search_s, err));
     SC_TRY(sc_args_choice(args, "order", (const char *[]){"predicted", "grid", NULL}, &grid, err));
-    SC_TRY(read_switch(args, "maximize", "minimize", &study->rules.maximize, err));
     SC_TRY(read_switch(args, "run-best", "no-run-best", &study->run_best, err));
     study->rules.grid = grid;
     if (sc_args_has(args, "max-time-per-task") || study->first_trial_s == 0)
@@ -47,6 +49,26 @@ static sc_status read_limits(const sc_args *args, sc_study *study, sc_error *err
         return sc_fail(err, SC_ERR_INPUT,
                        "a limit of 0 allows no trial; raise --task-limit or --max-time-per-task");
     return SC_OK;
+}
+
+/* The flags say whether more is better, else the metric's own words, else the file. A file that
+ * contradicts those words would name the slowest layout best. */
+static sc_status read_direction(const sc_args *args, sc_study *study, sc_error *err)
+{
+    const sc_metric_kind kind = sc_pattern_kind(study->metric);
+    const bool stated = study->rules.maximize, is_rate = kind == SC_METRIC_RATE;
+    if (kind != SC_METRIC_UNKNOWN)
+        study->rules.maximize = is_rate;
+    if (study->has_direction && stated != study->rules.maximize &&
+        !sc_args_first_of(args,
+                          (const char *[]){"maximize", "minimize", "metric", "dry-run", NULL}))
+        return sc_fail(
+            err, SC_ERR_INPUT,
+            "'%.80s' looks like a %s, and %s would take the slowest layout for the best; "
+            "give --%s, or --%s if that is meant",
+            study->metric, is_rate ? "rate" : "time", study->path,
+            is_rate ? "maximize" : "minimize", is_rate ? "minimize" : "maximize");
+    return read_switch(args, "maximize", "minimize", &study->rules.maximize, err);
 }
 
 static sc_status read_command(const sc_args *args, sc_tuning *t, sc_error *err)
@@ -66,6 +88,7 @@ static sc_status read_command(const sc_args *args, sc_tuning *t, sc_error *err)
         return sc_fail(err, SC_ERR_INPUT, "%s has no metric_cfg.name; add it, or give --metric",
                        t->study.path);
     SC_TRY(sc_pattern_compile(t->study.metric, &command->metric, err));
+    SC_TRY(read_direction(args, &t->study, err));
     return sc_pattern_compile(memory ? memory : SC_MEGATRON_MEMORY, &command->memory, err);
 }
 
@@ -115,6 +138,7 @@ static sc_status dry_run(const sc_args *args, sc_tuning *t, sc_error *err)
     order.count = SC_MIN(order.count, SC_MAX(t->study.task_limit - count_trials(t), 0));
     const sc_status status =
         sc_args_has(args, "output") ? sc_history_save_order(&t->study, &order, path, err) : SC_OK;
+    print_notes(&t->study);
     if (status == SC_OK)
         sc_tuning_print_order(t, &order, sc_args_has(args, "json"));
     if (status == SC_OK && sc_args_has(args, "output"))
@@ -146,14 +170,17 @@ static sc_status try_next(sc_tuning *t, double limit_s, sc_error *err)
     char *folder = new_folder(t, "task", &trial.number);
     sc_status status =
         sc_trial_run(&t->study, &t->command, (sc_trial_place){folder, limit_s, false}, &trial, err);
-    print_notes(&t->study);
     if (status == SC_OK) {
         SC_APPEND(history->trials, history->count, trial);
         status = sc_history_save(&t->study, history, t->history_path, err);
         sc_tuning_print_progress(t, &trial, folder);
         sc_tuner_record(&t->tuner, trial.option, trial.outcome);
         sc_tuner_learn(&t->tuner);
+    } else {
+        json_decref(trial.settings);
+        free(trial.error);
     }
+    print_notes(&t->study);
     free(order.values);
     free(folder);
     return status;
@@ -208,12 +235,15 @@ static sc_status run_best(sc_tuning *t, sc_error *err)
 
 static sc_status search(const sc_args *args, sc_tuning *t, sc_error *err)
 {
+    SC_TRY(sc_rewrites_recover(t->study.edits, &t->study.notes, err));
+    print_notes(&t->study);
     SC_TRY(resume(args, t, err));
+    if (!reason_to_end(t, 0))
+        SC_TRY(sc_history_check_writable(t->history_path, err));
     const double start_s = sc_clock_now_s();
     double limit_s = t->study.first_trial_s;
     const char *ending = NULL;
     sc_status status = SC_OK;
-    sc_process_hold_signals();
     while (status == SC_OK && !(ending = reason_to_end(t, sc_clock_now_s() - start_s))) {
         status = sc_process_asked_to_stop() ? SC_STOPPED : try_next(t, limit_s, err);
         limit_s = t->study.trial_s;
@@ -232,32 +262,75 @@ static sc_status search(const sc_args *args, sc_tuning *t, sc_error *err)
     return t->study.run_best ? run_best(t, err) : SC_OK;
 }
 
-/* Two tuners would overwrite each other's history. Where flock is refused, we go on without. */
+/* Returns twice, as fork does. The search has then printed its own error. */
+static sc_status search_detached(const sc_args *args, sc_tuning *t, sc_error *err)
+{
+    sc_status status;
+    *err = (sc_error){0};
+    if (sc_process_detach(&status, err))
+        return search(args, t, err);
+    if (err->message[0]) /* It did not get to clean up. */
+        SC_TRY(sc_rewrites_recover(t->study.edits, &t->study.notes, err));
+    print_notes(&t->study);
+    return status;
+}
+
+/* Where flock is refused, we go on without. */
+static bool is_taken(int lock)
+{
+    const double deadline_s = sc_clock_now_s() + LOCK_WAIT_S;
+    while (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        if (sc_clock_now_s() > deadline_s)
+            return true;
+        sc_clock_sleep(0.02);
+    }
+    return false;
+}
+
+/* Two tuners would overwrite each other's history. */
 static sc_status search_alone(const sc_args *args, sc_tuning *t, sc_error *err)
 {
     SC_TRY(sc_path_make_folders(t->history_path, err));
     char *path = beside_history(t, "tuner.lock");
-    const int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    int lock = sc_save_open(path, NULL, t->study.source, false);
+    if (lock < 0 && errno == EEXIST)
+        lock = open(path, O_WRONLY | O_CLOEXEC);
     sc_status status;
     if (lock < 0)
         status = sc_fail(err, SC_ERR_INPUT, "cannot write %s: %s; choose another folder with -o",
                          path, strerror(errno));
-    else if (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    else if (is_taken(lock))
         status = sc_fail(err, SC_ERR_INPUT, "another tuner is writing %s; wait for it, or give -o",
                          t->history_path);
     else
-        status = search(args, t, err);
+        status = search_detached(args, t, err);
     if (lock >= 0)
         close(lock);
     free(path);
     return status;
 }
 
+static char *find_history(const sc_study *study, const char *folder)
+{
+    if (study->earlier_history_name) {
+        char *path = sc_format("%s/%s", folder, study->earlier_history_name);
+        if (access(path, F_OK) == 0)
+            return path;
+        free(path);
+    }
+    return sc_format("%s/%s", folder, study->history_name);
+}
+
 static sc_status open_tuning(const sc_args *args, sc_tuning *t, sc_error *err)
 {
     const char *folder = sc_args_text(args, "output");
+    int n_variables = 0;
+    while (environ[n_variables])
+        n_variables++;
+    /* Reading a profile sets a variable of HDF5's, which is not for the user's job. */
+    t->command.environment = sc_copy(environ, n_variables + 1, sizeof *environ);
     SC_TRY(sc_study_read(sc_args_operand(args, 0), &t->study, err));
-    t->history_path = sc_format("%s/%s", folder ? folder : t->study.folder, t->study.history_name);
+    t->history_path = find_history(&t->study, folder ? folder : t->study.folder);
     SC_TRY(read_limits(args, &t->study, err));
     SC_TRY(read_command(args, t, err));
     SC_TRY(sc_tuning_price(args, t, err));
@@ -270,6 +343,7 @@ static void close_tuning(sc_tuning *t)
     sc_pattern_free(&t->command.metric);
     sc_pattern_free(&t->command.memory);
     free(t->command.words);
+    free(t->command.environment);
     free(t->history_path);
     free(t->tuner.candidates);
     sc_site_free(t->sites[0]);
@@ -311,7 +385,7 @@ static const sc_flag_group log_flags = {
     "The log",
     (const sc_flag[]){
         {"metric", "PATTERN", "stands beside the number to compare (Megatron-LM's step time)", 0},
-        {"maximize", NULL, "the metric is a rate, such as tokens a second", 0},
+        {"maximize", NULL, "the metric is a rate (as its words say, else the file)", 0},
         {"minimize", NULL, "the metric is a time", 0},
         {"memory-metric", "PATTERN", "stands beside the peak memory in MiB (max reserved)", 0},
         {"log", "FILE", "read this too, before the command's output; takes placeholders", 0},

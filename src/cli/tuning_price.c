@@ -7,12 +7,29 @@
 #include "cost/estimate.h"
 #include "io/hardware_file.h"
 #include "io/model_file.h"
+#include "io/tune/tree.h"
 #include "plan/rules.h"
+
+/* The trials would run the plans' job, whatever these flags say. */
+static sc_status refuse_other_job(const sc_args *args, const sc_stored_plan *plan, sc_error *err)
+{
+    sc_job job = plan->job;
+    int global_batch = plan->global_batch;
+    SC_TRY(sc_job_from_flags(args, NULL, &job, err));
+    SC_TRY(sc_args_int(args, "global-batch", 1, SC_MAX_GLOBAL_BATCH, &global_batch, err));
+    const char *other = job.seq_len != plan->job.seq_len       ? "seq-len"
+                        : job.precision != plan->job.precision ? "precision"
+                        : job.attention != plan->job.attention ? "attention"
+                        : global_batch != plan->global_batch   ? "global-batch"
+                                                               : NULL;
+    return other ? sc_fail(err, SC_ERR_INPUT, "the plans are for another --%s; plan again with it",
+                           other)
+                 : SC_OK;
+}
 
 static sc_status open_plans(const sc_args *args, sc_tuning *t, sc_error *err)
 {
-    static const char *const settled[] = {"hardware",     "profile", "model",     "gpus-per-node",
-                                          "global-batch", "seq-len", "precision", "attention"};
+    static const char *const settled[] = {"hardware", "profile", "model", "gpus-per-node"};
     sc_study *study = &t->study;
     for (int i = 0; i < SC_COUNT(settled); i++)
         if (sc_args_has(args, settled[i]))
@@ -21,9 +38,11 @@ static sc_status open_plans(const sc_args *args, sc_tuning *t, sc_error *err)
                          settled[i]);
     SC_TRY(sc_args_int(args, "gpus", 1, SC_MAX_GPUS, &study->shape.gpus, err));
     SC_TRY(sc_plan_read(study->path, 1, &t->plan, err));
+    SC_TRY(refuse_other_job(args, &t->plan, err));
     SC_TRY(sc_planner_reopen(&t->plan, &t->planner, err));
     t->planner.calibrated = false; /* Every plan carries factors, fitted or not. */
-    return sc_args_bytes(args, "memory", &t->planner.setting.cluster.memory_bytes, err);
+    return sc_args_memory(args, "memory", SC_DEVICE_MEMORY,
+                          &t->planner.setting.cluster.memory_bytes, err);
 }
 
 static sc_status settle_shape(const sc_args *args, sc_study *study, int usual_per_node,
@@ -32,7 +51,7 @@ static sc_status settle_shape(const sc_args *args, sc_study *study, int usual_pe
     sc_shape flags = {0}, *shape = &study->shape;
     SC_TRY(sc_args_int(args, "gpus", 1, SC_MAX_GPUS, &flags.gpus, err));
     SC_TRY(sc_args_int(args, "gpus-per-node", 1, SC_MAX_GPUS, &flags.gpus_per_node, err));
-    SC_TRY(sc_args_bytes(args, "memory", &flags.memory_bytes, err));
+    SC_TRY(sc_args_memory(args, "memory", SC_DEVICE_MEMORY, &flags.memory_bytes, err));
     SC_TRY(sc_platform_shape(flags, *shape, usual_per_node, shape, err));
     if (shape->gpus)
         return SC_OK;
@@ -88,10 +107,12 @@ static sc_status open_profile(const sc_args *args, sc_study *study, sc_plan_sour
         return sc_fail(err, SC_ERR_INPUT,
                        "--profile: %.200s is no profile; give what 'stagecut profile' wrote", path);
     SC_TRY(sc_source_open(args, path, 0, source, err));
-    if (study->job.seq_len && source->job.seq_len != study->job.seq_len)
-        sc_notes_add(&study->notes,
-                     "the file trains on %d tokens a sequence, and %s is priced at %d",
-                     study->job.seq_len, path, source->job.seq_len);
+    if (study->job.seq_len && source->job.seq_len && source->job.seq_len != study->job.seq_len &&
+        !sc_args_has(args, "seq-len"))
+        return sc_fail(
+            err, SC_ERR_INPUT,
+            "%s trains on %d tokens a sequence, and %s would price %d; give --seq-len %d",
+            study->path, study->job.seq_len, path, source->job.seq_len, study->job.seq_len);
     return settle_shape(args, study, source->hardware ? source->hardware->gpus_per_node : 8, err);
 }
 
@@ -200,6 +221,42 @@ static double lean_gradients(const sc_tuning *t)
     return unknown && lean < costs->factors.of[SC_FACTOR_GRADIENTS] ? lean : 0;
 }
 
+/* A tuner's file gives only sizes. */
+static json_t *sizes_json(const sc_transformer *m, bool frozen)
+{
+    return json_pack("{si si si si si si si si si si si sb sb sb}", "layers", m->layers, "hidden",
+                     m->hidden, "vocab", m->vocab, "heads", m->attention.heads, "kv_heads",
+                     m->attention.kv_heads, "head_dim", m->attention.head_dim, "kv_rank",
+                     m->attention.kv_rank, "mlp", m->mlp.width, "experts", m->experts.experts,
+                     "expert_mlp", m->experts.width, "top_k", m->experts.top_k, "gated",
+                     m->mlp.gated, "tied", m->tied, "frozen", frozen);
+}
+
+/* Nothing that only shapes the search is in it: limits, the memory, calibration factors. */
+static json_t *subject_of(const sc_tuning *t)
+{
+    const sc_study *study = &t->study;
+    const sc_plan_source *source = &t->planner.source;
+    const sc_job *job = &source->job;
+    json_t *subject =
+        json_pack("{so so ss si ss ss ss si}", "metric", sc_json_text(study->metric), "model",
+                  study->model ? sizes_json(study->model, study->frozen)
+                               : json_incref(json_object_get(t->plan.json, "model")),
+                  "precision", sc_precision_names[job->precision], "seq_len", job->seq_len,
+                  "attention", sc_attention_names[job->attention], "optimizer",
+                  sc_optimizer_names[job->optimizer], "framework", sc_target_names[job->target],
+                  "gpus_per_node", t->planner.setting.cluster.gpus_per_node);
+    if (study->model)
+        sc_tree_set(subject, "gpus", json_integer(study->shape.gpus));
+    else
+        json_object_set(subject, "bandwidth", sc_tree_get(t->plan.json, "cluster.bandwidth"));
+    if (source->class_row)
+        sc_tree_set(subject, "device", sc_json_text(source->class_row->name));
+    else
+        sc_tree_set(subject, "hardware", sc_json_text(source->hardware->name));
+    return subject;
+}
+
 sc_status sc_tuning_price(const sc_args *args, sc_tuning *t, sc_error *err)
 {
     SC_TRY((t->study.dialect == &sc_dialect_plans ? open_plans : open_tuner_file)(args, t, err));
@@ -207,6 +264,7 @@ sc_status sc_tuning_price(const sc_args *args, sc_tuning *t, sc_error *err)
     SC_TRY(sc_study_list(&t->study, err));
     t->study.rules.capped = sc_args_has(args, "memory") || t->study.shape.memory_bytes > 0;
     t->study.rules.lean_gradients = lean_gradients(t);
+    t->study.subject = subject_of(t);
     create_candidates(t);
     return SC_OK;
 }

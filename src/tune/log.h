@@ -1,8 +1,8 @@
-/* What a trial's log says: its metric, its peak memory, and whether memory ran out. */
+/* What a trial's log says: its metric, its peak memory, and how it went wrong. */
 #ifndef SC_TUNE_LOG_H
 #define SC_TUNE_LOG_H
 #include "base/hash.h"
-#include "tune/pattern.h"
+#include "tune/reading.h"
 
 #include <stdbool.h>
 
@@ -11,11 +11,14 @@
 
 /* Starts as {0}; the owner frees `samples`. */
 typedef struct {
-    double *samples;
+    bool cut_short; /* set by the owner: the writer was ended, so a last line may be half of one */
+    sc_numeral *samples;
     int n_samples;
     double peak_mib;
-    bool out_of_memory;
-    char last_error[160]; /* the last line that names one, or empty */
+    bool mentions_memory;        /* running out of it, perhaps as a warning */
+    bool out_of_memory, crashed; /* whatever the exit status says */
+    char last_error[160];        /* the last line that names one, or empty */
+    char ambiguous[160];         /* a line with a number on both sides of the pattern, or empty */
 } sc_trial_log;
 
 /* A file as it was before a trial, which may append to it, write it anew or leave it. */
@@ -37,5 +40,16 @@ typedef enum {
 } sc_average;
 
 double sc_log_metric(const sc_trial_log *log, sc_average average); /* 0 without samples */
+
+/* When steps appeared in a log that is being written. Starts as {0}. */
+typedef struct {
+    int n_samples, arrivals;
+    double first_s, last_s;
+} sc_pace;
+
+void sc_pace_observe(sc_pace *pace, int n_samples, double now_s);
+
+/* Whether the next step is not yet overdue. `slack_s` is how late a step may have been seen. */
+bool sc_pace_is_steady(const sc_pace *pace, double now_s, double slack_s);
 
 #endif

@@ -1,10 +1,8 @@
 #include "tune/pattern.h"
 
 #include "base/alloc.h"
-#include "base/arith.h"
 #include "base/text.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdbool.h>
 #include <string.h>
@@ -106,60 +104,22 @@ void sc_pattern_free(sc_pattern *pattern)
     free(pattern->text);
 }
 
-/* A comma groups exactly three digits after others than a lone 0. Any other between digits is a
- * decimal one, as a shell prints it in many locales, unless it parts a list. */
-static char comma_at(const char *comma, const char *digits)
+static bool matches(const char *expression, const char *text)
 {
-    const size_t after = strspn(comma + 1, "0123456789");
-    const char *next = comma + 1 + after;
-    if (after == 3 && strcmp(digits, "0") != 0)
-        return ',';
-    const bool goes_on = (*next == ',' || *next == '.') && isdigit((unsigned char)next[1]);
-    return after > 0 && !goes_on && !strchr(digits, '.') ? '.' : '\0';
+    regex_t regex;
+    regcomp(&regex, expression, REG_EXTENDED | REG_ICASE | REG_NOSUB);
+    const bool found = regexec(&regex, text, 0, NULL, 0) == 0;
+    regfree(&regex);
+    return found;
 }
 
-/* These give NAN where there is no number. */
-static double number_at(const char *at, const char *end)
-{
-    char digits[64] = "";
-    for (size_t n = 0; at < end && n + 1 < sizeof digits; at++) {
-        const char c = (char)(*at == ',' ? comma_at(at, digits) : *at);
-        if (!isdigit((unsigned char)c) && (n == 0 || !c || !strchr(",.eE+-", c)))
-            break;
-        if (c != ',')
-            digits[n++] = c;
-    }
-    return digits[0] ? strtod(digits, NULL) : NAN;
-}
+#define WORD(words) "(^|[^a-z])(" words ")([^a-z]|$)"
 
-static double number_before(const char *line, const char *end)
+sc_metric_kind sc_pattern_kind(const char *text)
 {
-    while (end > line && end[-1] == ' ')
-        end--;
-    const char *at = end;
-    while (at > line && strchr("0123456789.,eE+-", at[-1]))
-        at--;
-    while (at < end && !isdigit((unsigned char)*at))
-        at++;
-    return at < end && isdigit((unsigned char)end[-1]) ? number_at(at, end) : NAN;
-}
-
-double sc_pattern_find(const sc_pattern *pattern, const char *line)
-{
-    regmatch_t match[2];
-    const char *end = line + strlen(line);
-    for (const char *from = line;
-         from < end && regexec(&pattern->regex, from, 2, match, from > line ? REG_NOTBOL : 0) == 0;
-         from += SC_MAX(match[0].rm_eo, 1)) {
-        const char *after = from + match[0].rm_eo;
-        double value =
-            match[1].rm_so < 0 ? NAN : number_at(from + match[1].rm_so, from + match[1].rm_eo);
-        if (isnan(value))
-            value = number_at(after + strspn(after, ":= \t'\""), end);
-        if (isnan(value))
-            value = number_before(line, from + match[0].rm_so);
-        if (isfinite(value))
-            return value;
-    }
-    return NAN;
+    const bool is_time =
+        matches(WORD("ms|time|latency|(s|sec|seconds)/(step|it|iter|batch)"), text);
+    const bool is_rate = matches(
+        "/(s|sec|second)([^a-z]|$)|" WORD("per.sec(ond)?|throughput|[itsw]ps|mfu|tflops"), text);
+    return is_time == is_rate ? SC_METRIC_UNKNOWN : is_time ? SC_METRIC_TIME : SC_METRIC_RATE;
 }

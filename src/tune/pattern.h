@@ -1,4 +1,4 @@
-/* Finds a number in a line of a log by the words beside it. */
+/* The words that stand beside a number in a log. */
 #ifndef SC_TUNE_PATTERN_H
 #define SC_TUNE_PATTERN_H
 #include "base/error.h"
@@ -14,7 +14,9 @@ typedef struct {
 sc_status sc_pattern_compile(const char *text, sc_pattern *out, sc_error *err);
 void sc_pattern_free(sc_pattern *pattern);
 
-/* The pattern's first group, or else the number just after or before it. NAN if there is none. */
-double sc_pattern_find(const sc_pattern *pattern, const char *line);
+typedef enum { SC_METRIC_UNKNOWN, SC_METRIC_TIME, SC_METRIC_RATE } sc_metric_kind;
+
+/* What its words say that it measures: ms/step is a time, and tok/s a rate. */
+sc_metric_kind sc_pattern_kind(const char *text);
 
 #endif

@@ -30,6 +30,48 @@ all() { tune "$@" --dry-run --task-limit 100000; }
     [ "$(echo job*)" = job.json ]
 }
 
+@test "Paddle wants mp to divide a node, bans no layout for a stage that it lacks, and takes empty lists" {
+    paddle '.mp_degree = "auto" | .model_cfg.global_batch_size = 12 | .use_recompute = [] | .recompute_granularity = []'
+    all job.json --gpus 12 --gpus-per-node 6 | holds '([.trials[].tp] | unique) == [1, 2] and all(.trials[]; .recompute == "none")'
+    paddle '(.mp_degree, .sharding_degree, .sharding_stage) = "auto" | .micro_batch_size = 1 | .invalid_strategy = ["stage1_mp*"]'
+    all job.json --gpus 4 | holds '[.trials[] | select(.tp == 2) | [.sharding_degree, .zero]] | sort == [[1, 0], [2, 2], [2, 3]]'
+}
+
+@test "a value that cannot be read does not become a default" {
+    bad() { paddle "$1" && refused 2 "$2" tune job.json --dry-run; }
+    bad '.mp_degre = "auto"' "write mp_degree"
+    bad '.mp_degree = {mn: 2, max: 4}' "only min and max"
+    bad '.metric_cfg.OptimizationDirection = "Max"' OptimizationDirection
+    bad '.search_algo = "customize"' "search_algo should have keys"
+    bad '.search_algo.name = "customise"' search_algo.name
+    bad '.mode = ["LoRA"]' mode
+    bad '.run_cmd.search_stage = ["--skip_eval"]' search_stage
+    bad '.run_cmd.search_stage.a = ["a.json", "x", 1, "y", 2]' "FILE, KEY, VALUE"
+    printf 'mp_degree,dp_degree,pp_degree,micro_batch_size\n,8,1,1\n' >rows.csv
+    bad '.search_algo.name = "customize" | .configs_csv = "rows.csv"' "mp_degree is empty"
+    bad() { flagscale "$1" && refused 2 "$2" tune job.yaml --dry-run; }
+    bad 'control: {runbest: false}' "write run_best"
+    bad 'performance: descend' "performance should have keys"
+    bad 'args_mapping: [tp]' args_mapping
+    bad 'memory_model: {gpu_memory: 80}' "write 81920"
+    stagecut plan gpt2 --hardware a100-80gb --gpus 1 --global-batch 1 --top 1 --json >plans.json
+    refused 2 "another --precision" tune plans.json --dry-run --precision fp16
+}
+
+@test "a dry run replaces nothing of the user's" {
+    flagscale
+    mkdir out
+    echo "item,price" >out/order.csv
+    refused 2 "no file of this kind" stagecut tune job.yaml --json --dry-run -o out
+    [ "$(cat out/order.csv)" = item,price ]
+    rm out/order.csv
+    tune job.yaml --dry-run -o out
+    sed -i 2d out/order.csv
+    cp out/order.csv mine
+    tune job.yaml --dry-run -o out
+    cmp mine out/order.csv.1
+}
+
 @test "the order of a dry run is a CSV that customize mode runs" {
     paddle '.mp_degree = "auto" | .use_recompute = "auto"'
     tune job.json --dry-run --gpus 2 --task-limit 5 -o out >first.json

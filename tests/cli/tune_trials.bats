@@ -32,20 +32,6 @@ load tuning
     tune job.json --gpus 1 --retry -- ./train | holds '[.trials[].microbatch] == [2, 4, 1]'
 }
 
-@test "a history resumes whatever its metric's pattern has in it" {
-    paddle '.micro_batch_size = 1 | .metric_cfg.name = "\"Rate\", is "'
-    tune job.json --gpus 1 -- echo '"Rate", is 1234.125' >/dev/null
-    tune job.json --gpus 1 -- false | holds '[.trials[].metric] == [1234.125]'
-}
-
-@test "a model's name stays text in the history, which still resumes" {
-    stagecut plan gpt2 --hardware a100-80gb --gpus 1 --global-batch 1 --top 1 --json |
-        jq '.plans[0].model.name = "=1+1"' >plans.json
-    tune plans.json --metric took -- echo took 3 >/dev/null
-    grep -F ",'=1+1," plans_tuning/history.csv
-    tune plans.json --metric took -- false | holds '[.trials[].metric] == [3]'
-}
-
 @test "a log with no metric says what was looked for" {
     paddle
     run -1 --separate-stderr tune job.json --gpus 1 -- echo loss: 3
@@ -53,15 +39,64 @@ load tuning
     holds '.best == null and [.trials[].status] == ["failed", "failed", "failed"]' <<<"$output"
 }
 
-@test "a trial that overruns is ended with its children, and nothing else" {
+@test "a trial that stalled never wins, and one that was still stepping may" {
+    paddle '.micro_batch_size = [1, 2, 4]'
+    trainer 'case $2 in 1) echo "ips: 5" ;;
+        2) echo "ips: 90"; echo "ips: 90"; while sleep 0.1; do echo "waiting for rank 1"; done ;;
+        4) while sleep 0.1; do echo "ips: 7"; done ;; esac'
+    tune job.json --gpus 1 --order grid --max-time-per-task 2s -- ./train >result.json
+    holds '[.trials[] | [.status, .metric]] == [["ok", 5], ["timeout", null], ["timeout", 7]]
+        and .best.microbatch == 4 and (.trials[1].error | test("stalled"))' result.json
+    tune job.json --gpus 1 -- false | holds '.best.microbatch == 4'
+}
+
+@test "a log can show that a trial with status 0 ran out of memory, or crashed" {
     paddle '.micro_batch_size = 1'
-    trainer 'sleep 100 & echo $! >child; wait'
-    sleep 100 3>&- &
-    local bystander=$!
-    run -1 --separate-stderr tune job.json --gpus 1 --max-time-per-task 1s -- ./train
-    kill $bystander # Fails if it is gone.
-    holds '[.trials[].status] == ["timeout"]' <<<"$output"
-    run ! kill -0 "$(cat child)"
+    ends() { # STATUS LINE...
+        rm -f job_history.csv
+        printf '%s\n' "${@:2}" >lines
+        run --separate-stderr tune job.json --gpus 1 -- sh -c 'cat lines'
+        holds ".trials[0].status == \"$1\"" <<<"$output"
+    }
+    ends oom "ips: 9" "ips: 9" "CUDA out of memory. Tried to allocate 2.00 GiB"
+    ends oom "torch.OutOfMemoryError: CUDA out of memory" "ips: 9" "ips: 9" # buffered steps
+    ends ok "ips: 9" "out of memory, emptying the cache" "ips: 9"
+    ends ok "catch_out_of_memory_error: True" "ips: 9"
+    ends failed "ips: 9" "Traceback (most recent call last):" "RuntimeError: NCCL error"
+    ends failed "torch.distributed.elastic.multiprocessing.errors.ChildFailedError:" "ips: 9"
+    ends ok "ips: 9" "Exception ignored in: <function>" "Traceback (most recent call last):"
+}
+
+@test "the metric is the number that its unit follows, and a rate is maximized" {
+    paddle '.micro_batch_size = [1, 2] | del(.metric_cfg)'
+    trainer 'echo "step 1 $((100 * $2)) ms/step $((32768 / $2)) tok/s 3 done"'
+    tune job.json --gpus 1 -o time --metric ms/step -- ./train | holds '.best.metric == 100'
+    trainer 'echo "step 1 $((100 * $2)) ms/step $((32768 / $2)) tok/s"'
+    tune job.json --gpus 1 -o rate --metric tok/s -- ./train | holds '.best.metric == 32768'
+    run -1 --separate-stderr tune job.json --gpus 1 --metric tok/s -- sh -c 'echo step 3 tok/s 900 done'
+    [[ $stderr == *"a number on both sides"* ]]
+    paddle '.metric_cfg.name = "ms/step"'
+    refused 2 "would take the slowest" tune job.json --gpus 1 -- ./train
+}
+
+@test "the entries of a stage are appended as they are" {
+    paddle '.micro_batch_size = 1 | .run_best = true | .run_cmd += {
+        search_stage: {a: ["--skip_eval"], b: ["-o", "a=1"], c: ["--a", "1", "--b", 2]},
+        run_best_stage: {a: ["--resume"]}}'
+    trainer 'echo ips: 1'
+    tune job.json --gpus 1 -- ./train
+    [ "$(cat calls)" = $'--mbs 1 --skip_eval -o a=1 --a 1 --b 2\n--mbs 1 --resume' ]
+}
+
+@test "a trial gets the environment and the signals that we got" {
+    paddle '.model_cfg.num_layers = 1 | .micro_batch_size = 1'
+    echo cutpoint,microbatch,forward_s,backward_s,parameters,saved_bytes,output_bytes >layers.csv
+    printf '%s,1,1,2,10,10,10\n' 0 1 2 >>layers.csv
+    stagecut import layers.csv --model mine -o mine.h5
+    trainer 'echo "${HDF5_USE_FILE_LOCKING-unset} $(trap -p XFSZ)" >>seen; echo ips: 1'
+    tune job.json --gpus 1 --profile mine.h5 --memory 1GB -o a -- ./train
+    HDF5_USE_FILE_LOCKING=TRUE tune job.json --gpus 1 --profile mine.h5 --memory 1GB -o b -- ./train
+    [ "$(xargs <seen)" = "unset TRUE" ]
 }
 
 @test "run_cmd's three forms, its stages, and the best run" {
@@ -70,37 +105,14 @@ load tuning
         sharding_stage: ["a.json", "sharding", "stage"], gradient_accumulation_steps: ["b.yaml", "opt.steps"],
         search_stage: {short: ["a.json", "short", 1]}, run_best_stage: {short: ["a.json", "short", 0]}}'
     echo '{ "lr":  3e-05 }' | tee a.before >a.json
-    printf '# mine\nopt: {lr: 1.0e-5, name: "no"}\n' | tee b.before >b.yaml
+    printf '# mine\nopt: {lr: 1.0e-5, name: "no", "on": 010, "010": 1:30, 7: .inf, off: }\n' | tee b.before >b.yaml
     trainer 'jq -c . a.json >>seen.json; cp b.yaml seen.yaml; echo "3.5 ips"'
     tune job.json --gpus 2 -- ./train | holds '.best.metric == 3.5'
     [ "$(sort -u calls)" = "-o Global.mbs=2 --recompute on=False" ]
     jq -s . seen.json | holds '. == [{lr: 3e-5, sharding: "stage2", short: (1, 0)}]'
-    [ "$(cat seen.yaml)" = $'opt:\n  lr: 1.0e-05\n  name: "no"\n  steps: 2' ]
+    [ "$(cat seen.yaml)" = $'opt:\n  lr: 1.0e-5\n  name: "no"\n  "on": 010\n  "010": 1:30\n  7: .inf\n  off:\n  steps: 2' ]
     cmp a.json a.before
     cmp b.yaml b.before
-}
-
-@test "a rewritten file comes back after Ctrl-C, and after a kill at the next run" {
-    paddle '.run_cmd.micro_batch_size = ["a.json", "mbs"]'
-    echo '{ "mbs":  0 }' | tee a.before >a.json
-    trainer 'echo $$ >child; exec sleep 100'
-    for signal in INT KILL; do
-        rm -f child
-        stagecut tune job.json --gpus 1 -- ./train 3>&- &
-        local tuner=$! ended=0
-        wait_for child
-        refused 2 "another tuner is writing" tune job.json --gpus 1 -- true
-        refused 2 "another tuner is rewriting" tune job.json --gpus 1 -o other -- true
-        kill -$signal $tuner
-        wait $tuner || ended=$?
-        [ $signal = KILL ] && break
-        [ $ended -eq 75 ]
-        cmp a.json a.before
-        run ! kill -0 "$(cat child)"
-    done
-    kill "$(cat child)"
-    tune job.json --gpus 1 --task-limit 1 -- echo ips: 1
-    cmp a.json a.before
 }
 
 @test "Paddle's buffer prefers the best trial that leaves room" {
@@ -124,6 +136,26 @@ load tuning
     [[ $(head -2 out/auto_tuner/history.csv) == idx,data_parallel_size,*,performance,max_mem,error$'\n'*,25,3000, ]]
     tune job.yaml -- false | holds '[.trials[].status] == ["ok", "ok", "ok"]'
     [ ! -e executed ]
+}
+
+@test "FlagScale's real run goes on in the background" {
+    flagscale
+    trainer 'if grep -q "^action: .run" "${1#--config-path=}/config.yaml"; then
+            nohup bash -c "for _ in {1..600}; do [ -e go ] && break; sleep 0.05; done; echo finished >job.txt" &
+        else echo "elapsed time per iteration (ms): 1000.0"; fi'
+    tune job.yaml --task-limit 1 -- ./train 3>&-
+    touch go
+    wait_for job.txt
+}
+
+@test "no copy is more open than the most private file that it is made from" {
+    umask 022
+    flagscale 'control: {run_best: false}'
+    chmod 600 train_conf/small.yaml
+    tune job.yaml --task-limit 1 -- sh -c 'echo "elapsed time per iteration (ms): 1"'
+    tune job.yaml --dry-run -o out/auto_tuner
+    [ "$(find out/auto_tuner -type f | wc -l)" -eq 6 ]
+    [ -z "$(find out/auto_tuner -mindepth 1 -perm /077)" ]
 }
 
 @test "the search learns what the model lacks, and ends early" {

@@ -52,11 +52,14 @@ YAML
 
 tune() { stagecut tune --json "$@"; }
 
-# wait_for FILE: until it has something in it.
-wait_for() {
+# eventually COMMAND...: until it succeeds.
+eventually() {
     for _ in $(seq 600); do
-        [ -s "$1" ] && return
+        "$@" && return
         sleep 0.05
     done
     return 1
 }
+
+# wait_for FILE: until it has something in it.
+wait_for() { eventually test -s "$1"; }

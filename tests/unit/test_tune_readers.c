@@ -98,11 +98,68 @@ TEST(the_metric_is_the_number_beside_its_name)
         {"[[:alpha:]{+]+ps", "ips 4", 4},
         {"rate", "{'rate': 1.5e+03, 'x': 2}", 1500},
         {"took (\\d+\\.\\d+)s", "step 7 took 0.25s", 0.25},
+        {"ms/step", "step 1 100 ms/step 32768 tok/s", 100},
+        {"tok/s", "step 1 100 ms/step 32768 tok/s", 32768},
+        {"ms/step", "[rank 0] speed: 100 ms/step 32768 tok/s", 100},
+        {"ms/step", "100ms/step 2.1 loss", 100},
+        {"ips", "3.5 ips 120 ms/step", 3.5},
+        {"tok/s", "step 3 tok/s 900 loss 2.1", 900},
+        {"tok/s", "12:00:01 tok/s 900", 900},
+        {"tok/s", "3/50 tok/s 900 done", 900},
+        {"tok/s", "step 3 tok/s: 900 ms/step: 4", 900},
+        {"took", "step 3 took 0.25 s", 0.25},
+        {"tok/s", "step 3 tok/s 900 done", 0},
+        {"ms/step", "1.234,5 ms/step", 1234.5},
+        {"ms/step", "1,234.5 ms/step", 1234.5},
+        {"ms/step", "1.234.567 ms/step", 1234567},
+        {"ms/step", "1'234.5 ms/step", 1234.5},
+        {"ms/step", "1\u202f234,5 ms/step", 1234.5},
+        {"ms/step", "998,5 ms/step\n1.002 ms/step", 1002},
+        {"ms/step", "0,998 ms/step\n1,002 ms/step", 1.002},
+        {"ms/step", "998.5 ms/step\n1,002 ms/step", 1002},
+        {"ms/step", "loss 2.5e-01,1.5e-02 ms/step", 0.015},
+        {"ms/step", ".5 ms/step", 0.5},
+        {"ms/step", "-5 ms/step", 0},
+        {"ms/step", "step-5 ms/step", 5},
+        {"ms/step", "step 3 ms/step: -5", 0},
+        {"(\\d+) ms", "took -5 ms", 0},
+        {"tps", "tps: 12.5k", 12500},
+        {"ips", "skips: 3, ips: 7", 7},
+        {"ips", "step 3 ips: nan", 0},
         {"ips", "logging ips every 10 steps", 0},
         {"ips", "ips: nan", 0}};
     for (int i = 0; i < SC_COUNT(cases); i++)
         assert_near(metric_of(cases[i].pattern, cases[i].line, SC_AVERAGE_TAIL), cases[i].expected,
                     1e-12);
+}
+
+TEST(a_metric_says_by_its_words_whether_more_is_better)
+{
+    static const char *const times[] = {"ms/step", SC_MEGATRON_METRIC, "s/it", "step_time", NULL};
+    static const char *const rates[] = {"tok/s:",
+                                        "ips",
+                                        "interval_samples_per_second",
+                                        "step/s",
+                                        "throughput per GPU \\(TFLOP/s/GPU\\)",
+                                        NULL};
+    for (int i = 0; times[i]; i++)
+        assert_int_equal(sc_pattern_kind(times[i]), SC_METRIC_TIME);
+    for (int i = 0; rates[i]; i++)
+        assert_int_equal(sc_pattern_kind(rates[i]), SC_METRIC_RATE);
+    assert_int_equal(sc_pattern_kind("tokens/step"), SC_METRIC_UNKNOWN);
+    assert_int_equal(sc_pattern_kind("took"), SC_METRIC_UNKNOWN);
+}
+
+TEST(a_job_has_stalled_once_its_next_step_is_overdue)
+{
+    sc_pace pace = {0};
+    sc_pace_observe(&pace, 5, 100);
+    assert_false(sc_pace_is_steady(&pace, 100, 1)); /* all at once */
+    sc_pace_observe(&pace, 6, 110);
+    sc_pace_observe(&pace, 6, 115);
+    sc_pace_observe(&pace, 7, 120);
+    assert_true(sc_pace_is_steady(&pace, 120 + 2 * 10 + 1, 1));
+    assert_false(sc_pace_is_steady(&pace, 120 + 2 * 10 + 2, 1));
 }
 
 TEST(each_tool_averages_in_its_own_way)
@@ -128,6 +185,8 @@ int main(void)
         cmocka_unit_test(hostile_yaml_is_refused),
         cmocka_unit_test(a_pattern_that_would_take_all_memory_is_refused),
         cmocka_unit_test(the_metric_is_the_number_beside_its_name),
+        cmocka_unit_test(a_metric_says_by_its_words_whether_more_is_better),
+        cmocka_unit_test(a_job_has_stalled_once_its_next_step_is_overdue),
         cmocka_unit_test(each_tool_averages_in_its_own_way)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
