@@ -152,7 +152,8 @@ sc_status sc_quantity_check_against(sc_quantity quantity, const char *text, doub
     const dimension *d = table[quantity].dimension;
     double value, number;
     SC_TRY(d->parse(text, &value, err));
-    if (value == 0 || within((range){expected / FAR_FACTOR, expected * FAR_FACTOR}, value))
+    if (value == 0 || expected == 0 ||
+        within((range){expected / FAR_FACTOR, expected * FAR_FACTOR}, value))
         return SC_OK;
     const char *written = unit_in(text, &number);
     char *reason =
@@ -176,6 +177,18 @@ sc_status sc_transfer_check(int64_t bytes, double time_s, sc_error *err)
         SC_TRY(
             refuse_slip(&times, time_s, "", ordinary, "no link takes so long for that size", err));
     return sc_quantity_check(SC_TRANSFER_TIME, time_s, err);
+}
+
+double sc_quantity_most(sc_quantity quantity)
+{
+    return table[quantity].real.most;
+}
+
+bool sc_quantity_is_readable(sc_quantity quantity, const char *text)
+{
+    double value;
+    sc_error ignored;
+    return table[quantity].dimension->parse(text, &value, &ignored) == SC_OK;
 }
 
 bool sc_quantity_is_ordinary(sc_quantity quantity, double value)

@@ -48,6 +48,8 @@ sc_status sc_quantity_check_against(sc_quantity quantity, const char *text, doub
 /* For the time of a send or a collective, which depends on its size. */
 sc_status sc_transfer_check(int64_t bytes, double time_s, sc_error *err);
 
+double sc_quantity_most(sc_quantity quantity); /* that a real machine has */
+bool sc_quantity_is_readable(sc_quantity quantity, const char *text);
 bool sc_quantity_is_ordinary(sc_quantity quantity, double value);
 
 #endif

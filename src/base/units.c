@@ -211,8 +211,16 @@ sc_label sc_label_rate(double bytes_per_s)
 
 sc_label sc_label_seconds(double duration_s)
 {
-    static const unit units[] = {{" ns", 1e-9}, {" us", 1e-6}, {" ms", 1e-3}, {" s", 1}, {0}};
-    return duration_s == 0 ? (sc_label){"0 s"} : label_in(duration_s, units);
+    /* A longer unit starts well past its own length, so that a step of 172 s stays in seconds. */
+    static const unit brief[] = {{" ns", 1e-9}, {" us", 1e-6}, {" ms", 1e-3}, {" s", 1}, {0}},
+                      minutes[] = {{" min", 60}, {0}}, hours[] = {{" h", 3600}, {0}},
+                      days[] = {{" days", 86400}, {0}};
+    if (duration_s == 0)
+        return (sc_label){"0 s"};
+    return label_in(duration_s, duration_s >= 2 * 86400  ? days
+                                : duration_s >= 2 * 3600 ? hours
+                                : duration_s >= 1000     ? minutes
+                                                         : brief);
 }
 
 sc_label sc_label_amount(double count)

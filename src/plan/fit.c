@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "base/plausible.h"
 
 #include <math.h>
 #include <string.h>
@@ -17,7 +18,7 @@
 #define LIMIT_SCALE 0.3 /* a limit that is missed by this much counts half */
 #define NUDGE 0.02      /* of a factor's spread, for its derivative */
 
-enum { MAX_ROUNDS = 12, FOLD_ROUNDS = 4, MAX_FOLDS = 5, N = SC_N_FACTORS };
+enum { MAX_ROUNDS = 12, MAX_FOLDS = 5, N = SC_N_FACTORS };
 
 typedef enum { EQUALS, AT_MOST, AT_LEAST } relation;
 
@@ -33,7 +34,7 @@ typedef struct {
     bool of_memory;
     sc_factors start;
     evidence *items;
-    int count, n_folds;
+    int count;
     double *slopes;                /* count x N: of each miss, by each coordinate */
     double *misses, *trial_misses; /* count each */
 } problem;
@@ -55,10 +56,28 @@ static bool is_free(const problem *p, int i)
            (sc_factor_table[i].linear || p->start.of[i] > 0);
 }
 
+/* A file may hold more than a fit may give. */
+static double ceiling_of(sc_factor factor)
+{
+    const double most = sc_factor_table[factor].max;
+    switch (factor) {
+    case SC_FACTOR_NETWORK: /* Nothing beats the line rate. */
+        return 1;
+    case SC_FACTOR_DISPATCH:
+        return fmin(most, sc_quantity_most(SC_LAUNCH_TIME));
+    case SC_FACTOR_STEP:
+        return fmin(most, sc_quantity_most(SC_STEP_OVERHEAD));
+    case SC_FACTOR_LATENCY:
+        return fmin(most, sc_quantity_most(SC_LINK_LATENCY));
+    default:
+        return most;
+    }
+}
+
 static double clamped(const problem *p, int i, double x)
 {
     return fmin(fmax(x, coordinate(p, i, sc_factor_table[i].min)),
-                coordinate(p, i, sc_factor_table[i].max));
+                coordinate(p, i, ceiling_of((sc_factor)i)));
 }
 
 static sc_factors factors_at(const problem *p, const position *x)
@@ -68,7 +87,7 @@ static sc_factors factors_at(const problem *p, const position *x)
         const sc_factor_traits *traits = &sc_factor_table[i];
         const double shift = x->of[i] * traits->spread;
         const double value = traits->linear ? factors.of[i] + shift : factors.of[i] * exp(shift);
-        factors.of[i] = fmin(fmax(value, traits->min), traits->max);
+        factors.of[i] = fmin(fmax(value, traits->min), ceiling_of((sc_factor)i));
     }
     return factors;
 }
@@ -102,28 +121,42 @@ static void find_slopes(problem *p, const position *x)
     }
 }
 
-static bool counts(const evidence *e, double miss, int left_out)
+static bool counts(const evidence *e, double miss)
 {
-    return e->fold != left_out && (e->relation == EQUALS || (e->relation == AT_MOST) == (miss > 0));
+    return e->relation == EQUALS || (e->relation == AT_MOST) == (miss > 0);
 }
 
 /* A miss of `scale` counts half. */
 typedef struct {
-    int left_out; /* a fold, or -1 */
     double scale, weight;
 } loss;
 
-static loss loss_of(const problem *p, int left_out)
+static int count_measurements(const problem *p)
 {
-    /* While all runs are missed by much, none of them is an outlier. */
+    int n = 0;
+    for (int i = 0; i < p->count; i++)
+        n += p->items[i].relation == EQUALS;
+    return n;
+}
+
+/* The median size of the measurements' misses; 0 if there are none. */
+static double median_miss(const problem *p)
+{
     double *sizes = sc_alloc(p->count, sizeof *sizes);
     int n = 0;
     for (int i = 0; i < p->count; i++)
-        if (p->items[i].relation == EQUALS && p->items[i].fold != left_out)
+        if (p->items[i].relation == EQUALS)
             sizes[n++] = fabs(p->misses[i]);
-    const double scale = 4 * fmax(NOISE, n ? sc_median(sizes, n) : 0);
+    const double median = n ? sc_median(sizes, n) : 0;
     free(sizes);
-    return (loss){left_out, scale,
+    return median;
+}
+
+static loss loss_of(const problem *p)
+{
+    const int n = count_measurements(p);
+    /* While all runs are missed by much, none of them is an outlier. */
+    return (loss){4 * fmax(NOISE, median_miss(p)),
                   (n ? fmin(fmax(n, FEW_RUNS), MANY_RUNS) / n : 1) / (NOISE * NOISE)};
 }
 
@@ -137,7 +170,7 @@ static double badness(const problem *p, loss l, const position *x, const double 
 {
     double sum = 0;
     for (int i = 0; i < p->count; i++)
-        if (counts(&p->items[i], misses[i], l.left_out))
+        if (counts(&p->items[i], misses[i]))
             sum += l.weight * misses[i] * misses[i] * discount(&p->items[i], l, misses[i]);
     for (int f = 0; f < N; f++)
         sum += x->of[f] * x->of[f];
@@ -168,7 +201,7 @@ static position newton_step(const problem *p, loss l, const position *x)
         downhill.of[f] = -x->of[f];
     }
     for (int i = 0; i < p->count; i++) {
-        if (!counts(&p->items[i], p->misses[i], l.left_out))
+        if (!counts(&p->items[i], p->misses[i]))
             continue;
         const double *slopes = &p->slopes[i * N];
         const double weight = l.weight * pow(discount(&p->items[i], l, p->misses[i]), 2);
@@ -185,9 +218,9 @@ static position newton_step(const problem *p, loss l, const position *x)
 }
 
 /* Moves x, and p->misses with it. False once there is little left to gain. */
-static bool descend(problem *p, int left_out, position *x)
+static bool descend(problem *p, position *x)
 {
-    const loss l = loss_of(p, left_out);
+    const loss l = loss_of(p);
     const position step = newton_step(p, l, x);
     const double before = badness(p, l, x, p->misses);
     for (int halvings = 0; halvings < 4; halvings++) {
@@ -206,97 +239,148 @@ static bool descend(problem *p, int left_out, position *x)
     return false;
 }
 
-/* Over one fold, or all with -1. */
-static double sum_of_errors(const problem *p, int fold)
+static double sum_of_errors(const problem *p)
 {
     double sum = 0;
     for (int i = 0; i < p->count; i++)
-        if (p->items[i].relation == EQUALS && (fold < 0 || p->items[i].fold == fold))
+        if (p->items[i].relation == EQUALS)
             sum += fabs(expm1(p->misses[i]));
     return sum;
 }
 
-/* Whole models are left out where there are several, since users ask about other models. */
-static int assign_folds(problem *p)
+/* From the start. Leaves p->misses at what it gives. */
+static position minimise(problem *p)
 {
-    sc_ints models = {0};
-    int n = 0;
-    for (evidence *e = p->items; e < p->items + p->count; e++)
-        if (e->relation == EQUALS) {
-            n++;
-            if (!sc_ints_has(&models, e->run->site->model))
-                SC_APPEND(models.values, models.count, e->run->site->model);
-        }
-    const bool by_model = models.count > 2;
-    p->n_folds = SC_MIN(by_model ? models.count : n, MAX_FOLDS);
-    for (int i = 0, turn = 0; i < p->count; i++) {
-        evidence *e = &p->items[i];
-        e->fold = e->relation == EQUALS ? turn++ % p->n_folds : MAX_FOLDS;
-        for (int m = 0; by_model && m < models.count; m++)
-            if (models.values[m] == e->run->site->model)
-                e->fold = m % p->n_folds;
-    }
-    free(models.values);
-    return n;
-}
-
-/* Takes the items. */
-static sc_fit_errors fit_problem(problem *p, sc_factors *factors)
-{
-    sc_fit_errors errors = {assign_folds(p), NAN, NAN, NAN};
     position x = {0};
-    p->start = *factors;
-    p->slopes = sc_alloc((int64_t)p->count * (N + 2), sizeof *p->slopes);
-    p->misses = p->slopes + p->count * N;
-    p->trial_misses = p->misses + p->count;
     find_misses(p, &x, p->misses);
-    const double before = sum_of_errors(p, -1);
     bool gaining = true;
     for (int round = 0; round < MAX_ROUNDS && gaining; round++) {
         find_slopes(p, &x);
-        gaining = descend(p, -1, &x);
+        gaining = descend(p, &x);
     }
+    return x;
+}
+
+/* Gives their number. Whole models are left out where there are several, since users ask about
+ * other models. A run's limit follows its measurement, and goes with it. */
+static int assign_folds(problem *p)
+{
+    sc_ints models = {0};
+    for (evidence *e = p->items; e < p->items + p->count; e++)
+        if (e->relation == EQUALS && !sc_ints_has(&models, e->run->site->model))
+            SC_APPEND(models.values, models.count, e->run->site->model);
+    const bool by_model = models.count > 2;
+    const int n_folds = SC_MIN(by_model ? models.count : count_measurements(p), MAX_FOLDS);
+    for (int i = 0, turn = 0; i < p->count; i++) {
+        evidence *e = &p->items[i];
+        e->fold = e->relation == EQUALS          ? turn++ % n_folds
+                  : i > 0 && e[-1].run == e->run ? e[-1].fold
+                                                 : MAX_FOLDS;
+        for (int m = 0; by_model && m < models.count; m++)
+            if (models.values[m] == e->run->site->model)
+                e->fold = m % n_folds;
+    }
+    free(models.values);
+    return n_folds;
+}
+
+/* The items in a fold, or the others. It borrows p's arrays, and the caller frees its items. */
+static problem part_of(const problem *p, int fold, bool inside)
+{
+    problem part = *p;
+    part.items = sc_alloc(p->count, sizeof *part.items);
+    part.count = 0;
+    for (int i = 0; i < p->count; i++)
+        if ((p->items[i].fold == fold) == inside)
+            part.items[part.count++] = p->items[i];
+    return part;
+}
+
+/* Each fold is predicted by a fit that starts afresh, and so has learnt nothing from it. */
+static double cross_validate(problem *p)
+{
+    const int n_folds = assign_folds(p);
+    if (n_folds < 2)
+        return NAN;
+    double sum = 0;
+    for (int fold = 0; fold < n_folds; fold++) {
+        problem kept = part_of(p, fold, false), left_out = part_of(p, fold, true);
+        const position x = minimise(&kept);
+        find_misses(&left_out, &x, left_out.misses);
+        sum += sum_of_errors(&left_out);
+        free(kept.items);
+        free(left_out.items);
+    }
+    return sum / count_measurements(p);
+}
+
+static sc_fit_errors fit_problem(problem *p, sc_factors *factors)
+{
+    sc_fit_errors errors = {count_measurements(p), NAN, NAN, NAN, 1};
+    find_misses(p, &(position){0}, p->misses);
+    const double before = sum_of_errors(p);
+    const position x = minimise(p);
     *factors = factors_at(p, &x);
     if (errors.runs > 0) {
         errors.before = before / errors.runs;
-        errors.after = sum_of_errors(p, -1) / errors.runs;
+        errors.after = sum_of_errors(p) / errors.runs;
+        errors.median_ratio = exp(median_miss(p));
     }
+    return errors;
+}
 
-    /* A fold's factors lie close to those of all runs, so the same slopes serve. */
-    double sum = 0;
-    for (int fold = 0; p->n_folds > 1 && fold < p->n_folds; fold++) {
-        position own = x;
-        find_misses(p, &own, p->misses);
-        for (int round = 0; round < FOLD_ROUNDS && descend(p, fold, &own);)
-            round++;
-        sum += sum_of_errors(p, fold);
-        errors.cross_validated = sum / errors.runs;
+/* The caller frees it. */
+static problem problem_of(const sc_run *runs, int n_runs, const sc_factors *start, bool of_memory)
+{
+    problem p = {.of_memory = of_memory, .start = *start};
+    for (const sc_run *run = runs; run < runs + n_runs; run++) {
+        const double room = log((double)run->site->setting.cluster.memory_bytes);
+        const double measured = of_memory ? run->peak_bytes : run->step_s;
+        if (measured > 0)
+            SC_APPEND(p.items, p.count, (evidence){run, EQUALS, log(measured), 0});
+        if (of_memory && run->fate == SC_FATE_RAN)
+            SC_APPEND(p.items, p.count, (evidence){run, AT_MOST, room - FIT_MARGIN, 0});
+        if (of_memory && run->fate == SC_FATE_OUT_OF_MEMORY)
+            SC_APPEND(p.items, p.count, (evidence){run, AT_LEAST, room + OOM_MARGIN, 0});
     }
+    p.slopes = sc_alloc((int64_t)p.count * (N + 2), sizeof *p.slopes);
+    p.misses = p.slopes + p.count * N;
+    p.trial_misses = p.misses + p.count;
+    return p;
+}
+
+static void free_problem(problem *p)
+{
     free(p->slopes);
     free(p->items);
-    return errors;
+}
+
+static void apply(const sc_run *runs, int n_runs, const sc_factors *factors)
+{
+    for (int i = 0; i < n_runs; i++)
+        sc_costs_set_factors(runs[i].site->setting.costs, factors);
 }
 
 sc_fit sc_fit_factors(const sc_run *runs, int n_runs, const sc_factors *start)
 {
     sc_fit fit = {.factors = *start};
-    problem time = {0};
-    problem memory = {.of_memory = true};
-    for (const sc_run *run = runs; run < runs + n_runs; run++) {
-        const double room = log((double)run->site->setting.cluster.memory_bytes);
-        if (run->step_s > 0)
-            SC_APPEND(time.items, time.count, (evidence){run, EQUALS, log(run->step_s), 0});
-        if (run->peak_bytes > 0)
-            SC_APPEND(memory.items, memory.count, (evidence){run, EQUALS, log(run->peak_bytes), 0});
-        if (run->fate == SC_FATE_RAN)
-            SC_APPEND(memory.items, memory.count, (evidence){run, AT_MOST, room - FIT_MARGIN, 0});
-        if (run->fate == SC_FATE_OUT_OF_MEMORY)
-            SC_APPEND(memory.items, memory.count, (evidence){run, AT_LEAST, room + OOM_MARGIN, 0});
-        fit.out_of_memory += run->fate == SC_FATE_OUT_OF_MEMORY;
+    for (int of_memory = 0; of_memory < 2; of_memory++) {
+        problem p = problem_of(runs, n_runs, &fit.factors, of_memory);
+        *(of_memory ? &fit.memory : &fit.time) = fit_problem(&p, &fit.factors);
+        free_problem(&p);
     }
-    fit.time = fit_problem(&time, &fit.factors);
-    fit.memory = fit_problem(&memory, &fit.factors);
     for (int i = 0; i < n_runs; i++)
-        sc_costs_set_factors(runs[i].site->setting.costs, &fit.factors);
+        fit.out_of_memory += runs[i].fate == SC_FATE_OUT_OF_MEMORY;
+    apply(runs, n_runs, &fit.factors);
     return fit;
+}
+
+void sc_fit_cross_validate(const sc_run *runs, int n_runs, const sc_factors *start, sc_fit *fit)
+{
+    for (int of_memory = 0; of_memory < 2; of_memory++) {
+        problem p = problem_of(runs, n_runs, start, of_memory);
+        (of_memory ? &fit->memory : &fit->time)->cross_validated = cross_validate(&p);
+        free_problem(&p);
+    }
+    apply(runs, n_runs, &fit->factors);
 }

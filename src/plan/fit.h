@@ -7,6 +7,7 @@
 typedef struct {
     int runs;
     double before, after, cross_validated;
+    double median_ratio; /* by which the fit misses a run, either way; 1 if there is none */
 } sc_fit_errors;
 
 typedef struct {
@@ -17,5 +18,8 @@ typedef struct {
 
 /* Stays near `start`, and leaves every run's costs with the fitted factors. */
 sc_fit sc_fit_factors(const sc_run *runs, int n_runs, const sc_factors *start);
+
+/* Adds the cross-validated errors to such a fit, which takes about twice as long. */
+void sc_fit_cross_validate(const sc_run *runs, int n_runs, const sc_factors *start, sc_fit *fit);
 
 #endif

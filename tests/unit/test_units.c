@@ -27,6 +27,9 @@ TEST(bits_are_not_bytes)
     assert_near(value, 600, 0);
     assert_ok(sc_parse_duration("5us", &value, &err));
     assert_near(value, 5e-6, 1e-15);
+    assert_string_equal(sc_label_seconds(172).text, "172 s");
+    assert_string_equal(sc_label_seconds(49 * 60).text, "49.0 min");
+    assert_string_equal(sc_label_seconds(116 * 86400).text, "116 days");
 }
 
 TEST(nonsense_is_refused)

@@ -26,7 +26,7 @@ const sc_flag_group sc_cluster_flags = {
         {"bytes-per-parameter", "N", "weights, gradients and optimizer state, unsharded", 0},
         {"bandwidth", "RATE[,RATE]", "inside a node, and between nodes; replaces measurements", 0},
         {"latency", "TIME[,TIME]", "of those links (0)", 0},
-        {"tokens", "N", "tokens to train on, such as 15T, to show days", 0},
+        {"tokens", "N", "tokens to train on, such as 15T, to show the time in all", 0},
         {0}}};
 
 const sc_flag_group sc_layout_flags = {
