@@ -2,11 +2,12 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "io/text_file.h"
+#include "io/save.h"
 
 #include <ctype.h>
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define FORMAT "stagecut-calibration"
 
@@ -18,8 +19,6 @@ static sc_status read_factor(const sc_factor_traits *traits, json_t *value, doub
                                           [SC_UNIT_BYTES] = SC_FIELD_BYTES};
     const sc_field field = {traits->name, types[traits->unit], 0, NULL};
     int64_t bytes = 0;
-    if (json_is_null(value)) /* It would pass for 0, which some factors may be. */
-        return sc_fail(err, SC_ERR_INPUT, "\"%s\" is null; give a number", traits->name);
     SC_TRY(sc_json_store(&field, value, traits->unit == SC_UNIT_BYTES ? (void *)&bytes : out, err));
     if (traits->unit == SC_UNIT_BYTES)
         *out = (double)bytes;
@@ -33,10 +32,21 @@ sc_status sc_factors_from_json(json_t *object, sc_factors *out, sc_error *err)
 {
     for (int i = 0; i < SC_N_FACTORS; i++) {
         json_t *value = json_object_get(object, sc_factor_table[i].name);
-        if (value)
+        if (value && !json_is_null(value))
             SC_TRY(read_factor(&sc_factor_table[i], value, &out->of[i], err));
     }
     return SC_OK;
+}
+
+sc_status sc_factors_check_units(const json_t *object, sc_error *err)
+{
+    const sc_json_quantity quantities[] = {
+        {sc_factor_table[SC_FACTOR_DISPATCH].name, SC_LAUNCH_TIME},
+        {sc_factor_table[SC_FACTOR_STEP].name, SC_STEP_OVERHEAD},
+        {sc_factor_table[SC_FACTOR_LATENCY].name, SC_LINK_LATENCY},
+        {sc_factor_table[SC_FACTOR_RESERVE].name, SC_RESERVED_MEMORY},
+        {0}};
+    return sc_json_check_quantities(quantities, object, err);
 }
 
 json_t *sc_factors_json(const sc_factors *factors)
@@ -72,13 +82,14 @@ static sc_status read_document(json_t *document, sc_calibration *out, sc_error *
             return sc_fail(err, SC_ERR_INPUT, "it lacks the factor \"%s\"; calibrate again",
                            sc_factor_table[i].name);
     snprintf(out->hardware, sizeof out->hardware, "%s", hardware);
+    SC_TRY(sc_factors_check_units(factors, err));
     return sc_factors_from_json(factors, &out->factors, err);
 }
 
 sc_status sc_calibration_read(const char *path, sc_calibration *out, sc_error *err)
 {
     json_t *document;
-    SC_TRY(sc_json_read(path, &document, err));
+    SC_TRY(sc_json_read_own(path, &document, err));
     const sc_status status = read_document(document, out, err);
     json_decref(document);
     if (status != SC_OK)
@@ -116,19 +127,69 @@ static json_t *errors_json(const sc_fit_errors *e)
     return object;
 }
 
-json_t *sc_calibration_json(const char *hardware, const sc_fit *fit)
+json_t *sc_calibration_json(const char *hardware, const sc_notes *cluster, const sc_fit *fit)
 {
-    return json_pack("{ss si so so so so si}", "format", FORMAT, "format_version",
-                     SC_CALIBRATION_FORMAT, "hardware", sc_json_text(hardware), "factors",
-                     sc_factors_json(&fit->factors), "time", errors_json(&fit->time), "memory",
-                     errors_json(&fit->memory), "out_of_memory_runs", fit->out_of_memory);
+    json_t *lines = json_array();
+    for (int i = 0; i < cluster->count; i++)
+        json_array_append_new(lines, sc_json_text(cluster->lines[i]));
+    return json_pack("{ss si so so so so so si}", "format", FORMAT, "format_version",
+                     SC_CALIBRATION_FORMAT, "hardware", sc_json_text(hardware), "cluster", lines,
+                     "factors", sc_factors_json(&fit->factors), "time", errors_json(&fit->time),
+                     "memory", errors_json(&fit->memory), "out_of_memory_runs", fit->out_of_memory);
 }
 
-sc_status sc_calibration_write(const char *path, const json_t *document, sc_error *err)
+/* What an earlier calibration is for, if that is another cluster; or NULL. One that does not
+ * describe its cluster is known by its hardware alone. */
+static const char *other_cluster(const json_t *earlier, const char *hardware,
+                                 const sc_notes *cluster)
+{
+    const char *own = json_string_value(json_object_get(earlier, "hardware"));
+    const json_t *lines = json_object_get(earlier, "cluster");
+    if (own && strcasecmp(own, hardware) != 0)
+        return own;
+    for (size_t i = 0; i < json_array_size(lines); i++)
+        for (int j = 0; j < cluster->count; j++) {
+            const char *line = json_string_value(json_array_get(lines, i));
+            if (line && strcmp(line, cluster->lines[j]) == 0)
+                return NULL;
+        }
+    return json_string_value(json_array_get(lines, 0));
+}
+
+sc_status sc_calibration_check_place(const char *path, const char *hardware,
+                                     const sc_notes *cluster, sc_error *err)
+{
+    struct stat found;
+    SC_TRY(sc_save_check(path, NULL, err));
+    if (stat(path, &found) != 0 || found.st_size == 0)
+        return SC_OK;
+    json_t *earlier;
+    sc_status status = sc_json_read(path, &earlier, err);
+    const char *format = json_string_value(json_object_get(earlier, "format"));
+    const char *other = other_cluster(earlier, hardware, cluster);
+    if (status != SC_OK || !format || strcmp(format, FORMAT) != 0)
+        status = sc_fail(err, SC_ERR_INPUT,
+                         "%s exists, and is no file of this kind; choose another name", path);
+    else if (json_number_value(json_object_get(earlier, "format_version")) > SC_CALIBRATION_FORMAT)
+        status = sc_fail(err, SC_ERR_INPUT,
+                         "%s is a newer stagecut's calibration; choose another name, or remove it",
+                         path);
+    else if (other)
+        status =
+            sc_fail(err, SC_ERR_INPUT,
+                    "%s calibrates another cluster (%.200s), not %s (%s); choose another name, "
+                    "or remove it",
+                    path, other, hardware, cluster->lines[0]);
+    json_decref(earlier);
+    return status;
+}
+
+sc_status sc_calibration_write(const char *path, const json_t *document, const char *source,
+                               sc_error *err)
 {
     char *json = json_dumps(document, JSON_INDENT(2)), *text = sc_format("%s\n", json);
     const sc_status status =
-        sc_text_file_replace(path, text, "{\n  \"format\": \"" FORMAT "\"", err);
+        sc_save(&(sc_file){.path = path, .text = text, .source = source}, 1, NULL, err);
     free(text);
     free(json);
     return status;

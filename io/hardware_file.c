@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "io/calibration_file.h"
 #include "io/embedded.h"
+#include "io/gpu_name.h"
 
 #include <math.h>
 #include <string.h>
@@ -95,8 +96,32 @@ static sc_status check(const sc_hardware *h, sc_error *err)
     return SC_OK;
 }
 
+/* For what people write. A plan's copy of it is taken as it is. */
+static sc_status check_units(json_t *document, sc_error *err)
+{
+    static const sc_json_quantity quantities[] = {{"memory", SC_DEVICE_MEMORY},
+                                                  {"memory_bandwidth", SC_MEMORY_RATE},
+                                                  {"fp32_tflops", SC_PEAK_TFLOPS},
+                                                  {"fp16_tflops", SC_PEAK_TFLOPS},
+                                                  {"bf16_tflops", SC_PEAK_TFLOPS},
+                                                  {"fp8_tflops", SC_PEAK_TFLOPS},
+                                                  {"node_bandwidth", SC_LINK_RATE},
+                                                  {"network_bandwidth", SC_LINK_RATE},
+                                                  {"node_latency", SC_LINK_LATENCY},
+                                                  {"launch", SC_LAUNCH_TIME},
+                                                  {0}};
+    SC_TRY(sc_json_check_quantities(quantities, document, err));
+    return sc_factors_check_units(document, err);
+}
+
 static sc_status read_document(json_t *document, const char *path, sc_hardware *out, sc_error *err)
 {
+    static const char *const labels[] = {"base", "name", "chip"};
+    for (int i = 0; i < SC_COUNT(labels); i++) {
+        const json_t *value = json_object_get(document, labels[i]);
+        if (value && !json_is_null(value) && !json_is_string(value))
+            return sc_fail(err, SC_ERR_INPUT, "\"%s\" should be text; put it in quotes", labels[i]);
+    }
     const char *base = json_string_value(json_object_get(document, "base"));
     const char *name = json_string_value(json_object_get(document, "name"));
     if (base)
@@ -121,8 +146,10 @@ sc_status sc_hardware_load(const char *source, sc_hardware *out, sc_error *err)
     if (sc_embedded_find(sc_embedded_hardware, source) || access(source, F_OK) != 0)
         return read_built_in(source, out, err);
     json_t *document;
-    SC_TRY(sc_json_read(source, &document, err));
-    const sc_status status = read_document(document, source, out, err);
+    SC_TRY(sc_json_read_own(source, &document, err));
+    sc_status status = check_units(document, err);
+    if (status == SC_OK)
+        status = read_document(document, source, out, err);
     json_decref(document);
     if (status != SC_OK)
         sc_error_prefix(err, "%s", source);
@@ -131,14 +158,15 @@ sc_status sc_hardware_load(const char *source, sc_hardware *out, sc_error *err)
 
 sc_status sc_hardware_find(const char *gpu, double memory_bytes, sc_hardware *out, sc_error *err)
 {
+    const sc_gpu_name wanted = sc_gpu_name_read(gpu);
     double nearest = INFINITY;
+    memory_bytes = memory_bytes > 0 ? memory_bytes : wanted.memory_bytes;
     for (const sc_embedded *file = sc_embedded_hardware; file->name; file++) {
         sc_hardware one = usual();
         SC_TRY(read_built_in(file->name, &one, err));
         const double distance =
             fabs((memory_bytes > 0 ? memory_bytes : 1e15) - (double)one.memory_bytes);
-        if ((strcasecmp(one.chip, gpu) == 0 || strcasecmp(one.name, gpu) == 0) &&
-            distance < nearest) {
+        if (strcmp(sc_gpu_name_read(one.chip).chip, wanted.chip) == 0 && distance < nearest) {
             nearest = distance;
             *out = one;
         }

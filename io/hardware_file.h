@@ -6,7 +6,8 @@
 
 sc_status sc_hardware_load(const char *source, sc_hardware *out, sc_error *err);
 
-/* The built-in of that name or chip whose memory is nearest; with 0 bytes, the largest. */
+/* The built-in of that chip, by any of its names, whose memory is nearest. With 0 bytes the name
+ * may give the size; else it is the largest. */
 sc_status sc_hardware_find(const char *gpu, double memory_bytes, sc_hardware *out, sc_error *err);
 
 /* In the format of the file. The caller owns the JSON. */

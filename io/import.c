@@ -15,10 +15,34 @@ typedef struct {
     const sc_csv *csv;
     sc_profile *profile; /* of this file alone */
     sc_id run;
-    const char *model;
-    sc_job job;
-    sc_log_facts facts;
+    char *model;
+    const sc_import_options *options;
+    sc_log log; /* Its rows are added once all logs are read. */
 } importer;
+
+/* The first column tells the kinds of table apart. */
+static const sc_column layer_columns[] = {
+    {.name = "cutpoint"},
+    {.name = "microbatch", .others = "mbs micro_batch_size"},
+    {.name = "tp",
+     .others = "tp_size tp_degree tensor_parallel tensor_parallel_size tensor_model_parallel_size"},
+    {.name = "parameters", .others = "params"},
+    {.name = "forward_s", .unit = "s", .stems = "forward forward_time fwd"},
+    {.name = "backward_s", .unit = "s", .stems = "backward backward_time bwd"},
+    {.name = "update_s",
+     .unit = "s",
+     .stems = "update update_time optimizer",
+     .unclear = "update update_time"},
+    {.name = "saved_bytes", .unit = "B", .stems = "saved"},
+    {.name = "output_bytes", .unit = "B", .stems = "output"},
+    {0}};
+
+static const sc_column link_columns[] = {{.name = "operation", .others = "collective"},
+                                         {.name = "ranks"},
+                                         {.name = "nodes"},
+                                         {.name = "bytes", .unit = "B", .stems = "size"},
+                                         {.name = "time_s", .unit = "s", .stems = "time"},
+                                         {0}};
 
 static sc_stats stated(double time_s)
 {
@@ -42,9 +66,11 @@ static sc_status add_layer(const importer *in, int row, sc_id class_id, sc_error
     SC_TRY(sc_csv_int(in->csv, row, "tp", true, 1, SC_MAX_GPUS, &tp, err));
     SC_TRY(sc_csv_int(in->csv, row, "parameters", false, 0, SC_MAX_WORK_BYTES, &layer.parameters,
                       err));
-    SC_TRY(sc_csv_seconds(in->csv, row, "forward_s", false, &pass_s[SC_FORWARD], err));
-    SC_TRY(sc_csv_seconds(in->csv, row, "backward_s", false, &pass_s[SC_INPUT_GRAD], err));
-    SC_TRY(sc_csv_seconds(in->csv, row, "update_s", true, &pass_s[SC_UPDATE], err));
+    SC_TRY(
+        sc_csv_quantity(in->csv, row, "forward_s", false, SC_LAYER_TIME, &pass_s[SC_FORWARD], err));
+    SC_TRY(sc_csv_quantity(in->csv, row, "backward_s", false, SC_LAYER_TIME, &pass_s[SC_INPUT_GRAD],
+                           err));
+    SC_TRY(sc_csv_quantity(in->csv, row, "update_s", true, SC_LAYER_TIME, &pass_s[SC_UPDATE], err));
     SC_TRY(sc_csv_bytes(in->csv, row, "saved_bytes", &layer.saved_bytes, err));
     SC_TRY(sc_csv_bytes(in->csv, row, "output_bytes", &layer.output_bytes, err));
 
@@ -63,12 +89,13 @@ static sc_status add_layer(const importer *in, int row, sc_id class_id, sc_error
     sc_profile_add_layer(in->profile, layer);
     for (sc_pass pass = SC_FORWARD; pass < SC_N_PASSES; pass++)
         if (pass != SC_WEIGHT_GRAD)
-            sc_profile_add_compute(in->profile, (sc_compute_row){.run = in->run,
-                                                                 .class_id = class_id,
-                                                                 .work = layer.work,
-                                                                 .pass = pass,
-                                                                 .stats = stated(pass_s[pass]),
-                                                                 .precision = in->job.precision});
+            sc_profile_add_compute(in->profile,
+                                   (sc_compute_row){.run = in->run,
+                                                    .class_id = class_id,
+                                                    .work = layer.work,
+                                                    .pass = pass,
+                                                    .stats = stated(pass_s[pass]),
+                                                    .precision = in->options->job.precision});
     return SC_OK;
 }
 
@@ -77,7 +104,7 @@ static sc_status import_layers(const importer *in, sc_error *err)
     const sc_id model = sc_profile_add_model(in->profile, in->model, "");
     const sc_id class_id = sc_profile_add_class(
         in->profile, (sc_class_row){.backend = SC_IMPORTED, .name = "layer table"});
-    sc_profile_add_job(in->profile, (sc_job_row){in->run, model, in->job});
+    sc_profile_add_job(in->profile, (sc_job_row){in->run, model, in->options->job});
     for (int row = 0; row < sc_csv_n_rows(in->csv); row++)
         SC_TRY(add_layer(in, row, class_id, err));
     return SC_OK;
@@ -113,7 +140,8 @@ static sc_status import_links(const importer *in, sc_error *err)
                           SC_MAX_GPUS, &ranks, err));
         SC_TRY(sc_csv_int(in->csv, row, "nodes", false, 1, ranks, &nodes, err));
         SC_TRY(sc_csv_bytes(in->csv, row, "bytes", &bytes, err));
-        SC_TRY(sc_csv_seconds(in->csv, row, "time_s", false, &time_s, err));
+        SC_TRY(sc_csv_quantity(in->csv, row, "time_s", false, SC_TRANSFER_TIME, &time_s, err));
+        SC_TRY(sc_csv_place(in->csv, row, "time_s", sc_transfer_check(bytes, time_s, err), err));
         if (time_s == 0)
             return sc_fail(
                 err, SC_ERR_INPUT,
@@ -126,39 +154,17 @@ static sc_status import_links(const importer *in, sc_error *err)
 }
 
 static const struct {
-    const char *name, *columns[8]; /* The first column tells the kinds apart. */
+    const char *name;
+    const sc_column *columns;
+    const char *needed[7];
     sc_status (*import)(const importer *in, sc_error *err);
 } kinds[] = {
     {"layer table",
-     {"cutpoint", "microbatch", "forward_s", "backward_s", "parameters", "saved_bytes",
-      "output_bytes"},
+     layer_columns,
+     {"microbatch", "forward_s", "backward_s", "parameters", "saved_bytes", "output_bytes"},
      import_layers},
-    {"link table", {"operation", "ranks", "nodes", "bytes", "time_s"}, import_links},
+    {"link table", link_columns, {"ranks", "nodes", "bytes", "time_s"}, import_links},
 };
-
-static sc_status import_log(const char *text, const importer *in, sc_import_report *report,
-                            sc_error *err)
-{
-    sc_log log;
-    sc_status status = sc_log_read(text, in->facts, &log, &report->warnings, err);
-    report->kind = log.kind;
-    if (!log.kind)
-        status =
-            sc_fail(err, SC_ERR_INPUT,
-                    "it is no profile, layer table (with a column 'cutpoint'), link table (with "
-                    "a column 'operation'), PipeDream graph, nccl-tests log or OSU log; see "
-                    "docs/profiles.md");
-    for (int i = 0; status == SC_OK && i < log.n_tests; i++) {
-        const sc_log_facts facts = log.tests[i].facts;
-        for (int p = 0; p < log.tests[i].n_points; p++)
-            add_transfer(in, facts, log.tests[i].points[p]);
-        sc_notes_add(&report->tests, "%s on %d ranks in %d node%s",
-                     sc_collective_names[facts.operation], facts.ranks, facts.nodes,
-                     facts.nodes > 1 ? "s" : "");
-    }
-    sc_log_free(&log);
-    return status;
-}
 
 static sc_status import_text(const char *text, importer *in, sc_import_report *report,
                              sc_error *err)
@@ -168,60 +174,99 @@ static sc_status import_text(const char *text, importer *in, sc_import_report *r
         return sc_graph_store(in->profile, in->run, in->model, text, err);
     }
     for (int i = 0; i < SC_COUNT(kinds); i++) {
-        sc_csv *csv = sc_csv_parse(text, kinds[i].columns[0]);
+        sc_csv *csv = sc_csv_parse_columns(text, kinds[i].columns);
         if (!csv)
             continue;
         in->csv = csv;
         report->kind = kinds[i].name;
-        sc_status status = sc_csv_check(csv, kinds[i].columns, err);
+        sc_status status = sc_csv_check(csv, kinds[i].needed, err);
         if (status == SC_OK)
             status = kinds[i].import(in, err);
         sc_csv_free(csv);
         return status;
     }
-    return import_log(text, in, report, err);
+    SC_TRY(sc_log_read(text, &in->options->flags, &in->log, &report->warnings, err));
+    report->kind = in->log.kind;
+    if (!report->kind)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "it is no profile, layer table (with a column 'cutpoint'), link table (with "
+                       "a column 'operation'), PipeDream graph, nccl-tests log or OSU log; see "
+                       "docs/profiles.md");
+    return SC_OK;
 }
 
-static sc_status read_text(const char *path, const sc_import_options *options, sc_profile *profile,
-                           sc_import_report *report, sc_error *err)
+static char *name_of(const char *path)
 {
-    char *text;
-    SC_TRY(sc_text_file_read(path, &text, err));
     const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path,
                *ending = strrchr(file, '.');
-    char *model =
-        options->model
-            ? sc_strdup(options->model)
-            : sc_format("%.*s", ending && ending > file ? (int)(ending - file) : (int)strlen(file),
-                        file);
-    importer in = {.profile = profile,
-                   .run = sc_hash_bytes(sc_hash_text(model), text, strlen(text)),
-                   .model = model,
-                   .job = options->job,
-                   .facts = options->facts};
-    sc_profile_add_run(profile, (sc_run_row){.id = in.run,
-                                             .time_s = sc_clock_unix_s(),
-                                             .origin = SC_ORIGIN_IMPORTED,
-                                             .version = SC_VERSION,
-                                             .command = options->command});
-    const sc_status status = import_text(text, &in, report, err);
+    return sc_format("%.*s", ending && ending > file ? (int)(ending - file) : (int)strlen(file),
+                     file);
+}
+
+static sc_status read_file(importer *in, sc_import_report *report, sc_error *err)
+{
+    if (sc_profile_is_hdf5(report->path)) {
+        report->kind = "profile";
+        return sc_profile_read(report->path, &in->profile, err);
+    }
+    char *text;
+    SC_TRY(sc_text_file_read(report->path, &text, err));
+    in->model = in->options->model ? sc_strdup(in->options->model) : name_of(report->path);
+    in->run = sc_hash_bytes(sc_hash_text(in->model), text, strlen(text));
+    in->profile = sc_profile_create();
+    sc_profile_add_run(in->profile, (sc_run_row){.id = in->run,
+                                                 .time_s = sc_clock_unix_s(),
+                                                 .origin = SC_ORIGIN_IMPORTED,
+                                                 .version = SC_VERSION,
+                                                 .command = in->options->command});
+    const sc_status status = import_text(text, in, report, err);
     if (status != SC_OK)
-        sc_error_prefix(err, "%s", path);
-    free(model);
+        sc_error_prefix(err, "%s", report->path);
     free(text);
     return status;
 }
 
-sc_status sc_import_file(const char *path, const sc_import_options *options, sc_profile *profile,
-                         sc_import_report *report, sc_error *err)
+static sc_status add_tests(const importer *in, sc_import_report *report, sc_error *err)
 {
-    sc_profile *rows = sc_profile_is_hdf5(path) ? NULL : sc_profile_create();
-    *report = (sc_import_report){.kind = "profile"};
-    const sc_status status =
-        rows ? read_text(path, options, rows, report, err) : sc_profile_read(path, &rows, err);
-    if (status == SC_OK)
-        sc_profile_merge(profile, rows);
-    sc_profile_free(rows);
+    if (sc_log_check_alike(&in->log, err) != SC_OK) {
+        sc_error_prefix(err, "%s", report->path);
+        return SC_ERR_INPUT;
+    }
+    for (int i = 0; i < in->log.n_tests; i++) {
+        const sc_log_test *test = &in->log.tests[i];
+        const sc_log_facts facts = test->facts;
+        for (int p = 0; p < test->n_points; p++)
+            add_transfer(in, facts, test->points[p]);
+        if (test->n_points > 0)
+            sc_notes_add(&report->tests, "%s on %d ranks in %d node%s",
+                         sc_collective_names[facts.operation], facts.ranks, facts.nodes,
+                         facts.nodes > 1 ? "s" : "");
+    }
+    return SC_OK;
+}
+
+sc_status sc_import_files(sc_import_report *files, int count, const sc_import_options *options,
+                          sc_profile *profile, sc_error *err)
+{
+    importer *all = sc_alloc(count, sizeof *all);
+    sc_status status = SC_OK;
+    for (int i = 0; i < count && status == SC_OK; i++) {
+        all[i].options = options;
+        status = read_file(&all[i], &files[i], err);
+    }
+    for (int i = 0; i < count && status == SC_OK; i++) {
+        for (int other = 0; other < count; other++)
+            sc_log_prefer(&all[i].log, &all[other].log, &files[i].warnings);
+        status = add_tests(&all[i], &files[i], err);
+    }
+    for (int i = 0; i < count; i++) {
+        if (status == SC_OK)
+            sc_profile_merge(profile, all[i].profile);
+        sc_profile_free(all[i].profile);
+        sc_log_free(&all[i].log);
+        free(all[i].model);
+    }
+    free(all);
     return status;
 }
 

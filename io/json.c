@@ -22,7 +22,8 @@ static size_t comment_length(const char *at)
         const char *end = strstr(at + 2, "*/");
         return end ? (size_t)(end + 2 - at) : strlen(at);
     }
-    return at[0] == '/' && at[1] == '/' ? strcspn(at, "\n") : 0;
+    /* Markdown's fences come along when a block is pasted. */
+    return strncmp(at, "//", 2) == 0 || strncmp(at, "```", 3) == 0 ? strcspn(at, "\n") : 0;
 }
 
 static size_t non_finite_length(const char *at)
@@ -61,13 +62,13 @@ static char *make_strict(const char *from)
     return strict;
 }
 
-sc_status sc_json_parse(const char *text, json_t **out, sc_error *err)
+static sc_status parse(const char *text, size_t flags, json_t **out, sc_error *err)
 {
     json_error_t problem;
     char *strict = make_strict(text);
-    *out = json_loads(strict, 0, &problem);
+    *out = json_loads(strict, flags, &problem);
     if (!*out && json_error_code(&problem) == json_error_numeric_overflow)
-        *out = json_loads(strict, JSON_DECODE_INT_AS_REAL, &problem);
+        *out = json_loads(strict, flags | JSON_DECODE_INT_AS_REAL, &problem);
     free(strict);
     if (!*out && json_error_code(&problem) == json_error_premature_end_of_input)
         return sc_fail(err, SC_ERR_INPUT, "the JSON is cut short at line %d; copy the file again",
@@ -83,16 +84,54 @@ sc_status sc_json_parse(const char *text, json_t **out, sc_error *err)
     return sc_fail(err, SC_ERR_INPUT, "the JSON is a list; it should be one {...} object");
 }
 
-sc_status sc_json_read(const char *path, json_t **out, sc_error *err)
+sc_status sc_json_parse(const char *text, json_t **out, sc_error *err)
+{
+    return parse(text, 0, out, err);
+}
+
+/* Jansson limits the depth. NOLINTNEXTLINE(misc-no-recursion) */
+static void remove_nulls(json_t *tree)
+{
+    const char *key;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe(tree, next, key, value)
+    {
+        remove_nulls(value);
+        if (json_is_null(value))
+            json_object_del(tree, key);
+    }
+    for (size_t i = 0; i < json_array_size(tree); i++)
+        remove_nulls(json_array_get(tree, i));
+}
+
+sc_status sc_json_parse_own(const char *text, json_t **out, sc_error *err)
+{
+    SC_TRY(parse(text, JSON_REJECT_DUPLICATES, out, err));
+    remove_nulls(*out);
+    return SC_OK;
+}
+
+static sc_status read_file(const char *path, bool is_own, json_t **out, sc_error *err)
 {
     char *text;
     *out = NULL;
     SC_TRY(sc_text_file_read(path, &text, err));
-    const sc_status status = sc_json_parse(text, out, err);
+    const sc_status status = (is_own ? sc_json_parse_own : sc_json_parse)(text, out, err);
     free(text);
     if (status != SC_OK)
         sc_error_prefix(err, "%s", path);
     return status;
+}
+
+sc_status sc_json_read(const char *path, json_t **out, sc_error *err)
+{
+    return read_file(path, false, out, err);
+}
+
+sc_status sc_json_read_own(const char *path, json_t **out, sc_error *err)
+{
+    return read_file(path, true, out, err);
 }
 
 json_t *sc_json_text(const char *text)
@@ -188,6 +227,24 @@ sc_status sc_json_store_all(const sc_field *fields, json_t *object, bool strict,
                            nearest.typed, nearest.best);
         else if (strict)
             return sc_fail(err, SC_ERR_INPUT, "unknown key \"%.60s\"; remove it", nearest.typed);
+    }
+    return SC_OK;
+}
+
+sc_status sc_json_check_quantities(const sc_json_quantity *keys, const json_t *object,
+                                   sc_error *err)
+{
+    for (; keys->key; keys++) {
+        const json_t *value = json_object_get(object, keys->key);
+        double parsed;
+        const sc_status status =
+            json_is_string(value)
+                ? sc_quantity_parse(keys->quantity, json_string_value(value), &parsed, err)
+                : sc_quantity_check(keys->quantity, json_number_value(value), err);
+        if (status != SC_OK) {
+            sc_error_prefix(err, "\"%s\"", keys->key);
+            return status;
+        }
     }
     return SC_OK;
 }

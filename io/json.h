@@ -1,7 +1,7 @@
 /* JSON as people and Python write it, read into structs through tables of fields. */
 #ifndef SC_JSON_H
 #define SC_JSON_H
-#include "base/error.h"
+#include "base/plausible.h"
 
 #include <jansson.h>
 #include <stdbool.h>
@@ -11,6 +11,11 @@
  * commas are dropped. The caller owns *out, which is NULL on failure. */
 sc_status sc_json_parse(const char *text, json_t **out, sc_error *err);
 sc_status sc_json_read(const char *path, json_t **out, sc_error *err); /* Errors name the path. */
+
+/* The same for a format of our own, where a key that is there twice is refused, and one that is
+ * null is removed. Other formats follow Python, which takes the last and tells null from absent. */
+sc_status sc_json_parse_own(const char *text, json_t **out, sc_error *err);
+sc_status sc_json_read_own(const char *path, json_t **out, sc_error *err);
 
 /* Text that need not be UTF-8, as a path may not be. */
 json_t *sc_json_text(const char *text);
@@ -44,7 +49,16 @@ sc_status sc_json_store(const sc_field *field, const json_t *value, void *record
 sc_status sc_json_store_all(const sc_field *fields, json_t *object, bool strict, void *record,
                             sc_error *err);
 
-/* The reverse: adds the record's fields to the object. */
+typedef struct {
+    const char *key;
+    sc_quantity quantity;
+} sc_json_quantity;
+
+/* Refuses those of `keys`, which ends with {0}, whose number seems to be in another unit. */
+sc_status sc_json_check_quantities(const sc_json_quantity *keys, const json_t *object,
+                                   sc_error *err);
+
+/* The reverse of storing: adds the record's fields to the object. */
 void sc_json_add_all(const sc_field *fields, const void *record, json_t *object);
 
 #endif

@@ -2,21 +2,27 @@
 
 #include "base/alloc.h"
 #include "io/embedded.h"
+#include "io/hub_cache.h"
 #include "io/models/readers.h"
 #include "io/text_file.h"
 #include "model/lower.h"
 
-#include <glob.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-sc_status sc_model_parse(const char *name, const char *definition, sc_model **out, sc_error *err)
+/* A definition that a profile or a plan has stored must go on meaning what it meant. */
+static sc_status parse(const char *name, const char *definition, bool is_new, sc_model **out,
+                       sc_error *err)
 {
     json_t *document;
     *out = NULL;
     SC_TRY(sc_json_parse(definition, &document, err));
     const bool custom = json_object_get(document, "cutpoints") != NULL;
+    if (custom && is_new) {
+        json_decref(document);
+        SC_TRY(sc_json_parse_own(definition, &document, err));
+    }
     const char *own_name = custom ? json_string_value(json_object_get(document, "name")) : NULL;
     sc_model *model = sc_model_create(
         own_name && own_name[0] && !strchr(own_name, '/') ? own_name : name, "custom");
@@ -32,6 +38,11 @@ sc_status sc_model_parse(const char *name, const char *definition, sc_model **ou
     else
         sc_model_free(model);
     return status;
+}
+
+sc_status sc_model_parse(const char *name, const char *definition, sc_model **out, sc_error *err)
+{
+    return parse(name, definition, false, out, err);
 }
 
 /* A file's name without .json; a config.json is named after its folder. */
@@ -57,54 +68,12 @@ static sc_status load_file(const char *path, const char *name, sc_model **out, s
     char *text;
     SC_TRY(sc_text_file_read(path, &text, err));
     char *own_name = name ? sc_strdup(name) : name_of(path);
-    const sc_status status = sc_model_parse(own_name, text, out, err);
+    const sc_status status = parse(own_name, text, true, out, err);
     if (status != SC_OK)
         sc_error_prefix(err, "%s", path);
     free(own_name);
     free(text);
     return status;
-}
-
-static char *cache_folder(void)
-{
-    static const struct {
-        const char *variable, *below;
-    } places[] = {{"HF_HUB_CACHE", ""},
-                  {"HUGGINGFACE_HUB_CACHE", ""},
-                  {"HF_HOME", "/hub"},
-                  {"XDG_CACHE_HOME", "/huggingface/hub"},
-                  {"HOME", "/.cache/huggingface/hub"}};
-    for (int i = 0; i < SC_COUNT(places); i++) {
-        const char *folder = getenv(places[i].variable);
-        if (folder && folder[0])
-            return sc_format("%s%s", folder, places[i].below);
-    }
-    return sc_strdup(".");
-}
-
-/* The config.json of the main revision of owner/name, else of any; NULL if there is none. */
-static char *find_in_cache(const char *id)
-{
-    const char *slash = strchr(id, '/');
-    char *cache = cache_folder();
-    char *folder = slash ? sc_format("%s/models--%.*s--%s", cache, (int)(slash - id), id, slash + 1)
-                         : sc_format("%s/models--%s", cache, id);
-    char *reference = sc_format("%s/refs/main", folder), *revision, *path = NULL;
-    sc_error ignored;
-    if (sc_text_file_read(reference, &revision, &ignored) != SC_OK)
-        revision = sc_strdup("*");
-    char *pattern =
-        sc_format("%s/snapshots/%.*s/config.json", folder, (int)strcspn(revision, " \n"), revision);
-    glob_t found;
-    if (glob(pattern, 0, NULL, &found) == 0)
-        path = sc_strdup(found.gl_pathv[0]);
-    globfree(&found);
-    free(pattern);
-    free(revision);
-    free(reference);
-    free(folder);
-    free(cache);
-    return path;
 }
 
 static sc_status refuse(const char *source, sc_error *err)
@@ -127,7 +96,9 @@ sc_status sc_model_load(const char *source, sc_model **out, sc_error *err)
         return load_file(source, NULL, out, err);
 
     const sc_embedded *built_in = sc_embedded_find(sc_embedded_models, source);
-    char *path = exists ? sc_format("%s/config.json", source) : find_in_cache(source);
+    char *path = exists ? sc_format("%s/config.json", source) : NULL;
+    if (!exists && !built_in)
+        SC_TRY(sc_hub_cache_find(source, &path, err));
     const char *id_name = strchr(source, '/') ? strchr(source, '/') + 1 : source;
     sc_status status;
     if (built_in && !(exists && access(path, F_OK) == 0))

@@ -30,15 +30,21 @@ static grouping grouping_of(const char *cell)
                       at == first + 4 && strchr(",.", *first) && *at != other_than(*first)};
 }
 
+/* The mark after the digits and their groups, or 0. */
+static char decimal_mark(const char *cell, grouping g)
+{
+    return (char)(g.end > cell && (*g.end == '.' || *g.end == ',') ? *g.end : 0);
+}
+
 void sc_numerals_observe(sc_numerals *numerals, const char *cell)
 {
     const grouping g = grouping_of(cell);
-    const bool has_decimals = g.end > cell && *g.end && strchr(",.", *g.end);
+    const bool has_decimals = decimal_mark(cell, g);
     const char *end = has_decimals ? g.end + 1 + strspn(g.end + 1, DIGITS) : g.end;
     if (g.in_doubt || (*end && !isalpha((unsigned char)*end)))
         return;
-    numerals->points |= has_decimals ? *g.end == '.' : g.mark == ',';
-    numerals->commas |= has_decimals ? *g.end == ',' : g.mark == '.';
+    numerals->points += has_decimals ? *g.end == '.' : g.mark == ',';
+    numerals->commas += has_decimals ? *g.end == ',' : g.mark == '.';
 }
 
 /* How much speaks for a mark being the decimal one. Cells count for more than the separator. */
@@ -46,7 +52,7 @@ enum { USUAL = 1, SEEN = 2 };
 
 static int support(const sc_numerals *numerals, char mark)
 {
-    return SEEN * (mark == '.' ? numerals->points : numerals->commas) +
+    return SEEN * ((mark == '.' ? numerals->points : numerals->commas) > 0) +
            USUAL * (numerals->usual == mark);
 }
 
@@ -68,9 +74,22 @@ static sc_status settle(const sc_numerals *numerals, bool whole, const char *cel
                             cell);
 }
 
+/* Most cells decide, and then the separator. */
+static bool is_outvoted(const sc_numerals *numerals, char mark)
+{
+    const int own = mark == '.' ? numerals->points : numerals->commas;
+    const int other = numerals->points + numerals->commas - own;
+    return other > own || (other == own && other > 0 && numerals->usual != mark);
+}
+
 sc_status sc_numerals_respell(const sc_numerals *numerals, bool whole, char *cell, sc_error *err)
 {
     grouping g = grouping_of(cell);
+    const char mark = decimal_mark(cell, g);
+    if (mark && is_outvoted(numerals, mark))
+        return sc_fail(err, SC_ERR_INPUT,
+                       "'%.40s' has a decimal %s, and other cells have the other mark; correct it",
+                       cell, mark == '.' ? "point" : "comma");
     if (g.in_doubt)
         SC_TRY(settle(numerals, whole && !*g.end, cell, &g, err));
     char *to = cell;

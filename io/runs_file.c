@@ -57,7 +57,9 @@ static sc_status find_site(struct sc_runs_store *store, sc_row row, const sc_har
                            sc_site **out, sc_error *err)
 {
     const sc_id model = sc_row_key(row, sc_row_model_columns, SC_HASH_START);
-    const sc_id key = sc_row_key(row, sc_row_site_columns, model);
+    sc_id key = sc_row_key(row, sc_row_site_columns, model);
+    if (sc_row_cell(row, "nodes")[0]) /* They may give a node's size. */
+        key = sc_row_key(row, (const char *[]){"nodes", "gpus", NULL}, key);
     if (sc_map_get(&store->model_at, model) < 0)
         sc_map_put(&store->model_at, model, store->model_at.count);
     if (sc_map_get(&store->site_at, key) < 0) {
@@ -80,7 +82,8 @@ static sc_table_run read_row(struct sc_runs_store *store, sc_row row, const sc_h
                                     : sc_format("line %d", sc_csv_line(row.csv, row.index))};
     sc_error err;
     if (find_site(store, row, given, &out.run.site, &err) != SC_OK ||
-        sc_row_layout(row, &out.run, &err) != SC_OK || sc_row_gauge(row, &out.run, &err) != SC_OK)
+        sc_row_layout(row, &out.run, &err) != SC_OK || sc_row_gauge(row, &out.run, &err) != SC_OK ||
+        sc_row_check_units(row, &err) != SC_OK)
         out.error = sc_strdup(err.message);
     else if (sc_row_measurements(row, &out.run, &err) != SC_OK)
         out.unread = sc_strdup(err.message);
@@ -114,8 +117,8 @@ static sc_status read_rows(const sc_csv *csv, const sc_runs_options *options, sc
 {
     if (!csv)
         return sc_fail(err, SC_ERR_INPUT,
-                       "it has no column 'hidden', so it is no table of runs; docs/calibration.md "
-                       "lists the columns");
+                       "it has no column 'hidden', so it is no table of runs; put commas, "
+                       "semicolons or tabs between the columns that docs/calibration.md lists");
     SC_TRY(sc_csv_check(csv, (const char *[]){"layers", "heads", "seq", NULL}, err));
     for (sc_row row = {csv, 0}; row.index < sc_csv_n_rows(csv); row.index++) {
         bool selected;
@@ -134,7 +137,7 @@ sc_status sc_runs_read(const char *path, const sc_runs_options *options, sc_runs
     char *text;
     *out = (sc_runs_table){.store = sc_alloc(1, sizeof *out->store)};
     SC_TRY(sc_text_file_read(path, &text, err));
-    sc_csv *csv = sc_csv_parse(text, "hidden");
+    sc_csv *csv = sc_csv_parse_columns(text, sc_row_columns);
     const sc_status status = read_rows(csv, options, out, err);
     if (status != SC_OK)
         sc_error_prefix(err, "%s", path);

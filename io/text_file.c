@@ -90,9 +90,10 @@ sc_status sc_text_file_read(const char *path, char **out, sc_error *err)
     if (status != SC_OK)
         return status;
     if (!text)
-        return sc_fail(
-            err, SC_ERR_INPUT,
-            "%s is not text, or has zero bytes in it; give the right file, or remove them", path);
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%s is not text in UTF-8, UTF-16 or Windows-1252, or has zero bytes in it; "
+                       "unpack it, or save it as plain text or CSV in UTF-8",
+                       path);
     tidy(text);
     if (!text[strspn(text, " \t\n")]) {
         free(text);

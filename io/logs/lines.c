@@ -69,16 +69,46 @@ sc_log_test *sc_log_heading(sc_log *log)
     return &log->tests[log->n_tests - 1];
 }
 
-void sc_log_add_point(sc_log *log, const sc_log_line *line, sc_log_point point)
+void sc_log_name_test(sc_log_test *test, const char *name)
 {
-    sc_log_test *test = log->n_tests ? &log->tests[log->n_tests - 1] : sc_log_heading(log);
+    sc_error ignored;
+    name = strrchr(name, '/') ? strrchr(name, '/') + 1 : name;
+    test->unusable = sc_operation_parse(name, &test->facts.operation, &ignored) == SC_OK
+                         ? NULL
+                         : SC_FOREIGN_TEST;
+}
+
+static sc_log_test *last_test(sc_log *log)
+{
+    return log->n_tests ? &log->tests[log->n_tests - 1] : sc_log_heading(log);
+}
+
+void sc_log_add_point(sc_log *log, int line_number, sc_log_point point)
+{
+    sc_log_test *test = last_test(log);
     if (test->n_points == 0)
-        test->line = line->number;
+        test->line = line_number;
     SC_APPEND(test->points, test->n_points, point);
 }
 
-void sc_log_skip(sc_log *log, int line_number)
+void sc_log_see_factor(sc_log *log, double factor, double margin)
 {
-    if (log->n_bad_lines++ == 0)
-        log->first_bad_line = line_number;
+    sc_log_test *test = last_test(log);
+    if (test->margin == 0 || margin < test->margin) {
+        test->factor = factor;
+        test->margin = margin;
+    }
+}
+
+void sc_log_fail_test(sc_log *log)
+{
+    sc_log_test *test = last_test(log);
+    if (test->n_points > 0)
+        test->unusable = "it failed validation; mend the fault, and run it again";
+}
+
+void sc_log_lose(sc_log_losses *losses, int line_number)
+{
+    if (losses->count++ == 0)
+        losses->first_line = line_number;
 }

@@ -4,7 +4,6 @@
 #include "base/alloc.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 
 const char *sc_row_cell(sc_row row, const char *column)
@@ -25,21 +24,22 @@ sc_status sc_row_int(sc_row row, const char *column, int usual, int min, int max
 sc_status sc_row_choice(sc_row row, const char *column, const char *const *names, int *out,
                         sc_error *err)
 {
-    char name[80];
-    snprintf(name, sizeof name, "%s", sc_row_cell(row, column));
-    for (char *at = name; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    return name[0]
-               ? sc_csv_place(row.csv, row.index, column, sc_name_parse(names, name, out, err), err)
+    const char *cell = sc_row_cell(row, column);
+    for (int i = 0; names[i]; i++)
+        if (sc_row_spells(row, column, names[i]))
+            cell = names[i];
+    return cell[0]
+               ? sc_csv_place(row.csv, row.index, column, sc_name_parse(names, cell, out, err), err)
                : SC_OK;
 }
 
 sc_status sc_row_switch(sc_row row, const char *column, bool usual, int *out, sc_error *err)
 {
     const char *cell = sc_row_cell(row, column);
-    *out = strcasecmp(cell, "true") == 0;
-    return *out || strcasecmp(cell, "false") == 0 ? SC_OK
-                                                  : sc_row_int(row, column, usual, 0, 1, out, err);
+    *out = sc_names_have("true t yes y on", cell);
+    return *out || sc_names_have("false f no n off", cell)
+               ? SC_OK
+               : sc_row_int(row, column, usual, 0, 1, out, err);
 }
 
 sc_id sc_row_key(sc_row row, const char *const *columns, sc_id start)
@@ -72,6 +72,12 @@ static bool has_memory_flag(const char *flags)
     return false;
 }
 
+sc_status sc_row_check_units(sc_row row, sc_error *err)
+{
+    SC_TRY(sc_csv_check_quantity(row.csv, row.index, "iter_s", SC_STEP_TIME, 0, err));
+    return sc_csv_check_quantity(row.csv, row.index, "mem_bytes", SC_PEAK_MEMORY, 0, err);
+}
+
 sc_status sc_row_measurements(sc_row row, sc_run *run, sc_error *err)
 {
     enum { OK, OOM };
@@ -89,6 +95,9 @@ sc_status sc_row_measurements(sc_row row, sc_run *run, sc_error *err)
     if (trust == SUSPECT)
         return SC_OK;
     const bool ran = status == OK || (status < 0 && (step_s > 0 || bytes > 0));
+    if (ran && step_s > 0)
+        SC_TRY(sc_csv_check_quantity(row.csv, row.index, "iter_s", SC_STEP_TIME, sc_run_step_s(run),
+                                     err));
     run->fate = ran ? SC_FATE_RAN : status == OOM ? SC_FATE_OUT_OF_MEMORY : SC_FATE_UNKNOWN;
     run->step_s = ran && trust != MEMORY_ONLY ? step_s : 0;
     run->peak_bytes = ran && !has_memory_flag(sc_row_cell(row, "flags")) ? (double)bytes : 0;

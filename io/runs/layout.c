@@ -6,29 +6,42 @@
 #include "plan/plan.h"
 #include "plan/rules.h"
 
+#include <ctype.h>
 #include <string.h>
 
-static sc_status read_mesh(sc_row row, sc_mesh *mesh, sc_error *err)
+static sc_status read_mesh(sc_row row, int node_size, sc_mesh *mesh, sc_error *err)
 {
-    int gpus;
+    int gpus, nodes;
     SC_TRY(sc_row_int(row, "tp", 1, 1, SC_MAX_SHARDS, &mesh->tp, err));
     SC_TRY(sc_row_int(row, "cp", 1, 1, SC_MAX_SHARDS, &mesh->cp, err));
     SC_TRY(sc_row_int(row, "ep", 1, 1, SC_MAX_SHARDS, &mesh->ep, err));
     SC_TRY(sc_row_int(row, "pp", 1, 1, SC_MAX_CUTPOINTS, &mesh->pp, err));
-    SC_TRY(sc_row_int(row, "gpus", 0, 0, SC_MAX_GPUS, &gpus, err));
+    SC_TRY(sc_row_int(row, "nodes", 0, 0, SC_MAX_GPUS, &nodes, err));
+    const int64_t in_nodes = sc_row_cell(row, "dp")[0] ? 0 : (int64_t)nodes * node_size;
+    SC_TRY(sc_row_int(row, "gpus", (int)SC_MIN(in_nodes, SC_MAX_GPUS), 0, SC_MAX_GPUS, &gpus, err));
     const int64_t replica = (int64_t)mesh->tp * mesh->cp * mesh->pp;
     SC_TRY(sc_row_int(row, "dp", (int)SC_MAX(gpus / replica, 1), 1, SC_MAX_GPUS, &mesh->dp, err));
     if (replica * mesh->dp > SC_MAX_GPUS || (gpus && replica * mesh->dp != gpus))
         return sc_fail(err, SC_ERR_INPUT, "dp x tp x pp x cp is %lld; make it gpus, at most %d",
                        (long long)replica * mesh->dp, SC_MAX_GPUS);
+    if (nodes && sc_ceil_div(replica * mesh->dp, node_size) != nodes)
+        return sc_fail(
+            err, SC_ERR_INPUT,
+            "its %lld GPUs, %d to a node, are not %d nodes; correct gpus_per_node or nodes",
+            (long long)replica * mesh->dp, node_size, nodes);
     return SC_OK;
 }
 
-static sc_status read_layout(sc_row row, sc_layout *l, int *global_batch, sc_error *err)
+static sc_status read_layout(sc_row row, int node_size, sc_layout *l, int *global_batch,
+                             sc_error *err)
 {
-    SC_TRY(read_mesh(row, &l->mesh, err));
+    SC_TRY(read_mesh(row, node_size, &l->mesh, err));
     SC_TRY(sc_row_int(row, "vpp", 1, 1, SC_MAX_CUTPOINTS, &l->chunks, err));
-    SC_TRY(sc_row_int(row, "zero", 0, 0, 3, &l->zero, err));
+    if (isalpha((unsigned char)sc_row_cell(row, "zero")[0]))
+        SC_TRY(
+            sc_row_choice(row, "zero", (const char *[]){"0", "1", "2", "3", NULL}, &l->zero, err));
+    else
+        SC_TRY(sc_row_int(row, "zero", 0, 0, 3, &l->zero, err));
     SC_TRY(sc_row_int(row, "global_batch", 0, 0, SC_MAX_GLOBAL_BATCH, global_batch, err));
     SC_TRY(sc_row_int(row, "microbatches", 0, 0, SC_MAX_GLOBAL_BATCH, &l->microbatches, err));
     const int each = *global_batch / l->mesh.dp;
@@ -63,7 +76,7 @@ static sc_status read_cut(const char *text, int n_cutpoints, int n_stages, int *
     int64_t size;
     int s = 0;
     while (rest && s < n_stages &&
-           sc_parse_int(strsep(&rest, "|;"), 1, n_cutpoints, &size, err) == SC_OK) {
+           sc_parse_int(strsep(&rest, "|;,"), 1, n_cutpoints, &size, err) == SC_OK) {
         cut[s + 1] = cut[s] + (int)size;
         s++;
     }
@@ -93,7 +106,7 @@ sc_status sc_row_layout(sc_row row, sc_run *run, sc_error *err)
     const sc_setting *setting = &run->site->setting;
     sc_costs *costs = setting->costs;
     int global_batch;
-    SC_TRY(read_layout(row, &run->layout, &global_batch, err));
+    SC_TRY(read_layout(row, setting->cluster.gpus_per_node, &run->layout, &global_batch, err));
     if (run->layout.chunks == 1) /* Ranks beyond one for each cutpoint only pass messages on. */
         run->layout.mesh.pp = SC_MIN(run->layout.mesh.pp, costs->n_cutpoints);
 
@@ -111,9 +124,9 @@ sc_status sc_row_layout(sc_row row, sc_run *run, sc_error *err)
 
     const int n_stages = sc_layout_stages(&run->layout);
     run->cut = sc_alloc(n_stages + 1, sizeof *run->cut);
-    if (sc_row_cell(row, "stage_layers")[0])
-        return read_cut(sc_row_cell(row, "stage_layers"), costs->n_cutpoints, n_stages, run->cut,
-                        err);
+    const char *cut = sc_row_cell(row, "stage_layers"), *split = sc_row_cell(row, "split");
+    if (cut[0] || isdigit((unsigned char)split[0])) /* Our flag's name may also label "train". */
+        return read_cut(cut[0] ? cut : split, costs->n_cutpoints, n_stages, run->cut, err);
     /* DeepSpeed's split is a choice of the model's code, which for transformers counts blocks. */
     if (costs->sources.job.target == SC_FOR_DEEPSPEED ||
         !sc_plan_dictated_cut(setting, &(sc_ints){0}, n_stages, run->cut))

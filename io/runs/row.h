@@ -10,16 +10,21 @@ typedef struct {
     int index;
 } sc_row;
 
+extern const sc_column sc_row_columns[];
+
 const char *sc_row_cell(sc_row row, const char *column); /* Empty if it has no value. */
+
+/* Whether the cell is `name`, or another spelling of it: bfloat16 for bf16. */
+bool sc_row_spells(sc_row row, const char *column, const char *name);
 
 /* A blank cell gives `usual`, or an error if that is below `min`. */
 sc_status sc_row_int(sc_row row, const char *column, int usual, int min, int max, int *out,
                      sc_error *err);
 
-/* 0 or 1, or the words that pandas and spreadsheets write for them. */
+/* 0 or 1, or words such as true and no. */
 sc_status sc_row_switch(sc_row row, const char *column, bool usual, int *out, sc_error *err);
 
-/* In any letter case. A blank cell leaves *out as it is. */
+/* In any spelling. A blank cell leaves *out as it is. */
 sc_status sc_row_choice(sc_row row, const char *column, const char *const *names, int *out,
                         sc_error *err);
 
@@ -33,7 +38,13 @@ sc_status sc_row_model(sc_row row, int seq_len, sc_model **out, sc_error *err);
 /* `given`, unless NULL, stands in for the row's GPU. */
 sc_status sc_row_hardware(sc_row row, const sc_hardware *given, sc_hardware *out, sc_error *err);
 
-/* The framework may also move the hardware's factors. */
+sc_status sc_row_network(sc_row row, sc_hardware *hardware, sc_error *err);
+
+/* Sets the job's target, given the rest of it. It may also move the hardware's factors. */
+sc_status sc_row_framework(sc_row row, sc_hardware *hardware, sc_job *job, sc_runtime *runtime,
+                           sc_error *err);
+
+/* With the framework. */
 sc_status sc_row_job(sc_row row, sc_hardware *hardware, sc_job *job, sc_runtime *runtime,
                      sc_error *err);
 
@@ -41,6 +52,11 @@ sc_status sc_row_job(sc_row row, sc_hardware *hardware, sc_job *job, sc_runtime 
 sc_status sc_row_layout(sc_row row, sc_run *run, sc_error *err);
 
 sc_status sc_row_gauge(sc_row row, sc_run *run, sc_error *err);
+
+/* SC_ERR_INPUT: a size or time is one that no run has. */
+sc_status sc_row_check_units(sc_row row, sc_error *err);
+
+/* Given the run's site and layout, since a measurement is also held against the estimate. */
 sc_status sc_row_measurements(sc_row row, sc_run *run, sc_error *err);
 
 #endif

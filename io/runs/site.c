@@ -1,113 +1,65 @@
 /* The hardware and software that a row describes. */
 #include "io/runs/row.h"
 
-#include "base/alloc.h"
+#include "base/arith.h"
 #include "cost/estimate.h"
+#include "io/gpu_name.h"
 #include "io/hardware_file.h"
-#include "plan/targets.h"
 
-#include <ctype.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
+
+/* Vendors' sizes are round, and the driver shows a few percent less: 79.1 GiB of "80GB". */
+#define NOMINAL_MARGIN 0.1
+#define USABLE_SHARE 0.985 /* as for the GPUs that we know */
 
 const char *const sc_row_site_columns[] = {
     "gpu", "gpu_mem_gib", "gpus_per_node", "network",   "framework", "precision",
     "seq", "attention",   "seq_parallel",  "optimizer", "dropout",   NULL};
 
-/* A rate among other words, as in "RoCE 1600 Gbit/s per node". Without "node" it is one GPU's. */
-static sc_status read_network(const char *text, sc_hardware *hardware, sc_error *err)
+static bool is_about(double bytes, double other)
 {
-    static const struct {
-        const char *unit;
-        double bytes_per_s;
-    } units[] = {{"Mb", 1e6 / 8},   {"Gb", 1e9 / 8},   {"gb", 1e9 / 8},
-                 {"GBit", 1e9 / 8}, {"GBIT", 1e9 / 8}, {"Tb", 1e12 / 8},
-                 {"MB/s", 1e6},     {"GB", 1e9},       {"GiB", 0x1p30}};
-    for (const char *at = text; *at; at++) {
-        char *end;
-        if (!isdigit((unsigned char)*at))
-            continue;
-        double rate = strtod(at, &end);
-        for (const char *times; *(times = end + strspn(end, " ")) == 'x';) /* 4x100 Gb/s */
-            rate *= strtod(times + 1, &end);
-        if (end[0] == ',' && isdigit((unsigned char)end[1]))
-            return sc_fail(err, SC_ERR_INPUT, "'%.40s' has a comma in a number; write 1600 or 12.5",
-                           text);
-        at = end - 1;
-        end += *end == ' ';
-        int i = 0;
-        while (i < SC_COUNT(units) && strncmp(end, units[i].unit, strlen(units[i].unit)) != 0)
-            i++;
-        if (i < SC_COUNT(units) && rate >= 1e-3 && rate < 1e6)
-            hardware->network_bytes_per_s =
-                rate * units[i].bytes_per_s /
-                (strcasestr(text, "node") ? hardware->gpus_per_node : 1);
-    }
+    return fabs(bytes / other - 1) <= NOMINAL_MARGIN;
+}
+
+/* From gpu_mem_gib, else from the GPU's name; 0 if neither says. */
+static sc_status read_memory(sc_row row, bool by_name, double *out, sc_error *err)
+{
+    const double named = by_name ? sc_gpu_name_read(sc_row_cell(row, "gpu")).memory_bytes : 0;
+    *out = 0;
+    SC_TRY(sc_csv_quantity(row.csv, row.index, "gpu_mem_gib", true, SC_DEVICE_MEMORY, out, err));
+    if (fmod(*out, 1e9) == 0) /* Vendors write GB for GiB. */
+        *out = *out / 1e9 * 0x1p30;
+    if (*out > 0 && named > 0 && !is_about(*out, named))
+        return sc_fail(err, SC_ERR_INPUT, "its gpu has %s, and its gpu_mem_gib is %s; correct one",
+                       sc_label_bytes(sc_whole(named)).text, sc_label_bytes(sc_whole(*out)).text);
+    *out = *out > 0 ? *out : named;
     return SC_OK;
 }
 
-/* A blank cell leaves *out as it is. */
-static sc_status read_number(sc_row row, const char *column, double *out, sc_error *err)
+static sc_status read_node_size(sc_row row, int usual, int *out, sc_error *err)
 {
-    return sc_row_cell(row, column)[0] ? sc_csv_number(row.csv, row.index, column, 1e6, out, err)
-                                       : SC_OK;
+    int nodes, gpus;
+    SC_TRY(sc_row_int(row, "nodes", 0, 0, SC_MAX_GPUS, &nodes, err));
+    SC_TRY(sc_row_int(row, "gpus", 0, 0, SC_MAX_GPUS, &gpus, err));
+    return sc_row_int(row, "gpus_per_node", nodes && gpus ? (int)sc_ceil_div(gpus, nodes) : usual,
+                      1, SC_MAX_GPUS, out, err);
 }
 
 sc_status sc_row_hardware(sc_row row, const sc_hardware *given, sc_hardware *out, sc_error *err)
 {
-    double nominal_gib = 0;
-    SC_TRY(read_number(row, "gpu_mem_gib", &nominal_gib, err));
+    double nominal_bytes;
+    SC_TRY(read_memory(row, !given, &nominal_bytes, err));
     if (given)
         *out = *given;
     else if (!sc_row_cell(row, "gpu")[0])
         return sc_fail(err, SC_ERR_INPUT, "its gpu is blank; fill it in, or give --hardware");
     else
-        SC_TRY(sc_hardware_find(sc_row_cell(row, "gpu"), nominal_gib * 0x1p30, out, err));
-    if (nominal_gib > 0 && fabs(nominal_gib * 0x1p30 / (double)out->memory_bytes - 1) > 0.1)
-        out->memory_bytes = (int64_t)(nominal_gib * 0x1p30 * 0.985); /* as for those that we know */
-    SC_TRY(sc_row_int(row, "gpus_per_node", out->gpus_per_node, 1, SC_MAX_GPUS, &out->gpus_per_node,
-                      err));
-    return sc_csv_place(row.csv, row.index, "network",
-                        read_network(sc_row_cell(row, "network"), out, err), err);
-}
-
-/* The first whose word is in a framework's name says whose layers it has, and whose runtime. */
-static const struct {
-    const char *word;
-    sc_target layers, runtime;
-} frameworks[] = {{"megatron-deepspeed", SC_FOR_MEGATRON, SC_FOR_DEEPSPEED},
-                  {"deepspeed", SC_FOR_DEEPSPEED, SC_FOR_DEEPSPEED},
-                  {"megatron", SC_FOR_MEGATRON, SC_FOR_MEGATRON},
-                  {"nemo", SC_FOR_MEGATRON, SC_FOR_MEGATRON},
-                  {"torchtitan", SC_FOR_TORCHTITAN, SC_FOR_TORCHTITAN},
-                  {"nanotron", SC_FOR_NANOTRON, SC_FOR_NANOTRON},
-                  {"varuna", SC_FOR_VARUNA, SC_FOR_VARUNA},
-                  {"pytorch", SC_FOR_PYTORCH, SC_FOR_PYTORCH}};
-
-static void read_framework(const char *name, sc_hardware *hardware, sc_job *job,
-                           sc_runtime *runtime)
-{
-    int i = 0;
-    while (i < SC_COUNT(frameworks) && !strcasestr(name, frameworks[i].word))
-        i++;
-    const bool known = i < SC_COUNT(frameworks);
-    job->target = known ? frameworks[i].layers : SC_FOR_ANY;
-    *runtime = sc_target_abilities_of(known ? frameworks[i].runtime : SC_FOR_ANY)->runtime;
-    runtime->scatters_sends = job->target == SC_FOR_MEGATRON;
-    if (known || !name[0])
-        return;
-    sc_factors_make_eager(&hardware->factors);
-
-    /* Somebody's own trainer is taken to be plain PyTorch: gradients have the weights' type, norms
-     * save fp32 copies, the loss gathers all logits and copies them, and little overlaps. */
-    const sc_state_bytes state = sc_job_state_bytes(job);
-    double *factors = hardware->factors.of;
-    factors[SC_FACTOR_GRADIENTS] *= state.weights / state.gradients;
-    factors[SC_FACTOR_STREAM] += 2;
-    factors[SC_FACTOR_LOGITS] += 26;
-    factors[SC_FACTOR_WORKING] *= 2;
-    factors[SC_FACTOR_OVERLAP] /= 2;
+        SC_TRY(sc_hardware_find(sc_row_cell(row, "gpu"), nominal_bytes, out, err));
+    if (nominal_bytes > 0 && !is_about(nominal_bytes, (double)out->memory_bytes))
+        out->memory_bytes = (int64_t)(nominal_bytes * USABLE_SHARE);
+    SC_TRY(read_node_size(row, out->gpus_per_node, &out->gpus_per_node, err));
+    return sc_row_network(row, out, err);
 }
 
 sc_status sc_row_job(sc_row row, sc_hardware *hardware, sc_job *job, sc_runtime *runtime,
@@ -125,12 +77,13 @@ sc_status sc_row_job(sc_row row, sc_hardware *hardware, sc_job *job, sc_runtime 
     job->attention = (sc_attention)attention;
     job->optimizer = (sc_optimizer)optimizer;
     job->whole_sequence = !splits_sequence;
-    read_framework(sc_row_cell(row, "framework"), hardware, job, runtime);
+    SC_TRY(sc_row_framework(row, hardware, job, runtime, err));
 
     /* GPT-2's and GPT-3's recipes drop a tenth; those written for fused attention drop nothing. */
-    if (job->attention == SC_STANDARD && strcasecmp(sc_row_cell(row, "arch"), "gpt") == 0)
+    if (job->attention == SC_STANDARD && sc_row_spells(row, "arch", "gpt"))
         job->dropout = 0.1;
-    SC_TRY(read_number(row, "dropout", &job->dropout, err));
+    if (sc_row_cell(row, "dropout")[0])
+        SC_TRY(sc_csv_number(row.csv, row.index, "dropout", 100, &job->dropout, err));
     if (job->dropout >= 1)
         return sc_fail(err, SC_ERR_INPUT, "its dropout drops everything; give less than 1");
     return sc_estimate_check(hardware, job, err);

@@ -10,6 +10,9 @@
 #include <math.h>
 #include <string.h>
 
+/* Of the published clusters that we have fitted, the worst is missed by a factor of 1.8. */
+#define FAR_RATIO 2.0
+
 static sc_label label_factor(sc_factor factor, const sc_factors *factors)
 {
     const sc_factor_unit unit = sc_factor_table[factor].unit;
@@ -27,7 +30,9 @@ static void print_errors(const char *what, const sc_fit_errors *e)
         return;
     printf("%s, %s: mean error %.1f%% before, %.1f%% after", what,
            sc_words_count(e->runs, "run", "runs").text, 100 * e->before, 100 * e->after);
-    if (isnan(e->cross_validated))
+    if (isnan(e->cross_validated) && e->runs > 1)
+        printf(".\n");
+    else if (isnan(e->cross_validated))
         printf("; one run cannot be cross-validated.\n");
     else
         printf(", %.1f%% cross-validated.\n", 100 * e->cross_validated);
@@ -48,21 +53,66 @@ static void print_fit(const sc_fit *fit, const sc_factors *start)
         printf("%d runs that ran out of memory counted as evidence.\n", fit->out_of_memory);
 }
 
-static sc_status fit_and_save(const sc_args *args, const sc_run *runs, int n_runs,
-                              const char *hardware, sc_error *err)
+static sc_status check_fit(const char *what, const sc_fit_errors *e, sc_error *err)
 {
-    const sc_factors start = runs[0].site->setting.costs->factors;
-    const sc_fit fit = sc_fit_factors(runs, n_runs, &start);
-    json_t *document = sc_calibration_json(hardware, &fit);
-    const sc_status status = sc_calibration_write(sc_args_text(args, "output"), document, err);
+    if (e->median_ratio <= FAR_RATIO)
+        return SC_OK;
+    return sc_fail(
+        err, SC_ERR_INPUT,
+        "no physical factors explain the %s: the best fit is still off by a factor of "
+        "%.1f; check the unit, and that the model, batch and hardware are those that ran",
+        what, e->median_ratio);
+}
+
+/* What tells clusters of one chip apart. */
+static void describe_cluster(const sc_run *runs, int n_runs, const char *device, sc_notes *out)
+{
+    for (int i = 0; i < n_runs; i++) {
+        const sc_hardware *hardware = runs[i].site->setting.costs->sources.hardware;
+        if (hardware)
+            sc_notes_add(out, "%s with a network of %s a GPU", hardware->name,
+                         sc_label_rate(hardware->network_bytes_per_s).text);
+        else
+            sc_notes_add(out, "a profile of %s", device);
+    }
+}
+
+static sc_status save(const sc_args *args, const sc_fit *fit, const sc_factors *start,
+                      const char *hardware, const sc_notes *cluster, sc_error *err)
+{
+    const char *path = sc_args_text(args, "output");
+    json_t *document = sc_calibration_json(hardware, cluster, fit);
+    const sc_status status = sc_calibration_write(path, document, sc_args_operand(args, 0), err);
     if (status == SC_OK && sc_args_has(args, "json")) {
         sc_print_json(json_incref(document));
     } else if (status == SC_OK) {
-        print_fit(&fit, &start);
-        sc_print("Wrote %s, for %s; use it with --calibration.\n", sc_args_text(args, "output"),
-                 hardware);
+        print_fit(fit, start);
+        sc_print("Wrote %s, for %s; use it with --calibration.\n", path, hardware);
     }
     json_decref(document);
+    return status;
+}
+
+static sc_status fit_cluster(const sc_args *args, const sc_run *runs, int n_runs,
+                             const char *hardware, const sc_notes *cluster, sc_error *err)
+{
+    SC_TRY(sc_calibration_check_place(sc_args_text(args, "output"), hardware, cluster, err));
+    const sc_factors start = runs[0].site->setting.costs->factors;
+    sc_fit fit = sc_fit_factors(runs, n_runs, &start);
+    SC_TRY(check_fit("step time", &fit.time, err));
+    SC_TRY(check_fit("peak memory", &fit.memory, err));
+    if (!sc_args_has(args, "no-cross-validation"))
+        sc_fit_cross_validate(runs, n_runs, &start, &fit);
+    return save(args, &fit, &start, hardware, cluster, err);
+}
+
+static sc_status fit_and_save(const sc_args *args, const sc_run *runs, int n_runs,
+                              const char *hardware, sc_error *err)
+{
+    sc_notes cluster = {0};
+    describe_cluster(runs, n_runs, hardware, &cluster);
+    const sc_status status = fit_cluster(args, runs, n_runs, hardware, &cluster, err);
+    sc_notes_free(&cluster);
     return status;
 }
 
@@ -75,8 +125,10 @@ static const char *chip_of(const sc_run *run)
 static sc_status gather(const sc_runs_table *table, sc_run *runs, int *count, sc_error *err)
 {
     int bad = 0, telling = 0;
+    const char *first_why = NULL;
     for (const sc_table_run *row = table->rows; row < table->rows + table->n_rows; row++) {
         const char *why = row->error ? row->error : row->unread;
+        first_why = first_why ? first_why : why;
         if (why && bad++ < 5)
             sc_print_warning("%s is left out: %s", row->id, why);
         if (why || row->run.fate == SC_FATE_UNKNOWN)
@@ -92,6 +144,8 @@ static sc_status gather(const sc_runs_table *table, sc_run *runs, int *count, sc
     }
     if (bad > 5)
         sc_print_warning("%d more rows are left out; 'stagecut predict' says why", bad - 5);
+    if (telling == 0 && first_why)
+        return sc_fail(err, SC_ERR_INPUT, "no measured row can be used: %s", first_why);
     if (telling == 0)
         return sc_fail(err, SC_ERR_INPUT,
                        "no row that can be priced has a measurement; fill in iter_s or mem_bytes, "
@@ -114,6 +168,16 @@ static sc_status from_table(const sc_args *args, sc_error *err)
     return status;
 }
 
+static sc_status check_flag(const sc_args *args, const char *name, sc_quantity quantity,
+                            double expected, sc_error *err)
+{
+    const char *text = sc_args_text(args, name);
+    if (!text || sc_quantity_check_against(quantity, text, expected, err) == SC_OK)
+        return SC_OK;
+    sc_error_prefix(err, "--%s", name);
+    return SC_ERR_INPUT;
+}
+
 static sc_status fit_plan(const sc_args *args, const sc_planner *p, sc_run run, sc_error *err)
 {
     sc_costs *costs = p->setting.costs;
@@ -124,9 +188,13 @@ static sc_status fit_plan(const sc_args *args, const sc_planner *p, sc_run run, 
     factors.of[SC_FACTOR_RESERVE] = (double)p->setting.cluster.reserve_bytes;
     sc_costs_set_factors(costs, &factors);
     run.site = sc_site_create(p->setting, 0);
-    const sc_status status = fit_and_save(
-        args, &run, 1, p->source.hardware ? p->source.hardware->chip : p->source.class_row->name,
-        err);
+    sc_status status = check_flag(args, "step-time", SC_STEP_TIME, sc_run_step_s(&run), err);
+    if (status == SC_OK)
+        status = check_flag(args, "peak", SC_PEAK_MEMORY, sc_run_memory_of(&run).gauged_bytes, err);
+    if (status == SC_OK)
+        status = fit_and_save(
+            args, &run, 1,
+            p->source.hardware ? p->source.hardware->chip : p->source.class_row->name, err);
     sc_site_free(run.site);
     return status;
 }
@@ -139,7 +207,7 @@ static sc_status from_plan(const sc_args *args, sc_error *err)
     int64_t peak_bytes = 0;
     int pick = 1;
     SC_TRY(sc_args_real(args, "step-time", sc_parse_duration, &run.step_s, err));
-    SC_TRY(sc_args_bytes(args, "peak", &peak_bytes, err));
+    SC_TRY(sc_args_memory(args, "peak", SC_PEAK_MEMORY, &peak_bytes, err));
     SC_TRY(sc_args_int(args, "pick", 1, SC_MAX_DIMENSION, &pick, err));
     if (run.step_s == 0 && peak_bytes == 0)
         return sc_fail(err, SC_ERR_INPUT,
@@ -170,17 +238,20 @@ static sc_status run(const sc_args *args, sc_error *err)
         sc_args_first_of(args, is_plan ? (const char *[]){"select", "hardware", NULL}
                                        : (const char *[]){"pick", NULL});
     if (unused)
-        sc_print_warning("--%s is not used for a %s", unused, is_plan ? "plan" : "table of runs");
+        return sc_fail(err, SC_ERR_INPUT, "--%s does not apply to a %s; leave it out", unused,
+                       is_plan ? "plan, which says what it ran on" : "table of runs");
     return is_plan ? from_plan(args, err) : from_table(args, err);
 }
 
 static const sc_flag_group flags = {
     "The calibration",
-    (const sc_flag[]){{"output", "FILE", "the calibration to write", 'o'},
-                      {"step-time", "TIME", "what a step of PLAN.json really took", 0},
-                      {"peak", "SIZE", "what nvidia-smi showed on its fullest GPU", 0},
-                      {"pick", "N", "which of its plans ran (1)", 0},
-                      {0}}};
+    (const sc_flag[]){
+        {"output", "FILE", "the calibration to write", 'o'},
+        {"step-time", "TIME", "what a step of PLAN.json really took", 0},
+        {"peak", "SIZE", "what nvidia-smi showed on its fullest GPU", 0},
+        {"pick", "N", "which of its plans ran (1)", 0},
+        {"no-cross-validation", NULL, "leave it out, and take a third of the time", 0},
+        {0}}};
 
 const sc_command sc_command_calibrate = {
     .name = "calibrate",

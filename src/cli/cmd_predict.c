@@ -119,7 +119,7 @@ static void print(const sc_args *args, const sc_runs_table *table)
         errors += row->error != NULL;
         if (rows)
             json_array_append_new(rows, row_json(row));
-        else if (row->unread)
+        if (row->unread)
             sc_print_warning("%s is not scored: %s", row->id, row->unread);
     }
     if (rows)

@@ -53,7 +53,7 @@ SLOW='{"base": "h100-sxm", "matrix_efficiency": 0.55, "activation_scale": 1.3}'
     printf '%s\n' "layers;hidden;heads;seq;gpu;dp;gpus_per_node;gated_mlp;network" \
         "8;1024;8;512;H100;8;4;"{"1;100 Gb/s","True;400 GBit/s per node","1;2 x 6.25 GB/s","1;12,5 GB/s"} >runs.csv
     stagecut predict runs.csv --json | holds '([.runs[:3][].step_s] | unique | length == 1 and .[0] > 0)
-        and (.runs[3].error | test("line 5, column network: .* has a comma"))'
+        and (.runs[3].error | test("line 5, column network: .*has a comma"))'
 }
 
 @test "what R and Python write for no value counts as blank" {
@@ -100,6 +100,7 @@ SLOW='{"base": "h100-sxm", "matrix_efficiency": 0.55, "activation_scale": 1.3}'
         read -ra ask <<<"$source --gpus 4 --pp 4 --global-batch 8 --json"
         stagecut explain "${ask[@]}" >plan.json
         measured=$(jq '.step_s * 1.4' plan.json)
+        rm -f fit.json
         stagecut calibrate plan.json --step-time "$measured" -o fit.json
         stagecut explain "${ask[@]}" --calibration fit.json | holds ".step_s | near($measured; 0.03)"
         stagecut plan "${ask[@]}" --calibration fit.json | 
@@ -136,4 +137,65 @@ SLOW='{"base": "h100-sxm", "matrix_efficiency": 0.55, "activation_scale": 1.3}'
     frozen=$ROOT/tests/frozen/calibration-1.json
     explain gpt2 --gpus 1 --global-batch 1 --calibration "$frozen" | holds ". as \$plan |
         $(jq .factors "$frozen") | to_entries | length == 19 and all(. as \$f | \$plan.cluster.factors[\$f.key] | near(\$f.value; 1e-12))"
+}
+
+@test "the cross-validated error is that of fits which never saw the run" {
+    local row n=0 errors=
+    echo run_id,layers,hidden,heads,seq,gpu,global_batch,dp,tp,pp,iter_s >runs.csv
+    for row in 16,1,1,0.9 8,2,1,0.5 2,8,1,1.6 4,1,4,0.55 2,2,4,1.1; do
+        echo "r$((n++)),24,2048,32,4096,H100,64,$row"
+    done >>runs.csv
+    for id in r{0..4}; do
+        stagecut calibrate runs.csv --select "run_id!=$id" -o fit.json
+        errors+="($(stagecut predict runs.csv --select "run_id=$id" --calibration fit.json --json |
+            jq '.runs[0].step_s') / $(grep "^$id" runs.csv | cut -d, -f11) - 1 | fabs),"
+    done
+    stagecut calibrate runs.csv -o fit.json --json |
+        holds ".time.cross_validated_error | near([${errors%,}] | add / 5; 1e-6)"
+}
+
+@test "a measurement in another unit, or one that no factors explain, gives no calibration" {
+    explain llama-3-8b --gpus 16 --zero 1 --seq-len 4096 --global-batch 64 >plan.json
+    holds '.step_s > 0.7 and .step_s < 2.8' plan.json
+    ask=(stagecut calibrate plan.json -o fit.json)
+    refused 2 "write it as 1.4s" "${ask[@]}" --step-time 1.4ms
+    refused 2 "write it as 1400ms" "${ask[@]}" --step-time 1400
+    refused 2 "write it as 61GiB" "${ask[@]}" --peak 61
+    refused 2 "write it as 61GiB" "${ask[@]}" --peak 61MB
+    refused 2 "no physical factors explain the step time" "${ask[@]}" --step-time 0.14s
+    printf '%s\n' layers,hidden,heads,seq,gpu,gpus,global_batch,iter_s 24,2048,32,4096,H100,16,64,{500,520} >runs.csv
+    refused 2 "line 2, column iter_s: 500 s is implausible" stagecut calibrate runs.csv -o fit.json
+    [[ $stderr == *"write it as 500ms"* && ! -e fit.json ]]
+}
+
+@test "a fit never beats the line rate, though a file of the first format may" {
+    echo '{"base": "h100-sxm", "network_bandwidth": "25Gb/s"}' >slow.json
+    echo '{"base": "h100-sxm", "network_bandwidth": "25Gb/s", "network_efficiency": 1.4}' >real.json
+    printf '%s\n' layers,hidden,heads,seq,zero,gpus 24,{2048,4096,6144},32,512,3,32 >layouts.csv
+    stagecut predict layouts.csv --hardware real.json --json | jq -r '"iter_s", .runs[].step_s' |
+        paste -d, layouts.csv - >runs.csv
+    stagecut calibrate runs.csv --hardware slow.json -o fit.json --json |
+        holds '.factors.network_efficiency | near(1; 1e-9)'
+    jq '.factors.network_efficiency = 2' "$ROOT/tests/frozen/calibration-1.json" >old.json
+    explain gpt2 --gpus 1 --global-batch 1 --calibration old.json | holds '.cluster.factors.network_efficiency == 2'
+}
+
+@test "-o replaces this cluster's calibration, and no other, nor a read-only one" {
+    printf '%s\n' layers,hidden,heads,seq,gpu,status,iter_s 24,2048,32,4096,H100,ok,0.12 >runs.csv
+    echo '{"base": "h100-sxm", "network_bandwidth": "25Gb/s"}' >lab.json
+    ask=(stagecut calibrate runs.csv -o fit.json)
+    chmod 600 runs.csv
+    "${ask[@]}"
+    [ "$(stat -c %a fit.json)" = 600 ]
+    jq -cS . fit.json >before && cp before fit.json
+    refused 2 "another cluster (H100), not H200" "${ask[@]}" --hardware h200
+    refused 2 "another cluster (h100-sxm with a network of 50.0 GB/s" "${ask[@]}" --hardware lab.json
+    chmod 400 fit.json
+    refused 2 "read-only" "${ask[@]}"
+    cmp before fit.json
+    jq '.format_version = 2' before >newer.json
+    refused 2 "newer stagecut" stagecut calibrate runs.csv -o newer.json
+    chmod 600 fit.json
+    "${ask[@]}"
+    run -1 cmp before fit.json
 }

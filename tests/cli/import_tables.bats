@@ -56,6 +56,34 @@ rejects() {
     rejects "the mark in '250.000'" "${LAYERS//,/|}" "0|1|1|1|250.000|1|1"
 }
 
+@test "a cell whose decimal mark is not the table's is refused, as is a part of a byte" {
+    rejects "line 3, column saved_bytes: '12,34' has a decimal comma" $LAYERS 0,1,0.5,1,1,1,1 '1,1,0.5,1,1,"12,34",1'
+    rejects "column update_s: '0.5' has a decimal point" "${LAYERS//,/;};update_s" "0;1;0,25;0,5;1;1;1;0.5"
+    rejects "'12.34' is no whole number of bytes" $LAYERS 0,1,0.5,1,1,12.34,1
+    table t.csv "${LAYERS//,/;};torch;cuda" "0;1;0,25;1;1;1048576,0;1;2.1;12.4"
+    stagecut import t.csv -o p.h5
+    shown '.layers[0] | .forward_s == 0.25 and .saved_bytes == 1048576'
+}
+
+@test "a heading may have another name or unit, and one that is not clear is refused" {
+    rejects "'update' is not known, and may mean update_s" $LAYERS,update 0,1,1,1,1,1,1,1
+    rejects "'udpate_s' is not known" $LAYERS,udpate_s 0,1,1,1,1,1,1,1
+    table t.csv "cutpoint,MBS,Forward (ms),backward_us,params,saved_MiB,output_bytes,tensor_parallel" 0,2,1.5,3000,1,0.5,1kB,4
+    table links.csv collective,ranks,nodes,size_mb,time_us send,2,2,1,40
+    stagecut import t.csv links.csv -o p.h5
+    shown '[.layers[0][("microbatch", "tp", "forward_s", "backward_s", "saved_bytes", "output_bytes")]] ==
+        [2, 4, 0.0015, 0.003, 524288, 1000] and (.collectives[0] | .bytes == 1e6 and (.time_s | near(40e-6; 1e-12)))'
+}
+
+@test "times that no machine has are refused with their unit, and a layer of 1 ns is taken" {
+    rejects "write it as 15000us" $LAYERS 0,1,15000,30000,1,1,1
+    rejects "write it as 25.3us" $LINKS all_reduce,8,1,8,25.3
+    rejects "line 2, column time_s: 4324 s is implausible" $LINKS all_reduce,8,1,1073741824,4324
+    table t.csv $LAYERS 0,1,1e-9,1ns,1,1,1
+    table slow.csv $LINKS all_reduce,2,1,1000000,5 all_reduce,2,1,64000000,300
+    stagecut import t.csv slow.csv -o p.h5 --json | holds '.layers == 1 and .transfers == 2'
+}
+
 @test "a cell that has a column's name does not make its row a header" {
     table t.csv $LAYERS,note 0,1,1,1,1,1,1,cutpoint $LAYERS,note 1,1,1,1,1,1,1,
     stagecut import t.csv -o p.h5 --json | holds '.layers == 2'

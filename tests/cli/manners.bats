@@ -85,8 +85,27 @@ commands() { stagecut --help | sed -n 's/^  \([a-z]*\) .*/\1/p'; }
     run -0 stagecut show table.h5 --tp 2
     [[ $output == *"warning: --tp is not used"* ]]
     explain gpt2 --gpus 1 --global-batch 1 >plan.json
-    run -0 stagecut calibrate plan.json --step-time 1s --hardware a40 -o fit.json
-    [[ $output == *"warning: --hardware is not used"* ]]
+    refused 2 "--hardware does not apply" stagecut calibrate plan.json --step-time 1s --hardware a40 -o fit.json
+}
+
+@test "a flag that is given twice is refused, unless both say the same" {
+    ask=(stagecut plan gpt2 --gpus 1 --global-batch 1 --hardware a40)
+    refused 2 "--hardware is given twice, as 'a40' and 'b200'" "${ask[@]}" --hardware b200
+    refused 2 "as --tp LIST" "${ask[@]}" --tp=1 --tp 2
+    refused 2 "--output is given twice" stagecut import a.csv -o a.h5 --output b.h5
+    "${ask[@]}" --hardware=a40 --json --json | holds '.plans[0].gpus == 1'
+}
+
+@test "a bare number in another unit is refused with that unit, and a what-if is taken as given" {
+    ask=(explain gpt2 --gpus 1 --global-batch 1)
+    refused 2 "write it as 450GB/s" "${ask[@]}" --bandwidth 450,50
+    refused 2 "write it as 50GB/s" "${ask[@]}" --bandwidth 450GB/s,50
+    refused 2 "write it as 5us" "${ask[@]}" --bandwidth 450GB/s --latency 5,10
+    refused 2 "write it as 81559MiB" "${ask[@]}" --memory 81559
+    refused 2 "write it as 5GiB" "${ask[@]}" --memory 80GB --reserve 5
+    refused 2 "B or T" "${ask[@]}" --tokens 15
+    "${ask[@]}" --bandwidth 1e18 --latency 1e-3 --memory 1000GB --reserve 0 |
+        holds '.cluster | .bandwidth == [1e18, 1e18] and .latency_s == [1e-3, 1e-3] and .memory_bytes == 1e12'
 }
 
 @test "an odd name neither steers the terminal nor breaks a command that is offered" {

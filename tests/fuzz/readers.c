@@ -81,12 +81,12 @@ static void read_pipedream(const char *path)
     sc_conf_free(&conf);
 }
 
-static void read_import(const char *path, sc_log_facts facts)
+static void read_import(const char *path, sc_log_flags flags)
 {
     sc_profile *profile = sc_profile_create();
-    sc_import_report report = {0};
-    const sc_import_options options = {.facts = facts, .command = ""};
-    (void)sc_import_file(path, &options, profile, &report, &err);
+    sc_import_report report = {.path = path};
+    const sc_import_options options = {.flags = flags, .command = ""};
+    (void)sc_import_files(&report, 1, &options, profile, &err);
     sc_import_report_free(&report);
     sc_profile_free(profile);
 }
@@ -219,7 +219,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_model(path);
     read_plan(path, size % 2 ? NULL : "0.2");
     read_pipedream(path);
-    read_import(path, (sc_log_facts){SC_UNKNOWN_OPERATION, size % 2 ? 0 : 4, 0});
+    read_import(path, (sc_log_flags){.ranks = size % 2 ? 0 : 4, .nodes = size % 2 ? 0 : 2});
     read_runs(path);
     read_peers(text);
     read_yaml(text);

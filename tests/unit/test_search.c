@@ -43,9 +43,9 @@ static table random_table(uint64_t *seed, int n, double bytes_per_s)
     }
     fclose(file);
     sc_error err;
-    sc_import_report report;
+    sc_import_report report = {.path = path};
     const sc_import_options options = {.model = "table", .job.precision = SC_BF16, .command = ""};
-    assert_ok(sc_import_file(path, &options, t.profile, &report, &err));
+    assert_ok(sc_import_files(&report, 1, &options, t.profile, &err));
     sc_import_report_free(&report);
     unlink(path);
     t.links = sc_links_create(&(sc_link_sources){.bytes_per_s = {bytes_per_s, bytes_per_s / 4}});
