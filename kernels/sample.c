@@ -1,6 +1,7 @@
 #include "kernels/sample.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -33,12 +34,14 @@ static sc_status run_cycle(sc_program *program, const sc_sampling *sampling, dou
 static sc_status warm_up(sc_program *program, const sc_sampling *sampling, double settle_s,
                          double *times_s, sc_error *err)
 {
+    /* The first cycle loads kernels and maps pages, and the device is idle for most of it. */
+    SC_TRY(run_cycle(program, sampling, times_s, err));
+    if (sampling->settled_at_s > 0)
+        settle_s = fmin(settle_s, sc_clock_now_s() - sampling->settled_at_s);
     const double least_s = fmax(sampling->warm_up_s / 4, settle_s);
     const double most_s = fmax(sampling->warm_up_s, settle_s);
     double spent_s = 0, before_s = 0;
     bool warm = false;
-    /* The first cycle loads kernels and maps pages, and the device is idle for most of it. */
-    SC_TRY(run_cycle(program, sampling, times_s, err));
     for (int i = 1;; i++) {
         SC_TRY(run_cycle(program, sampling, times_s, err));
         const double cycle_s = times_s[SC_N_PASSES];
@@ -84,20 +87,24 @@ static sc_status sample_program(sc_program *program, const sc_sampling *sampling
 
     const int64_t room = sampling->max_samples;
     double *series_s = sc_alloc(room * (SC_N_PASSES + 1), sizeof *series_s);
-    double times_s[SC_N_PASSES + 1];
+    double *clocks_hz = sc_alloc(room, sizeof *clocks_hz), times_s[SC_N_PASSES + 1];
     int count = 0;
     sc_status status = warm_up(program, sampling, settle_s, times_s, err);
     for (; status == SC_OK; status = run_cycle(program, sampling, times_s, err)) {
         for (int pass = 0; pass <= SC_N_PASSES; pass++)
             series_s[pass * room + count] = times_s[pass];
+        const sc_device_state state = sc_program_device_state(program);
+        clocks_hz[count] = state.clock_hz;
+        out->state.throttle_reasons |= state.throttle_reasons;
         if (is_enough(sampling, series_s + SC_N_PASSES * room, ++count))
             break;
     }
 
-    out->state = sc_program_device_state(program);
+    out->state.clock_hz = count > 0 ? sc_median(clocks_hz, count) : 0;
     for (sc_pass pass = SC_FORWARD; status == SC_OK && pass < SC_N_PASSES; pass++)
         if (sc_program_has_pass(program, pass))
             out->passes[pass] = sc_stats_of(series_s + pass * room, count);
+    free(clocks_hz);
     free(series_s);
     return status;
 }

@@ -12,6 +12,9 @@ typedef struct {
     int min_samples;  /* taken even beyond the budget, unless one sample alone exceeds it */
     int max_samples;  /* Ten times as many cycles end any warm-up. */
     double timeout_s; /* for any one pass */
+    /* When the device was last seen at its settled clock, by sc_clock_now_s; 0 for never. It then
+     * settles for only as long as it has rested since. */
+    double settled_at_s;
     /* Called between passes, if not NULL. Anything but SC_OK ends the sampling with that status. */
     sc_status (*between)(void *context, sc_error *err);
     void *context;
@@ -28,7 +31,7 @@ typedef struct {
     bool out_of_memory;
     sc_stats passes[SC_N_PASSES]; /* no samples for a pass that the work does not have */
     int64_t peak_bytes, workspace_bytes;
-    sc_device_state state;
+    sc_device_state state; /* the median clock of its samples, and every reason seen in them */
     char fallback[64];
 } sc_sample;
 

@@ -2,8 +2,16 @@
 #include "mpi/job.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
+#include "model/traits.h"
 #include "profile/health.h"
 #include "profile/timing.h"
+
+/* A noisy point is measured again later, on another rank, until its two quickest attempts agree.
+ * Other programs disturb a CPU for seconds on end, which the samples of one attempt cannot show.
+ * So there every point gets several short attempts in place of a long one. */
+enum { MAX_ATTEMPTS = 6, CPU_ATTEMPTS = 3, CPU_ATTEMPT_SAMPLES = 30 };
+#define MAX_SAMPLED_S 5.0 /* A point that was sampled for this long gets no further attempt. */
 
 /* A product and an activation: the one shows slow arithmetic, the other slow memory. */
 sc_work *sc_probe_create(const sc_device_info *device)
@@ -43,15 +51,20 @@ sc_sampling sc_job_sampling(const sc_profiling_job *job)
 
 static sc_status measure(sc_profiling_job *job, int task, int attempt, sc_error *err)
 {
+    const sc_work *work = task < 0 ? job->probe : job->request->wanted->tasks[task].work;
     sc_sampling sampling = sc_job_sampling(job);
+    sampling.settled_at_s = job->settled_at_s;
     if (task < 0) {
         sampling.budget_s = 0.3;
         sampling.min_samples = 5;
+    } else if (job->engine->info.shares_memory) {
+        sampling.budget_s /= CPU_ATTEMPTS;
+        sampling.max_samples = CPU_ATTEMPT_SAMPLES;
     }
     sc_sample_post post = {.rank = job->rank, .task = task, .attempt = attempt};
-    SC_TRY(sc_sample_work(job->engine,
-                          task < 0 ? job->probe : job->request->wanted->tasks[task].work, &sampling,
-                          &post.sample, err));
+    SC_TRY(sc_sample_work(job->engine, work, &sampling, &post.sample, err));
+    if (!post.sample.out_of_memory && sc_work_flops(work, SC_FORWARD) > 0)
+        job->settled_at_s = sc_clock_now_s(); /* Only GEMMs draw the power that moves the clock. */
     sc_team_post(job->team, SC_POST_SAMPLE, &post, sizeof post);
     if (task < 0 && attempt == 0)
         job->probe_s = post.sample.passes[SC_FORWARD].median_s;
@@ -78,57 +91,87 @@ sc_status sc_phase_probe(sc_profiling_job *job, sc_error *err)
     return sc_team_meet(job->team, status, err);
 }
 
-/* Wanted minus present, for one class. */
+static bool is_due(const sc_profiling_job *job, const sc_timing *timing, sc_id class_id,
+                   int attempt)
+{
+    if (attempt == 0)
+        return job->ledger->remeasure || !timing->found;
+    const bool is_cpu = sc_profile_class(job->ledger->profile, class_id)->shares_memory;
+    return timing->run == job->ledger->run.id && !timing->out_of_memory &&
+           timing->sampled_s < MAX_SAMPLED_S &&
+           (timing->noise > 0 || (is_cpu && attempt < CPU_ATTEMPTS));
+}
+
+/* For one class: at first wanted minus present, and then what is noisy. */
 static void deal_class(sc_profiling_job *job, const sc_timings *timings, sc_id class_id,
-                       sc_assignment **deal, int *count)
+                       int attempt, sc_assignment **deal, int *count)
 {
     const sc_wanted *wanted = job->request->wanted;
+    const int n_ranks = job->seating.n_ranks;
     sc_ints ranks = {0};
-    for (int rank = 0; rank < job->seating.n_ranks; rank++)
-        if (job->class_of[rank] == class_id)
-            SC_APPEND(ranks.values, ranks.count, rank);
+    for (int i = 0; i < n_ranks; i++)
+        if (job->class_of[(i + attempt) % n_ranks] == class_id)
+            SC_APPEND(ranks.values, ranks.count, (i + attempt) % n_ranks);
     if (ranks.count == 0)
         return;
-    bool *missing = sc_alloc(wanted->n_tasks, sizeof *missing);
-    for (int i = 0; i < wanted->n_tasks; i++)
-        missing[i] = job->ledger->remeasure ||
-                     !sc_timings_find(timings, class_id, wanted->tasks[i].id).found;
+    bool *due = sc_alloc(wanted->n_tasks, sizeof *due);
     for (int i = 0; i < wanted->n_tasks; i++) {
+        const sc_timing timing = sc_timings_find(timings, class_id, wanted->tasks[i].id);
+        due[i] = is_due(job, &timing, class_id, attempt);
+    }
+    for (int i = 0; attempt == 0 && i < wanted->n_tasks; i++) {
         const sc_task *task = &wanted->tasks[i];
-        const bool is_new = missing[i] || (task->update >= 0 && missing[task->update]);
+        const bool is_new = due[i] || (task->update >= 0 && due[task->update]);
         if (task->work->output)
             ++*(is_new ? &job->ledger->measured : &job->ledger->reused);
     }
-    sc_wanted_deal(wanted, missing, &ranks, deal, count);
-    free(missing);
+    sc_wanted_deal(wanted, due, &ranks, deal, count);
+    free(due);
     free(ranks.values);
 }
 
-sc_status sc_phase_compute(sc_profiling_job *job, sc_error *err)
+/* Collective. The caller frees the deal. */
+static sc_assignment *deal_out(sc_profiling_job *job, int attempt, int *count)
 {
     sc_assignment *deal = NULL;
-    int count = 0;
+    *count = 0;
     if (job->ledger) {
         const sc_profile *profile = job->ledger->profile;
         sc_timings *timings = sc_timings_create(profile);
         for (int64_t i = 0; i < profile->n_classes; i++)
-            deal_class(job, timings, profile->classes[i].id, &deal, &count);
+            deal_class(job, timings, profile->classes[i].id, attempt, &deal, count);
         sc_timings_free(timings);
     }
-    deal = sc_team_share_array(job->team, deal, &count, sizeof *deal);
+    return sc_team_share_array(job->team, deal, count, sizeof *deal);
+}
 
+static sc_status run_round(sc_profiling_job *job, const sc_assignment *deal, int count, int attempt,
+                           sc_error *err)
+{
     double effort = 1;
     for (int i = 0; i < count; i++)
         effort += job->request->wanted->tasks[deal[i].task].effort;
-    sc_ledger_begin_phase(job, "compute", count, effort);
+    sc_ledger_begin_phase(job, attempt == 0 ? "compute" : "compute again", count, effort);
     sc_status status = SC_OK;
     /* Optimizer steps first: without them, the points of a job that is stopped give no plan. */
     for (int i = 0; i < 2 * count && status == SC_OK; i++) {
         const sc_assignment *next = &deal[i % count];
         const bool is_step = !job->request->wanted->tasks[next->task].work->output;
         if (next->rank == job->rank && is_step == (i < count))
-            status = measure(job, next->task, 0, err);
+            status = measure(job, next->task, attempt, err);
     }
-    free(deal);
     return sc_team_meet(job->team, status, err);
+}
+
+sc_status sc_phase_compute(sc_profiling_job *job, sc_error *err)
+{
+    sc_status status = SC_OK;
+    int count = 1;
+    for (int attempt = 0; attempt < MAX_ATTEMPTS && count > 0 && status == SC_OK; attempt++) {
+        sc_assignment *deal = deal_out(job, attempt, &count);
+        if (count > 0)
+            status = run_round(job, deal, count, attempt, err);
+        free(deal);
+    }
+    return status;
 }

@@ -14,7 +14,8 @@ typedef struct {
     int rank;
     sc_seating seating;
     sc_work *probe;
-    double probe_s; /* this rank's forward pass, with the links quiet */
+    double probe_s;      /* this rank's forward pass, with the links quiet */
+    double settled_at_s; /* as in sc_sampling */
 
     /* On rank 0. */
     sc_ledger *ledger;

@@ -72,7 +72,7 @@ typedef struct {
     int rank;
     sc_pass pass;
     sc_load load;
-    int attempt; /* 0, then 1 when a suspect is measured again */
+    int attempt; /* from 0; a suspect probe or a noisy point is measured again */
     sc_result result;
     sc_stats stats;
     int64_t peak_bytes, workspace_bytes;
@@ -94,7 +94,7 @@ typedef struct {
     sc_collective operation;
     const char *transport; /* "mpi", "nccl", "p2p", "host" or "imported" */
     int from, to;          /* ranks of a send, one way; otherwise, or if not known, -1 */
-    int group;             /* of a collective; otherwise, or if not known, -1 */
+    int group;             /* of a collective, or a send in its node's communicator; or -1 */
     int ranks, nodes;      /* a send has 2 ranks, on 1 node or 2 */
     int64_t bytes;
     sc_load load;
