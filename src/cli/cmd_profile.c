@@ -11,7 +11,7 @@ static const sc_flag_group flags = {
         {"remeasure", NULL, "measure everything again; the newest wins", 0},
         {"microbatch", "LIST", "sizes to time (1,2,4)", 0},
         {"tp", "LIST", "tensor-parallel shares (1; on GPUs, powers of two up to a node)", 0},
-        {"cp", "LIST", "context-parallel shares (1)", 0},
+        {"cp", "LIST", "context-parallel shares (1; on GPUs, down to 2,048 tokens a rank)", 0},
         {"ep", "LIST", "expert-parallel shares (1; on GPUs, powers of two)", 0},
         {"cutpoints", "LIST", "only these, as in 0,3-5", 0},
         {"only", "compute|links", "leave the other out", 0},

@@ -7,7 +7,6 @@
 /* Where a dimension is left to us. Flags reach beyond these. */
 enum {
     MAX_CHUNKS = 16,
-    MIN_RING_TOKENS = 2048,        /* on one rank of cp: less cannot hide the ring's traffic */
     MAX_MICROBATCH_TOKENS = 32768, /* on one rank of cp: more gains no speed */
 };
 
@@ -58,15 +57,11 @@ static void choose_shards(sc_space *space)
     const sc_choices *asked = space->asked;
     const sc_target_abilities *can = sc_target_abilities_of(space->facts.job.target);
     const bool estimates = costs->sources.hardware && costs->sources.model;
-    int longest_ring = 1;
-    while (space->facts.job.attention == SC_FLASH &&
-           space->facts.job.seq_len / longest_ring >= 2 * MIN_RING_TOKENS)
-        longest_ring *= 2;
 
     sc_choices *v = &space->values;
     v->tp = asked_or_divisors(&asked->tp,
                               estimates && can->tp ? space->setting->cluster.gpus_per_node : 1);
-    v->cp = asked_or_divisors(&asked->cp, estimates && can->cp ? longest_ring : 1);
+    v->cp = asked_or_divisors(&asked->cp, estimates ? sc_target_largest_cp(&space->facts.job) : 1);
     v->ep =
         asked_or_divisors(&asked->ep, estimates && can->ep ? SC_MAX(space->facts.experts, 1) : 1);
     v->microbatch = asked_or_divisors(&asked->microbatch, 0);

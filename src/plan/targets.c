@@ -115,3 +115,13 @@ sc_schedule_kind sc_target_usual_schedule(sc_target target)
 {
     return (sc_schedule_kind)__builtin_ctz(targets[target].schedules);
 }
+
+int sc_target_largest_cp(const sc_job *job)
+{
+    const int fewest_tokens = 2048; /* on one rank: fewer cannot hide the ring's traffic */
+    int cp = 1;
+    while (targets[job->target].cp && job->attention == SC_FLASH &&
+           job->seq_len / cp >= 2 * fewest_tokens)
+        cp *= 2;
+    return cp;
+}

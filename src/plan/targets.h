@@ -21,4 +21,7 @@ const sc_target_abilities *sc_target_abilities_of(sc_target target);
 /* The simplest that it has. */
 sc_schedule_kind sc_target_usual_schedule(sc_target target);
 
+/* The most context parallelism that is worth trying unasked: a power of two. */
+int sc_target_largest_cp(const sc_job *job);
+
 #endif

@@ -43,7 +43,7 @@ static sc_status read_request(command_state *s, sc_error *err)
 
 static sc_status settle_terms(command_state *s, terms *t, sc_error *err)
 {
-    t->node_gpus = s->engine.info.shares_memory ? 1
+    t->node_gpus = s->engine.info.shares_memory ? 0
                    : s->request.gpus_per_node
                        ? s->request.gpus_per_node
                        : sc_team_count_on_host(s->team, 0, sc_team_size(s->team));

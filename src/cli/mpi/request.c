@@ -1,6 +1,7 @@
 #include "cli/mpi/request.h"
 
 #include "base/alloc.h"
+#include "base/arith.h"
 #include "base/limits.h"
 #include "cli/job_flags.h"
 #include "cli/plan/flags.h"
@@ -133,17 +134,38 @@ static bool divides_every_layer(const sc_model *model, const sc_job *job, sc_sha
 
 /* What was asked, else 1 and those powers of two up to `most` that the model allows. */
 static sc_ints degrees(const sc_ints *asked, int most, const sc_model *model, const sc_job *job,
-                       bool experts)
+                       sc_axis axis)
 {
     sc_ints list = {0};
     for (int i = 0; i < asked->count; i++)
         SC_APPEND(list.values, list.count, asked->values[i]);
-    for (int degree = 1; asked->count == 0 && degree <= most; degree *= 2)
-        if (degree == 1 ||
-            divides_every_layer(model, job,
-                                (sc_shard){1, experts ? 1 : degree, 1, experts ? degree : 1}))
-            SC_APPEND(list.values, list.count, degree);
+    for (int n = 1; asked->count == 0 && n <= SC_MAX(most, 1); n *= 2) {
+        const sc_shard shard = {1, axis == SC_AXIS_TP ? n : 1, axis == SC_AXIS_CP ? n : 1,
+                                axis == SC_AXIS_EP ? n : 1};
+        if (n == 1 || divides_every_layer(model, job, shard))
+            SC_APPEND(list.values, list.count, n);
+    }
     return list;
+}
+
+/* Every combination, but for cp that nobody asked for. That is tried with the smallest microbatch
+ * alone: a larger one would do better with less cp, which has less traffic. */
+static int combine(const sc_request *request, const sc_model *model, const sc_job *job,
+                   const sc_ints *sizes, const sc_ints *lists, sc_shard *shards)
+{
+    const sc_ints *tp = &lists[SC_AXIS_TP], *cp = &lists[SC_AXIS_CP], *ep = &lists[SC_AXIS_EP];
+    int count = 0;
+    for (int i = 0; i < tp->count * cp->count * ep->count; i++) {
+        sc_shard shard = {1, tp->values[i % tp->count], cp->values[i / tp->count % cp->count],
+                          ep->values[i / tp->count / cp->count]};
+        const bool is_extra = shard.cp > 1 && request->cp.count == 0;
+        const int n_sizes = is_extra ? divides_every_layer(model, job, shard) : sizes->count;
+        for (int size = 0; size < n_sizes; size++) {
+            shard.microbatch = sizes->values[size];
+            shards[count++] = shard;
+        }
+    }
+    return count;
 }
 
 sc_status sc_request_wanted(const sc_request *request, const sc_model *model, const sc_job *job,
@@ -151,34 +173,34 @@ sc_status sc_request_wanted(const sc_request *request, const sc_model *model, co
 {
     const sc_target_abilities *can = sc_target_abilities_of(job->target);
     const bool has_experts = sc_model_find_part(model, SC_PART_EXPERTS) != NULL;
-    sc_ints lists[] = {degrees(&request->tp, can->tp ? node_gpus : 1, model, job, false),
-                       degrees(&request->cp, 1, model, job, false),
-                       degrees(&request->ep,
-                               can->ep && has_experts && node_gpus > 1 ? MAX_DEFAULT_EP : 1, model,
-                               job, true)};
+    const int most[] = {[SC_AXIS_TP] = can->tp ? node_gpus : 1,
+                        [SC_AXIS_CP] = node_gpus > 0 ? sc_target_largest_cp(job) : 1,
+                        [SC_AXIS_EP] =
+                            can->ep && has_experts && node_gpus > 1 ? MAX_DEFAULT_EP : 1};
+    const sc_ints *asked[] = {&request->tp, &request->cp, &request->ep};
+    sc_ints lists[SC_COUNT(asked)];
+    for (sc_axis axis = SC_AXIS_TP; axis <= SC_AXIS_EP; axis++)
+        lists[axis] = degrees(asked[axis], most[axis], model, job, axis);
     const sc_ints sizes =
         request->microbatch.count ? request->microbatch : (sc_ints){(int[]){1, 2, 4}, 3};
-    const int64_t count = (int64_t)sizes.count * lists[0].count * lists[1].count * lists[2].count;
+    const int64_t asked_count =
+        sc_mul(sc_mul(sizes.count, lists[SC_AXIS_TP].count),
+               sc_mul(SC_MAX(request->cp.count, 1), lists[SC_AXIS_EP].count));
     sc_status status = SC_OK;
     *out = (sc_wanted){0};
-    if (count > MAX_SHARDS)
+    if (asked_count > MAX_SHARDS)
         status =
             sc_fail(err, SC_ERR_INPUT,
                     "--microbatch, --tp, --cp and --ep make %lld combinations; ask for at most %d",
-                    (long long)count, MAX_SHARDS);
+                    (long long)asked_count, MAX_SHARDS);
     else if (!has_experts && request->ep.count > 0 && request->ep.values[request->ep.count - 1] > 1)
         status = sc_fail(err, SC_ERR_INPUT, "%s has no experts; leave out --ep", model->name);
-    sc_shard *shards = sc_alloc(status == SC_OK ? count : 0, sizeof *shards);
-    for (int i = 0; status == SC_OK && i < count; i++) {
-        const int by_tp = i / sizes.count, by_cp = by_tp / lists[0].count,
-                  by_ep = by_cp / lists[1].count;
-        shards[i] =
-            (sc_shard){sizes.values[i % sizes.count], lists[0].values[by_tp % lists[0].count],
-                       lists[1].values[by_cp % lists[1].count], lists[2].values[by_ep]};
+    if (status == SC_OK) {
+        sc_shard *shards = sc_alloc(asked_count * lists[SC_AXIS_CP].count, sizeof *shards);
+        const int count = combine(request, model, job, &sizes, lists, shards);
+        status = sc_wanted_create(model, job, shards, count, &request->cutpoints, out, err);
+        free(shards);
     }
-    if (status == SC_OK)
-        status = sc_wanted_create(model, job, shards, (int)count, &request->cutpoints, out, err);
-    free(shards);
     for (int i = 0; i < SC_COUNT(lists); i++)
         free(lists[i].values);
     return status;

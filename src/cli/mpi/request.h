@@ -31,7 +31,7 @@ void sc_request_close_files(sc_request_files *files);
 sc_status sc_request_job(const sc_args *args, const sc_request_files *files,
                          const sc_device_info *device, sc_job *out, sc_error *err);
 
-/* `node_gpus` is 1 on CPUs. The caller frees *out, also on failure. */
+/* `node_gpus` is 0 on CPUs. The caller frees *out, also on failure. */
 sc_status sc_request_wanted(const sc_request *request, const sc_model *model, const sc_job *job,
                             int node_gpus, sc_wanted *out, sc_error *err);
 
