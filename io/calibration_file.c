@@ -77,8 +77,9 @@ static sc_status read_document(json_t *document, sc_calibration *out, sc_error *
         return sc_fail(err, SC_ERR_INPUT,
                        "its format, %d, is newer than this stagecut reads; upgrade stagecut",
                        version);
+    out->factors = (sc_factors){0};
     for (int i = 0; i < SC_N_FACTORS; i++)
-        if (!json_object_get(factors, sc_factor_table[i].name))
+        if (!json_object_get(factors, sc_factor_table[i].name) && !sc_factor_table[i].optional)
             return sc_fail(err, SC_ERR_INPUT, "it lacks the factor \"%s\"; calibrate again",
                            sc_factor_table[i].name);
     snprintf(out->hardware, sizeof out->hardware, "%s", hardware);

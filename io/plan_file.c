@@ -9,6 +9,7 @@
 #include "io/graph_plan_file.h"
 #include "io/hardware_file.h"
 #include "io/model_file.h"
+#include "plan/range.h"
 
 const sc_field sc_job_fields[] = {
     {"seq_len", SC_FIELD_INT, offsetof(sc_job, seq_len), NULL},
@@ -57,18 +58,45 @@ sc_plan_rates sc_plan_rates_of(const sc_plan *plan, const sc_plan_context *conte
     return rates;
 }
 
+static double busy_s(const sc_plan *plan, int rank)
+{
+    return plan->step_s - plan->ranks[rank].times_s[SC_TIME_IDLE];
+}
+
 static json_t *stages_json(const sc_plan *plan)
 {
     json_t *stages = json_array();
     for (int s = 0; s < sc_layout_stages(&plan->layout); s++) {
         const int rank = s % plan->layout.mesh.pp;
-        json_array_append_new(
-            stages, json_pack("{si si si sI si sf}", "first", plan->cut[s], "last",
-                              plan->cut[s + 1] - 1, "replicas", plan->layout.mesh.dp, "peak_bytes",
-                              (json_int_t)sc_whole(plan->ranks[rank].peak_bytes), "rank", rank,
-                              "busy_s", plan->step_s - plan->ranks[rank].times_s[SC_TIME_IDLE]));
+        json_array_append_new(stages, json_pack("{si si si sI si sf}", "first", plan->cut[s],
+                                                "last", plan->cut[s + 1] - 1, "replicas",
+                                                plan->layout.mesh.dp, "peak_bytes",
+                                                (json_int_t)sc_whole(plan->ranks[rank].peak_bytes),
+                                                "rank", rank, "busy_s", busy_s(plan, rank)));
     }
     return stages;
+}
+
+static json_t *stand_in_json(const sc_plan *plan)
+{
+    json_t *stages = json_array();
+    for (int s = 0; s < sc_layout_stages(&plan->layout); s++)
+        json_array_append_new(stages,
+                              json_pack("{sf}", "busy_s", busy_s(plan, s % plan->layout.mesh.pp)));
+    return json_pack("{sf sf so}", "step_s", plan->step_s, "datasheet",
+                     sc_tally_share(&plan->sources, SC_DATASHEET), "stages", stages);
+}
+
+/* What the layers were timed on, so that an export can train on the same. */
+static json_t *device_json(const sc_cost_sources *sources)
+{
+    const sc_class_row *row =
+        sources->profile ? sc_profile_class(sources->profile, sources->class_id) : NULL;
+    if (!row || !sources->model)
+        return NULL;
+    return json_pack("{so so so si}", "backend", sc_json_text(row->backend), "library",
+                     sc_json_text(row->library), "kernel", sc_json_text(row->kernel), "threads",
+                     row->threads);
 }
 
 static json_t *ranks_json(const sc_plan *plan)
@@ -92,7 +120,7 @@ static json_t *cluster_json(const sc_plan_context *context)
     const sc_cluster *cluster = &context->setting->cluster;
     const sc_link_sources *links = context->links;
     const sc_id class_id = context->setting->costs->sources.class_id;
-    return json_pack("{si so sI so so* s[oo] s[ff] so ss* so*}", "gpus_per_node",
+    return json_pack("{si so sI so so* s[oo] s[ff] so ss* so* so*}", "gpus_per_node",
                      cluster->gpus_per_node, "memory_bytes",
                      cluster->memory_bytes < SC_NO_LIMIT ? json_integer(cluster->memory_bytes)
                                                          : json_null(),
@@ -102,7 +130,8 @@ static json_t *cluster_json(const sc_plan_context *context)
                      sc_json_known(links->bytes_per_s[0]), sc_json_known(links->bytes_per_s[1]),
                      "latency_s", links->latency_s[0], links->latency_s[1], "factors",
                      sc_factors_json(&context->setting->costs->factors), "class",
-                     class_id ? sc_label_id(class_id).text : NULL, "exclude",
+                     class_id ? sc_label_id(class_id).text : NULL, "device",
+                     device_json(&context->setting->costs->sources), "exclude",
                      context->exclude ? sc_json_text(context->exclude) : NULL);
 }
 
@@ -133,6 +162,11 @@ json_t *sc_plan_json(const sc_plan *plan, const sc_plan_context *context, bool d
     json_object_update(object, rest);
     if (rates.energy_j > 0)
         json_object_set_new(object, "energy_j", json_real(rates.energy_j));
+    if (sc_plan_range_s(plan, 1) > sc_plan_range_s(plan, 0))
+        json_object_set_new(object, "step_range_s",
+                            json_pack("[ff]", sc_plan_range_s(plan, 0), sc_plan_range_s(plan, 1)));
+    if (plan->stand_in)
+        json_object_set_new(object, "stand_in", stand_in_json(plan->stand_in));
     json_decref(rest);
     return object;
 }
@@ -207,26 +241,38 @@ static sc_status read_model(json_t *model, sc_stored_plan *out, sc_error *err)
     return status;
 }
 
-static sc_status read_prediction(json_t *plan, sc_stored_plan *out, sc_error *err)
+static sc_status read_forecasts(json_t *stages, int n_stages, sc_stored_plan *out, sc_error *err)
 {
     static const sc_field fields[] = {
-        {"step_s", SC_FIELD_SECONDS, offsetof(sc_stored_plan, step_s), NULL},
-        {"datasheet", SC_FIELD_NUMBER, offsetof(sc_stored_plan, estimated_share), NULL},
-        {"reserve_bytes", SC_FIELD_BYTES, offsetof(sc_stored_plan, reserve_bytes), NULL},
-        {0}};
-    static const sc_field stage_fields[] = {
         {"busy_s", SC_FIELD_SECONDS, offsetof(sc_stage_forecast, busy_s), NULL},
         {"peak_bytes", SC_FIELD_BYTES, offsetof(sc_stage_forecast, peak_bytes), NULL},
         {0}};
-    json_t *holders[] = {plan, json_object_get(plan, "sources"), json_object_get(plan, "cluster")};
-    for (int i = 0; i < SC_COUNT(holders); i++)
+    for (size_t s = 0; s < SC_MIN(json_array_size(stages), (size_t)n_stages); s++)
+        SC_TRY(
+            sc_json_store_all(fields, json_array_get(stages, s), false, &out->forecasts[s], err));
+    return SC_OK;
+}
+
+static sc_status read_prediction(json_t *plan, sc_stored_plan *out, sc_error *err)
+{
+    static const sc_field step_fields[] = {
+        {"step_s", SC_FIELD_SECONDS, offsetof(sc_stored_plan, step_s), NULL}, {0}};
+    static const sc_field fields[] = {
+        {"step_s", SC_FIELD_SECONDS, offsetof(sc_stored_plan, stand_in_step_s), NULL},
+        {"datasheet", SC_FIELD_NUMBER, offsetof(sc_stored_plan, estimated_share), NULL},
+        {"reserve_bytes", SC_FIELD_BYTES, offsetof(sc_stored_plan, reserve_bytes), NULL},
+        {0}};
+    const int n_stages = sc_layout_stages(&out->layout);
+    out->forecasts = sc_alloc(n_stages, sizeof *out->forecasts);
+    SC_TRY(sc_json_store_all(step_fields, plan, false, out, err));
+    /* "stand_in" comes last, and replaces what it has. */
+    json_t *holders[] = {plan, json_object_get(plan, "sources"), json_object_get(plan, "cluster"),
+                         json_object_get(plan, "stand_in")};
+    for (int i = 0; i < SC_COUNT(holders); i++) {
         if (holders[i])
             SC_TRY(sc_json_store_all(fields, holders[i], false, out, err));
-    json_t *stages = json_object_get(plan, "stages");
-    out->forecasts = sc_alloc((int64_t)json_array_size(stages), sizeof *out->forecasts);
-    for (size_t s = 0; s < json_array_size(stages); s++)
-        SC_TRY(sc_json_store_all(stage_fields, json_array_get(stages, s), false, &out->forecasts[s],
-                                 err));
+        SC_TRY(read_forecasts(json_object_get(holders[i], "stages"), n_stages, out, err));
+    }
     return SC_OK;
 }
 

@@ -44,8 +44,11 @@ typedef struct {
     json_t *json; /* all of it */
 
     /* The prediction; 0 where the file lacks it. */
-    double step_s, estimated_share;
+    double step_s;
     int64_t reserve_bytes;
+
+    /* The same for a rehearsal, which runs the stand-ins without a framework. */
+    double stand_in_step_s, estimated_share;
     sc_stage_forecast *forecasts; /* for each stage */
 } sc_stored_plan;
 

@@ -53,25 +53,6 @@ SC_VECTORISED static void adamw(state s)
     }
 }
 
-/* A pass for each operator of torch.optim.AdamW's default implementation. */
-SC_VECTORISED static void adamw_unfused(state s, float *restrict divisor)
-{
-    const float share = (1 - SC_UPDATE_BETA2) * s.unscale * s.unscale;
-    sc_cpu_put_scaled(s.w, s.w, 1 - SC_UPDATE_RATE * SC_UPDATE_DECAY, s.n, false);
-    for (int64_t i = 0; i < s.n; i++)
-        s.m[i] += (1 - SC_UPDATE_BETA1) * (s.g[i] * s.unscale - s.m[i]);
-    sc_cpu_put_scaled(s.v, s.v, SC_UPDATE_BETA2, s.n, false);
-    for (int64_t i = 0; i < s.n; i++)
-        s.v[i] += share * s.g[i] * s.g[i];
-    for (int64_t i = 0; i < s.n; i++)
-        divisor[i] = sqrtf(s.v[i]);
-    sc_cpu_put_scaled(divisor, divisor, 1, s.n, false); /* the bias correction's pass */
-    for (int64_t i = 0; i < s.n; i++)
-        divisor[i] += SC_UPDATE_EPSILON;
-    for (int64_t i = 0; i < s.n; i++)
-        s.w[i] -= SC_UPDATE_RATE * s.m[i] / divisor[i];
-}
-
 SC_VECTORISED static void lamb(state s)
 {
     double weight_squares = 0, step_squares = 0;
@@ -88,6 +69,7 @@ SC_VECTORISED static void lamb(state s)
 
 static void update(const sc_call *call, float *scratch)
 {
+    (void)scratch;
     const sc_operand *weights = &call->in[0], *master = &call->in[1];
     const state s = {.w = master->rows ? master->data : weights->data,
                      .m = call->in[2].data,
@@ -101,17 +83,10 @@ static void update(const sc_call *call, float *scratch)
         sgd(s);
     else if (call->op.optimizer == SC_LAMB)
         lamb(s);
-    else if (call->op.unfused)
-        adamw_unfused(s, scratch);
     else
         adamw(s);
     if (master->rows)
         sc_cpu_put_scaled(weights->data, s.w, 1, s.n, false);
 }
 
-static int64_t scratch_floats(const sc_call *call)
-{
-    return call->op.unfused && call->op.optimizer == SC_ADAMW ? call->in[0].cols : 0;
-}
-
-const sc_cpu_op sc_cpu_update = {{[SC_UPDATE] = update}, scratch_floats};
+const sc_cpu_op sc_cpu_update = {{[SC_UPDATE] = update}, NULL};

@@ -6,8 +6,9 @@
 #include "cli/output.h"
 #include "cli/pictures.h"
 #include "cli/pipedream/commands.h"
-#include "cli/plan/planner.h"
+#include "cli/plan/doubts.h"
 #include "cli/plan/text.h"
+#include "plan/range.h"
 #include "plan/targets.h"
 
 #include <math.h>
@@ -96,6 +97,7 @@ static sc_status price(const sc_planner *p, sc_layout layout, const sc_ints *spl
 /* Frees the plan. */
 static sc_status show(const sc_args *args, const sc_planner *p, sc_plan *plan, sc_error *err)
 {
+    sc_plans_set_ranges(&p->setting, plan, 1);
     const sc_plan_list list = {.plans = plan, .count = 1};
     const sc_status status = sc_pictures_write(args, p, &list, err);
     if (status == SC_OK && sc_args_has(args, "json")) {
@@ -104,7 +106,7 @@ static sc_status show(const sc_args *args, const sc_planner *p, sc_plan *plan, s
         sc_planner_print_heading(p, sc_plan_list_gpus(&list).text);
         sc_print_explanation(plan, &p->context);
     }
-    sc_planner_warn_of_links(p);
+    sc_warn_of_doubts(p, plan);
     sc_plan_free(plan);
     return status;
 }

@@ -17,6 +17,7 @@ typedef enum {
     SC_FACTOR_LATENCY,
     SC_FACTOR_OVERLAP,
     SC_FACTOR_STAND_IN,
+    SC_FACTOR_FRAMEWORK,
     SC_FACTOR_GRADIENTS,
     SC_FACTOR_OPTIMIZER,
     SC_FACTOR_ACTIVATIONS,
@@ -41,6 +42,7 @@ typedef struct {
     double min, max;
     double spread; /* between clusters: of its logarithm, or with `linear` of itself */
     bool linear;
+    bool optional; /* newer than format 1: it is 0 in a calibration that lacks it */
 } sc_factor_traits;
 
 extern const sc_factor_traits sc_factor_table[SC_N_FACTORS];
@@ -50,7 +52,7 @@ sc_factors sc_factors_usual(void);
 /* Adjusts them for layers written in plain PyTorch, whose small ops are not fused. */
 void sc_factors_make_eager(sc_factors *factors);
 
-/* For a profile without a datasheet: nothing is added to what it measured. */
+/* For a profile without a datasheet: its links overlap only as far as it measured. */
 sc_factors sc_factors_neutral(void);
 
 #endif

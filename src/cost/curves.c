@@ -128,8 +128,10 @@ const sc_curve *sc_curves_nearest(const sc_curves *curves, sc_collective operati
         /* The ranks in a node decide how many network cards work, so they count most. */
         const double by_node = ratio((double)curve->group.ranks / curve->group.nodes,
                                      (double)group.ranks / group.nodes);
+        /* Two nodes are NCCL's best case, and say less of more nodes than any other count does. */
+        const double unlike = (curve->group.nodes == 2) != (group.nodes == 2) ? 4 : 1;
         const double distance =
-            by_node * by_node * by_node * ratio(curve->group.nodes, group.nodes);
+            by_node * by_node * by_node * ratio(curve->group.nodes, group.nodes) * unlike;
         if (distance < least) {
             least = distance;
             nearest = curve;

@@ -86,7 +86,8 @@ static double attention_s(const sc_hardware *hardware, const sc_work *work, cons
            (efficiency * sc_estimate_peak_flops(hardware, q->dtype));
 }
 
-static double memory_efficiency(const sc_factors *factors, const sc_work *work, const sc_op *op)
+double sc_estimate_memory_efficiency(const sc_factors *factors, const sc_work *work,
+                                     const sc_op *op)
 {
     /* Trainers fuse scale, mask and softmax only in 16 bits. */
     if (op->kind == SC_OP_SOFTMAX && op[-1].kind == SC_OP_SCORES &&
@@ -112,7 +113,8 @@ double sc_estimate_op(const sc_hardware *hardware, const sc_factors *factors, co
 {
     if (!sc_op_runs(work, op, pass))
         return 0;
-    const double rate = hardware->memory_bytes_per_s * memory_efficiency(factors, work, op);
+    const double rate =
+        hardware->memory_bytes_per_s * sc_estimate_memory_efficiency(factors, work, op);
     const double memory_s = sc_op_bytes(work, op, pass) / rate;
     const double matrix_s =
         op->kind == SC_OP_ATTENTION
@@ -128,8 +130,7 @@ double sc_estimate_op(const sc_hardware *hardware, const sc_factors *factors, co
     return fmax(matrix_s, memory_s) + cast_s + hardware->launch_s * op->repeats;
 }
 
-double sc_estimate_host_wait(const sc_factors *factors, const sc_work *work, bool backward,
-                             double gpu_s)
+double sc_estimate_host_s(const sc_factors *factors, const sc_work *work, bool backward)
 {
     int calls = 0;
     for (const sc_op *op = work->ops; op < work->ops + work->n_ops; op++)
@@ -137,7 +138,12 @@ double sc_estimate_host_wait(const sc_factors *factors, const sc_work *work, boo
                  (backward && sc_op_runs(work, op, SC_WEIGHT_GRAD));
     for (int i = 0; i < work->n_exchanges; i++)
         calls += work->exchanges[i].backward == backward ? work->exchanges[i].count : 0;
-    /* The host runs ahead, so the slower of the two decides; where they are close, both do. */
-    const double host_s = calls * factors->of[SC_FACTOR_DISPATCH];
+    return calls * factors->of[SC_FACTOR_DISPATCH];
+}
+
+/* The host runs ahead, so the slower of the two decides. Where they are close, each stalls the
+ * other at times; the 4-norm is a maximum with that corner rounded, 19% above it at a tie. */
+double sc_estimate_host_wait(double host_s, double gpu_s)
+{
     return sqrt(hypot(gpu_s * gpu_s, host_s * host_s)) - gpu_s;
 }

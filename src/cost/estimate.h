@@ -14,9 +14,14 @@ sc_status sc_estimate_check(const sc_hardware *hardware, const sc_job *job, sc_e
 double sc_estimate_op(const sc_hardware *hardware, const sc_factors *factors, const sc_work *work,
                       const sc_op *op, sc_pass pass);
 
-/* What waiting for the host adds to a forward or backward pass that keeps the GPU busy for gpu_s.
- */
-double sc_estimate_host_wait(const sc_factors *factors, const sc_work *work, bool backward,
-                             double gpu_s);
+/* The share of the memory bandwidth that an op reaches. */
+double sc_estimate_memory_efficiency(const sc_factors *factors, const sc_work *work,
+                                     const sc_op *op);
+
+/* The host's time to issue a forward or backward pass. */
+double sc_estimate_host_s(const sc_factors *factors, const sc_work *work, bool backward);
+
+/* What waiting for that adds to a pass that keeps the GPU busy for gpu_s. */
+double sc_estimate_host_wait(double host_s, double gpu_s);
 
 #endif

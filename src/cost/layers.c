@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "cost/framework.h"
 
 static void index_layer_rows(sc_costs *costs)
 {
@@ -31,18 +32,16 @@ sc_costs *sc_costs_create(const sc_cost_sources *sources)
 {
     const sc_model *model = sources->model;
     sc_costs *costs = sc_alloc(1, sizeof *costs);
-    *costs =
-        (sc_costs){.sources = *sources,
-                   .factors = sources->hardware ? sources->hardware->factors : sc_factors_neutral(),
-                   .n_cutpoints = model ? model->n_cutpoints : 0,
-                   .store = sc_alloc(1, sizeof(sc_cost_store))};
+    *costs = (sc_costs){.sources = *sources,
+                        .factors = sc_framework_factors(sources),
+                        .n_cutpoints = model ? model->n_cutpoints : 0,
+                        .store = sc_alloc(1, sizeof(sc_cost_store))};
     if (sources->profile) {
-        costs->factors.of[SC_FACTOR_STEP] = 0; /* Only a calibration adds to what was measured. */
         costs->store->timings = sc_timings_create(sources->profile);
         index_layer_rows(costs);
     }
-    if (model && sc_target_traits_of(sources->job.target)->eager)
-        sc_factors_make_eager(&costs->factors);
+    if (sc_framework_uses_gloo(sources))
+        sc_links_use_gloo(sources->links);
     costs->n_layers = model ? model->n_layers : costs->n_cutpoints;
     costs->layer_of = sc_alloc(costs->n_cutpoints, sizeof *costs->layer_of);
     costs->uses = sc_alloc(costs->n_layers, sizeof *costs->uses);
@@ -76,6 +75,21 @@ void sc_costs_set_factors(sc_costs *costs, const sc_factors *factors)
         forget_shards(costs->store);
     costs->factors = *factors;
     sc_links_set_factors(costs->sources.links, factors);
+}
+
+bool sc_costs_has_doubt(const sc_costs *costs, sc_doubt doubt)
+{
+    return doubt == SC_DOUBT_NOISE ? costs->store->met_noise
+                                   : sc_links_have_extrapolated(costs->sources.links);
+}
+
+void sc_costs_lean(sc_costs *costs, sc_doubt doubt, int lean)
+{
+    forget_shards(costs->store);
+    if (doubt == SC_DOUBT_NOISE)
+        costs->store->noise_lean = lean;
+    else
+        sc_links_lean(costs->sources.links, lean);
 }
 
 void sc_costs_free(sc_costs *costs)

@@ -68,6 +68,13 @@ void sc_costs_free(sc_costs *costs); /* Accepts NULL. */
 /* Replaces the hardware's factors, for the links too. Shards that were borrowed become invalid. */
 void sc_costs_set_factors(sc_costs *costs, const sc_factors *factors);
 
+/* Whether anything that was priced so far has that doubt. */
+bool sc_costs_has_doubt(const sc_costs *costs, sc_doubt doubt);
+
+/* Prices what has that doubt at its least (-1), its likeliest (0) or its most (1). Shards that were
+ * borrowed become invalid. */
+void sc_costs_lean(sc_costs *costs, sc_doubt doubt, int lean);
+
 /* In a job of that many GPUs. Worked out once, and borrowed. */
 const sc_shard_cost *sc_costs_of(sc_costs *costs, sc_shard shard, int gpus);
 

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "cost/curves.h"
+#include "cost/extrapolate.h"
 #include "profile/roster.h"
 
 #include <math.h>
@@ -12,6 +12,13 @@
 #define GUESS_LATENCY_S 10e-6
 
 #define CONGESTION 0.12 /* what each doubling of the nodes adds to the time on the wire */
+
+/* A network that nobody measured may be a generation ahead of its stand-in, or one behind. */
+#define UNMEASURED_DOUBT 2.0
+
+/* Inside a host, TCP's cost is the CPU's. gloo hands each segment of 1 MiB from thread to thread,
+ * and DDP first divides the gradients. docs/pytorch.md has the measurement. */
+#define GLOO_SLOWDOWN 1.6
 
 /* How much longer each takes while both run. At 2 and 2, overlapping gains nothing. */
 typedef struct {
@@ -24,6 +31,8 @@ struct sc_links {
     slowdowns overlap; /* as measured, or 0 */
     sc_factors factors;
     const char *stand_ins[2];
+    bool uses_gloo, extrapolated;
+    int lean;
 };
 
 static double median_of_busy(const sc_profile *profile, sc_id run, bool transfer)
@@ -84,6 +93,29 @@ void sc_links_set_factors(sc_links *links, const sc_factors *factors)
     links->factors = *factors;
 }
 
+void sc_links_use_gloo(sc_links *links)
+{
+    links->uses_gloo = true;
+}
+
+void sc_links_lean(sc_links *links, int lean)
+{
+    links->lean = lean;
+}
+
+bool sc_links_have_extrapolated(const sc_links *links)
+{
+    return links->extrapolated;
+}
+
+int sc_links_measured_nodes(const sc_links *links)
+{
+    int nodes = 1;
+    for (int i = 0; i < links->curves.count; i++)
+        nodes = SC_MAX(nodes, links->curves.curves[i].group.nodes);
+    return nodes;
+}
+
 void sc_links_free(sc_links *links)
 {
     if (links)
@@ -91,16 +123,10 @@ void sc_links_free(sc_links *links)
     free(links);
 }
 
-/* A ring sends this many messages, one after another. */
-static int ring_steps(sc_collective operation, int ranks)
-{
-    return (ranks - 1) * (operation == SC_ALL_REDUCE ? 2 : 1);
-}
-
 static double ring_s(sc_collective operation, sc_group group, double bytes, double bytes_per_s,
                      double latency_s)
 {
-    return ring_steps(operation, group.ranks) * latency_s +
+    return sc_ring_steps(operation, group.ranks) * latency_s +
            bytes * sc_collective_bus_factor(operation, group.ranks) / bytes_per_s;
 }
 
@@ -109,7 +135,7 @@ static double ring_s(sc_collective operation, sc_group group, double bytes, doub
 static double network_hops(sc_collective operation, sc_group group)
 {
     if (group.nodes > 1 && (operation == SC_ALL_GATHER || operation == SC_REDUCE_SCATTER))
-        return ring_steps(operation, group.ranks);
+        return sc_ring_steps(operation, group.ranks);
     return log2(group.nodes) * (operation == SC_ALL_REDUCE ? 2 : 1);
 }
 
@@ -134,34 +160,67 @@ static double datasheet_s(const sc_links *links, sc_collective operation, sc_gro
     return wire_s + latency_s + 0.7 * sqrt(wire_s * latency_s);
 }
 
-static double scaled_s(const sc_curve *curve, sc_collective operation, sc_group group, double bytes)
+static double at_same_bus_rate_s(const sc_curve *curve, sc_collective operation, sc_group group,
+                                 double bytes)
 {
     const double theirs = sc_collective_bus_factor(curve->operation, curve->group.ranks);
     return sc_curve_at(curve, bytes * sc_collective_bus_factor(operation, group.ranks) / theirs).s;
 }
 
+static double from_sends_s(const sc_links *links, const sc_curve *send, sc_collective operation,
+                           sc_group group, double bytes)
+{
+    const int steps = sc_ring_steps(operation, group.ranks);
+    const double chunk = bytes * sc_collective_bus_factor(operation, group.ranks) / steps;
+    return steps * sc_curve_at(send, chunk).s * sc_extrapolation_doubt(send, group, links->lean);
+}
+
 /* False if the profile has nothing on that tier to go by. */
-static bool price_from_curves(const sc_curves *curves, sc_collective operation, sc_group group,
+static bool price_from_curves(sc_links *links, sc_collective operation, sc_group group,
                               double bytes, sc_price *out)
 {
-    const sc_curve *same = sc_curves_nearest(curves, operation, group);
-    if (same && same->group.ranks == group.ranks && same->group.nodes == group.nodes) {
-        *out = sc_curve_at(same, bytes);
+    const sc_curves *curves = &links->curves;
+    const sc_curve *from = sc_curves_nearest(curves, operation, group);
+    if (from && from->group.ranks == group.ranks && from->group.nodes == group.nodes) {
+        *out = sc_curve_at(from, bytes);
         return true;
     }
-    *out = (sc_price){.source = SC_INTERPOLATED};
-    const sc_curve *send =
-        same ? NULL : sc_curves_nearest(curves, SC_SEND, (sc_group){2, SC_MIN(group.nodes, 2)});
-    const sc_curve *like = same || send ? same : sc_curves_nearest(curves, SC_ALL_REDUCE, group);
-    if (send) {
-        const int steps = ring_steps(operation, group.ranks);
-        out->s =
-            steps *
-            sc_curve_at(send, bytes * sc_collective_bus_factor(operation, group.ranks) / steps).s;
-    } else if (like) { /* at the same bus bandwidth */
-        out->s = scaled_s(like, operation, group, bytes);
+    if (!from)
+        from = sc_curves_nearest(curves, SC_SEND, (sc_group){2, SC_MIN(group.nodes, 2)});
+    if (!from)
+        from = sc_curves_nearest(curves, SC_ALL_REDUCE, group);
+    if (!from)
+        return false;
+    links->extrapolated |= group.nodes > from->group.nodes;
+    out->source = SC_INTERPOLATED;
+    if (from->operation == SC_SEND)
+        out->s = from_sends_s(links, from, operation, group, bytes);
+    else if (group.nodes > 1)
+        out->s = sc_extrapolate_s(curves, from, operation, group, bytes, links->lean);
+    else
+        out->s = at_same_bus_rate_s(from, operation, group, bytes);
+    return true;
+}
+
+/* A tier that the profile lacks. */
+static double stand_in_s(sc_links *links, sc_collective operation, sc_group group, double bytes)
+{
+    const int tier = group.nodes > 1;
+    if (links->sources.hardware) {
+        links->stand_ins[tier] = links->sources.profile ? "the hardware's datasheet" : NULL;
+        return datasheet_s(links, operation, group, bytes);
     }
-    return send || like;
+    const double guess_s = ring_s(operation, group, bytes, GUESS_BYTES_PER_S, GUESS_LATENCY_S);
+    const sc_group on_other_tier = {group.ranks, tier ? 1 : 2};
+    sc_price other;
+    if (!price_from_curves(links, operation, on_other_tier, bytes, &other)) {
+        links->stand_ins[tier] = "100 Gb/s and 10 us";
+        return guess_s;
+    }
+    links->stand_ins[tier] =
+        tier ? "100 Gb/s and 10 us, or the links inside a node if those are slower"
+             : "the links between nodes";
+    return tier ? fmax(other.s, guess_s) : other.s;
 }
 
 sc_price sc_links_price(sc_links *links, sc_collective operation, sc_group group, double bytes)
@@ -176,22 +235,17 @@ sc_price sc_links_price(sc_links *links, sc_collective operation, sc_group group
             ring_s(operation, group, bytes, sources->bytes_per_s[tier], sources->latency_s[tier]),
             SC_DATASHEET};
     sc_price price;
-    if (price_from_curves(&links->curves, operation, group, bytes, &price))
+    if (price_from_curves(links, operation, group, bytes, &price)) {
+        if (links->uses_gloo && tier == 0)
+            price.s *= 1 + (GLOO_SLOWDOWN - 1) * links->factors.of[SC_FACTOR_FRAMEWORK];
         return price;
-    if (sources->hardware) {
-        links->stand_ins[tier] = sources->profile ? "the hardware's datasheet" : NULL;
-        return (sc_price){datasheet_s(links, operation, group, bytes), SC_DATASHEET};
     }
-    const double guess_s = ring_s(operation, group, bytes, GUESS_BYTES_PER_S, GUESS_LATENCY_S);
-    if (!price_from_curves(&links->curves, operation, (sc_group){group.ranks, tier ? 1 : 2}, bytes,
-                           &price)) {
-        links->stand_ins[tier] = "100 Gb/s and 10 us";
-        return (sc_price){guess_s, SC_DATASHEET};
+    price = (sc_price){stand_in_s(links, operation, group, bytes), SC_DATASHEET};
+    if (tier == 1 && sources->profile) {
+        links->extrapolated = true;
+        price.s *= pow(UNMEASURED_DOUBT, links->lean);
     }
-    links->stand_ins[tier] =
-        tier ? "100 Gb/s and 10 us, or the links inside a node if those are slower"
-             : "the links between nodes";
-    return (sc_price){tier ? fmax(price.s, guess_s) : price.s, SC_DATASHEET};
+    return price;
 }
 
 sc_price sc_links_exposed(const sc_links *links, sc_price transfer, double compute_s)

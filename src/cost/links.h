@@ -23,6 +23,16 @@ void sc_links_free(sc_links *links); /* Accepts NULL. */
 /* They start as the hardware's, and apply only to what no profile measured. */
 void sc_links_set_factors(sc_links *links, const sc_factors *factors);
 
+/* What the profile timed over MPI will go through gloo. */
+void sc_links_use_gloo(sc_links *links);
+
+/* As for sc_costs_lean and sc_costs_has_doubt, with SC_DOUBT_NODES. */
+void sc_links_lean(sc_links *links, int lean);
+bool sc_links_have_extrapolated(const sc_links *links);
+
+/* The most nodes that a measured transfer spanned; at least 1. */
+int sc_links_measured_nodes(const sc_links *links);
+
 sc_price sc_links_price(sc_links *links, sc_collective operation, sc_group group, double bytes);
 
 /* What a transfer adds to compute_s of work that runs beside it. All of it, unless a profile or the

@@ -3,9 +3,11 @@
 
 #include "base/arith.h"
 #include "cost/estimate.h"
+#include "cost/framework.h"
 #include "model/lower.h"
 #include "model/traits.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,9 +22,13 @@ static sc_timing timing_of(const sc_costs *costs, const sc_work *work)
     if (!costs->store->timings)
         return (sc_timing){0};
     char *text = sc_work_text(work);
-    const sc_timing timing =
+    sc_timing timing =
         sc_timings_find(costs->store->timings, costs->sources.class_id, sc_hash_text(text));
     free(text);
+    costs->store->met_noise |= timing.noise > 0;
+    const double leaning = fmax(1 + costs->store->noise_lean * timing.noise, 0);
+    for (int pass = 0; pass < SC_N_PASSES; pass++)
+        timing.pass_s[pass] *= leaning;
     return timing;
 }
 
@@ -115,24 +121,43 @@ static sc_coverage price_compute(const sc_costs *costs, int layer, sc_shard shar
     return coverage;
 }
 
-static sc_coverage price_update(const sc_costs *costs, sc_layer_cost *out)
+/* Profiles of release 0.1.0 hold PyTorch's unfused optimizer step, which for AdamW touches 20
+ * values where the fused one touches 7. */
+static sc_timing timing_of_unfused(const sc_costs *costs, sc_work *update)
+{
+    update->ops->unfused = true;
+    sc_timing timing = timing_of(costs, update);
+    update->ops->unfused = false;
+    timing.pass_s[SC_UPDATE] *= update->ops->optimizer == SC_ADAMW ? 7.0 / 20 : 1;
+    return timing;
+}
+
+/* Also sets the memory bandwidth that the step shows, if there is one. */
+static sc_coverage price_update(const sc_costs *costs, sc_layer_cost *out, double *bytes_per_s)
 {
     if (out->footprint.parameters == 0)
         return SC_COVERED;
+    const sc_hardware *hardware = costs->sources.hardware;
     sc_work *work = sc_work_create_update(&costs->sources.job, out->footprint.parameters);
-    const sc_timing timing = timing_of(costs, work);
+    sc_timing timing = timing_of(costs, work);
+    out->update_source = timing.found ? SC_MEASURED : SC_INTERPOLATED;
+    if (!timing.found)
+        timing = timing_of_unfused(costs, work);
     const bool measured = timing.found && !timing.out_of_memory;
-    double step_s = timing.pass_s[SC_UPDATE] * costs->factors.of[SC_FACTOR_STAND_IN];
-    if (!measured && costs->sources.hardware)
-        step_s =
-            sc_estimate_op(costs->sources.hardware, &costs->factors, work, work->ops, SC_UPDATE);
+    double step_s = timing.pass_s[SC_UPDATE];
+    if (measured) {
+        *bytes_per_s = sc_op_bytes(work, work->ops, SC_UPDATE) / step_s /
+                       sc_estimate_memory_efficiency(&costs->factors, work, work->ops);
+        step_s *=
+            costs->factors.of[SC_FACTOR_STAND_IN] * (1 + sc_framework_clearing_share(costs, work));
+    } else if (hardware) {
+        step_s = sc_estimate_op(hardware, &costs->factors, work, work->ops, SC_UPDATE);
+        out->update_source = SC_DATASHEET;
+    }
     out->pass_s[SC_UPDATE] =
         step_s * (double)out->footprint.parameters / (double)work->ops[0].in[0].cols;
-    out->update_source = measured ? SC_MEASURED : SC_DATASHEET;
     sc_work_free(work);
-    return measured || costs->sources.hardware ? SC_COVERED
-           : timing.found                      ? SC_OUT_OF_MEMORY
-                                               : SC_NOT_MEASURED;
+    return measured || hardware ? SC_COVERED : timing.found ? SC_OUT_OF_MEMORY : SC_NOT_MEASURED;
 }
 
 /* Only whole passes are timed, so an op's part of one is judged by the work that it does. */
@@ -186,15 +211,39 @@ static void price_traffic(const sc_costs *costs, const sc_work *work, sc_shard s
     out->pass_s[SC_INPUT_GRAD] += out->traffic_s[1];
 }
 
-static void add_host_waits(const sc_costs *costs, const sc_work *work, sc_layer_cost *out)
+static void add_estimate(sc_layer_cost *out, sc_pass pass, double time_s)
+{
+    out->pass_s[pass] +=
+        sc_tally_add(&out->tallies[pass != SC_FORWARD], (sc_price){time_s, SC_DATASHEET});
+}
+
+static void add_host_waits(const sc_costs *costs, const sc_work *work, bool from_profile,
+                           sc_layer_cost *out)
 {
     for (int backward = 0; backward < 2; backward++) {
-        double *pass_s = &out->pass_s[backward ? SC_INPUT_GRAD : SC_FORWARD];
-        const double gpu_s = *pass_s + (backward ? out->pass_s[SC_WEIGHT_GRAD] : 0);
-        const sc_price wait = {sc_estimate_host_wait(&costs->factors, work, backward, gpu_s),
-                               SC_DATASHEET};
-        *pass_s += sc_tally_add(&out->tallies[backward], wait);
+        const sc_pass pass = backward ? SC_INPUT_GRAD : SC_FORWARD;
+        const double device_s = out->pass_s[pass] + (backward ? out->pass_s[SC_WEIGHT_GRAD] : 0);
+        add_estimate(out, pass,
+                     from_profile
+                         ? sc_framework_host_s(costs, work, backward, device_s)
+                         : sc_estimate_host_wait(
+                               sc_estimate_host_s(&costs->factors, work, backward), device_s));
     }
+}
+
+/* From the times of a model's kernels to those of the layer in a trainer, and its update. */
+static sc_coverage price_around(const sc_costs *costs, const sc_work *work, sc_shard shard,
+                                int gpus, sc_layer_cost *out)
+{
+    const bool from_profile = out->update_source != SC_DATASHEET;
+    const sc_hardware *hardware = costs->sources.hardware;
+    double bytes_per_s = hardware ? hardware->memory_bytes_per_s : INFINITY;
+    const sc_coverage coverage = price_update(costs, out, &bytes_per_s);
+    for (sc_pass pass = SC_FORWARD; from_profile && pass < SC_UPDATE; pass++)
+        add_estimate(out, pass, sc_framework_unfused_s(costs, work, pass, bytes_per_s));
+    price_traffic(costs, work, shard, gpus, out);
+    add_host_waits(costs, work, from_profile, out);
+    return coverage;
 }
 
 sc_coverage sc_cost_price_layer(const sc_costs *costs, int layer, sc_shard shard, int gpus,
@@ -214,10 +263,7 @@ sc_coverage sc_cost_price_layer(const sc_costs *costs, int layer, sc_shard shard
                 (double)work->tensors[work->output].rows * last->vocab * (1 - 1.0 / shard.tp);
         for (sc_pass pass = SC_FORWARD; pass < SC_UPDATE; pass++)
             out->flops += sc_work_flops(work, pass);
-        price_traffic(costs, work, shard, gpus, out);
-        if (out->update_source == SC_DATASHEET)
-            add_host_waits(costs, work, out);
-        coverage = price_update(costs, out);
+        coverage = price_around(costs, work, shard, gpus, out);
     }
     sc_work_free(work);
     if (coverage == SC_COVERED)

@@ -9,6 +9,13 @@ typedef struct {
     sc_source source;
 } sc_price;
 
+/* What can make a price from a profile wrong, by an amount that we can bound. */
+typedef enum {
+    SC_DOUBT_NOISE, /* points that stayed noisy */
+    SC_DOUBT_NODES, /* links on more nodes than were measured */
+    SC_N_DOUBTS
+} sc_doubt;
+
 /* A sum of prices. Starts as {0}. */
 typedef struct {
     double by_source_s[SC_N_SOURCES];

@@ -10,6 +10,8 @@ struct sc_cost_store {
     sc_shard_cost **shards;
     int n_shards;
     sc_map shard_at, table_row_at;
+    bool met_noise;
+    int noise_lean;
 };
 
 static inline sc_id sc_shard_key(sc_shard shard, int other)

@@ -80,8 +80,7 @@ typedef enum {
      *   AdamW  m = beta1 m + (1 - beta1) g;  v = beta2 v + (1 - beta2) g g;
      *          u = m / (sqrt(v) + epsilon) + decay w;  w -= rate u
      *   LAMB   u as for AdamW;  w -= rate (|w| / |u|) u
-     * With a != 1, a gradient that is not finite skips the step. `unfused`: a pass for each term.
-     */
+     * With a != 1, a gradient that is not finite skips the step. */
     SC_OP_UPDATE,
     SC_N_OP_KINDS
 } sc_op_kind;

@@ -159,8 +159,8 @@ static double update_bytes(const sc_work *work, const sc_op *op)
         if (op->in[i].tensor) /* Weights that have a master are written and never read. */
             each += sc_dtype_bytes(work->tensors[op->in[i].tensor].dtype) *
                     (i == 0 && op->in[1].tensor ? 1 : 2);
-    /* LAMB needs its norms before it steps. Unfused AdamW touches 20 values where fused does 7. */
-    const double passes = op->unfused ? 20.0 / 7 : op->optimizer == SC_LAMB ? 10.0 / 7 : 1;
+    /* LAMB needs its norms before it steps, so it touches 10 values where AdamW does 7. */
+    const double passes = op->optimizer == SC_LAMB ? 10.0 / 7 : 1;
     return each * passes * (double)op->in[0].cols;
 }
 

@@ -152,10 +152,8 @@ sc_work *sc_work_create_update(const sc_job *job, int64_t parameters)
     const sc_dtype state = target->no_master_weights ? dtype : SC_FP32;
     sc_work *work = sc_work_create(0, 0, sc_job_gradient_dtype(job));
     parameters = SC_MIN(parameters, 1 << 26);
-    sc_op op = {.kind = SC_OP_UPDATE,
-                .optimizer = job->optimizer,
-                .unfused = target->unfused,
-                .a = dtype == SC_FP16 ? 1024 : 1};
+    sc_op op = {
+        .kind = SC_OP_UPDATE, .optimizer = job->optimizer, .a = dtype == SC_FP16 ? 1024 : 1};
     op.in[0] = add_vector(work, parameters, dtype, SC_PARAMETER);
     if (state != dtype)
         op.in[1] = add_vector(work, parameters, state, SC_STATE);

@@ -24,6 +24,7 @@ void sc_plan_complete(sc_plan *plan, sc_sim *sim, const sc_setting *setting)
 sc_plan sc_plan_copy(const sc_plan *plan)
 {
     sc_plan copy = *plan;
+    copy.stand_in = NULL;
     copy.cut = sc_copy(plan->cut, sc_layout_stages(&plan->layout) + 1, sizeof *plan->cut);
     if (plan->ranks)
         copy.ranks = sc_copy(plan->ranks, plan->layout.mesh.pp, sizeof *plan->ranks);
@@ -32,6 +33,9 @@ sc_plan sc_plan_copy(const sc_plan *plan)
 
 void sc_plan_free(sc_plan *plan)
 {
+    if (plan->stand_in)
+        free(plan->stand_in->ranks);
+    free(plan->stand_in);
     free(plan->cut);
     free(plan->ranks);
     *plan = (sc_plan){0};

@@ -3,7 +3,7 @@
 #define SC_PLAN_H
 #include "plan/cut.h"
 
-typedef struct {
+typedef struct sc_plan {
     sc_layout layout;
     int *cut;
     int gpus_available;
@@ -16,6 +16,10 @@ typedef struct {
     int64_t peak_bytes;
     bool fits;
     sc_tally sources;
+
+    /* Set by sc_plans_set_ranges, and not copied. */
+    double range_s[SC_N_DOUBTS][2]; /* the least and the most; 0 without that doubt */
+    struct sc_plan *stand_in; /* as a rehearsal runs it, without a framework; NULL if the same */
 } sc_plan;
 
 void sc_plan_complete(sc_plan *plan, sc_sim *sim, const sc_setting *setting);

@@ -53,7 +53,7 @@ static void print_json(const sc_rehearsal_outcome *o, sc_stats steps)
     }
     for (int i = 0; i < o->n_steps; i++)
         json_array_append_new(steps_s, json_real(o->steps_s[i]));
-    json_t *document = json_pack("{sf sf so}", "predicted_s", plan->step_s, "measured_s",
+    json_t *document = json_pack("{sf sf so}", "predicted_s", plan->stand_in_step_s, "measured_s",
                                  steps.median_s, "steps_s", steps_s);
     add_memory(document, row_of(o, -1));
     json_object_update_new(document, json_pack("{sI so so sb ss}", "reserve_bytes",
@@ -110,7 +110,8 @@ static void print_text(const sc_rehearsal_outcome *o, sc_stats steps)
         sc_recompute_label(l->recompute).text);
     printf("A step took %s (median of %d, spread %.1f%%); predicted %s, an error of %+.1f%%.\n\n",
            sc_label_seconds(steps.median_s).text, o->n_steps, 100 * steps.spread_s / steps.median_s,
-           sc_label_seconds(plan->step_s).text, error_percent(plan->step_s, steps.median_s));
+           sc_label_seconds(plan->stand_in_step_s).text,
+           error_percent(plan->stand_in_step_s, steps.median_s));
     if (o->step_j > 0)
         printf("All ranks together drew %.4g J in the mean step.\n\n", o->step_j);
     print_ranks(o);

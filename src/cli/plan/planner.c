@@ -115,14 +115,6 @@ sc_status sc_planner_check_split(const sc_ints *split, int n_cutpoints, sc_targe
     return SC_OK;
 }
 
-static bool same_factors(const sc_factors *a, const sc_factors *b)
-{
-    for (int i = 0; i < SC_N_FACTORS; i++)
-        if (fabs(a->of[i] - b->of[i]) > 1e-9 * a->of[i]) /* JSON keeps 15 digits. */
-            return false;
-    return true;
-}
-
 sc_status sc_planner_assemble(sc_planner *out, sc_error *err)
 {
     const sc_plan_source *source = &out->source;
@@ -148,10 +140,8 @@ sc_status sc_planner_assemble(sc_planner *out, sc_error *err)
                            .hardware = source->hardware,
                            .links = out->links,
                            .gpus_per_node = out->setting.cluster.gpus_per_node});
-    if (out->calibrated) { /* A stored plan has factors even if they are the usual ones. */
-        out->calibrated = !same_factors(&out->setting.costs->factors, &out->calibration.factors);
+    if (out->calibrated)
         sc_costs_set_factors(out->setting.costs, &out->calibration.factors);
-    }
     out->context = (sc_plan_context){&out->setting,
                                      source->model_name,
                                      source->path,
@@ -234,17 +224,6 @@ char *sc_planner_remedy(const sc_planner *planner, const sc_shard *shards, int n
     sc_words_add_argument(&text, source->path);
     sc_text_add(&text, "%s", source->model ? " --add-to-existing" : "");
     return sc_text_take(&text);
-}
-
-void sc_planner_warn_of_links(const sc_planner *planner)
-{
-    for (int tier = 0; tier < 2; tier++)
-        if (sc_links_stand_in(planner->links, tier))
-            sc_print_warning("links %s were not measured, so they are an estimate (%s); profile on "
-                             "%s, or give --bandwidth",
-                             tier ? "between nodes" : "inside a node",
-                             sc_links_stand_in(planner->links, tier),
-                             tier ? "two nodes" : "two ranks of one node");
 }
 
 char *sc_planner_describe(const sc_planner *planner, const char *gpus, char gap)

@@ -41,9 +41,6 @@ sc_status sc_planner_check_split(const sc_ints *split, int n_cutpoints, sc_targe
 /* What would measure those shards: "run: stagecut profile ...". The caller frees it. */
 char *sc_planner_remedy(const sc_planner *planner, const sc_shard *shards, int n_shards);
 
-/* Warns of link tiers that were priced though nobody measured them. */
-void sc_planner_warn_of_links(const sc_planner *planner);
-
 /* The job and the devices, with `gap` between the two. The caller frees it. */
 char *sc_planner_describe(const sc_planner *planner, const char *gpus, char gap);
 void sc_planner_print_heading(const sc_planner *planner, const char *gpus);

@@ -4,9 +4,10 @@
 #include "base/arith.h"
 #include "cli/output.h"
 #include "cli/pictures.h"
-#include "cli/plan/planner.h"
+#include "cli/plan/doubts.h"
 #include "cli/plan/text.h"
 #include "model/lower.h"
+#include "plan/range.h"
 
 #include <string.h>
 
@@ -211,6 +212,7 @@ static sc_status rank(const sc_args *args, sc_planner *p, json_t *document, sc_e
                             sc_args_has(args, "exhaustive"),
                             sc_args_has(args, "variants") && !by_count};
     sc_ranking ranking = by_count ? sc_search_morph(&query, counts) : sc_search_rank(&query, gpus);
+    sc_plans_set_ranges(&p->setting, ranking.plans, ranking.n_plans);
 
     if (document)
         add_json(p, &ranking, by_count, document);
@@ -224,7 +226,7 @@ static sc_status rank(const sc_args *args, sc_planner *p, json_t *document, sc_e
     if (status == SC_OK) {
         if (ranking.n_plans < counts->count)
             sc_print_warning("nothing fits on fewer than %d GPUs", ranking.plans[0].gpus_available);
-        sc_planner_warn_of_links(p);
+        sc_warn_of_doubts(p, &ranking.plans[by_count ? ranking.n_plans - 1 : 0]);
         warn_of_gaps(p, &ranking);
         if (!by_count)
             warn_of_stragglers(p, query, ranking.plans, document);

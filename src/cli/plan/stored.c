@@ -5,6 +5,7 @@
 #include "io/hardware_file.h"
 #include "io/profile_file.h"
 
+#include <math.h>
 #include <string.h>
 
 static sc_status read_flags(json_t *cluster, sc_plan_flags *out, sc_error *err)
@@ -41,16 +42,41 @@ static sc_status open_profile(const char *class_label, sc_plan_source *source, s
     return SC_OK;
 }
 
+static bool same_factors(const sc_factors *a, const sc_factors *b)
+{
+    for (int i = 0; i < SC_N_FACTORS; i++)
+        if (fabs(a->of[i] - b->of[i]) > 1e-9 * a->of[i]) /* JSON keeps 15 digits. */
+            return false;
+    return true;
+}
+
+/* A plan holds its factors even if they are the usual ones. One from before framework_overhead has
+ * another usual `dispatch` for some jobs; if it was calibrated, its fit covers the framework. */
+static sc_status restore_factors(json_t *object, sc_planner *out, sc_error *err)
+{
+    const sc_factors usual = out->setting.costs->factors;
+    sc_factors stored = usual;
+    SC_TRY(sc_factors_from_json(object, &stored, err));
+    if (!json_object_get(object, sc_factor_table[SC_FACTOR_FRAMEWORK].name)) {
+        sc_factors but_dispatch = stored;
+        but_dispatch.of[SC_FACTOR_DISPATCH] = usual.of[SC_FACTOR_DISPATCH];
+        if (same_factors(&usual, &but_dispatch))
+            return SC_OK;
+        stored.of[SC_FACTOR_FRAMEWORK] = 0;
+    }
+    out->calibrated = !same_factors(&usual, &stored);
+    sc_costs_set_factors(out->setting.costs, &stored);
+    return SC_OK;
+}
+
 sc_status sc_planner_reopen(sc_stored_plan *stored, sc_planner *out, sc_error *err)
 {
     json_t *cluster = json_object_get(stored->json, "cluster");
-    json_t *hardware = json_object_get(cluster, "hardware"),
-           *factors = json_object_get(cluster, "factors");
+    json_t *hardware = json_object_get(cluster, "hardware");
     const char *exclude = json_string_value(json_object_get(cluster, "exclude"));
     *out =
         (sc_planner){.exclude = exclude ? exclude : "",
                      .flags.global_batch = stored->global_batch,
-                     .calibration.factors = sc_factors_neutral(),
                      .source = {.path = json_string_value(json_object_get(stored->json, "profile")),
                                 .model = stored->model,
                                 .model_name = stored->model_name,
@@ -58,8 +84,6 @@ sc_status sc_planner_reopen(sc_stored_plan *stored, sc_planner *out, sc_error *e
     stored->model = NULL;
     sc_plan_source *source = &out->source;
     SC_TRY(read_flags(cluster, &out->flags, err));
-    out->calibrated = json_is_object(factors);
-    SC_TRY(sc_factors_from_json(factors, &out->calibration.factors, err));
     if (json_is_object(hardware)) {
         source->hardware = sc_alloc(1, sizeof *source->hardware);
         SC_TRY(sc_hardware_from_json(hardware, source->hardware, err));
@@ -69,6 +93,7 @@ sc_status sc_planner_reopen(sc_stored_plan *stored, sc_planner *out, sc_error *e
     if (!source->class_row && !(source->hardware && source->model))
         return sc_fail(err, SC_ERR_INPUT, "what it was planned from is gone; plan again");
     SC_TRY(sc_planner_assemble(out, err));
+    SC_TRY(restore_factors(json_object_get(cluster, "factors"), out, err));
     if (out->setting.costs->n_cutpoints != stored->n_cutpoints)
         return sc_fail(err, SC_ERR_INPUT, "its model has changed; plan again");
     return SC_OK;

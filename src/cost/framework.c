@@ -1,0 +1,80 @@
+#include "cost/framework.h"
+
+#include "cost/estimate.h"
+#include "model/traits.h"
+
+#include <math.h>
+
+/* The host's time for one ATen operator, with Python and autograd around it. The factor `dispatch`
+ * is larger, since a fused op of a GPU trainer stands for several calls and their wrappers.
+ * docs/pytorch.md has the measurement. */
+#define OPERATOR_S 20e-6
+
+static bool is_cpu(const sc_cost_sources *sources)
+{
+    const sc_class_row *device =
+        sources->profile ? sc_profile_class(sources->profile, sources->class_id) : NULL;
+    return device && device->shares_memory;
+}
+
+/* With no framework named, a GPU is taken to run a usual trainer, and a CPU the stand-ins. */
+static double overhead(const sc_costs *costs)
+{
+    const bool has_framework = costs->sources.job.target != SC_FOR_ANY || !is_cpu(&costs->sources);
+    return has_framework ? costs->factors.of[SC_FACTOR_FRAMEWORK] : 0;
+}
+
+static sc_factors fused_factors(const sc_cost_sources *sources)
+{
+    return sources->hardware ? sources->hardware->factors : sc_factors_neutral();
+}
+
+sc_factors sc_framework_factors(const sc_cost_sources *sources)
+{
+    const sc_target_traits *target = sc_target_traits_of(sources->job.target);
+    sc_factors factors = fused_factors(sources);
+    if (sources->profile)
+        factors.of[SC_FACTOR_STEP] = 0; /* Loading and logging differ too much to be assumed. */
+    if (target->unfused)
+        factors.of[SC_FACTOR_DISPATCH] *= OPERATOR_S / sc_factor_table[SC_FACTOR_DISPATCH].usual;
+    if (sources->model && target->eager)
+        sc_factors_make_eager(&factors);
+    return factors;
+}
+
+double sc_framework_unfused_s(const sc_costs *costs, const sc_work *work, sc_pass pass,
+                              double bytes_per_s)
+{
+    if (!sc_target_traits_of(costs->sources.job.target)->eager)
+        return 0;
+    const sc_factors fused = fused_factors(&costs->sources);
+    double extra_bytes = 0;
+    for (const sc_op *op = work->ops; op < work->ops + work->n_ops; op++)
+        if (sc_op_flops(work, op, pass) == 0)
+            extra_bytes += sc_op_bytes(work, op, pass) *
+                           (1 / sc_estimate_memory_efficiency(&costs->factors, work, op) -
+                            1 / sc_estimate_memory_efficiency(&fused, work, op));
+    return overhead(costs) * fmax(extra_bytes, 0) / bytes_per_s;
+}
+
+/* A GPU's host runs ahead of it. A CPU is its own host, so the two times add up. */
+double sc_framework_host_s(const sc_costs *costs, const sc_work *work, bool backward,
+                           double device_s)
+{
+    const double host_s = overhead(costs) * sc_estimate_host_s(&costs->factors, work, backward);
+    return is_cpu(&costs->sources) ? host_s : sc_estimate_host_wait(host_s, device_s);
+}
+
+/* A CPU reads a cache line before it stores to it, so there the bytes move twice. */
+double sc_framework_clearing_share(const sc_costs *costs, const sc_work *update)
+{
+    const double gradient_bytes =
+        (double)update->ops->in[0].cols * sc_dtype_bytes(update->gradient_dtype);
+    return overhead(costs) * (is_cpu(&costs->sources) ? 2 : 1) * gradient_bytes /
+           sc_op_bytes(update, update->ops, SC_UPDATE);
+}
+
+bool sc_framework_uses_gloo(const sc_cost_sources *sources)
+{
+    return sources->job.target != SC_FOR_ANY && is_cpu(sources);
+}

@@ -1,0 +1,54 @@
+#include "plan/range.h"
+
+#include "base/alloc.h"
+
+static void set_end(sc_sim *sim, sc_plan *plan, sc_doubt doubt, int lean)
+{
+    sc_sim_set_layout(sim, &plan->layout);
+    plan->range_s[doubt][lean > 0] = sc_sim_step_s(sim, plan->cut);
+}
+
+static void set_stand_in(sc_sim *sim, const sc_setting *setting, sc_plan *plan)
+{
+    sc_plan bare = {.layout = plan->layout, .cut = plan->cut};
+    sc_plan_complete(&bare, sim, setting);
+    if (bare.step_s == plan->step_s) {
+        free(bare.ranks);
+        return;
+    }
+    bare.cut = NULL;
+    plan->stand_in = sc_copy(&bare, 1, sizeof bare);
+}
+
+void sc_plans_set_ranges(const sc_setting *setting, sc_plan *plans, int n_plans)
+{
+    sc_costs *costs = setting->costs;
+    if (!costs->sources.profile)
+        return;
+    sc_sim *sim = sc_sim_create(setting);
+    for (sc_doubt doubt = 0; doubt < SC_N_DOUBTS; doubt++) {
+        for (int lean = -1; lean <= 1 && sc_costs_has_doubt(costs, doubt); lean += 2) {
+            sc_costs_lean(costs, doubt, lean);
+            for (int i = 0; i < n_plans; i++)
+                set_end(sim, &plans[i], doubt, lean);
+        }
+        sc_costs_lean(costs, doubt, 0);
+    }
+    const sc_factors factors = costs->factors;
+    sc_factors without = factors;
+    without.of[SC_FACTOR_FRAMEWORK] = 0;
+    sc_costs_set_factors(costs, &without);
+    for (int i = 0; costs->sources.model && i < n_plans; i++)
+        set_stand_in(sim, setting, &plans[i]);
+    sc_costs_set_factors(costs, &factors);
+    sc_sim_free(sim);
+}
+
+double sc_plan_range_s(const sc_plan *plan, int end)
+{
+    double step_s = plan->step_s;
+    for (sc_doubt doubt = 0; doubt < SC_N_DOUBTS; doubt++)
+        if (plan->range_s[doubt][end] > 0)
+            step_s *= plan->range_s[doubt][end] / plan->step_s;
+    return step_s;
+}
