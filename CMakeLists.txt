@@ -61,5 +61,6 @@ endforeach()
 install(FILES README.md LICENSE DESTINATION share/doc/stagecut)
 install(DIRECTORY docs DESTINATION share/doc/stagecut)
 install(DIRECTORY scripts/slurm DESTINATION share/stagecut USE_SOURCE_PERMISSIONS)
-install(PROGRAMS scripts/time_layers.py scripts/train_pipeline.py DESTINATION share/stagecut)
+install(PROGRAMS scripts/time_layers.py scripts/train_pipeline.py scripts/compare_training.py
+        DESTINATION share/stagecut)
 include(scripts/packages.cmake)

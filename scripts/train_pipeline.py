@@ -4,15 +4,21 @@
     stagecut export plan.json -o run        (a plan made --for pytorch)
     TRAIN_SCRIPT=scripts/train_pipeline.py bash run/launch.sh --steps 10
 
+It trains as the plan was priced: gradients last from step to step, replicas reduce them in buckets
+during the last backward pass, and the logits are freed as soon as the loss has been taken.
 Every rank builds the whole model and keeps its stages, so this is for models that one host holds.
 """
 
 import argparse
+import contextlib
 import copy
+import json
 import os
 import runpy
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,7 +26,11 @@ import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.pipelining import PipelineStage
+from torch.nn.parallel import DistributedDataParallel
 from transformers import AutoConfig, AutoModelForCausalLM
+
+CPU = torch.device("cpu")
+NO_LABEL = -100  # cross_entropy's ignore_index
 
 
 def build_model(plan: SimpleNamespace) -> Any:
@@ -40,9 +50,10 @@ def build_model(plan: SimpleNamespace) -> Any:
 
 
 def build_optimizer(plan: SimpleNamespace, parameters: list[torch.Tensor], rate: float) -> Any:
+    options = {"lr": rate, **getattr(plan, "OPTIMIZER_OPTIONS", {})}
     if plan.OPTIMIZER == "sgd":
-        return torch.optim.SGD(parameters, lr=rate, momentum=0.9)
-    return torch.optim.AdamW(parameters, lr=rate)
+        return torch.optim.SGD(parameters, momentum=0.9, **options)
+    return torch.optim.AdamW(parameters, **options)
 
 
 def global_batch(plan: SimpleNamespace, vocab: int) -> torch.Tensor:
@@ -52,9 +63,9 @@ def global_batch(plan: SimpleNamespace, vocab: int) -> torch.Tensor:
 
 
 def next_token_loss(logits: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
-    return torch.nn.functional.cross_entropy(
-        logits[:, :-1].flatten(0, 1).float(), tokens[:, 1:].flatten()
-    )
+    """Shifts the labels, as Hugging Face does: shifting the logits would copy them."""
+    labels = torch.nn.functional.pad(tokens[:, 1:], (0, 1), value=NO_LABEL)
+    return torch.nn.functional.cross_entropy(logits.flatten(0, 1).float(), labels.flatten())
 
 
 class Entrance(torch.nn.Module):  # type: ignore[misc]
@@ -70,13 +81,17 @@ class Entrance(torch.nn.Module):  # type: ignore[misc]
 
 class Stage(torch.nn.Module):  # type: ignore[misc]
     """The model with only one stage's modules. It makes its own masks and rotary tables: PyTorch's
-    tracer would send those past stages, and then refuse the backward pass."""
+    tracer would send those past stages, and then refuse the backward pass.
+
+    The last stage gives its share of the step's loss. A pipeline keeps each stage's output until
+    the backward pass, and logits are the largest tensor of all."""
 
     def __init__(self, plan: SimpleNamespace, whole: Any, index: int) -> None:
         super().__init__()
         self.is_first, self.is_last = index == 0, index == len(plan.STAGES) - 1
         self.received: list[torch.Tensor] = []
-        model = copy.deepcopy(whole)
+        self.microbatches = plan.MICROBATCHES
+        model = whole if len(plan.STAGES) == 1 else copy.deepcopy(whole)
         mine = slice(plan.STAGES[index].start, plan.STAGES[index].stop)
         blocks = torch.nn.ModuleList(list(model.get_submodule(plan.BLOCKS))[mine])
         model.set_submodule(plan.BLOCKS, blocks)
@@ -93,47 +108,91 @@ class Stage(torch.nn.Module):  # type: ignore[misc]
             model.set_submodule(f"{plan.BLOCKS}.0" if blocks else plan.HEAD, entrance)
         self.model = model if self.is_last else model.base_model
 
-    def forward(self, x: torch.Tensor) -> Any:
-        self.received[:] = [x]
-        return (self.model(x) if self.is_first else self.model(inputs_embeds=x.detach()))[0]
+    def forward(self, x: torch.Tensor, tokens: torch.Tensor) -> Any:
+        self.received[:] = [] if self.is_first else [x]
+        y = (self.model(x) if self.is_first else self.model(inputs_embeds=x.detach()))[0]
+        return next_token_loss(y, tokens) / self.microbatches if self.is_last else y
 
 
-def add_tied_gradients(stages: list[Stage], like: torch.Tensor, group: Any) -> None:
-    """Collective. The two ends of a pipeline each hold a copy of the tied matrix."""
+# Collective. Runs a step's forward and backward passes, and gives this rank's losses.
+Passes = Callable[[torch.Tensor], list[torch.Tensor]]
+
+
+def accumulation(plan: SimpleNamespace, model: Any) -> Passes:
+    def run(tokens: torch.Tensor) -> list[torch.Tensor]:
+        losses = []
+        for i, microbatch in enumerate(tokens.split(plan.MICROBATCH), 1):
+            defers = plan.DP > 1 and i < plan.MICROBATCHES
+            with model.no_sync() if defers else contextlib.nullcontext():
+                losses.append(model(microbatch, microbatch))
+                losses[-1].backward()
+        return losses
+
+    return run
+
+
+def pipeline(plan: SimpleNamespace, mine: dict[int, Any], device: Any, group: Any) -> Passes:
+    count = len(plan.STAGES)
+    stages = [PipelineStage(s, i, count, device, group=group) for i, s in mine.items()]
+    schedule = plan.SCHEDULE(
+        stages if len(stages) > 1 else stages[0],
+        plan.MICROBATCHES,
+        loss_fn=lambda loss, _: loss,
+        scale_grads=False,
+    )
+
+    def run(tokens: torch.Tensor) -> list[torch.Tensor]:
+        losses: list[torch.Tensor] = []
+        inputs = [tokens] if 0 in mine else []
+        schedule.step(*inputs, tokens=tokens, target=tokens, losses=losses, return_outputs=False)
+        return losses
+
+    return run
+
+
+def tied_copy(plan: SimpleNamespace, stages: list[Stage]) -> tuple[Any, Any]:
+    """Collective. The two ends of a pipeline each hold a copy of a tied matrix. Gives this rank's,
+    or None, and the group of the two."""
+    last = (plan.PP - 1) * plan.DP
+    group, _ = dist.new_subgroups_by_enumeration([[r, last + r] for r in range(plan.DP)])
     copies = [s.model.get_input_embeddings().weight for s in stages if s.is_first]
     copies += [s.model.get_output_embeddings().weight for s in stages if s.is_last]
-    dist.all_reduce(copies[0].grad if copies else torch.zeros_like(like), group=group)
+    return copies[0] if copies else None, group
 
 
-def train(plan: SimpleNamespace, steps: int, rate: float) -> Iterator[float]:
-    """Collective. Gives each step's loss."""
-    mesh = init_device_mesh("cpu", (plan.PP, plan.DP), mesh_dim_names=("pp", "dp"))
-    pipeline, replicas = mesh.get_group("pp"), mesh.get_group("dp")
-    whole = build_model(plan)
-    tokens = global_batch(plan, whole.config.vocab_size).chunk(plan.DP)[replicas.rank()]
-    embedding = whole.get_input_embeddings().weight
-    is_tied = embedding is whole.get_output_embeddings().weight and plan.PP > 1
-
-    count = len(plan.STAGES)
-    mine = {index: Stage(plan, whole, index) for index in range(pipeline.rank(), count, plan.PP)}
+def train(
+    plan: SimpleNamespace, steps: int, rate: float, device: torch.device = CPU
+) -> Iterator[float]:
+    """Collective. Gives each step's loss, once every rank's device has finished that step."""
+    mesh = init_device_mesh(device.type, (plan.PP, plan.DP), mesh_dim_names=("pp", "dp"))
+    with device if plan.PP == 1 else CPU:
+        whole = build_model(plan)
+    tokens = global_batch(plan, whole.config.vocab_size).chunk(plan.DP)[mesh.get_local_rank("dp")]
+    tokens = tokens.to(device)
+    is_tied = whole.get_input_embeddings().weight is whole.get_output_embeddings().weight
+    indexes = range(mesh.get_local_rank("pp"), len(plan.STAGES), plan.PP)
+    mine = {index: Stage(plan, whole, index).to(device) for index in indexes}
     del whole
-    stages = [PipelineStage(s, i, count, embedding.device, group=pipeline) for i, s in mine.items()]
-    schedule = plan.SCHEDULE(
-        stages if len(stages) > 1 else stages[0], plan.MICROBATCHES, loss_fn=next_token_loss
-    )
+
+    tied, ends = tied_copy(plan, list(mine.values())) if is_tied and plan.PP > 1 else (None, None)
     parameters = [p for stage in mine.values() for p in stage.parameters() if p.requires_grad]
     optimizer = build_optimizer(plan, parameters, rate)
+    for index in indexes if plan.DP > 1 else ():
+        mine[index] = DistributedDataParallel(
+            mine[index], process_group=mesh.get_group("dp"), gradient_as_bucket_view=True
+        )
+    run_passes = (
+        accumulation(plan, mine[0])
+        if plan.PP == 1
+        else pipeline(plan, mine, device, mesh.get_group("pp"))
+    )
     for _ in range(steps):
-        losses: list[torch.Tensor] = []
-        optimizer.zero_grad()
-        inputs = [tokens] if 0 in mine else []
-        schedule.step(*inputs, target=tokens, losses=losses, return_outputs=False)
-        if is_tied:
-            add_tied_gradients(list(mine.values()), embedding, pipeline)
-        for parameter in parameters:
-            dist.all_reduce(parameter.grad.div_(plan.DP), group=replicas)
+        optimizer.zero_grad(set_to_none=False)
+        losses = run_passes(tokens)
+        if tied is not None:
+            dist.all_reduce(tied.grad, group=ends)
         optimizer.step()
-        loss = torch.tensor(sum(part.item() for part in losses) / plan.MICROBATCHES / plan.DP)
+        loss = sum((part.detach() for part in losses), torch.zeros((), device=device)) / plan.DP
         dist.all_reduce(loss)
         yield loss.item()
 
@@ -151,6 +210,34 @@ def read_plan(path: str) -> SimpleNamespace:
     return plan
 
 
+def choose_device(plan: SimpleNamespace, asked: str | None) -> torch.device:
+    planned = getattr(plan, "DEVICE", None)
+    if (asked or planned) == "cpu":
+        return CPU
+    if not torch.cuda.is_available():
+        if asked:
+            raise ValueError("PyTorch finds no GPU; use a CUDA build of it, or --device cpu")
+        if planned and os.environ["RANK"] == "0":
+            print("The plan is for GPUs, but there is none: these are CPU times.", file=sys.stderr)
+        return CPU
+    index, count = int(os.environ["LOCAL_RANK"]), torch.cuda.device_count()
+    if index >= count:
+        raise ValueError(f"local rank {index} has no GPU of its own; plan for {count} on a node")
+    torch.cuda.set_device(index)
+    torch.set_float32_matmul_precision("high")  # TF32, as in the profile
+    return torch.device("cuda", index)
+
+
+def take_peak_bytes(device: torch.device) -> int | None:
+    """Collective. The most that any GPU's tensors held since the last call."""
+    if device == CPU:
+        return None
+    peak = torch.tensor(torch.cuda.max_memory_allocated(device), device=device)
+    torch.cuda.reset_peak_memory_stats(device)
+    dist.all_reduce(peak, dist.ReduceOp.MAX)
+    return int(peak.item())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -158,17 +245,27 @@ def main() -> None:
     parser.add_argument("plan", help="the stagecut_plan.py of an export")
     parser.add_argument("--steps", type=int, default=10, help="(10)")
     parser.add_argument("--learning-rate", type=float, default=1e-3, help="(1e-3)")
+    parser.add_argument("--device", choices=["cpu", "cuda"], help="(the plan's)")
+    parser.add_argument("--json", type=Path, help="a file for each step's loss, time and memory")
     args = parser.parse_args()
     try:
         plan = read_plan(args.plan)
+        device = choose_device(plan, args.device)
     except ValueError as error:
         parser.error(str(error))
-    dist.init_process_group("gloo")
+    dist.init_process_group("gloo" if device == CPU else "nccl")
+    steps = []
     start = time.perf_counter()
-    for step, loss in enumerate(train(plan, args.steps, args.learning_rate), 1):
+    for step, loss in enumerate(train(plan, args.steps, args.learning_rate, device), 1):
+        time_s = time.perf_counter() - start
+        peak_bytes = take_peak_bytes(device)
+        steps.append({"loss": loss, "time_s": time_s, "peak_bytes": peak_bytes})
         if dist.get_rank() == 0:
-            print(f"step {step}: loss {loss:.6f}, {time.perf_counter() - start:.3f} s", flush=True)
+            memory = f", {peak_bytes / 2**30:.2f} GiB" if peak_bytes else ""
+            print(f"step {step}: loss {loss:.6f}, {time_s:.3f} s{memory}", flush=True)
         start = time.perf_counter()
+    if args.json and dist.get_rank() == 0:
+        args.json.write_text(json.dumps({"device": device.type, "steps": steps}))
     dist.destroy_process_group()
 
 

@@ -3,6 +3,7 @@
 #include "io/export/draft.h"
 
 #include "base/alloc.h"
+#include "base/arith.h"
 
 #include <string.h>
 
@@ -100,14 +101,61 @@ static void add_literal(sc_text *text, json_t *value, bool outermost)
     }
 }
 
+/* What the profile's layers were timed on, or NULL. */
+static json_t *timed_on(const sc_draft *d)
+{
+    return json_object_get(json_object_get(d->plan->json, "cluster"), "device");
+}
+
+static const char *text_at(json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+static const char *device_literal(const sc_draft *d)
+{
+    const char *backend = text_at(timed_on(d), "backend");
+    if (strcmp(backend, "cpu") == 0)
+        return "\"cpu\"";
+    const bool has_gpus =
+        backend[0] || json_object_get(json_object_get(d->plan->json, "cluster"), "hardware");
+    return has_gpus ? "\"cuda\"" : "None  # The plan does not say.";
+}
+
+/* On a CPU the BLAS decides the time, and two differ by up to a factor of two. Page faults add up
+ * to a quarter, unless malloc keeps its memory as CUDA's caching allocator does. */
+static void add_cpu_settings(const sc_draft *d)
+{
+    json_t *device = timed_on(d);
+    const char *kernel = text_at(device, "kernel");
+    sc_text *script = &d->out->launch;
+    if (strcmp(text_at(device, "backend"), "cpu") != 0)
+        return;
+    sc_text_add(script,
+                "# As in the profile: its threads and BLAS, and memory that stays mapped.\n"
+                "export OMP_NUM_THREADS=%d MALLOC_MMAP_MAX_=0 "
+                "MALLOC_TRIM_THRESHOLD_=1099511627776\n"
+                "export GLIBC_TUNABLES=${GLIBC_TUNABLES:+$GLIBC_TUNABLES:}glibc.malloc.hugetlb=1\n",
+                SC_MAX((int)json_integer_value(json_object_get(device, "threads")), 1));
+    if (strncmp(text_at(device, "library"), "OpenBLAS", strlen("OpenBLAS")) != 0)
+        return; /* PyTorch's own is MKL. */
+    sc_text_add(script, "export LD_PRELOAD=\"${LD_PRELOAD:+$LD_PRELOAD }libopenblas.so.0\" "
+                        "OPENBLAS_CORETYPE=");
+    sc_add_quoted(script, kernel);
+    sc_text_add(script, "\n");
+}
+
 static void add_job(const sc_draft *d, sc_text *text)
 {
     const sc_job *job = &d->plan->job;
     if (job->precision == SC_FP8)
         sc_notes_add(&d->out->notes, "your script must convert the linear layers to fp8 itself");
+    sc_text_add(text, "DEVICE = %s\n", device_literal(d));
     sc_text_add(text,
                 "SEQ_LEN = %d\nDTYPE = torch.%s\nATTENTION = \"%s\"\nDROPOUT = %g\n"
-                "OPTIMIZER = \"%s\"\nRECOMPUTE = %s  # every block\n",
+                "OPTIMIZER = \"%s\"\nOPTIMIZER_OPTIONS = {\"fused\": True}  # as it was priced\n"
+                "RECOMPUTE = %s  # every block\n",
                 sc_draft_seq_len(d), sc_draft_torch_dtype(d),
                 job->attention == SC_FLASH ? "sdpa" : "eager", job->dropout,
                 sc_optimizer_names[job->optimizer],
@@ -142,6 +190,7 @@ sc_status sc_write_pytorch(const sc_draft *d, sc_error *err)
     add_job(d, text);
 
     sc_launch_begin(d);
+    add_cpu_settings(d);
     sc_text_add(&d->out->launch,
                 "# scripts/train_pipeline.py in stagecut is such a training script.\n");
     sc_launch_torchrun(d);
