@@ -92,7 +92,7 @@ sc_space sc_space_create(const sc_setting *setting, const sc_choices *asked, int
     sc_choices *v = &space.values;
     choose_shards(&space);
     v->dp = asked_or_divisors(&asked->dp, global_batch);
-    v->zero = asked_or_bits(&asked->zero, can->zero_stages, 4);
+    v->zero = asked_or_bits(&asked->zero, can->zero_stages & ~can->zero_on_request, 4);
 
     unsigned schedules = SC_BIT(sc_target_usual_schedule(sources->job.target));
     for (sc_schedule_kind kind = 0; kind < SC_N_SCHEDULES; kind++) {

@@ -80,6 +80,7 @@ static const sc_target_abilities targets[SC_N_TARGETS] = {
                           .own_cut = cut_as_deepspeed},
     [SC_FOR_NANOTRON] = {.schedules = PLAIN,
                          .zero_stages = SC_BIT(0) | SC_BIT(1),
+                         .zero_on_request = SC_BIT(1),
                          .recompute_kinds = ALL_OR_NONE,
                          .lacks_precisions = SC_BIT(SC_FP8),
                          .lacks_optimizers = SC_BIT(SC_SGD) | SC_BIT(SC_LAMB),

@@ -8,6 +8,7 @@
 
 typedef struct {
     unsigned schedules, zero_stages, recompute_kinds; /* bits of what it offers */
+    unsigned zero_on_request; /* stages that change its numerics: tried only if a flag asks */
     unsigned lacks_precisions, lacks_optimizers;
     bool tp, cp, ep;
     bool defaults_to_fp16; /* as it has no bf16 */
