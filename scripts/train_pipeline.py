@@ -144,7 +144,13 @@ def pipeline(plan: SimpleNamespace, mine: dict[int, Any], device: Any, group: An
     def run(tokens: torch.Tensor) -> list[torch.Tensor]:
         losses: list[torch.Tensor] = []
         inputs = [tokens] if 0 in mine else []
-        schedule.step(*inputs, tokens=tokens, target=tokens, losses=losses, return_outputs=False)
+        # A stage starts DDP's reduction itself, and its search for shapes must not start another.
+        with contextlib.ExitStack() as deferred:
+            for module in mine.values() if plan.DP > 1 else ():
+                deferred.enter_context(module.no_sync())
+            schedule.step(
+                *inputs, tokens=tokens, target=tokens, losses=losses, return_outputs=False
+            )
         return losses
 
     return run

@@ -1,5 +1,6 @@
 """A model trained by an exported plan takes the same steps as one trained in a single process."""
 
+import json
 import os
 import re
 import runpy
@@ -12,7 +13,17 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import torch
-from exports import ROOT, blocks_of, explain, export, on_ranks, search
+from exports import (
+    ROOT,
+    STAGECUT,
+    blocks_of,
+    explain,
+    export,
+    new_folder,
+    on_ranks,
+    search,
+    stagecut,
+)
 from torch.distributed.pipelining import pipeline
 
 sys.path.insert(0, str(ROOT / "scripts"))
@@ -64,6 +75,7 @@ class Training(unittest.TestCase):
             (GPT2, "--dp 1 --split 1,4,1 --schedule gpipe"),
             (LLAMA, "--dp 1 --pp 2 --chunks 2 --split 2,1,2,1 --recompute full"),
             (LLAMA, "--dp 2"),
+            (LLAMA, "--dp 2 --pp 2 --chunks 2 --split 2,1,2,1"),
             ({**windows, **SIZES}, "--dp 1 --split 2,4 --attention standard"),
         ]:
             # Unlike Adam, SGD shows a gradient that is off by a factor.
@@ -85,6 +97,43 @@ class Training(unittest.TestCase):
         command = [folder / "launch.sh", "--steps", str(STEPS), "--learning-rate", str(RATE)]
         printed = subprocess.check_output(command, env={**os.environ, **given}, timeout=300)
         self.assert_same_steps(list(map(float, re.findall(rb"loss ([\d.]+)", printed))), settings)
+
+    def test_a_profiled_plan_trains_beside_its_prediction(self):
+        folder = new_folder()
+        (folder / "tiny.json").write_text(json.dumps(LLAMA))
+        job = ["--device", "cpu", "--for", "pytorch", "--seq-len", "16", "--microbatch", "2"]
+        stagecut("profile", folder / "tiny.json", *job, "-o", folder / "p.h5")
+        command = [sys.executable, ROOT / "scripts/compare_training.py", folder / "p.h5"]
+        command += ["--stagecut", STAGECUT, "--global-batch", "4", "--steps", "3", "-o", folder]
+        command += ["--layout=best", "--layout=--microbatch 2", "--layout=--microbatch 3"]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+        best, same, refused = json.loads((folder / "comparison.json").read_text())["rows"]
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("global batch", refused["error"])
+        self.assertIn(refused["error"], done.stdout)
+
+        plan = stagecut("plan", folder / "p.h5", "--global-batch", "4")["plans"][0]
+        self.assertEqual(best["predicted_s"], plan["step_s"])
+        printed = re.findall(r"([\d.]+) s\n", (folder / "layout-1/train.log").read_text())
+        self.assertAlmostEqual(best["trained_s"], sorted(map(float, printed[2:]))[1], delta=1e-3)
+        self.assertEqual(same["steps_s"], best["steps_s"])  # One export is trained once.
+
+    def test_a_rank_takes_the_device_that_the_plan_was_made_for(self):
+        _, for_gpus = exported(explain("pytorch", GPT2, "--dp 2" + JOB))
+        choose = train_pipeline.choose_device
+        with (
+            patch.dict(os.environ, RANK="1", LOCAL_RANK="1"),
+            patch.multiple(torch.cuda, is_available=lambda: True, device_count=lambda: 2),
+            patch("torch.cuda.set_device") as taken,
+            patch("torch.set_float32_matmul_precision"),
+        ):
+            self.assertEqual(choose(for_gpus, None), torch.device("cuda:1"))
+            taken.assert_called_once_with(1)
+            self.assertEqual(choose(SimpleNamespace(DEVICE="cpu"), None), torch.device("cpu"))
+            with patch("torch.cuda.device_count", lambda: 1):
+                self.assertRaisesRegex(ValueError, "no GPU of its own", choose, for_gpus, None)
+            with patch("torch.cuda.is_available", lambda: False):
+                self.assertRaisesRegex(ValueError, "finds no GPU", choose, for_gpus, "cuda")
 
     def test_the_tracer_splits_where_the_plan_does(self):
         plan = explain("pytorch", LLAMA, "--dp 1 --split 1,3,1,1" + JOB)
