@@ -5,7 +5,7 @@ load ../mpi/mpi
 
 # verdicts COUNT SCRIPT: on three hosts of two, with 3% noise; counted.
 verdicts() {
-    ranks 6 "$BUILD/tests/cluster/seeded_clusters" "$SCRIPTED" "$1" \
+    ranks 6 "$BUILD/tests/cluster/seeded_clusters" "$SCRIPTED" "1-$1" \
         "ranks_per_host=2 noise=0.03 sends_only=1 $2" | sort | uniq -c | xargs
 }
 

@@ -1,6 +1,6 @@
-/* seeded_clusters PLUG-IN COUNT SCRIPT: profiles that many scripted clusters in one MPI job, each
- * with its own seed, and prints the hosts that health would exclude from each, and the ranks that
- * it blames for links inside nodes. The CUDA plug-in, on its mocks, takes its settings from the
+/* seeded_clusters PLUG-IN FIRST-LAST SCRIPT: profiles a scripted cluster for each of those seeds,
+ * in one MPI job, and prints the hosts that health would exclude from each, and the ranks that it
+ * blames for links inside nodes. The CUDA plug-in, on its mocks, takes its settings from the
  * environment and leaves SCRIPT unread. */
 #include "base/alloc.h"
 #include "base/hostlist.h"
@@ -81,7 +81,9 @@ int main(int argc, char **argv)
     if (argc != 4 || sc_launch_start(300, &err) != SC_OK)
         return SC_ERR_INPUT;
     sc_team *team = sc_team_create(300);
-    for (long seed = 1; seed <= strtol(argv[2], NULL, 10); seed++) {
+    char *dash;
+    for (long seed = strtol(argv[2], &dash, 10); *dash && seed <= strtol(dash + 1, NULL, 10);
+         seed++) {
         char *script = sc_format("%s seed=%ld", argv[3], seed);
         setenv("STAGECUT_SCRIPT", script, 1);
         setenv("DOUBLE_SEED", strrchr(script, '=') + 1, 1);

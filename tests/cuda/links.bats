@@ -63,7 +63,7 @@ verdict() {
 
 @test "a seeded sample of healthy clusters raises no alarm" {
     run -0 --separate-stderr env STAGECUT_BUILD="$BUILD" ASAN_OPTIONS=detect_leaks=0 \
-        OMPI_MCA_oob_tcp_if_include=lo "$ROOT/tests/bench/healthy_clusters.sh" 1x8:2 3x2:1
+        OMPI_MCA_oob_tcp_if_include=lo "$ROOT/tests/bench/healthy_clusters.sh" 1x8:1-2 3x2:1-1
     [ "$(xargs <<<"$output")" = "1 x 8 GPUs: 2 0 of 8 devices, 0 of 56 links: healthy $(
     )3 x 2 GPUs: 1 0 of 6 devices, 0 of 18 links: healthy" ]
 }

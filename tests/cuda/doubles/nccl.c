@@ -46,7 +46,9 @@ typedef struct {
 struct ncclComm {
     shared_state *shared;
     int rank, n_ranks;
-    int polls_left; /* until the last call has finished */
+    int n_local;     /* on this rank's node */
+    double bus_rate; /* of the ring's slowest link */
+    int polls_left;  /* until the last call has finished */
     bool hung, connected, finalized;
     bool has_algorithm[N_ALGORITHMS], sends_to[MAX_RANKS], receives_from[MAX_RANKS];
     cudaStream_t stream;
@@ -158,11 +160,27 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state)
     return FAILS() ? ncclSystemError : ncclSuccess;
 }
 
+/* Once all ranks have joined. Rings leave a node through the NICs of all its members. */
+static void find_topology(ncclComm_t comm)
+{
+    const int *gpus = comm->shared->gpus;
+    for (int rank = 0; rank < comm->n_ranks; rank++)
+        comm->n_local += double_same_node(double_own_gpu, gpus[rank]);
+    comm->bus_rate = INFINITY;
+    for (int rank = 0; rank < comm->n_ranks; rank++) {
+        const int from = gpus[rank], to = gpus[(rank + 1) % comm->n_ranks];
+        const int wires = double_same_node(from, to) ? 1 : comm->n_local;
+        comm->bus_rate = fmin(comm->bus_rate, wires * double_wire_rate(from, to));
+    }
+}
+
 static void post(call_log *log, ncclComm_t comm, cudaStream_t stream, uint64_t what)
 {
     REQUIRE(comm->polls_left == 0 && !comm->finalized && stream);
     log->hashes[(log->count + 1) % HISTORY] = log->hashes[log->count % HISTORY] * 1000003 + what;
     log->count++;
+    if (!comm->stream)
+        find_topology(comm);
     comm->stream = stream;
 }
 
@@ -194,26 +212,6 @@ static size_t bytes_of(const void *buffer, size_t count, ncclDataType_t type)
     return count * sizeof(float);
 }
 
-static int ranks_on_own_node(const struct ncclComm *comm)
-{
-    int count = 0;
-    for (int rank = 0; rank < comm->n_ranks; rank++)
-        count += double_same_node(double_own_gpu, comm->shared->gpus[rank]);
-    return count;
-}
-
-/* That of the ring's slowest link. Rings leave a node through the NICs of all its members. */
-static double bus_rate(const struct ncclComm *comm)
-{
-    const int *gpus = comm->shared->gpus, nics = ranks_on_own_node(comm);
-    double rate = INFINITY;
-    for (int rank = 0; rank < comm->n_ranks; rank++) {
-        const int from = gpus[rank], to = gpus[(rank + 1) % comm->n_ranks];
-        rate = fmin(rate, double_wire_rate(from, to) * (double_same_node(from, to) ? 1 : nics));
-    }
-    return rate;
-}
-
 /* A ring passes (n - 1) / n of the larger buffer over each link, `laps` times. */
 static ncclResult_t collective(const char *call, size_t sent, size_t received, int laps,
                                ncclComm_t comm, cudaStream_t stream)
@@ -223,7 +221,7 @@ static ncclResult_t collective(const char *call, size_t sent, size_t received, i
     post(&comm->shared->collectives[comm->rank], comm, stream, 3 * sent + received);
     const double whole = (double)(sent > received ? sent : received);
     const algorithm used = laps == 2 && whole < RING_FROM_BYTES ? TREE : RING;
-    return queue(comm, call, laps * whole * (comm->n_ranks - 1) / comm->n_ranks / bus_rate(comm),
+    return queue(comm, call, laps * whole * (comm->n_ranks - 1) / comm->n_ranks / comm->bus_rate,
                  is_first_use(&comm->has_algorithm[used]));
 }
 
@@ -268,7 +266,7 @@ ncclResult_t ncclGroupStart(void)
  * to 64 MiB, 8 at 128 MiB and 16 at 256 MiB, so its rate levels out and then rises again. */
 static int64_t channels_for(const struct ncclComm *comm, int64_t bytes)
 {
-    const bool spans_nodes = ranks_on_own_node(comm) < comm->n_ranks;
+    const bool spans_nodes = comm->n_local < comm->n_ranks;
     const int64_t most = spans_nodes ? NETWORK_CHANNELS : CHANNELS;
     const int64_t least_part = spans_nodes ? NETWORK_CHUNK_BYTES / 2 : NVLINK_CHUNK_BYTES / 8;
     const int64_t largest_part = spans_nodes ? NETWORK_CHUNK_BYTES : NVLINK_CHUNK_BYTES * 32;
