@@ -69,10 +69,12 @@ each() {
 
 @test "what is made from a private file is private" {
     umask 022
-    stagecut plan "${JOB[@]}" --json >plan.json
-    chmod 600 plan.json
-    stagecut explain plan.json --report page.html --trace trace.json
-    [ "$(stat -c %a page.html trace.json | sort -u)" = 600 ]
+    check() {
+        chmod 600 plan.json links.csv
+        "${@:2}"
+        [ -z "$(find "$1" -perm /077)" ]
+    }
+    each check
     chmod 640 plan.json
     [ "$(id -u)" -ne 0 ] || chgrp 5678 plan.json
     stagecut explain plan.json --report team.html

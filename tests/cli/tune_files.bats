@@ -161,8 +161,8 @@ all() { tune "$@" --dry-run --task-limit 100000; }
     } >layers.csv
     stagecut import layers.csv --model mine -o mine.h5
     all job.json --gpus 1 --profile mine.h5 --memory 1GB | holds '[.trials[:2][] | [.microbatch, (.step_s | round)]] == [[1, 8 * 9], [2, 4 * 27]]'
-    jq '.factors.step_overhead = 100' "$ROOT/tests/frozen/calibration-1.json" >slow.json
-    all job.json --gpus 1 --hardware h100-sxm --calibration slow.json | holds 'all(.trials[]; .step_s | near(100; 0.01))'
+    jq '.factors.step_overhead = 50' "$ROOT/tests/frozen/calibration-1.json" >slow.json
+    all job.json --gpus 1 --hardware h100-sxm --calibration slow.json | holds 'all(.trials[]; .step_s | near(50; 0.01))'
     paddle
     refused 2 "give the same model" tune job.json --dry-run --profile mine.h5
 }
