@@ -120,6 +120,7 @@ if(TARGET stagecut-mpi)
   sc_bats_test(cuda_links ${CMAKE_CURRENT_SOURCE_DIR}/links.bats)
   sc_bats_test(cuda_binding ${CMAKE_CURRENT_SOURCE_DIR}/binding.bats)
   sc_bats_test(cuda_gpu_check_job ${CMAKE_CURRENT_SOURCE_DIR}/gpu_check_job.bats)
+  sc_bats_test(cuda_bundle ${CMAKE_CURRENT_SOURCE_DIR}/bundle.bats heavy)
 endif()
 
 # The real cuDNN. It has planned for a mere description of a GPU since 9.8.

@@ -35,7 +35,7 @@ load check
     row "Not passed: block$"
 }
 
-# A norm has seven forms and a map five. The cases run in the order norms, maps.
+# A norm has seven forms, and these others five. The odd attention never reaches cuDNN.
 @test "the chosen cases go on in a new process after a fault or a crash" {
     DOUBLE_FAULT=layernorm_backward run -1 --separate-stderr check bf16 --case=silu --case "layernorm, by"
     row "bf16 +FAIL +7 of 12 cases fail, the first being 'layernorm, by head'"
