@@ -88,7 +88,8 @@ static void introduce(const command_state *s)
 static sc_status save(void *context, sc_error *err)
 {
     const command_state *s = context;
-    return sc_profile_save(s->files.path, s->files.profile, sc_team_timeout_s(s->team), err);
+    return sc_profile_save_from(sc_args_operand(s->args, 0), s->files.path, s->files.profile,
+                                sc_team_timeout_s(s->team), err);
 }
 
 static void show_progress(void *context, const char *phase, int done, int total, double left_s)
