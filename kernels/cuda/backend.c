@@ -7,7 +7,7 @@
 #include "kernels/cuda/product.h"
 #include "model/traits.h"
 
-enum { REVISION = 2, EMPTY_LAUNCHES = 200 };
+enum { REVISION = 3, EMPTY_LAUNCHES = 200 };
 
 #define HEAD_START_S 50e-6 /* in which the host queues a pass's first kernels */
 #define START_UP_S 60.0
