@@ -5,6 +5,7 @@
 #include "io/columns.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 typedef struct sc_csv sc_csv;
@@ -35,6 +36,11 @@ bool sc_csv_has(const sc_csv *csv, int row, const char *column);
 /* Gives `status`. If that is a failure, its message gets the cell's line and column. */
 sc_status sc_csv_place(const sc_csv *csv, int row, const char *column, sc_status status,
                        sc_error *err);
+
+/* A cell as base/units.h reads it: with a decimal point and no grouping, and with its column's unit
+ * if it has none of its own. `whole`: it is a count, in which 1,250 is less in doubt. */
+sc_status sc_csv_spell(const sc_csv *csv, int row, const char *column, bool whole, char *to,
+                       size_t room, sc_error *err);
 
 /* These place their errors. A cell with no value leaves *out as it is if `optional`. */
 sc_status sc_csv_int(const sc_csv *csv, int row, const char *column, bool optional, int64_t min,

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define USABLE_SHARE 0.985 /* of the nominal memory, as for the GPUs that we know */
+
 #define FIELD(key, type, name)                                                                     \
     {                                                                                              \
         key, SC_FIELD_##type, offsetof(sc_hardware, name), NULL                                    \
@@ -140,9 +142,25 @@ sc_status sc_hardware_from_json(json_t *document, sc_hardware *out, sc_error *er
     return read_document(document, "the hardware", out, err);
 }
 
+/* "NVIDIA H100 80GB HBM3" does, but not "A100", nor "H100", which has several boards. */
+static bool names_one_gpu(const char *text)
+{
+    const sc_gpu_name name = sc_gpu_name_read(text);
+    int equal = 0, alike = 0;
+    for (const sc_embedded *file = sc_embedded_hardware; file->name; file++) {
+        const sc_gpu_name ours = sc_gpu_name_read(file->name);
+        equal += strcmp(ours.chip, name.chip) == 0;
+        alike += strncmp(ours.chip, name.chip, strlen(name.chip)) == 0;
+    }
+    return equal > 0 && (name.memory_bytes > 0 || alike == 1);
+}
+
 sc_status sc_hardware_load(const char *source, sc_hardware *out, sc_error *err)
 {
     *out = usual();
+    if (!sc_embedded_find(sc_embedded_hardware, source) && access(source, F_OK) != 0 &&
+        names_one_gpu(source))
+        return sc_hardware_find(source, 0, out, err);
     if (sc_embedded_find(sc_embedded_hardware, source) || access(source, F_OK) != 0)
         return read_built_in(source, out, err);
     json_t *document;
@@ -174,7 +192,15 @@ sc_status sc_hardware_find(const char *gpu, double memory_bytes, sc_hardware *ou
     if (nearest == INFINITY)
         return sc_fail(err, SC_ERR_INPUT,
                        "there is no description of the GPU '%.80s'; give one with --hardware", gpu);
+    sc_hardware_resize(out, memory_bytes);
     return SC_OK;
+}
+
+void sc_hardware_resize(sc_hardware *hardware, double nominal_bytes)
+{
+    if (nominal_bytes > 0 &&
+        fabs(nominal_bytes / (double)hardware->memory_bytes - 1) > SC_NOMINAL_MARGIN)
+        hardware->memory_bytes = (int64_t)(nominal_bytes * USABLE_SHARE);
 }
 
 json_t *sc_hardware_json(const sc_hardware *hardware)

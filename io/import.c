@@ -203,6 +203,13 @@ static char *name_of(const char *path)
                      file);
 }
 
+static sc_status in_file(const sc_import_report *file, sc_status status, sc_error *err)
+{
+    if (status != SC_OK)
+        sc_error_prefix(err, "%s", file->path);
+    return status;
+}
+
 static sc_status read_file(importer *in, sc_import_report *report, sc_error *err)
 {
     if (sc_profile_is_hdf5(report->path)) {
@@ -219,19 +226,13 @@ static sc_status read_file(importer *in, sc_import_report *report, sc_error *err
                                                  .origin = SC_ORIGIN_IMPORTED,
                                                  .version = SC_VERSION,
                                                  .command = in->options->command});
-    const sc_status status = import_text(text, in, report, err);
-    if (status != SC_OK)
-        sc_error_prefix(err, "%s", report->path);
+    const sc_status status = in_file(report, import_text(text, in, report, err), err);
     free(text);
     return status;
 }
 
-static sc_status add_tests(const importer *in, sc_import_report *report, sc_error *err)
+static void add_tests(const importer *in, sc_import_report *report)
 {
-    if (sc_log_check_alike(&in->log, err) != SC_OK) {
-        sc_error_prefix(err, "%s", report->path);
-        return SC_ERR_INPUT;
-    }
     for (int i = 0; i < in->log.n_tests; i++) {
         const sc_log_test *test = &in->log.tests[i];
         const sc_log_facts facts = test->facts;
@@ -241,6 +242,23 @@ static sc_status add_tests(const importer *in, sc_import_report *report, sc_erro
             sc_notes_add(&report->tests, "%s on %d ranks in %d node%s",
                          sc_collective_names[facts.operation], facts.ranks, facts.nodes,
                          facts.nodes > 1 ? "s" : "");
+    }
+}
+
+static sc_status add_logs(importer *all, sc_import_report *files, int count, sc_error *err)
+{
+    bool overrides = true;
+    for (int i = 0; i < count; i++)
+        overrides &= !sc_log_lacks_nodes(&all[i].log);
+    for (int i = 0; i < count; i++)
+        SC_TRY(in_file(
+            &files[i],
+            sc_log_settle_nodes(&all[i].log, all[i].options->flags.nodes, overrides, err), err));
+    for (int i = 0; i < count; i++) {
+        for (int other = 0; other < count; other++)
+            sc_log_prefer(&all[i].log, &all[other].log, &files[i].warnings);
+        SC_TRY(in_file(&files[i], sc_log_check_alike(&all[i].log, err), err));
+        add_tests(&all[i], &files[i]);
     }
     return SC_OK;
 }
@@ -254,11 +272,8 @@ sc_status sc_import_files(sc_import_report *files, int count, const sc_import_op
         all[i].options = options;
         status = read_file(&all[i], &files[i], err);
     }
-    for (int i = 0; i < count && status == SC_OK; i++) {
-        for (int other = 0; other < count; other++)
-            sc_log_prefer(&all[i].log, &all[other].log, &files[i].warnings);
-        status = add_tests(&all[i], &files[i], err);
-    }
+    if (status == SC_OK)
+        status = add_logs(all, files, count, err);
     for (int i = 0; i < count; i++) {
         if (status == SC_OK)
             sc_profile_merge(profile, all[i].profile);

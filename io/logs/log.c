@@ -168,7 +168,6 @@ static sc_status settle(sc_log_test *test, const sc_log_flags *flags, sc_error *
 {
     SC_TRY(settle_ranks(test, flags->ranks, err));
     SC_TRY(check_facts(test, err));
-    SC_TRY(settle_nodes(test, flags->nodes, err));
     return settle_points(test, err);
 }
 
@@ -230,6 +229,14 @@ static sc_status find_tests(const char *text, sc_log *out, sc_notes *notes, sc_e
     return SC_OK;
 }
 
+static sc_status in_test(const sc_log *log, const sc_log_test *test, sc_status status,
+                         sc_error *err)
+{
+    if (status != SC_OK && log->n_tests > 1)
+        sc_error_prefix(err, "the test at line %d", test->line);
+    return status;
+}
+
 sc_status sc_log_read(const char *text, const sc_log_flags *flags, sc_log *out, sc_notes *notes,
                       sc_error *err)
 {
@@ -237,11 +244,23 @@ sc_status sc_log_read(const char *text, const sc_log_flags *flags, sc_log *out, 
     SC_TRY(find_tests(text, out, notes, err));
     SC_TRY(settle_operations(out, &flags->operations, err));
     for (sc_log_test *test = out->tests; test < out->tests + out->n_tests; test++)
-        if (settle(test, flags, err) != SC_OK) {
-            if (out->n_tests > 1)
-                sc_error_prefix(err, "the test at line %d", test->line);
-            return SC_ERR_INPUT;
-        }
+        SC_TRY(in_test(out, test, settle(test, flags, err), err));
+    return SC_OK;
+}
+
+bool sc_log_lacks_nodes(const sc_log *log)
+{
+    for (int i = 0; i < log->n_tests; i++)
+        if (log->tests[i].facts.nodes == 0)
+            return true;
+    return false;
+}
+
+sc_status sc_log_settle_nodes(sc_log *log, int stated, bool overrides, sc_error *err)
+{
+    for (int i = 0; i < log->n_tests; i++)
+        if (overrides || log->tests[i].facts.nodes == 0)
+            SC_TRY(in_test(log, &log->tests[i], settle_nodes(&log->tests[i], stated, err), err));
     return SC_OK;
 }
 

@@ -52,11 +52,16 @@ typedef struct {
     sc_log_losses unreadable, failed; /* results that are cut off or garbled; marked as wrong */
 } sc_log;
 
-/* Gives tests that all have their facts and at least one point. SC_OK with no kind if it is no
- * log. The caller frees *out, also on failure. */
+/* Gives tests that all have their operation, their ranks and at least one point. SC_OK with no kind
+ * if it is no log. The caller frees *out, also on failure. */
 sc_status sc_log_read(const char *text, const sc_log_flags *flags, sc_log *out, sc_notes *notes,
                       sc_error *err);
 void sc_log_free(sc_log *log);
+
+/* The nodes come last: --nodes is for the tests that do not list their hosts, in any of the logs.
+ * Only if there is none does it override those that do. */
+bool sc_log_lacks_nodes(const sc_log *log);
+sc_status sc_log_settle_nodes(sc_log *log, int stated, bool overrides, sc_error *err);
 
 /* Removes the points of `log` for which `other`, which may be the same log, has better ones: from
  * GPUs' buffers in place of the host's, or from single messages in place of a stream. */

@@ -9,18 +9,9 @@
 #include <math.h>
 #include <string.h>
 
-/* Vendors' sizes are round, and the driver shows a few percent less: 79.1 GiB of "80GB". */
-#define NOMINAL_MARGIN 0.1
-#define USABLE_SHARE 0.985 /* as for the GPUs that we know */
-
 const char *const sc_row_site_columns[] = {
     "gpu", "gpu_mem_gib", "gpus_per_node", "network",   "framework", "precision",
     "seq", "attention",   "seq_parallel",  "optimizer", "dropout",   NULL};
-
-static bool is_about(double bytes, double other)
-{
-    return fabs(bytes / other - 1) <= NOMINAL_MARGIN;
-}
 
 /* From gpu_mem_gib, else from the GPU's name; 0 if neither says. */
 static sc_status read_memory(sc_row row, bool by_name, double *out, sc_error *err)
@@ -30,7 +21,7 @@ static sc_status read_memory(sc_row row, bool by_name, double *out, sc_error *er
     SC_TRY(sc_csv_quantity(row.csv, row.index, "gpu_mem_gib", true, SC_DEVICE_MEMORY, out, err));
     if (fmod(*out, 1e9) == 0) /* Vendors write GB for GiB. */
         *out = *out / 1e9 * 0x1p30;
-    if (*out > 0 && named > 0 && !is_about(*out, named))
+    if (*out > 0 && named > 0 && fabs(*out / named - 1) > SC_NOMINAL_MARGIN)
         return sc_fail(err, SC_ERR_INPUT, "its gpu has %s, and its gpu_mem_gib is %s; correct one",
                        sc_label_bytes(sc_whole(named)).text, sc_label_bytes(sc_whole(*out)).text);
     *out = *out > 0 ? *out : named;
@@ -56,8 +47,7 @@ sc_status sc_row_hardware(sc_row row, const sc_hardware *given, sc_hardware *out
         return sc_fail(err, SC_ERR_INPUT, "its gpu is blank; fill it in, or give --hardware");
     else
         SC_TRY(sc_hardware_find(sc_row_cell(row, "gpu"), nominal_bytes, out, err));
-    if (nominal_bytes > 0 && !is_about(nominal_bytes, (double)out->memory_bytes))
-        out->memory_bytes = (int64_t)(nominal_bytes * USABLE_SHARE);
+    sc_hardware_resize(out, nominal_bytes);
     SC_TRY(read_node_size(row, out->gpus_per_node, &out->gpus_per_node, err));
     return sc_row_network(row, out, err);
 }

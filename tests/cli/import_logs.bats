@@ -52,7 +52,7 @@ osu() {
 
 @test "the tests of one job are told apart, and those that plans do not use are left out" {
     {
-        echo "# Collective test starting: all_gather_perf" && nccl 4 2 0.75
+        echo "# Collective test starting: all_gather_perf" && nccl 4 4 0.75
         echo "# Collective test starting: scatter_perf" && nccl 4 4 0.75
         osu "MPI Latency" "Latency (us)" "8 1.50"
         nccl 8 4 1.75
@@ -61,7 +61,7 @@ osu() {
     run -0 --separate-stderr stagecut import log --operation alltoall --nodes 2 -o p.h5
     [[ $stderr == *"the test at line 17 is left out"* ]]
     imported 'map(.[:3]) | unique ==
-        [["all_gather", 4, 2], ["all_reduce", 8, 2], ["all_to_all", 2, 2], ["send", 2, 2]]'
+        [["all_gather", 4, 1], ["all_reduce", 8, 2], ["all_to_all", 2, 2], ["send", 2, 2]]'
 }
 
 @test "groups that ran side by side count as one of them" {
@@ -159,6 +159,13 @@ osu() {
     nccl 8 4 1.75 | sed 's/host1/host0/' >containers
     stagecut import containers --nodes 2 -o p.h5
     imported '.[0][:3] == ["all_reduce", 8, 2]'
+}
+
+@test "--nodes is for the log that does not list its hosts" {
+    nccl 8 2 1.75 >listed
+    osu "MPI Latency" "Latency (us)" "8 1.50" >pair
+    stagecut import listed pair --nodes 2 -o p.h5
+    imported 'map(.[:3]) | unique == [["all_reduce", 8, 4], ["send", 2, 2]]'
 }
 
 @test "tests whose rows look alike each need their operation" {

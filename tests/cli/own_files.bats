@@ -38,6 +38,15 @@ on() {
     refused 2 "write it as 5GiB" on "" --calibration fit.json
 }
 
+@test "--hardware takes nvidia-smi's name, but not one that fits several GPUs" {
+    ask=(stagecut explain gpt2 --gpus 1 --global-batch 1 --json --hardware)
+    for pair in "NVIDIA H100 80GB HBM3:h100-sxm" NVIDIA\ A100-SXM4-40GB:a100-40gb "NVIDIA H100 PCIe:h100-pcie"; do
+        diff <("${ask[@]}" "${pair%:*}") <("${ask[@]}" "${pair#*:}")
+    done
+    "${ask[@]}" "Tesla V100-SXM2-16GB" | holds '.cluster.memory_bytes | near(16 * 1073741824; 0.02)'
+    refused 2 "a100-" "${ask[@]}" A100
+}
+
 # cached FOLDER REVISION LAYERS: adds a revision of a/b to a cache.
 cached() {
     mkdir -p "$1/models--a--b/"{refs,"snapshots/$2"}
