@@ -32,44 +32,33 @@ int sc_draft_seq_len(const sc_draft *d)
     return USUAL_SEQ_LEN;
 }
 
-static double number_of(const json_t *value, double otherwise)
+void sc_draft_cannot_follow(const sc_draft *d, const char *key)
 {
-    const sc_field field = {"", SC_FIELD_NUMBER, 0, NULL};
-    const sc_field flag = {"", SC_FIELD_BOOL, 0, NULL};
-    double number;
-    bool is_set;
-    sc_error unused;
-    if (!value || json_is_null(value))
-        return otherwise;
-    if (sc_json_store(&field, value, &number, &unused) == SC_OK)
-        return number;
-    return sc_json_store(&flag, value, &is_set, &unused) == SC_OK ? is_set : otherwise;
+    sc_notes_add(d->differences,
+                 "%s cannot follow this model's \"%s\", and would train another; plan for another "
+                 "framework",
+                 d->out->framework, key);
 }
 
-double sc_draft_number(const sc_draft *d, const char *key, double otherwise)
+void sc_draft_lacks_rope(const sc_draft *d)
 {
-    return number_of(json_object_get(d->config, key), otherwise);
+    sc_notes_add(
+        d->differences,
+        "%s %s lacks this model's rope_scaling (%.40s, with its settings), and would train "
+        "another; plan for another framework",
+        d->out->framework, d->out->version, d->numerics.rope.scaling_name);
 }
 
-static json_t *find_rotary(const sc_draft *d, const char *key)
+void sc_draft_check_fused_attention(const sc_draft *d)
 {
-    json_t *value = json_object_get(json_object_get(d->config, "rope_parameters"), key);
-    if (!value)
-        value = json_object_get(json_object_get(d->config, "rope_scaling"), key);
-    return value ? value : json_object_get(d->config, key);
-}
-
-double sc_draft_rotary(const sc_draft *d, const char *key, double otherwise)
-{
-    return number_of(find_rotary(d, key), otherwise);
-}
-
-const char *sc_draft_rotary_scaling(const sc_draft *d)
-{
-    const char *kind = json_string_value(find_rotary(d, "rope_type"));
-    if (!kind)
-        kind = json_string_value(find_rotary(d, "type"));
-    return kind ? kind : "default";
+    if (d->plan->job.dropout > 0)
+        sc_notes_add(d->differences, "%s would train without dropout; plan without --dropout",
+                     d->out->framework);
+    if (d->plan->job.attention != SC_FLASH)
+        sc_notes_add(&d->out->notes,
+                     "%s runs fused attention, which takes less time and memory than this plan's; "
+                     "plan with --attention flash",
+                     d->out->framework);
 }
 
 bool sc_draft_is_family(const sc_draft *d, const char *family)

@@ -2,6 +2,7 @@
 #ifndef SC_EXPORT_DRAFT_H
 #define SC_EXPORT_DRAFT_H
 #include "io/export/export.h"
+#include "io/models/numerics.h"
 #include "model/transformer.h"
 
 /* The plan keeps its target's rules. */
@@ -12,8 +13,11 @@ typedef struct {
     sc_mesh mesh;
     const sc_transformer *shape; /* NULL unless the model came from a config.json */
     json_t *config;              /* that file, or its text model's part; else NULL */
+    sc_numerics numerics;        /* of that file */
     int n_blocks;
     sc_export *out;
+    /* How the framework would train something else than was planned, each as "cause; remedy". */
+    sc_notes *differences;
 } sc_draft;
 
 typedef sc_status sc_export_writer(const sc_draft *draft, sc_error *err);
@@ -35,10 +39,10 @@ sc_stage_blocks sc_draft_stage(const sc_draft *draft, int stage);
 /* The plan's, or with a note a usual one if the plan does not say. */
 int sc_draft_seq_len(const sc_draft *draft);
 
-/* Of the config.json. The others also look in the object that describes rotary embeddings. */
-double sc_draft_number(const sc_draft *draft, const char *key, double otherwise);
-double sc_draft_rotary(const sc_draft *draft, const char *key, double otherwise);
-const char *sc_draft_rotary_scaling(const sc_draft *draft); /* "default" if there is none */
+/* Differences that several writers have. */
+void sc_draft_cannot_follow(const sc_draft *draft, const char *key); /* of the config.json */
+void sc_draft_lacks_rope(const sc_draft *draft);
+void sc_draft_check_fused_attention(const sc_draft *draft); /* which has no dropout */
 
 bool sc_draft_is_family(const sc_draft *draft, const char *family);
 

@@ -136,22 +136,54 @@ static sc_status check_plan(const sc_stored_plan *plan, sc_error *err)
     return check_cut(plan, err);
 }
 
+static sc_status read_numerics(sc_draft *d, sc_error *err)
+{
+    const sc_model *model = d->plan->model;
+    const int longest = d->shape->max_seq_len, seq_len = d->plan->job.seq_len;
+    if (sc_numerics_read(d->config, model->family, longest, seq_len, &d->numerics, err) != SC_OK) {
+        sc_error_prefix(err, "the config of %.80s", d->plan->model_name);
+        return SC_ERR_INPUT;
+    }
+    if (d->shape->attention.rotary_dim > 0 && longest > 0 && seq_len > longest)
+        sc_notes_add(&d->out->notes,
+                     "the model has %d positions, and trains on %d with its rotary settings as "
+                     "they are; to extend it, plan from a config.json with rope_scaling",
+                     longest, seq_len);
+    return SC_OK;
+}
+
+static sc_status settle_differences(const sc_draft *d, sc_error *err)
+{
+    if (d->differences->count > 0 && !d->options->inexact)
+        return sc_fail(err, SC_ERR_INPUT, "%s, or add --inexact", d->differences->lines[0]);
+    for (int i = 0; i < d->differences->count; i++)
+        sc_notes_add(&d->out->notes, "%s", d->differences->lines[i]);
+    return SC_OK;
+}
+
 static sc_status write_with(sc_export_writer *write, const sc_stored_plan *plan,
                             const sc_export_options *options, sc_export *out, sc_error *err)
 {
     const sc_transformer *shape = plan->model ? plan->model->transformer : NULL;
     json_t *config = shape ? json_loads(plan->model->definition, 0, NULL) : NULL;
     json_t *text_config = json_object_get(config, "text_config");
-    const sc_draft draft = {.plan = plan,
-                            .options = options,
-                            .layout = &plan->layout,
-                            .mesh = plan->layout.mesh,
-                            .shape = shape,
-                            .config = json_is_object(text_config) ? text_config : config,
-                            .n_blocks = shape ? shape->layers + shape->decoder_layers
-                                              : SC_MAX(plan->n_cutpoints - 2, 0),
-                            .out = out};
-    const sc_status status = write(&draft, err);
+    sc_notes differences = {0};
+    sc_draft draft = {.plan = plan,
+                      .options = options,
+                      .layout = &plan->layout,
+                      .mesh = plan->layout.mesh,
+                      .shape = shape,
+                      .config = json_is_object(text_config) ? text_config : config,
+                      .n_blocks = shape ? shape->layers + shape->decoder_layers
+                                        : SC_MAX(plan->n_cutpoints - 2, 0),
+                      .out = out,
+                      .differences = &differences};
+    sc_status status = shape ? read_numerics(&draft, err) : SC_OK;
+    if (status == SC_OK)
+        status = write(&draft, err);
+    if (status == SC_OK)
+        status = settle_differences(&draft, err);
+    sc_notes_free(&differences);
     json_decref(config);
     return status;
 }
@@ -181,6 +213,7 @@ void sc_export_free(sc_export *export)
 {
     free(export->settings.data);
     free(export->launch.data);
+    free(export->module.data);
     sc_notes_free(&export->notes);
     *export = (sc_export){0};
 }

@@ -7,6 +7,7 @@
 typedef struct {
     const char *framework_version;
     const char *layer_prefix, *head_module; /* paths of modules in a PyTorch model */
+    bool inexact; /* also if the framework would train something else than was planned */
 } sc_export_options;
 
 typedef struct {
@@ -14,13 +15,15 @@ typedef struct {
     int gpus, nodes;
     const char *settings_name; /* NULL if the launch command holds all the settings */
     sc_text settings, launch;  /* the second is a bash script */
+    const char *module_name;   /* NULL unless the settings import a Python module of ours */
+    sc_text module;
     sc_notes notes;
 } sc_export;
 
 #define SC_LAUNCH_NAME "launch.sh"
 
 /* The caller frees *out, on failure too. SC_ERR_INPUT: the plan has no target, or the target cannot
- * run it. */
+ * run it as it is. */
 sc_status sc_export_plan(const sc_stored_plan *plan, const sc_export_options *options,
                          sc_export *out, sc_error *err);
 void sc_export_free(sc_export *export);

@@ -49,8 +49,12 @@ static void add_job(const sc_draft *d, sc_text *flags)
                                              [SC_BF16] = " --bf16",
                                              [SC_FP8] = " --bf16 --fp8-format hybrid"};
     const sc_job *job = &d->plan->job;
-    sc_text_add(flags, "    --micro-batch-size %d --global-batch-size %d --seq-length %d\n",
-                d->layout->microbatch, d->plan->global_batch, sc_draft_seq_len(d));
+    sc_text_add(flags, "    --micro-batch-size %d --global-batch-size %d", d->layout->microbatch,
+                d->plan->global_batch);
+    if (job->seq_len > 0)
+        sc_text_add(flags, " --seq-length %d\n", job->seq_len);
+    else
+        sc_text_add(flags, "  # The layer table does not say: add --seq-length.\n");
     sc_text_add(flags, "    --optimizer %s%s\n", job->optimizer == SC_SGD ? "sgd" : "adam",
                 precisions[job->precision]);
     /* The plan counts on these overlaps, which are off by default. */
@@ -77,14 +81,17 @@ sc_status sc_write_megatron(const sc_draft *d, sc_error *err)
     add_job(d, script);
     sc_text_add(script, ")\nMODEL_ARGS=(\n");
     const char *lacking = sc_add_megatron_model(d, script);
-    sc_text_add(script, ")\n"
-                        "# Your flags for data, tokenizer and learning rate. Without any, a trial "
-                        "on random tokens.\n"
-                        "RUN_ARGS=(\"$@\")\n"
-                        "[ $# -gt 0 ] || RUN_ARGS=(--mock-data --tokenizer-type NullTokenizer "
-                        "--lr 1e-4\n"
-                        "    --train-iters 20 --eval-iters 0 --eval-interval 20 --log-interval 1 "
-                        "--log-throughput)\n");
+    sc_text_add(
+        script,
+        ")\n"
+        "# Your flags for data, tokenizer and learning rate. Unless one names data or a\n"
+        "# checkpoint, they add to a trial on random tokens.\n"
+        "RUN_ARGS=(\"$@\")\n"
+        "if [[ ! \" $*\" =~ \\ --([a-z_-]*data|save|load) ]]; then\n"
+        "    echo 'No flag names data, so this is a trial on random tokens.' >&2\n"
+        "    RUN_ARGS=(--mock-data --tokenizer-type NullTokenizer --lr 1e-4 --train-iters 20\n"
+        "        --eval-iters 0 --eval-interval 20 --log-interval 1 --log-throughput \"$@\")\n"
+        "fi\n");
     if (lacking) {
         sc_notes_add(&d->out->notes,
                      "Megatron-LM's flags cannot describe %s; set TRAIN_SCRIPT to a script of your "

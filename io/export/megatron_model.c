@@ -1,40 +1,9 @@
 /* A model as the flags of Megatron-LM's pretrain_gpt.py, whose defaults are GPT-2's. */
 #include "io/export/draft.h"
 
-#include "base/alloc.h"
 #include "base/arith.h"
 
-#include <string.h>
-
-/* What a family's code does though its config.json need not say so. */
-typedef struct {
-    const char *family;
-    bool interleaved_rotary, sigmoid_router;
-    bool sinks;                              /* in attention, and a clamped gate */
-    bool normalises, always_normalises;      /* the chosen experts' weights */
-    double groups, top_groups, routed_scale; /* 0 where they have no default */
-} habits;
-
-static const habits known_habits[] = {
-    {.family = "glm", .interleaved_rotary = true},
-    {.family = "chatglm", .interleaved_rotary = true},
-    {.family = "mixtral", .always_normalises = true},
-    {.family = "gpt_oss", .always_normalises = true, .sinks = true},
-    {.family = "deepseek_v3",
-     .sigmoid_router = true,
-     .normalises = true,
-     .groups = 8,
-     .top_groups = 4,
-     .routed_scale = 2.5},
-};
-
-static habits habits_of(const sc_draft *d)
-{
-    for (int i = 0; i < SC_COUNT(known_habits); i++)
-        if (sc_draft_is_family(d, known_habits[i].family))
-            return known_habits[i];
-    return (habits){0};
-}
+#include <math.h>
 
 static bool is_gelu(sc_activation activation)
 {
@@ -96,8 +65,10 @@ static void add_attention(const sc_draft *d, sc_text *flags)
         if (a->q_rank > 0)
             sc_text_add(flags, " --q-lora-rank %d", a->q_rank);
         else
-            sc_notes_add(&d->out->notes, "without q_lora_rank, Megatron-LM puts a norm before the "
-                                         "query projection that this model does not have");
+            sc_notes_add(
+                d->differences,
+                "without q_lora_rank, Megatron-LM adds a norm before the "
+                "query projection, and would train another model; plan for another framework");
         sc_text_add(flags, "\n    --qk-head-dim %d --qk-pos-emb-head-dim %d --v-head-dim %d",
                     a->head_dim - a->rotary_dim, a->rotary_dim, a->value_dim);
     } else {
@@ -116,73 +87,96 @@ static void add_attention(const sc_draft *d, sc_text *flags)
     }
 }
 
-static void add_rotary_setting(const sc_draft *d, sc_text *flags, const char *flag, const char *key)
+/* Latent attention has only YaRN, with its usual settings. Llama 3's scaling has fixed wavelengths,
+ * and YaRN turns whole heads in halves. */
+static bool has_scaling(const sc_rope *rope, const sc_part *attention)
 {
-    const double value = sc_draft_rotary(d, key, -1);
-    if (value >= 0)
-        sc_text_add(flags, " %s %.15g", flag, value);
+    const bool latent = attention->kv_rank > 0;
+    const double original = rope->original_max_position_embeddings;
+    switch (rope->scaling) {
+    case SC_ROPE_LINEAR:
+        return !latent && rope->factor == floor(rope->factor);
+    case SC_ROPE_LLAMA3:
+        return !latent && original / rope->low_freq_factor == 8192 &&
+               original / rope->high_freq_factor == 2048;
+    case SC_ROPE_YARN:
+        return (rope->factor > 1 || rope->attention_factor == 1) &&
+               (latent ? rope->beta_fast == 32 && rope->beta_slow == 1 && rope->truncate
+                       : attention->rotary_dim == attention->head_dim && !rope->interleaved);
+    default:
+        return rope->scaling == SC_ROPE_PLAIN;
+    }
+}
+
+/* Its attention factor is the ratio of sc_yarn_mscale for --mscale and for --mscale-all-dim, of
+ * which latent attention also puts the second into the softmax. The first is solved for. */
+static void add_yarn(const sc_rope *rope, bool latent, sc_text *flags)
+{
+    const double all_dim = latent ? rope->mscale_all_dim : 0;
+    const double wanted = rope->attention_factor * sc_yarn_mscale(rope->factor, all_dim);
+    const double mscale =
+        rope->factor > 1 ? (wanted - 1) / (sc_yarn_mscale(rope->factor, 1) - 1) : 1;
+    sc_text_add(flags,
+                "\n    --rotary-scaling-factor %.15g --%soriginal-max-position-embeddings %.0f"
+                "\n    --mscale %.12g --mscale-all-dim %.15g",
+                rope->factor, latent ? "" : "yarn-", rope->original_max_position_embeddings, mscale,
+                all_dim);
+    if (!latent)
+        sc_text_add(flags, " --yarn-beta-fast %.15g --yarn-beta-slow %.15g%s", rope->beta_fast,
+                    rope->beta_slow,
+                    rope->truncate ? "" : "\n    --no-yarn-correction-range-round-to-int");
 }
 
 static void add_rotary(const sc_draft *d, sc_text *flags)
 {
     const sc_part *a = &d->shape->attention;
-    const char *scaling = sc_draft_rotary_scaling(d);
-    const bool latent = a->kv_rank > 0, yarn = strcmp(scaling, "yarn") == 0;
-    const double base = sc_draft_rotary(d, "rope_theta", 0);
-    if (base == 0)
-        sc_text_add(flags, "    # The model's file has no rope_theta: add --rotary-base unless it "
-                           "is 10000.\n");
-    sc_text_add(flags, "    --position-embedding-type %s", yarn && !latent ? "yarn" : "rope");
-    if (base > 0)
-        sc_text_add(flags, " --rotary-base %.0f", base);
+    const sc_rope *rope = &d->numerics.rope;
+    const sc_rope_scaling scaling = has_scaling(rope, a) ? rope->scaling : SC_ROPE_OTHER;
+    const bool latent = a->kv_rank > 0, yarn = scaling == SC_ROPE_YARN;
+    if (scaling == SC_ROPE_OTHER)
+        sc_draft_lacks_rope(d);
+    if (rope->theta != floor(rope->theta))
+        sc_draft_cannot_follow(d, "rope_theta");
+    sc_text_add(flags, "    --position-embedding-type %s --rotary-base %.0f",
+                yarn && !latent ? "yarn" : "rope", rope->theta);
     if (!latent && a->rotary_dim < a->head_dim)
         sc_text_add(flags, " --rotary-percent %.15g", (double)a->rotary_dim / a->head_dim);
-    if (habits_of(d).interleaved_rotary)
+    if (rope->interleaved)
         sc_text_add(flags, " --rotary-interleaved");
     if (latent) /* Only its YaRN has a fused kernel. */
         sc_text_add(flags, " --rope-type %s", yarn ? "yarn" : "rope --no-rope-fusion");
-
-    if (yarn) {
-        sc_text_add(flags, "\n   ");
-        add_rotary_setting(d, flags, "--rotary-scaling-factor", "factor");
-        add_rotary_setting(d, flags,
-                           latent ? "--original-max-position-embeddings"
-                                  : "--yarn-original-max-position-embeddings",
-                           "original_max_position_embeddings");
-        add_rotary_setting(d, flags, "--mscale", "mscale");
-        add_rotary_setting(d, flags, "--mscale-all-dim", "mscale_all_dim");
-        if (sc_draft_rotary(d, "truncate", 1) == 0)
-            sc_text_add(flags, " --no-yarn-correction-range-round-to-int");
-    } else if (strcmp(scaling, "llama3") == 0) {
-        sc_text_add(flags, " --use-rope-scaling");
-        add_rotary_setting(d, flags, "--rope-scaling-factor", "factor");
-    } else if (strcmp(scaling, "default") != 0) {
-        sc_notes_add(&d->out->notes, "Megatron-LM does not have this model's kind of rope_scaling, "
-                                     "so the flags leave it out");
-    }
+    if (yarn)
+        add_yarn(rope, latent, flags);
+    else if (scaling == SC_ROPE_LLAMA3)
+        sc_text_add(flags, " --use-rope-scaling --rope-scaling-factor %.15g", rope->factor);
+    else if (scaling == SC_ROPE_LINEAR)
+        sc_text_add(flags, "\n    --rotary-seq-len-interpolation-factor %.0f", rope->factor);
     sc_text_add(flags, "\n");
 }
 
+/* It normalises the sigmoid scores of several experts, and never the weight of a single one. */
 static void add_router(const sc_draft *d, sc_text *flags)
 {
-    const habits usual = habits_of(d);
-    const bool normalises =
-        usual.always_normalises || sc_draft_number(d, "norm_topk_prob", usual.normalises) != 0;
-    const double groups = sc_draft_number(d, "n_group", usual.groups);
-    const double scale = sc_draft_number(d, "routed_scaling_factor", usual.routed_scale);
-    sc_text_add(flags, "    --moe-router-topk %d --moe-router-dtype fp32", d->shape->experts.top_k);
-    if (usual.sigmoid_router)
+    const sc_router *router = &d->numerics.router;
+    const int top_k = d->shape->experts.top_k;
+    if (top_k == 1 ? router->normalises : router->sigmoid && !router->normalises)
+        sc_draft_cannot_follow(d, top_k == 1 ? "num_experts_per_tok" : "norm_topk_prob");
+    sc_text_add(flags, "    --moe-router-topk %d --moe-router-dtype fp32", top_k);
+    if (router->sigmoid)
         sc_text_add(flags, " --moe-router-score-function sigmoid\n"
                            "    --moe-router-enable-expert-bias");
-    else if (!normalises || d->shape->experts.top_k == 1) /* One weight would always be 1. */
+    else if (!router->normalises || top_k == 1)
         sc_text_add(flags, " --moe-router-pre-softmax");
-    if (scale > 0 && scale != 1)
-        sc_text_add(flags, " --moe-router-topk-scaling-factor %.15g", scale);
-    if (groups > 1)
-        sc_text_add(
-            flags, "\n    --moe-router-num-groups %.0f --moe-router-group-topk %.0f", groups,
-            sc_draft_number(d, "topk_group", usual.top_groups > 0 ? usual.top_groups : groups));
-    sc_text_add(flags, "\n");
+    if (router->scale != 1)
+        sc_text_add(flags, " --moe-router-topk-scaling-factor %.15g", router->scale);
+    if (router->groups > 1)
+        sc_text_add(flags, "\n    --moe-router-num-groups %d --moe-router-group-topk %d",
+                    router->groups, router->top_groups);
+    if (router->jitter > 0)
+        sc_text_add(flags, "\n    --moe-input-jitter-eps %.15g", router->jitter);
+    /* The plan counts on balanced experts, and the coefficient is 0 by default. */
+    sc_text_add(flags, "\n    --moe-router-load-balancing-type %s --moe-aux-loss-coeff %.15g\n",
+                router->balances_each_sequence ? "seq_aux_loss" : "aux_loss", router->balance_loss);
 }
 
 static void add_experts(const sc_draft *d, sc_text *flags)
@@ -205,18 +199,17 @@ static void add_experts(const sc_draft *d, sc_text *flags)
 static void add_style(const sc_draft *d, sc_text *flags)
 {
     const sc_transformer *t = d->shape;
-    const double epsilon =
-        sc_draft_number(d, "rms_norm_eps", sc_draft_number(d, "layer_norm_epsilon", 0));
-    sc_text_add(flags, "    --normalization %s", t->rms_norm ? "RMSNorm" : "LayerNorm");
-    if (epsilon > 0)
-        sc_text_add(flags, " --norm-epsilon %.15g", epsilon);
+    if (d->numerics.oddity)
+        sc_draft_cannot_follow(d, d->numerics.oddity);
+    sc_text_add(flags, "    --normalization %s --norm-epsilon %.15g",
+                t->rms_norm ? "RMSNorm" : "LayerNorm", d->numerics.norm_epsilon);
     if (!t->attention.out_bias)
         sc_text_add(flags, " --disable-bias-linear%s", t->attention.bias ? " --add-qkv-bias" : "");
-    if (habits_of(d).sinks)
+    if (d->numerics.swiglu_limit > 0)
         sc_text_add(flags,
                     " --softmax-type learnable\n"
                     "    --quick-geglu --glu-linear-offset 1 --activation-func-clamp-value %.15g",
-                    sc_draft_number(d, "swiglu_limit", 7));
+                    d->numerics.swiglu_limit);
     else if (t->mlp.gated && t->mlp.activation == SC_SILU)
         sc_text_add(flags, " --swiglu");
     sc_text_add(flags, "\n");
@@ -244,5 +237,7 @@ const char *sc_add_megatron_model(const sc_draft *d, sc_text *flags)
     sc_text_add(flags, "    --vocab-size %d --padded-vocab-size %lld%s\n", t->vocab,
                 (long long)sc_round_up(t->vocab, multiple * d->mesh.tp),
                 t->tied ? "" : " --untie-embeddings-and-output-weights");
+    if (lacking_in(t)) /* The user's script then builds the model, whatever these flags say. */
+        sc_notes_free(d->differences);
     return lacking_in(t);
 }

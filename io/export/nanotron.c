@@ -3,8 +3,6 @@
 
 #include "base/arith.h"
 
-#include <string.h>
-
 static const char *truth(bool value)
 {
     return value ? "true" : "false";
@@ -25,24 +23,30 @@ static void add_llama(const sc_draft *d, bool is_main)
 {
     const sc_transformer *t = d->shape;
     sc_text *text = &d->out->settings;
-    const double base = sc_draft_rotary(d, "rope_theta", 0);
+    const sc_rope *rope = &d->numerics.rope;
     /* YAML reads 1e-06 as text: a number needs its point. */
     sc_text_add(text,
                 "  model_config:\n    is_llama_config: true\n    num_hidden_layers: %d\n"
                 "    hidden_size: %d\n    intermediate_size: %d\n    num_attention_heads: %d\n"
                 "    num_key_value_heads: %d\n    vocab_size: %d\n    tie_word_embeddings: %s\n"
-                "    max_position_embeddings: %d\n    rms_norm_eps: %.3e\n",
+                "    max_position_embeddings: %d\n    rms_norm_eps: %.6e\n",
                 t->layers, t->hidden, t->mlp.width, t->attention.heads, t->attention.kv_heads,
                 t->vocab, truth(t->tied), SC_MAX(t->max_seq_len, d->plan->job.seq_len),
-                sc_draft_number(d, "rms_norm_eps", 1e-6));
-    if (is_main && base > 0)
-        sc_text_add(text, "    rope_theta: %.1f\n", base);
-    else if (base > 0 && base != 10000)
-        sc_notes_add(
-            &d->out->notes,
-            "nanotron 0.4 has no rope_theta, so it trains with 10000; export for its main branch");
-    if (strcmp(sc_draft_rotary_scaling(d), "default") != 0)
-        sc_notes_add(&d->out->notes, "the settings leave out the model's rope_scaling");
+                d->numerics.norm_epsilon);
+    if (is_main)
+        sc_text_add(text, "    rope_theta: %.1f\n", rope->theta);
+    else if (rope->theta != 10000)
+        sc_notes_add(d->differences, "nanotron 0.4 has no rope_theta, and would train another "
+                                     "model; export for its main branch");
+    if (rope->scaling != SC_ROPE_PLAIN)
+        sc_draft_lacks_rope(d);
+    if (d->numerics.oddity)
+        sc_draft_cannot_follow(d, d->numerics.oddity);
+    if (d->plan->job.precision == SC_FP32)
+        sc_notes_add(d->differences,
+                     "nanotron's Llama runs FlashAttention, which has no fp32; plan "
+                     "with --precision bf16");
+    sc_draft_check_fused_attention(d);
 }
 
 static void add_model(const sc_draft *d, bool is_main)
@@ -92,8 +96,9 @@ static void add_optimizer(const sc_draft *d, bool is_main)
     const bool in_fp32 = !(is_main && d->layout->zero > 0 && d->mesh.dp > 1);
     const char *indent = is_main ? "    " : "  ";
     if (!in_fp32 && d->plan->job.precision != SC_FP32)
-        sc_notes_add(&d->out->notes, "with ZeRO 1, nanotron keeps gradients and optimizer state in "
-                                     "16 bits; plan with --zero 0 to keep them in fp32");
+        sc_notes_add(d->differences,
+                     "with ZeRO 1, nanotron's main branch keeps weights, gradients and optimizer "
+                     "state in 16 bits; plan with --zero 0, export with --framework-version 0.4");
     sc_text_add(
         &d->out->settings,
         "optimizer:\n  zero_stage: %d\n  accumulate_grad_in_fp32: %s\n"
@@ -111,10 +116,6 @@ static void add_optimizer(const sc_draft *d, bool is_main)
 static void write_all(const sc_draft *d, bool is_main)
 {
     sc_text *text = &d->out->settings;
-    const sc_job *job = &d->plan->job;
-    if (job->precision == SC_FP32 || job->attention != SC_FLASH || job->dropout > 0)
-        sc_notes_add(&d->out->notes, "nanotron's Llama runs FlashAttention in 16 bits and no "
-                                     "dropout, unlike this plan; plan again for such a job");
     sc_add_heading(d, text);
     sc_text_add(text, "general:\n  project: ");
     sc_add_quoted(text, d->plan->model_name);

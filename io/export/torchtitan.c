@@ -1,11 +1,9 @@
 /* torchtitan has three generations of settings: TOML in 0.2; a Python function that counts
  * sequences in 0.3; and one that counts tokens in 0.4. */
-#include "io/export/draft.h"
+#include "io/export/torchtitan.h"
 
 #include "base/alloc.h"
 #include "plan/titan_models.h"
-
-#include <string.h>
 
 /* How settings are spelled. Strings and lists are the same in both languages. */
 typedef struct {
@@ -95,11 +93,6 @@ static void add_flavor(const sc_draft *d, const sc_titan_model *known)
                  d->out->version, sc_titan_package_of(d->plan->model));
 }
 
-static bool in_package(const sc_draft *d, const char *package)
-{
-    return strcmp(sc_titan_package_of(d->plan->model), package) == 0;
-}
-
 static bool recomputes(const sc_draft *d)
 {
     return d->layout->recompute.kind == SC_RECOMPUTE_FULL;
@@ -108,12 +101,9 @@ static bool recomputes(const sc_draft *d)
 static void write_launch(const sc_draft *d, const syntax *as)
 {
     sc_text *script = &d->out->launch;
-    const sc_job *job = &d->plan->job;
-    if (job->attention != SC_FLASH || job->dropout > 0)
-        sc_notes_add(&d->out->notes, "torchtitan runs fused attention and no dropout, unlike this "
-                                     "plan; plan again without --attention and --dropout");
+    sc_draft_check_fused_attention(d);
     sc_launch_begin(d);
-    if (as == &python)
+    if (as == &python || d->out->module_name)
         sc_text_add(script, "export PYTHONPATH=$here${PYTHONPATH:+:$PYTHONPATH}\n");
     sc_launch_torchrun(d);
     sc_text_add(script, "-m torchtitan.train %s \"$@\"\n",
@@ -127,9 +117,9 @@ static void write_launch(const sc_draft *d, const syntax *as)
 static sc_status check_0_2(const sc_draft *d, sc_error *err)
 {
     const char *flag = NULL;
-    if (d->mesh.pp > 1 && (in_package(d, "qwen3") || in_package(d, "gpt_oss")))
+    if (d->mesh.pp > 1 && (sc_titan_in_package(d, "qwen3") || sc_titan_in_package(d, "gpt_oss")))
         flag = "pp";
-    if (d->mesh.cp > 1 && in_package(d, "deepseek_v3"))
+    if (d->mesh.cp > 1 && sc_titan_in_package(d, "deepseek_v3"))
         flag = "cp";
     if (flag)
         return sc_fail(err, SC_ERR_INPUT,
@@ -138,9 +128,10 @@ static sc_status check_0_2(const sc_draft *d, sc_error *err)
                        sc_titan_package_of(d->plan->model), flag, flag);
     const bool fsdp = d->layout->zero == 3 && d->mesh.dp * d->mesh.cp > 1;
     if (!fsdp && d->mesh.tp * d->mesh.pp > 1 && d->plan->job.precision != SC_FP32)
-        sc_notes_add(&d->out->notes,
-                     "with tp or pp but no FSDP, torchtitan 0.2 computes in fp32, which is slower "
-                     "and larger than planned; use a newer torchtitan, or a plan with dp above 1");
+        sc_notes_add(
+            d->differences,
+            "with tp or pp but no FSDP, torchtitan 0.2 computes in fp32, which is slower "
+            "and larger than planned; export for a newer torchtitan, plan with dp above 1");
     return SC_OK;
 }
 
@@ -149,7 +140,7 @@ sc_status sc_write_torchtitan_0_2(const sc_draft *d, sc_error *err)
     SC_TRY(check_0_2(d, err));
     sc_text *text = &d->out->settings;
     const sc_titan_model *known = sc_titan_model_of(d->plan->model);
-    if (known && in_package(d, "llama3") && d->shape->tied) /* Llama 3.2 came later. */
+    if (known && sc_titan_in_package(d, "llama3") && d->shape->tied) /* Llama 3.2 came later. */
         known = NULL;
     sc_add_heading(d, text);
     sc_text_add(text, "# " YOURS "\n\n[model]\nname = \"%s\"\nflavor = ",
@@ -163,6 +154,11 @@ sc_status sc_write_torchtitan_0_2(const sc_draft *d, sc_error *err)
     add_pipeline_of_sequences(d, &toml, "output");
     sc_text_add(text, "\n[activation_checkpoint]\n");
     add_word(d, &toml, "mode", recomputes(d) ? "full" : "none");
+    if (known) {
+        sc_text_add(text, "\n[experimental]\n");
+        add_word(d, &toml, "custom_import", SC_TITAN_MODULE);
+        sc_titan_write_numerics_0_2(d, known->flavor);
+    }
     write_launch(d, &toml);
     return SC_OK;
 }
@@ -203,17 +199,21 @@ sc_status sc_write_torchtitan_0_3(const sc_draft *d, sc_error *err)
                 "%sfrom torchtitan.hf_datasets.text_datasets import HuggingFaceTextDataLoader\n"
                 "from torchtitan.models.common.config_utils import decoder_vocab_size\n"
                 "from torchtitan.models.%s import model_registry\n"
-                "from torchtitan.trainer import Trainer\n" PLANNED,
+                "from torchtitan.trainer import Trainer\n",
                 recomputes(d) ? "from torchtitan.distributed.activation_checkpoint import FullAC\n"
                               : "",
                 sc_titan_package_of(d->plan->model));
+    const sc_titan_model *known = sc_titan_model_of(d->plan->model);
+    if (known)
+        sc_titan_add_numerics(d, false);
+    sc_text_add(text, PLANNED);
     add_degrees(d, &python);
     add_pipeline_of_sequences(d, &python, "lm_head");
     sc_text_add(text, TRAINING);
     add_sequences(d, &python);
     sc_text_add(text, NO_GRAPHS "    model = model_registry(");
-    add_flavor(d, sc_titan_model_of(d->plan->model));
-    sc_text_add(text, ")\n");
+    add_flavor(d, known);
+    sc_text_add(text, ")\n%s", known ? "    set_numerics(model.model)\n" : "");
     add_trainer(d, "model_spec", "activation_checkpoint", "FullAC.Config()",
                 "        dataloader=HuggingFaceTextDataLoader.Config(dataset=\"c4\"),\n"
                 "        optimizer=default_adamw(lr=3e-4),\n");
@@ -227,7 +227,7 @@ typedef struct {
 
 static attention_swap swap_of(const sc_draft *d)
 {
-    return in_package(d, "deepseek_v3")
+    return sc_titan_in_package(d, "deepseek_v3")
                ? (attention_swap){".mla", "MLAAttention", ".cp_mla", "AllGatherKVMLAFlexAttention"}
                : (attention_swap){"", "FlexInnerAttention", ".cp_attention",
                                   "AllGatherKVFlexInnerAttention"};
@@ -264,14 +264,16 @@ static void add_imports_0_4(const sc_draft *d)
                 sc_titan_package_of(d->plan->model));
 }
 
-static void add_model_0_4(const sc_draft *d, int seq_len)
+static void add_model_0_4(const sc_draft *d, const sc_titan_model *known, int seq_len)
 {
     sc_text *text = &d->out->settings;
     const attention_swap swap = swap_of(d);
     sc_text_add(text, "    model = build_model_config(");
-    add_flavor(d, sc_titan_model_of(d->plan->model));
+    add_flavor(d, known);
     sc_text_add(text, ", seq_len=%d, parallelism=parallelism%s)\n", seq_len,
                 d->mesh.cp > 1 ? ", attn_backend=\"flex\"" : "");
+    if (known)
+        sc_text_add(text, "    set_numerics(model)\n");
     if (d->mesh.cp > 1)
         sc_text_add(text,
                     "    gather = ContextParallelTransform(\n"
@@ -287,6 +289,9 @@ sc_status sc_write_torchtitan_0_4(const sc_draft *d, sc_error *err)
     const int seq_len = sc_draft_seq_len(d);
     sc_add_heading(d, text);
     add_imports_0_4(d);
+    const sc_titan_model *known = sc_titan_model_of(d->plan->model);
+    if (known)
+        sc_titan_add_numerics(d, true);
     sc_text_add(text, PLANNED);
     add_degrees(d, &python);
     if (d->mesh.pp > 1) {
@@ -305,7 +310,7 @@ sc_status sc_write_torchtitan_0_4(const sc_draft *d, sc_error *err)
     add_count(d, &python, "num_tokens_per_train_step", (int64_t)d->plan->global_batch * seq_len);
     add_word(d, &python, "mixed_precision_param", sc_draft_torch_dtype(d));
     sc_text_add(text, NO_GRAPHS);
-    add_model_0_4(d, seq_len);
+    add_model_0_4(d, known, seq_len);
     add_trainer(d, "model", "activation_remat", "FullActivationRematConfig()",
                 "        dataloader=GrainDataLoader.Config(\n"
                 "            dataset=ConcatThenSplitPackingConfig(dataset=DATASETS[\"c4\"])\n"

@@ -14,10 +14,10 @@ static void add_model_notes(const sc_draft *d, sc_text *script)
                 SC_MAX(pieces - 1, 0), d->plan->model ? "blocks" : "rows of the layer table",
                 half ? "True" : "False",
                 d->shape && d->shape->tied ? ", and name the tied matrix in shared_weights" : "");
-    if (d->plan->job.precision == SC_BF16)
-        sc_notes_add(&d->out->notes,
-                     "Varuna has no bf16, so this runs in fp16, which keeps 4 more bytes for each "
-                     "parameter; plan with --precision fp16 to count them");
+    if (d->plan->job.precision == SC_BF16) /* A layer table is bf16 unless it was told otherwise. */
+        sc_notes_add(d->plan->model ? d->differences : &d->out->notes,
+                     "Varuna has no bf16, and its fp16 keeps 4 more bytes for each "
+                     "parameter; plan with --precision fp16");
 }
 
 sc_status sc_write_varuna(const sc_draft *d, sc_error *err)
@@ -37,6 +37,9 @@ sc_status sc_write_varuna(const sc_draft *d, sc_error *err)
     } else { /* run_varuna would fill the idle GPUs with more replicas, and round the batch. */
         sc_launch_find_node(d);
         sc_text_add(script,
+                    "# The launcher needs a manager's address, though none has to answer.\n"
+                    "export VARUNA_MANAGER_IP=${VARUNA_MANAGER_IP:-$master} "
+                    "VARUNA_MORPH_PORT=${VARUNA_MORPH_PORT:-4200}\n"
                     "python -m varuna.launcher --nservers %d --ngpus_per_server %d "
                     "--gpus_per_stage %d \\\n"
                     "    --node_rank \"$node\" --master_addr \"$master\" \\\n",

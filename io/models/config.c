@@ -6,6 +6,11 @@
 
 #include <string.h>
 
+static bool is_given(const json_t *value)
+{
+    return value && !json_is_null(value);
+}
+
 static const char *type_of(json_t *config)
 {
     return json_string_value(json_object_get(config, "model_type"));
@@ -36,7 +41,7 @@ static sc_status read_activation(sc_config *c, sc_error *err)
                  {"relu2", SC_RELU},
                  {"tanh", SC_TANH}};
     for (int i = 0; i < SC_COUNT(names); i++)
-        if (strcasecmp(names[i].name, c->activation ? c->activation : "gelu_pytorch_tanh") == 0) {
+        if (strcasecmp(names[i].name, c->activation) == 0) {
             c->t.mlp.activation = c->t.experts.activation = names[i].activation;
             return SC_OK;
         }
@@ -89,21 +94,64 @@ static bool has_window(const sc_config *c, int block)
            (!c->full_every || (block + 1) % c->full_every);
 }
 
-static sc_status assign_blocks(sc_config *c, json_t *file, sc_error *err)
+/* GPT-Neo's [[["global", "local"], 6]] stands for those two, six times. The caller owns the list.
+ */
+static json_t *expand_attention_types(json_t *runs)
 {
-    static const sc_field dense_field = {"mlp_only_layers", SC_FIELD_INT, 0, NULL};
-    json_t *types = json_object_get(file, "layer_types"),
-           *dense = json_object_get(file, dense_field.key);
-    if (!json_is_array(types))
-        types = json_object_get(file, "attention_layers");
+    json_t *types = json_array();
+    for (size_t i = 0; i < json_array_size(runs); i++) {
+        json_t *run = json_array_get(runs, i), *pattern = json_array_get(run, 0);
+        const json_int_t count = json_integer_value(json_array_get(run, 1));
+        for (int k = 0;
+             k < count && json_array_size(pattern) && json_array_size(types) < SC_MAX_CUTPOINTS;
+             k++)
+            json_array_extend(types, pattern);
+    }
+    return types;
+}
+
+static sc_status read_windows(sc_config *c, const char *key, const json_t *types, sc_error *err)
+{
+    static const char *const names[] = {"full_attention", "sliding_attention", "global", "local",
+                                        NULL};
     for (int i = 0; i < SC_MIN(c->t.layers, SC_MAX_CUTPOINTS); i++) {
         const char *type = json_string_value(json_array_get(types, (size_t)i));
-        c->t.windowed[i] =
-            c->use_window &&
-            (type ? strstr(type, "sliding") || strcmp(type, "local") == 0 : has_window(c, i));
-        c->t.dense[i] = i < c->first_routed || (i + 1) % SC_MAX(c->routed_every, 1) != 0;
+        const int known = type ? sc_name_index(names, type) : -1;
+        if (known < 0)
+            return sc_fail(err, SC_ERR_INPUT,
+                           "\"%s\" gives block %d %s%.40s; list \"full_attention\" or "
+                           "\"sliding_attention\" for each of the %d",
+                           key, i, type ? "the unknown type " : "no type", type ? type : "",
+                           c->t.layers);
+        c->t.windowed[i] = c->use_window && known % 2 == 1;
     }
-    if (dense && !json_is_null(dense) && !json_is_array(dense))
+    return SC_OK;
+}
+
+static sc_status assign_windows(sc_config *c, json_t *file, sc_error *err)
+{
+    static const char *const keys[] = {"layer_types", "attention_layers", "attention_types"};
+    for (int k = 0; k < SC_COUNT(keys); k++) {
+        json_t *stated = json_object_get(file, keys[k]);
+        if (!is_given(stated))
+            continue;
+        json_t *types = k == 2 ? expand_attention_types(stated) : json_incref(stated);
+        const sc_status status = read_windows(c, keys[k], types, err);
+        json_decref(types);
+        return status;
+    }
+    for (int i = 0; i < SC_MIN(c->t.layers, SC_MAX_CUTPOINTS); i++)
+        c->t.windowed[i] = c->use_window && has_window(c, i);
+    return SC_OK;
+}
+
+static sc_status assign_experts(sc_config *c, json_t *file, sc_error *err)
+{
+    static const sc_field dense_field = {"mlp_only_layers", SC_FIELD_INT, 0, NULL};
+    json_t *dense = json_object_get(file, dense_field.key);
+    for (int i = 0; i < SC_MIN(c->t.layers, SC_MAX_CUTPOINTS); i++)
+        c->t.dense[i] = i < c->first_routed || (i + 1) % SC_MAX(c->routed_every, 1) != 0;
+    if (is_given(dense) && !json_is_array(dense))
         return sc_fail(err, SC_ERR_INPUT, "\"%s\" is no list; write it as [0, 1]", dense_field.key);
     for (size_t i = 0; i < json_array_size(dense); i++) {
         int block;
@@ -136,15 +184,19 @@ static sc_status read_head(sc_transformer *t, json_t *file, sc_error *err)
                  {"ForQuestionAnswering", SC_HEAD_TOKEN}};
     static const sc_field labels[] = {
         {"num_labels", SC_FIELD_INT, offsetof(sc_transformer, labels), NULL}, {0}};
-    const size_t named = json_object_size(json_object_get(file, "id2label"));
+    const json_t *names = json_object_get(file, "id2label");
+    const size_t named = json_object_size(names) + json_array_size(names);
     t->labels = named ? capped((double)named) : 2;
     SC_TRY(sc_json_store_all(labels, file, false, t, err));
 
     json_t *listed = json_object_get(file, "architectures");
-    const char *name =
-        json_string_value(json_is_array(listed) ? json_array_get(listed, 0) : listed);
-    if (!name)
+    const json_t *first = json_is_array(listed) ? json_array_get(listed, 0) : listed;
+    const char *name = json_string_value(first);
+    if (!is_given(first))
         return SC_OK;
+    if (!name)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "\"architectures\" names no class; write it as [\"LlamaForCausalLM\"]");
     if (ends_with(name, "EncoderModel") || ends_with(name, "T5ForTokenClassification"))
         t->decoder_layers = 0;
     if (ends_with(name, "ForQuestionAnswering")) /* where the answer starts and ends */
@@ -196,6 +248,7 @@ static sc_status read_family(const sc_family *family, json_t *file, json_t *oute
                      .end_windowed = SC_MAX_CUTPOINTS,
                      .use_window = true};
     SC_TRY(refuse_variants(file, err));
+    SC_TRY(sc_config_check_defaults(family, file, err));
     SC_TRY(sc_config_read_keys(family->base, file, c, err));
     SC_TRY(sc_config_read_keys(family->keys, file, c, err));
     if (outer != file)
@@ -204,7 +257,8 @@ static sc_status read_family(const sc_family *family, json_t *file, json_t *oute
         family->finish(c);
     SC_TRY(read_activation(c, err));
     SC_TRY(derive_sizes(c, err));
-    SC_TRY(assign_blocks(c, file, err));
+    SC_TRY(assign_windows(c, file, err));
+    SC_TRY(assign_experts(c, file, err));
     return read_head(&c->t, outer, err);
 }
 
@@ -216,6 +270,9 @@ sc_status sc_read_config(json_t *config, sc_model *model, sc_error *err)
         return sc_fail(err, SC_ERR_INPUT,
                        "it has neither \"model_type\" nor \"cutpoints\"; give a Hugging Face "
                        "config.json or a model in stagecut's JSON format (docs/models.md)");
+    if (is_given(text) && !json_is_object(text))
+        return sc_fail(err, SC_ERR_INPUT,
+                       "\"text_config\" is no {...} object; put the text model's settings there");
     char *text_type = sc_format("%s_text", type);
     const sc_family *family = find_family(type) ? find_family(type) : find_family(text_type);
     free(text_type);

@@ -1,6 +1,7 @@
 #include "io/models/config_keys.h"
 
 #include "base/alloc.h"
+#include "base/suggest.h"
 
 #include <assert.h>
 #include <string.h>
@@ -105,10 +106,35 @@ static const char never_absent[] =
     " intermediate_size n_inner ffn_dim ffn_hidden_size d_ff d_kv max_position_embeddings "
     "n_positions kv_lora_rank num_local_experts image_size patch_size num_channels ";
 
+/* `list` has a space at each end, and a name in it may have a default. */
+static bool is_listed(const char *list, const char *name)
+{
+    const size_t length = strlen(name);
+    for (const char *at = list; length && (at = strstr(at + 1, name));)
+        if (at[-1] == ' ' && (at[length] == ' ' || at[length] == '='))
+            return true;
+    return false;
+}
+
+static const sc_field *field_of(const char *key)
+{
+    for (int i = 0; i < SC_COUNT(fields); i++)
+        if (is_listed(fields[i].key, key))
+            return &fields[i];
+    return NULL;
+}
+
 static bool is_pair(const char *key, const json_t *value)
 {
     return json_array_size(value) == 2 &&
            (!strcmp(key, "image_size") || !strcmp(key, "patch_size"));
+}
+
+/* Where a size or a switch is null, it is derived or off. An activation or a share cannot be. */
+static bool null_means_none(const char *key)
+{
+    const sc_field *field = field_of(key);
+    return field->type != SC_FIELD_TEXT && field->type != SC_FIELD_NUMBER;
 }
 
 static sc_status store(const char *key, const json_t *value, sc_config *config, sc_error *err)
@@ -140,7 +166,7 @@ static sc_status read_key(const char *key, const char *usual, json_t *file, sc_c
     const json_t *value = fixed ? NULL : json_object_get(file, key);
     if (!value && !fixed) /* where transformers 5 saves the rotary settings */
         value = json_object_get(json_object_get(file, "rope_parameters"), key);
-    if (value && (usual || !json_is_null(value)))
+    if (value && (!json_is_null(value) || (usual && null_means_none(key))))
         return store(key, value, config, err);
     if (!usual)
         return SC_OK;
@@ -162,5 +188,58 @@ sc_status sc_config_read_keys(const char *keys, json_t *file, sc_config *config,
             status = read_key(key, usual, file, config, err);
     }
     free(copy);
+    return status;
+}
+
+/* Whether the file's key is another family's name for that size, or a misspelling of its name. */
+static bool is_meant_for(const char *stray, const char *key)
+{
+    enum { MOST_TYPOS = 2 };
+    const sc_field *field = field_of(stray);
+    if (field)
+        return field->type == SC_FIELD_INT && field == field_of(key);
+    sc_suggestion near = {.typed = stray};
+    sc_suggestion_offer(&near, key);
+    return near.best && near.distance <= MOST_TYPOS && strlen(stray) + MOST_TYPOS >= strlen(key);
+}
+
+/* `listed` has all keys of the family. */
+static sc_status check_default(const char *listed, const char *key, const char *usual, json_t *file,
+                               sc_error *err)
+{
+    const char *name, *stray = NULL;
+    json_t *value;
+    json_object_foreach(file, name, value)
+    {
+        const bool is_read = is_listed(listed, name);
+        if (is_read && field_of(name) == field_of(key))
+            return SC_OK;
+        if (is_read || json_is_null(value) || !is_meant_for(name, key))
+            continue;
+        const double number = json_is_true(value) ? 1 : json_number_value(value);
+        if (json_is_string(value) ? strcmp(json_string_value(value), usual) != 0
+                                  : number != strtod(usual, NULL))
+            stray = name;
+    }
+    return stray ? sc_fail(err, SC_ERR_INPUT,
+                           "\"%.60s\" means nothing to this family, whose \"%s\" would stay %s; "
+                           "rename it",
+                           stray, key, usual)
+                 : SC_OK;
+}
+
+sc_status sc_config_check_defaults(const sc_family *family, json_t *file, sc_error *err)
+{
+    char *listed = sc_format(" %s %s ", family->base, family->keys);
+    char *copy = sc_strdup(listed), *rest = copy;
+    sc_status status = SC_OK;
+    while (rest && status == SC_OK) {
+        char *usual = strsep(&rest, " ");
+        const char *key = strsep(&usual, "=");
+        if (usual && key[0] != '!')
+            status = check_default(listed, key, usual, file, err);
+    }
+    free(copy);
+    free(listed);
     return status;
 }

@@ -7,4 +7,7 @@
 /* Reads the keys that a family's row lists: from the file, else their defaults. */
 sc_status sc_config_read_keys(const char *keys, json_t *file, sc_config *config, sc_error *err);
 
+/* SC_ERR_INPUT: a default would stand in for a value that the file gives under a wrong name. */
+sc_status sc_config_check_defaults(const sc_family *family, json_t *file, sc_error *err);
+
 #endif

@@ -8,6 +8,7 @@ typedef struct {
     int layers, heads;
     int64_t parameters;
     int max_seq_len;
+    int top_k, window; /* 0 without experts; without a sliding window */
 } sc_titan_model;
 
 /* NULL if none has the sizes of `model`, which may be NULL. */

@@ -59,9 +59,67 @@ edit() { jq "$1" plan.json >edited.json && mv edited.json plan.json; }
 
     sed -i 's/500000/"500000"/' a.json
     layout a.json nanotron --gpus 1 --global-batch 1
-    stagecut export plan.json --json | holds '(.files["stagecut_plan.yaml"] | test("rope_theta: 500000"))
-        and (.warnings[0] | test("rope_scaling"))'
-    stagecut export plan.json --framework-version 0.4 --json | holds '.warnings[0] | test("no rope_theta")'
+    stagecut export plan.json --inexact 2>/dev/null | grep -q "rope_theta: 500000"
+}
+
+@test "an export that would train something else is refused, unless it may be inexact" {
+    while IFS='|' read -r target version flags words config; do
+        echo "{\"model_type\": $config}" >config.json
+        # shellcheck disable=SC2086
+        layout config.json "$target" --global-batch 2 --gpus 2 $flags
+        refused 2 "$words" stagecut export plan.json -o run --framework-version "$version"
+        [[ $stderr == *"or add --inexact" && ! -e run ]]
+        stagecut export plan.json --inexact --json --framework-version "$version" |
+            holds "any(.warnings[]; contains(\"$words\"))"
+    done <<'CASES'
+megatron|main||(longrope,|"phi3", "rope_scaling": {"type": "longrope"}
+megatron|main||(llama3,|"llama", "rope_scaling": {"rope_type": "llama3", "factor": 8, "low_freq_factor": 2}
+megatron|main||(linear,|"llama", "rope_scaling": {"type": "linear", "factor": 2.5}
+megatron|main|--seq-len 4096|(dynamic,|"llama", "rope_scaling": {"type": "dynamic", "factor": 2}
+megatron|main||(yarn,|"deepseek_v3", "rope_scaling": {"type": "yarn", "factor": 4, "beta_fast": 16}
+megatron|main||adds a norm|"deepseek_v3", "q_lora_rank": null
+megatron|main||norm_topk_prob|"deepseek_v3", "norm_topk_prob": false
+megatron|main||scale_attn_by_inverse_layer_idx|"gpt2", "scale_attn_by_inverse_layer_idx": true
+megatron|main||hidden_act|"llama", "hidden_act": "quick_gelu"
+nanotron|main||(llama3,|"llama", "rope_scaling": {"rope_type": "llama3", "factor": 8}
+nanotron|0.4||no rope_theta|"llama", "rope_theta": 500000
+nanotron|main|--zero 1|in 16 bits|"llama"
+nanotron|main|--precision fp32|has no fp32|"llama"
+torchtitan|main|--dropout 0.1|without dropout|"llama"
+torchtitan|0.2|--pp 2|computes in fp32|"llama"
+torchtitan|main||(yarn,|"qwen3", "num_hidden_layers": 36, "num_key_value_heads": 8, "intermediate_size": 12288, "rope_scaling": {"type": "yarn", "factor": 4}
+varuna|main|--precision bf16|has no bf16|"gpt2"
+CASES
+}
+
+@test "a setting that cannot be read is never exported as its default" {
+    for case in '"rope_theta": "5e5x"|"rope_theta"' '"rms_norm_eps": [1]|"rms_norm_eps"' \
+        '"rope_scaling": "yarn"|"rope_scaling"' '"rope_scaling": {"type": "linear"}|"factor" is missing' \
+        '"rope_scaling": {"factor": 8}|no "rope_type"'; do
+        echo "{\"model_type\": \"llama\", ${case%|*}}" >config.json
+        layout config.json megatron --gpus 1 --global-batch 1
+        refused 2 "${case#*|}" stagecut export plan.json --inexact
+    done
+}
+
+@test "ChatGLM's own keys reach Megatron-LM, and a length past the model's is named" {
+    echo '{"model_type": "chatglm", "rope_ratio": 500, "layernorm_epsilon": 1.5625e-07}' >config.json
+    layout config.json megatron --gpus 1 --global-batch 1 --seq-len 4096
+    launched >words 2>warnings
+    [ "$(value_of --rotary-base <words) $(value_of --norm-epsilon <words)" = "5000000 1.5625e-07" ]
+    grep -q "has 2048 positions, and trains on 4096" warnings
+}
+
+@test "flags add to Megatron-LM's trial, unless they name data or a checkpoint" {
+    layout gpt2 megatron --gpus 1 --global-batch 1
+    chmod 600 plan.json
+    stagecut export plan.json -o run
+    [ "$(stat -c %a run/launch.sh)" = 700 ]
+    words() { bash -c 'torchrun() { echo "$*"; }; . run/launch.sh' - "$@"; }
+    [[ $(words --train-iters 50) == *"--mock-data --tokenizer-type NullTokenizer --lr 1e-4 "*" --train-iters 50" ]]
+    for flag in --data-path --train-data-path --save; do
+        [[ $(words $flag mine) != *mock-data* ]]
+    done
 }
 
 @test "61 blocks over 8 stages each appear once, in order, in every export" {
@@ -194,6 +252,8 @@ edit() { jq "$1" plan.json >edited.json && mv edited.json plan.json; }
     # Left to itself, it would make 4 replicas of these 16 GPUs.
     layout gpt2 varuna --gpus 16 --dp 3 --pp 4 --global-batch 63 --precision fp16
     [ "$(launched | value_of --gpus_per_stage)" = 3 ]
+    [ "$(NODE_RANK=0 MASTER_ADDR=127.0.0.1 TRAIN_SCRIPT=t bash -c 'python() { printenv VARUNA_{MANAGER_IP,MORPH_PORT}; }
+        . run/launch.sh' | xargs)" = "127.0.0.1 4200" ]
 }
 
 @test "--framework-version picks a generation" {
@@ -221,6 +281,10 @@ edit() { jq "$1" plan.json >edited.json && mv edited.json plan.json; }
     layout llama-2-7b torchtitan --gpus 1 --global-batch 8
     stagecut export plan.json --json | holds '(.warnings[0] | test("no model of these sizes"))
         and (.files["stagecut_plan.py"] | test("config\\(\"planned llama-2-7b\""))'
+    # Of Qwen3-30B-A3B's size, but with half as many experts for each token.
+    jq '.num_experts_per_tok = 4' "$ROOT/profiles/models/qwen3-30b-a3b.json" >config.json
+    layout config.json torchtitan --gpus 1 --global-batch 8
+    stagecut export plan.json 2>/dev/null | grep -q 'config("planned '
     layout mixtral-8x7b nanotron --gpus 1 --global-batch 8
     stagecut export plan.json | grep -q 'model_config: null'
 }
@@ -244,6 +308,7 @@ edit() { jq "$1" plan.json >edited.json && mv edited.json plan.json; }
     done
     grep -q "took the split to be even" nanotron.warnings
     grep -qF "'Et*2|t*2L'" megatron/launch.sh
+    run -1 grep -E -e '--seq-length [0-9]' megatron/launch.sh
     stagecut export plan.json --layer-prefix net.blocks | grep -q '"net.blocks.2": SplitPoint'
 }
 

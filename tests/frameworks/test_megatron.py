@@ -8,11 +8,13 @@ from unittest.mock import patch
 
 import absent
 import torch
-from exports import blocks_of, explain, label, launch, pretend_rank, search
+from exports import blocks_of, explain, export, label, launch, pretend_rank, search
+from numerics import reference
 
 absent.pretend_installed("triton", "tensorboard", "wandb", "google")
 
 from megatron.core import parallel_state  # noqa: E402
+from megatron.core.models.common.embeddings import YarnRotaryEmbedding  # noqa: E402
 from megatron.core.process_groups_config import ProcessGroupCollection  # noqa: E402
 from megatron.core.transformer.dot_product_attention import DotProductAttention  # noqa: E402
 from megatron.core.transformer.utils import is_layer_window_attention  # noqa: E402
@@ -55,8 +57,8 @@ def plain_attention_core(self, config, *args, start=DotProductAttention.__init__
         start(self, config, *args, **kwargs)
 
 
-def chunks_on(rank, plan, config):
-    """The model's chunks on one pipeline rank, without storage."""
+def chunks_on(rank, plan, config, device="meta"):
+    """The model's chunks on one pipeline rank, by default without storage."""
     shape = config.transformer
     shape.sequence_parallel = False  # PyTorch's own norms refuse it.
     shape.perform_initialization = False
@@ -65,13 +67,13 @@ def chunks_on(rank, plan, config):
         patch.dict(os.environ),  # Building sets variables, which must not differ between models.
         patch.multiple(
             torch.cuda,
-            current_device=lambda: "meta",
+            current_device=lambda: device,
             is_current_stream_capturing=lambda: False,
             Stream=absent.Anything,
         ),
         patch.object(torch.Tensor, "cuda", lambda tensor, *_, **__: tensor),
         patch.object(DotProductAttention, "__init__", plain_attention_core),
-        torch.device("meta"),
+        torch.device(device),
     ):
         parallel_state.initialize_model_parallel(
             shape.tensor_model_parallel_size,
@@ -182,13 +184,61 @@ class Megatron(unittest.TestCase):
         self.assertEqual(shape.layernorm_epsilon, 1e-7)
         self.assertEqual((config.rotary_base, shape.yarn_rotary_scaling_factor), (150000, 32))
 
+    @patch.object(YarnRotaryEmbedding, "_set_cos_sin_cache", lambda *_, **__: None)  # on a GPU
+    def test_the_model_computes_as_in_transformers(self):
+        small = dict(num_hidden_layers=1, hidden_size=64, num_attention_heads=2, vocab_size=128)
+        small |= dict(num_key_value_heads=2, intermediate_size=64, moe_intermediate_size=32)
+        latent = dict(first_k_dense_replace=0, n_routed_experts=16, num_experts_per_tok=4)
+        yarn = dict(rope_type="yarn", factor=4.0, original_max_position_embeddings=1024)
+        llama3 = dict(rope_type="llama3", factor=16.0, original_max_position_embeddings=16384)
+        llama3 |= dict(low_freq_factor=2.0, high_freq_factor=8.0)
+        neox = dict(use_parallel_residual=False, rotary_emb_base=1000000, layer_norm_eps=1e-6)
+        for family, settings in [
+            *((name, {}) for name in ("llama", "mixtral", "phi3", "qwen3_moe", "gpt_oss")),
+            ("gpt_neox", neox),
+            ("starcoder2", dict(norm_epsilon=1e-6, layer_norm_epsilon=1e-3)),
+            ("mixtral", dict(router_aux_loss_coef=0.02, router_jitter_noise=0.01)),
+            ("llama", dict(rope_scaling=dict(type="linear", factor=4.0))),
+            ("llama", dict(rope_scaling=dict(type="dynamic", factor=4.0))),
+            ("llama", dict(rope_scaling=llama3, max_position_embeddings=65536)),
+            ("qwen2", dict(rope_scaling=yarn | dict(beta_fast=8.0, beta_slow=2.0))),
+            ("qwen2", dict(rope_scaling=yarn | dict(attention_factor=1.5))),
+            ("deepseek_v3", latent | dict(rope_scaling=yarn)),
+            ("deepseek_v3", latent | dict(rope_scaling=yarn | dict(mscale=1, mscale_all_dim=0.7))),
+        ]:
+            model = {"model_type": family, **small, **settings}
+            plan = explain("megatron", model, "--dp 1 --global-batch 1 --precision fp32")
+            with self.subTest(model):
+                expected, config = reference(model), self.assert_accepted(plan)
+                shape, (built,) = config.transformer, chunks_on(0, plan, config, "cpu")
+                attention = built.decoder.layers[0].self_attention
+                owner = attention if shape.multi_latent_attention else built
+                with patch.object(torch.cuda, "current_device", lambda: "cpu"):
+                    found = owner.rotary_pos_emb.get_emb(2)
+                angles, factor = found if isinstance(found, tuple) else (found, 1.0)
+                torch.testing.assert_close(angles[1].flatten().chunk(2)[0], expected.angles)
+                self.assertAlmostEqual(factor, expected.attention_factor)
+                self.assertAlmostEqual(attention.core_attention.softmax_scale, expected.scale)
+                self.assertEqual(shape.layernorm_epsilon, expected.epsilon)
+                if hasattr(expected.config, "router_aux_loss_coef"):
+                    self.assertEqual(shape.moe_aux_loss_coeff, expected.config.router_aux_loss_coef)
+                jitter = getattr(expected.config, "router_jitter_noise", 0)
+                self.assertEqual(shape.moe_input_jitter_eps or 0, jitter)
+
+    def test_the_built_in_deepseek_has_yarn_and_balances_its_experts(self):
+        shape = self.assert_accepted(explain("megatron", "deepseek-v3", "--dp 1 --global-batch 1"))
+        shape = shape.transformer
+        self.assertEqual((shape.rope_type, shape.rotary_scaling_factor), ("yarn", 40))
+        self.assertEqual(shape.moe_router_load_balancing_type, "seq_aux_loss")
+        self.assertEqual(shape.moe_aux_loss_coeff, 1e-4)
+
     @unittest.skipUnless(os.environ.get("STAGECUT_TEST_DATA"), "needs STAGECUT_TEST_DATA")
     def test_published_configs_are_built_exactly_unless_a_warning_says_not(self):
         built = 0
         for path in sorted(Path(os.environ["STAGECUT_TEST_DATA"], "models").glob("*.json")):
             with self.subTest(path.name):
                 plan = explain("megatron", path, "--dp 1 --global-batch 1 --memory 9000GB")
-                if launch(plan).warnings:
+                if export(plan, "--inexact")[1]["warnings"]:
                     continue
                 # The two end ranks hold every kind of layer, and few enough to build quickly.
                 n = plan["stages"][-1]["last"] + 1

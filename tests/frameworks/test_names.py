@@ -21,7 +21,7 @@ def settings(target, name, *flags, config=None):
         target, {"model_type": "llama", **(config or {})}, "--dp 1 --pp 2 --global-batch 2"
     )
     plan["model"]["name"] = name
-    _, report = export(plan, *flags)
+    _, report = export(plan, "--inexact", *flags)
     return next(text for file, text in report["files"].items() if file != "launch.sh").encode()
 
 

@@ -24,7 +24,7 @@ from nanotron.parallel.pipeline_parallel.block import PipelineBlock  # noqa: E40
 
 
 def settings_of(plan, version):
-    started = launch(plan, "--framework-version", version)
+    started = launch(plan, "--framework-version", version, "--inexact")  # as for Llama 3 on 0.4
     assert started.arguments[0] == "--config-file"
     return started, started.arguments[1]
 
@@ -77,7 +77,7 @@ class Nanotron(unittest.TestCase):
             ("llama-3.2-1b", "--gpus 8 --global-batch 64 --schedule gpipe"),
             ("mistral-7b", "--gpus 12 --global-batch 24 --precision fp16"),
         ]:
-            for plan in search("nanotron", model, flags + " --recompute none --top 4"):
+            for plan in search("nanotron", model, flags + " --recompute none --zero 0,1 --top 4"):
                 with self.subTest(label(plan)):
                     self.assert_accepted(plan)
 

@@ -3,6 +3,7 @@
 import copy
 import importlib
 import importlib.metadata
+import json
 import os
 import re
 import sys
@@ -15,6 +16,7 @@ import absent
 import torch
 import torch.distributed.pipelining as pipelining
 from exports import ROOT, blocks_of, explain, label, launch, pretend_rank, search, stagecut
+from numerics import reference
 from torch.distributed.device_mesh import init_device_mesh
 
 VERSION = importlib.metadata.version("torchtitan")
@@ -64,6 +66,8 @@ def load_older(started):
     training, parallelism = config.training, config.parallelism
     degrees = dict(degrees_of(parallelism), world_size=started.world_size)
     if VERSION < "0.3":
+        if config.experimental.custom_import:  # as its trainer does
+            importlib.import_module(config.experimental.custom_import)
         spec = importlib.import_module(f"torchtitan.models.{config.model.name}").get_train_spec()
         model = copy.deepcopy(spec.model_args[config.model.flavor])
         model.update_from_config(config)
@@ -105,13 +109,31 @@ def degrees_of(parallelism):
 def load(started):
     assert started.program == "torchtitan.train"
     sys.modules.pop("stagecut_plan", None)
+    sys.modules.pop("stagecut_model", None)
     folders = started.environment.get("PYTHONPATH", "").split(":")
     with patch.object(sys, "path", folders + sys.path):
         return (load_0_4 if VERSION >= "0.4" else load_older)(started)
 
 
 def started_for(plan):
-    return launch(plan, "--framework-version", VERSION)
+    """0.2 would compute some of these plans in fp32, which does not matter to their layout."""
+    return launch(plan, "--framework-version", VERSION, *["--inexact"] * (VERSION < "0.3"))
+
+
+def angles_of(model):
+    """Of the rotary embeddings at position 1, and the factor on their sines and cosines."""
+    if VERSION >= "0.3":
+        cache = model.layers["0"].attention.rope.config.build().cache
+    elif hasattr(model, "_precompute_rope_cache"):
+        cache = model._precompute_rope_cache()
+    elif hasattr(model, "_precompute_freqs_cis"):
+        cache = model._precompute_freqs_cis()
+    else:
+        cache = sys.modules[model.__module__].precompute_freqs_cis(model.model_args)
+    if not cache.is_complex():
+        cosines, _, sines, _ = cache[1].chunk(4)
+        return torch.atan2(sines, cosines), float(torch.hypot(sines, cosines)[0])
+    return cache[1].angle(), float(cache[1, 0].abs())
 
 
 def stages_on(rank, loaded):
@@ -232,6 +254,44 @@ class Torchtitan(unittest.TestCase):
                     size = size_of(load(started).build())
                     self.assertEqual(size, stagecut("show", path)["parameters"])
 
+    def test_a_flavor_computes_as_the_config_does_in_transformers(self):
+        def built_in(name, **changes):
+            return json.loads((ROOT / f"profiles/models/{name}.json").read_text()) | changes
+
+        yarn = built_in("deepseek-v3")["rope_scaling"] | dict(mscale=0.7, mscale_all_dim=0.7)
+        llama3 = built_in("llama-3.1-8b")["rope_scaling"] | dict(factor=4, high_freq_factor=8)
+        for model in [
+            built_in("llama-3-8b", rms_norm_eps=1e-7),
+            built_in("llama-3.1-8b", rope_scaling=llama3),
+            built_in("qwen3-235b-a22b", norm_topk_prob=False),
+            built_in("deepseek-v3", rope_scaling=yarn | dict(factor=8), routed_scaling_factor=2.0),
+            built_in("deepseek-v3", rope_scaling=None, n_group=4, topk_group=2),
+            dict(model_type="gpt_oss", rope_theta=1e5),
+        ]:
+            plan = explain("torchtitan", model, "--dp 1 --global-batch 1 --seq-len 8192")
+            with self.subTest(model):
+                expected = reference(model)
+                loaded = load(launch(plan, "--framework-version", VERSION))
+                with torch.device("meta"):
+                    built = loaded.build()
+                angles, factor = angles_of(built)
+                block = built.layers[str(len(built.layers) - 1)]
+                scale = getattr(block.attention, "softmax_scale", None) or expected.scale
+                torch.testing.assert_close(angles, expected.angles, rtol=1e-4, atol=0)
+                self.assertAlmostEqual(
+                    scale * factor**2, expected.scale * expected.attention_factor**2, places=6
+                )
+                self.assertEqual(block.ffn_norm.eps, expected.epsilon)
+                for ours, theirs in [
+                    ("norm_topk_prob", "route_norm"),
+                    ("routed_scaling_factor", "route_scale"),
+                    ("n_group", "num_expert_groups"),
+                    ("topk_group", "num_limited_groups"),
+                ]:
+                    if ours in model:
+                        router = next(m for m in block.modules() if hasattr(m, "route_norm"))
+                        self.assertEqual(getattr(router, theirs), model[ours])
+
     def test_an_unknown_model_stops_torchtitan(self):
         plan = explain("torchtitan", "llama-2-7b", "--dp 1 --global-batch 1")
         self.assertRaisesRegex(KeyError, "planned llama-2-7b", load, started_for(plan))
@@ -241,15 +301,16 @@ class Torchtitan(unittest.TestCase):
         from torchtitan.config.parallelism import ParallelismConfig
 
         table = (ROOT / "src/plan/titan_models.c").read_text()
-        rows = re.findall(r'\{"(\w+)", "([^"]+)", (\d+), (\d+), (\d+), (\d+)\}', table)
+        rows = re.findall(r'\{"(\w+)", "([^"]+)", (\d+), (\d+), (\d+), (\d+), (\d+),', table)
         self.assertEqual(len(rows), 18)
         for package, flavor, *sizes in rows:
             models = importlib.import_module(f"torchtitan.models.{package}")
             config = models.build_model_config(flavor, parallelism=ParallelismConfig())
             with torch.device("meta"):
-                size = size_of(config.build())
+                built = config.build()
             heads = config.layers[0].attention.n_heads
-            found = [len(config.layers), heads, size, config.max_context_length]
+            top_k = next((m.top_k for m in built.modules() if hasattr(m, "route_norm")), 0)
+            found = [len(config.layers), heads, size_of(built), config.max_context_length, top_k]
             self.assertEqual(found, list(map(int, sizes)), flavor)
 
     @unittest.skipIf(VERSION < "0.4", "the rules are of the newest release")

@@ -11,7 +11,7 @@ const sc_flag_group sc_conf_flags = {
     "PipeDream",
     (const sc_flag[]){
         {"conf", "FILE",
-         "says whether this conf.json hangs; with its graph as SOURCE, also what it costs", 0},
+         "says whether this conf.json hangs; give its graph as SOURCE", 0},
         {"minibatches", "N", "that a loader gives all of the first stage's ranks together", 0},
         {0}}};
 
