@@ -63,9 +63,11 @@ static sc_status read_ranks(const json_t *map, sc_conf *conf, sc_error *err)
     for (int s = conf->n_stages - 1; s >= 0; s--) {
         sc_ints *ranks = &conf->ranks[s];
         if (!read_list(json_object_get(map, key_of(s).text), SC_MAX_GRAPH_GPUS, ranks))
-            return sc_fail(err, SC_ERR_INPUT,
-                           RANKS ": give stage \"%d\" a list of whole numbers from 0 to %d", s,
-                           SC_MAX_GRAPH_GPUS - 1);
+            return sc_fail(
+                err, SC_ERR_INPUT,
+                RANKS
+                ": give stage \"%d\" a list of whole numbers from 0 to %d, with no point or quotes",
+                s, SC_MAX_GRAPH_GPUS - 1);
         for (int i = 0; i < ranks->count; i++) {
             if (taken[ranks->values[i]])
                 return sc_fail(err, SC_ERR_INPUT, RANKS ": rank %d is listed twice; keep one",

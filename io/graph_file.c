@@ -3,10 +3,12 @@
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "base/map.h"
+#include "base/plausible.h"
 #include "base/text.h"
 #include "io/json.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 #define SEPARATOR " -- "
@@ -49,7 +51,8 @@ static bool starts_with(const char *text, const char *start)
 static sc_status read_figure(char **rest, const char *name, double *out, sc_error *err)
 {
     char *item = *rest ? trim(strsep(rest, ",")) : "", *value = strchr(item, '=');
-    if (!value || !starts_with(item, name))
+    if (!value || !starts_with(item, name) ||
+        item + strlen(name) + strspn(item + strlen(name), " ") != value)
         return sc_fail(err, SC_ERR_INPUT,
                        "found '%.40s' in place of %s=; a node has four figures, in the order and "
                        "with the decimal points that PipeDream's profiler writes",
@@ -80,6 +83,11 @@ static sc_status read_load(char *figures, sc_graph_load *out, sc_error *err)
     SC_TRY(read_figure(&figures, "activation_size", &out->activation_bytes, err));
     SC_TRY(read_figure(&figures, "parameter_size", &out->parameter_bytes, err));
     out->compute_s = (forward_ms + backward_ms) / 1000;
+    if (sc_quantity_check(SC_LAYER_TIME, out->compute_s, err) != SC_OK)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%g ms is implausible for one layer; if the unit is us or ns, write the "
+                       "times in ms",
+                       forward_ms + backward_ms);
     if (figures)
         return sc_fail(err, SC_ERR_INPUT, "'%.40s' follows the four figures; remove it", figures);
     return SC_OK;
@@ -245,6 +253,27 @@ static sc_status sort_nodes(reader *r, sc_graph *out, sc_error *err)
     return status;
 }
 
+/* A profiler counts whole bytes, so small sizes with a fraction are in another unit. */
+static sc_status check_sizes(const sc_graph *graph, sc_error *err)
+{
+    enum { LARGEST_IN_MB = 100000 }; /* No layer fills a GPU. */
+    double largest[2] = {0};
+    bool fractional[2] = {0};
+    for (const sc_graph_node *node = graph->nodes; node < graph->nodes + graph->n_nodes; node++)
+        for (int i = 0; i < 2; i++) {
+            const double size = i ? node->load.parameter_bytes : node->load.activation_bytes;
+            largest[i] = fmax(largest[i], size);
+            fractional[i] |= size != floor(size);
+        }
+    for (int i = 0; i < 2; i++)
+        if (fractional[i] && largest[i] < LARGEST_IN_MB)
+            return sc_fail(err, SC_ERR_INPUT,
+                           "%s has fractions of a byte, and is at most %g; if the unit is MB or "
+                           "GB, write the sizes in bytes",
+                           i ? "parameter_size" : "activation_size", largest[i]);
+    return SC_OK;
+}
+
 static sc_status read_graph(reader *r, char *text, sc_graph *out, sc_error *err)
 {
     for (int number = 1; text; number++)
@@ -260,7 +289,7 @@ static sc_status read_graph(reader *r, char *text, sc_graph *out, sc_error *err)
     if (r->n_edges == 0 && out->n_nodes > 1)
         return sc_fail(err, SC_ERR_INPUT,
                        "it has nodes but no edges, so it was cut short; copy it again");
-    return SC_OK;
+    return check_sizes(out, err);
 }
 
 sc_status sc_graph_parse(const char *text, sc_graph *out, sc_error *err)

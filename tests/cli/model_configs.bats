@@ -31,3 +31,13 @@ CASES
     config '"gpt_neo", "num_layers": 2, "attention_types": [[["local"], 2]]'
     stagecut show config.json --json | holds '.cutpoints[1].forward_flops == .cutpoints[2].forward_flops'
 }
+
+@test "of a profile's several models, none is planned unasked" {
+    echo cutpoint,microbatch,forward_s,backward_s,parameters,saved_bytes,output_bytes >layers.csv
+    echo 0,1,0.001,0.002,0,0,0 >>layers.csv
+    stagecut import layers.csv --model mine -o p.h5
+    sed -i s/0.002/0.004/ layers.csv
+    stagecut import layers.csv --model theirs -o p.h5
+    refused 2 "several models, such as" stagecut plan p.h5 --gpus 1 --global-batch 1
+    stagecut explain p.h5 --gpus 1 --global-batch 1 --model mine --json | holds '.step_s | near(0.003; 1e-9)'
+}

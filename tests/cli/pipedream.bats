@@ -240,6 +240,10 @@ node1_in_2 Identity() node1 node1_in_1 node1_in_1 node1_in_2 node1 node2 node1_i
     bad "backward_compute_time" "$(node 6 ReLU -1 1 1)"
     bad "found '5' in place of activation_size" "$(node 6 ReLU 1,5 1 1)"
     bad "'node4' is neither" node4
+    bad "6.949e+06 ms is implausible for one layer; if the unit is us or ns" "$(node 6 ReLU 6949000 1 1)"
+    bad "found 'parameter_size_mb=1'" "$(node 6 ReLU 1 1 1 | sed s/parameter_size/\&_mb/)"
+    sed 's/=1e8/=132.38/' graph.txt >bad.txt
+    refused 2 "parameter_size has fractions of a byte" stagecut import bad.txt -o p.h5
     [ ! -e p.h5 ]
 }
 

@@ -10,8 +10,7 @@
 const sc_flag_group sc_conf_flags = {
     "PipeDream",
     (const sc_flag[]){
-        {"conf", "FILE",
-         "says whether this conf.json hangs; give its graph as SOURCE", 0},
+        {"conf", "FILE", "says whether this conf.json hangs; give its graph as SOURCE", 0},
         {"minibatches", "N", "that a loader gives all of the first stage's ranks together", 0},
         {0}}};
 

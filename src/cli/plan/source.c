@@ -90,19 +90,24 @@ const sc_job_row *sc_source_choose_job(const sc_args *args, const sc_profile *pr
     return best;
 }
 
+/* If the newest were taken, a colleague's next run would change what the same command plans. */
+static sc_status check_one_model(const sc_plan_source *source, sc_error *err)
+{
+    const sc_profile *profile = source->profile;
+    for (const sc_model_row *m = profile->models; m < profile->models + profile->n_models; m++)
+        if (strcmp(m->name, source->model_name) != 0 && !sc_graph_is_stored_in(m))
+            return sc_fail(err, SC_ERR_INPUT,
+                           "%s holds several models, such as %.80s and %.80s; choose with --model",
+                           source->path, source->model_name, m->name);
+    return SC_OK;
+}
+
 static void warn_of_other_choices(const sc_args *args, const sc_plan_source *source)
 {
     const sc_profile *profile = source->profile;
     int n_classes = 0;
-    bool other_models = false;
     for (int64_t i = 0; i < profile->n_classes; i++)
         n_classes += strcmp(profile->classes[i].backend, SC_IMPORTED) != 0;
-    for (int64_t i = 0; i < profile->n_models; i++)
-        other_models |= strcmp(profile->models[i].name, source->model_name) != 0 &&
-                        !sc_graph_is_stored_in(&profile->models[i]);
-    if (other_models && !sc_args_has(args, "model"))
-        sc_print_warning("%s holds several models; planning %s, the newest (choose with --model)",
-                         source->path, source->model_name);
     const sc_class_row *row = source->class_row;
     if (row && n_classes > 1 && source->model && !sc_args_has(args, "class"))
         sc_print_warning("%s holds %d classes of device, which are never pooled; planning for %s, "
@@ -167,6 +172,8 @@ sc_status sc_source_open(const sc_args *args, const char *name, sc_id run, sc_pl
                        "--model picks a model for a profile, and %.200s is none; leave it out",
                        name);
     SC_TRY(out->path ? open_profile(args, run, out, err) : sc_model_load(name, &out->model, err));
+    if (out->path && !run && !sc_args_has(args, "model"))
+        SC_TRY(check_one_model(out, err));
     if (!out->path && !out->hardware)
         return sc_fail(err, SC_ERR_INPUT,
                        "%.200s is a model, which has no timings; add --hardware (such as "
