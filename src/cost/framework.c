@@ -6,9 +6,11 @@
 #include <math.h>
 
 /* The host's time for one ATen operator, with Python and autograd around it. The factor `dispatch`
- * is larger, since a fused op of a GPU trainer stands for several calls and their wrappers.
- * docs/pytorch.md has the measurement. */
-#define OPERATOR_S 20e-6
+ * is larger, since a fused op of a GPU trainer stands for several calls and their wrappers. With
+ * tiny tensors an operator takes 15 us, to which a GPU's launch adds about 5. On a CPU the tensors
+ * push the interpreter out of the caches, which doubles it. docs/pytorch.md has the method. */
+#define GPU_OPERATOR_S 20e-6
+#define CPU_OPERATOR_S 30e-6
 
 static bool is_cpu(const sc_cost_sources *sources)
 {
@@ -36,7 +38,8 @@ sc_factors sc_framework_factors(const sc_cost_sources *sources)
     if (sources->profile)
         factors.of[SC_FACTOR_STEP] = 0; /* Loading and logging differ too much to be assumed. */
     if (target->unfused)
-        factors.of[SC_FACTOR_DISPATCH] *= OPERATOR_S / sc_factor_table[SC_FACTOR_DISPATCH].usual;
+        factors.of[SC_FACTOR_DISPATCH] *= (is_cpu(sources) ? CPU_OPERATOR_S : GPU_OPERATOR_S) /
+                                          sc_factor_table[SC_FACTOR_DISPATCH].usual;
     if (sources->model && target->eager)
         sc_factors_make_eager(&factors);
     return factors;

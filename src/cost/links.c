@@ -20,6 +20,10 @@
  * and DDP first divides the gradients. docs/pytorch.md has the measurement. */
 #define GLOO_SLOWDOWN 1.6
 
+/* A CPU also does the Python around each of a pipeline's sends: the schedule's books, and the next
+ * stage's masks and rotary tables. A GPU's host does that while the GPU works. */
+#define CPU_HANDOVER_S 1e-3
+
 /* How much longer each takes while both run. At 2 and 2, overlapping gains nothing. */
 typedef struct {
     double compute, transfer;
@@ -223,6 +227,14 @@ static double stand_in_s(sc_links *links, sc_collective operation, sc_group grou
     return tier ? fmax(other.s, guess_s) : other.s;
 }
 
+static double gloo_extra_s(const sc_links *links, sc_collective operation, sc_group group,
+                           double mpi_s)
+{
+    return links->factors.of[SC_FACTOR_FRAMEWORK] *
+           ((group.nodes == 1 ? (GLOO_SLOWDOWN - 1) * mpi_s : 0) +
+            (operation == SC_SEND ? CPU_HANDOVER_S : 0));
+}
+
 sc_price sc_links_price(sc_links *links, sc_collective operation, sc_group group, double bytes)
 {
     const sc_link_sources *sources = &links->sources;
@@ -236,8 +248,7 @@ sc_price sc_links_price(sc_links *links, sc_collective operation, sc_group group
             SC_DATASHEET};
     sc_price price;
     if (price_from_curves(links, operation, group, bytes, &price)) {
-        if (links->uses_gloo && tier == 0)
-            price.s *= 1 + (GLOO_SLOWDOWN - 1) * links->factors.of[SC_FACTOR_FRAMEWORK];
+        price.s += links->uses_gloo ? gloo_extra_s(links, operation, group, price.s) : 0;
         return price;
     }
     price = (sc_price){stand_in_s(links, operation, group, bytes), SC_DATASHEET};

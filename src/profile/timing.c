@@ -11,6 +11,10 @@
  * shape, so only a point that breaks these rules by more than this is in doubt. */
 #define SHAPE_SLACK 1.25
 
+/* A program on a core's other hardware thread slows it by up to half. An attempt that took longer
+ * still had lost the core itself, which a training job would not. */
+#define SHARED_CORE_SLOWDOWN 1.6
+
 typedef struct {
     const sc_compute_row *row;
     double run_time_s;
@@ -18,7 +22,7 @@ typedef struct {
 
 /* One work on one class, in the newest run that has it. */
 typedef struct {
-    sc_id run, class_id, work;
+    sc_id class_id, work;
     sc_timing timing;
     double quickest_s, mean_s; /* of its attempts */
 } point;
@@ -103,8 +107,8 @@ static void doubt(point *p, double by_s)
 static point point_of(const sc_timings *timings, const entry *rows, int64_t count)
 {
     const sc_timing nothing = {.found = true, .out_of_memory = true, .fallback = ""};
-    point p = {rows->row->run, rows->row->class_id, rows->row->work, nothing, 0, 0};
-    double second_s = INFINITY, sampled_s = 0, all_samples = 0;
+    point p = {rows->row->class_id, rows->row->work, nothing, INFINITY, 0};
+    double *times_s = sc_alloc(count, sizeof *times_s), sampled_s = 0, all_samples = 0;
     int attempts = 0;
     for (int64_t first = 0, end = 0; first < count; first = end) {
         while (end < count && rows[end].row->attempt == rows[first].row->attempt)
@@ -116,21 +120,26 @@ static point point_of(const sc_timings *timings, const entry *rows, int64_t coun
             time_s += add_pass(timings, rows + first, end - first, pass, &timing, &samples);
         if (timing.out_of_memory)
             continue;
-        if (attempts++ > 0)
-            second_s = fmin(second_s, fmax(time_s, p.quickest_s));
-        if (attempts == 1 || time_s < p.quickest_s) {
+        if (time_s < p.quickest_s) {
             p.timing = timing;
             p.quickest_s = time_s;
         }
-        p.mean_s += (time_s - p.mean_s) / attempts;
+        times_s[attempts++] = time_s;
         sampled_s += time_s * (double)samples;
         all_samples += (double)samples;
     }
-    p.timing.run = p.run;
+    p.timing.run = rows->row->run;
     p.timing.attempts = attempts;
     p.timing.sampled_s = sampled_s;
+    p.quickest_s = attempts ? p.quickest_s : 0;
     doubt(&p, 1.25 * p.timing.spread_s / sqrt(fmax(all_samples, 1))); /* a median's error */
-    doubt(&p, attempts > 1 ? second_s - p.quickest_s : 0);
+    if (attempts > 1) {
+        sc_median(times_s, attempts); /* Sorts. */
+        doubt(&p, times_s[1] - times_s[0]);
+    }
+    for (int i = 0; i < attempts && times_s[i] <= SHARED_CORE_SLOWDOWN * p.quickest_s; i++)
+        p.mean_s += (times_s[i] - p.mean_s) / (i + 1);
+    free(times_s);
     return p;
 }
 
@@ -206,13 +215,13 @@ static void share_interference(sc_timings *timings, const sc_run_row *run, sc_id
     point *const end = timings->points + timings->n_points;
     double quickest_s = 0, mean_s = 0;
     for (const point *p = timings->points; p < end; p++)
-        if (p->run == run->id && p->class_id == class_id && p->work != run->probe) {
+        if (p->timing.run == run->id && p->class_id == class_id && p->work != run->probe) {
             quickest_s += p->quickest_s;
             mean_s += p->mean_s;
         }
     for (point *p = timings->points; quickest_s > 0 && p < end; p++)
-        for (int pass = 0; p->run == run->id && p->class_id == class_id && pass < SC_N_PASSES;
-             pass++)
+        for (int pass = 0;
+             p->timing.run == run->id && p->class_id == class_id && pass < SC_N_PASSES; pass++)
             p->timing.pass_s[pass] *= mean_s / quickest_s;
 }
 
