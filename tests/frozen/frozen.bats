@@ -65,3 +65,18 @@ datasets() {
     stagecut energy plan.json --slowdown 20 --json |
         holds '(.idle_power_w | near(60; 0.05)) and .chosen.energy_j < 0.92 * .baseline.energy_j'
 }
+
+@test "a profile with PyTorch's unfused optimizer prices the fused one, at 7 of its 20 values" {
+    cp "$BATS_TEST_DIRNAME"/*-pytorch.* .
+    run -0 --separate-stderr stagecut explain plan-1-pytorch.json --json
+    # The scripted step takes 1 ms for up to 2^26 parameters. Clearing adds 2 bytes to its 14.
+    holds '.ranks[0].time_s.update | near((1 + 6 * 2 + 1) * 1e-3 * 7 / 20 * 16 / 14; 1e-9)' <<<"$output"
+    [[ $(stagecut explain plan-1-pytorch.json) != *calibrated* ]]
+}
+
+@test "a calibration from before framework_overhead has that overhead in its own fit" {
+    stagecut explain "$BATS_TEST_DIRNAME/profile-1.1-pytorch.h5" --global-batch 1 --json \
+        --calibration "$BATS_TEST_DIRNAME/calibration-1-profile.json" | holds '
+        .cluster.factors.stand_in_scale as $scale | .ranks[0].time_s.compute |
+        near($scale * 3 * 2 * 2048 * 4096 * (8192 + 6 * 32768 + 12288) / 1e14; 1e-9)'
+}

@@ -1,4 +1,5 @@
 /* When sampling starts and stops, on the CPU backend with a scripted clock. */
+#include "base/clock.h"
 #include "kernels/cases.h"
 #include "kernels/sample.h"
 #include "tests/kernels/rig.h"
@@ -15,15 +16,24 @@ static sc_status scripted_stop(sc_device *device, double timeout_s, double *elap
     return SC_OK;
 }
 
+/* Every third cycle is throttled for another reason, at a lower clock. */
+static sc_device_state scripted_state(sc_device *device)
+{
+    (void)device;
+    return n_timings % 3 ? (sc_device_state){2e9, 0} : (sc_device_state){1e9, 1 << n_timings % 2};
+}
+
+static sc_sample result;
+
 /* An optimizer step has one pass, so each timing is a cycle. */
 static sc_stats sample_after(double settle_s, double (*cycle_s)(int), sc_sampling sampling)
 {
     sc_error err;
-    sc_sample result;
     rig *r = rig_create(sc_work_create_update(&(sc_job){0}, 16), false);
     sc_backend backend = *r->engine.backend;
     sc_engine engine = r->engine;
     backend.device.timer_stop = scripted_stop;
+    backend.device.state = scripted_state;
     engine.backend = &backend;
     engine.info.settle_s = settle_s;
     script = cycle_s;
@@ -71,6 +81,15 @@ static double boosted_at_first(int cycle)
 TEST(a_device_gets_the_time_that_its_clock_takes_to_settle)
 {
     assert_near(sample_after(3, boosted_at_first, sc_sampling_default()).median_s, 0.012, 0);
+}
+
+TEST(a_device_that_has_just_worked_settles_only_for_as_long_as_it_rested)
+{
+    sc_sampling sampling = sc_sampling_default();
+    sampling.settled_at_s = sc_clock_now_s();
+    assert_near(sample_after(1e3, boosted_at_first, sampling).median_s, 0.010, 0);
+    sampling.settled_at_s = 1e-9;
+    assert_near(sample_after(3, boosted_at_first, sampling).median_s, 0.012, 0);
 }
 
 TEST(a_program_can_be_brought_to_that_clock_without_sampling)
@@ -121,6 +140,13 @@ TEST(steady_times_end_the_sampling_early)
     assert_int_equal(sample(steady, sampling).samples, 2 * sampling.min_samples);
 }
 
+TEST(the_clock_is_the_median_of_the_samples_and_no_throttle_reason_is_lost)
+{
+    sample(steady, sc_sampling_default());
+    assert_near(result.state.clock_hz, 2e9, 0);
+    assert_int_equal(result.state.throttle_reasons, 3);
+}
+
 static double noisy(int cycle)
 {
     return 0.1 + 0.02 * (cycle % 3 - 1);
@@ -154,9 +180,11 @@ int main(void)
         cmocka_unit_test(a_short_and_a_long_warm_up_agree),
         cmocka_unit_test(loading_the_kernels_is_no_part_of_the_warm_up),
         cmocka_unit_test(a_device_gets_the_time_that_its_clock_takes_to_settle),
+        cmocka_unit_test(a_device_that_has_just_worked_settles_only_for_as_long_as_it_rested),
         cmocka_unit_test(a_program_can_be_brought_to_that_clock_without_sampling),
         cmocka_unit_test(a_tiny_work_does_not_wait_for_the_clock),
         cmocka_unit_test(steady_times_end_the_sampling_early),
+        cmocka_unit_test(the_clock_is_the_median_of_the_samples_and_no_throttle_reason_is_lost),
         cmocka_unit_test(noisy_times_spend_the_budget_and_show_their_spread),
         cmocka_unit_test(a_pass_longer_than_the_budget_is_warmed_up_and_timed_once),
     };

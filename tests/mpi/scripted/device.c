@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -29,6 +30,7 @@ static sc_status open_device(const sc_device_request *request, sc_device **out,
                              .library = "virtual clock",
                              .libraries = "virtual clock",
                              .memory_bytes = 80000000000,
+                             .shares_memory = s.is_cpu > 0,
                              .synthetic = true,
                              .default_precision = SC_BF16};
     snprintf(info->name, sizeof info->name, "Scripted %s", is_second_class(device) ? "B" : "A");
@@ -108,7 +110,9 @@ static sc_status prepare(sc_device *device, const sc_call *call, sc_kernel **out
     const bool slow = device->rank == s->slow_rank && (s->hiccup == 0 || device->n_works == 1);
     *out = sc_alloc(1, sizeof **out);
     (*out)->pass_s = (call->op.kind == SC_OP_LINEAR ? flops / SCRIPTED_FLOPS : SCRIPTED_OP_S) *
-                     (slow ? s->slow_by : 1) * (is_second_class(device) ? 2 : 1);
+                     (slow ? s->slow_by : 1) * (is_second_class(device) ? 2 : 1) *
+                     (device->n_works == s->disturbed_work ? 2 : 1) *
+                     pow(1 + s->drift, device->n_works);
     return SC_OK;
 }
 

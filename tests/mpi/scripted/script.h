@@ -34,6 +34,11 @@ typedef struct {
     double slow_from, slow_to; /* as has this one direction */
     double hiccup;             /* they are slow only when first measured */
 
+    double is_cpu; /* it says that it shares its host's memory */
+    double
+        disturbed_work; /* on every rank, this work takes twice as long; the probe is the first */
+    double drift;       /* each work is slower than the rank's one before, by this share */
+
     double fault_rank, memory_bytes; /* that rank's allocations fail beyond this */
     double fault_work;               /* as it starts this work, of which the probe is the first, */
     double fault_message;            /* or this message, */
