@@ -150,7 +150,8 @@ static void add_job(const sc_draft *d, sc_text *text)
 {
     const sc_job *job = &d->plan->job;
     if (job->precision == SC_FP8)
-        sc_notes_add(&d->out->notes, "your script must convert the linear layers to fp8 itself");
+        sc_notes_add(d->differences, "the linear layers stay in bf16, unless your script converts "
+                                     "them to fp8; plan with --precision bf16");
     sc_text_add(text, "DEVICE = %s\n", device_literal(d));
     sc_text_add(text,
                 "SEQ_LEN = %d\nDTYPE = torch.%s\nATTENTION = \"%s\"\nDROPOUT = %g\n"

@@ -91,8 +91,7 @@ static sc_cluster cluster_of(const sc_planner *p)
         sc_print_warning("a layer table does not say how much memory a device has, so everything "
                          "fits; give --memory");
     if (p->flags.memory_bytes && cluster.memory_bytes <= cluster.reserve_bytes)
-        sc_print_warning("--memory is %s, and the reserve alone takes %s; add a unit, as in 80GiB, "
-                         "or lower --reserve",
+        sc_print_warning("--memory is %s, and the reserve alone takes %s; lower --reserve",
                          sc_label_bytes(cluster.memory_bytes).text,
                          sc_label_bytes(cluster.reserve_bytes).text);
     return cluster;
