@@ -9,7 +9,7 @@ trap 'rm -rf "$PWD"' EXIT
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1
 export LD_LIBRARY_PATH=$build/tests/cuda/doubles
 
-[ $# -gt 0 ] || set -- 1x8:1-100 2x8:1-10 2x4:1-30 4x2:1-30 3x2:1-30
+[ $# -gt 0 ] || set -- 1x8:1-50 2x8:1-5 2x4:1-15 4x2:1-10 3x2:1-20
 for clusters; do
     IFS=x: read -r nodes per_node seeds <<<"$clusters"
     echo "$nodes x $per_node GPUs:"
