@@ -16,6 +16,7 @@
 
 enum { THOROUGH_EFFORT = 8000000 /* stages tried */, THOROUGH_GPUS = 256 };
 enum { NEAR_CUTS = 300, ROUNDS = 4 }; /* of refining a plan */
+enum { EPOCH_MINIBATCHES = 10000 };   /* ImageNet's 1.28 million images, 128 at a time */
 
 typedef enum {
     HOPEFUL, /* counts memory for the default warm-up: exact, but a safe warm-up may not fit */
@@ -346,7 +347,7 @@ static bool refine(const sc_graph *graph, const sc_graph_setting *setting, sc_gr
 /* Counts that the user chose are theirs to answer for. */
 static bool is_too_irregular(const sc_graph_setting *setting, const sc_graph_plan *plan)
 {
-    return setting->replicas.count == 0 && plan->minibatch_multiple > SC_MOST_MINIBATCHES;
+    return setting->replicas.count == 0 && plan->minibatch_multiple > EPOCH_MINIBATCHES;
 }
 
 static sc_graph_result search_setting(const sc_graph *graph, const sc_graph_cuts *cuts,

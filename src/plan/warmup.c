@@ -6,6 +6,9 @@
 
 #include "base/arith.h"
 
+/* More than any loader gives in an epoch: ImageNet has 1.3 million images. */
+enum { MOST_MINIBATCHES = 1 << 22 };
+
 /* So w passes bring a receiver the messages of w neighbouring groups. The first p mod q groups have
  * one sender more, and the luckiest receiver gets those first. */
 static int64_t most_messages(int p, int q, int passes)
@@ -84,7 +87,7 @@ sc_run_outcome sc_skip_outcome(const int *replicas, int n_stages)
     const int last = n_stages - 1, p = replicas[0], q = replicas[last];
     if (replicas[1] != q || replicas[last - 1] != p)
         return SC_RUN_HANGS;
-    const int64_t period = SC_MIN(sc_minibatch_multiple(replicas, n_stages), SC_MOST_MINIBATCHES);
+    const int64_t period = SC_MIN(sc_minibatch_multiple(replicas, n_stages), MOST_MINIBATCHES);
     for (int64_t minibatch = 0; minibatch < period; minibatch++) {
         position stepped = {minibatch % p, minibatch / p};
         const position skipped = routed(stepped, p, q);

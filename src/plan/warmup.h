@@ -9,9 +9,6 @@
 
 enum { SC_MAX_GRAPH_GPUS = 4096 };
 
-/* More than a loader gives in an epoch: ImageNet has 1.3 million images. */
-enum { SC_MOST_MINIBATCHES = 1 << 22 };
-
 /* From the best to the worst. A run that mixes joins tensors of different minibatches. */
 typedef enum { SC_RUN_COMPLETES, SC_RUN_MIXES, SC_RUN_HANGS } sc_run_outcome;
 

@@ -92,6 +92,8 @@ conf() { echo "{\"stage_to_rank_map\": {$1}${2:+, $2}}" >conf.json; }
     holds '.plans[0] | (.optimal | not) and [.stages[].replicas] == [161] and
         (.step_s | near(1e-3 + 4e-6 * 160 / 161; 1e-9))' <<<"$output"
     [[ $stderr == *"powers of two"* ]]
+    grep -v 'node[45]' graph.txt >three.txt # 23 x 29 x 31 is 20,677.
+    cut_up three.txt --gpus 83 | holds '.plans[0].minibatch_multiple <= 10000'
 }
 
 @test "links between nodes slow the stages that cross them" {

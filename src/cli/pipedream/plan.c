@@ -37,7 +37,7 @@ static sc_status plan_one(const sc_args *args, const sc_graph_source *source,
     const bool proven = plan->step_s <= result.floor_s * (1 + 1e-8);
     if (!proven && result.regular)
         sc_notes_add(notes,
-                     "on %d GPUs, the fastest plan needs more minibatches than any loader has, so "
+                     "on %d GPUs, the fastest plan needs more minibatches than an epoch has, so "
                      "replicas come in powers of two; --dp lists other counts",
                      source->setting.gpus);
     else if (!proven && cuts->complete)
