@@ -1,8 +1,8 @@
 /* Calibrations: the factors of one cluster and software stack, as a JSON file. */
 #ifndef SC_CALIBRATION_FILE_H
 #define SC_CALIBRATION_FILE_H
+#include "calibrate/fit.h"
 #include "io/json.h"
-#include "plan/fit.h"
 
 enum { SC_CALIBRATION_FORMAT = 1 };
 

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "io/json.h"
-#include "plan/warmup.h"
+#include "pipedream/warmup.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* PipeDream's graph.txt, and its place in a profile. */
 #ifndef SC_GRAPH_FILE_H
 #define SC_GRAPH_FILE_H
-#include "plan/graph.h"
+#include "pipedream/graph.h"
 #include "profile/profile.h"
 
 bool sc_graph_recognise(const char *text);

@@ -57,25 +57,25 @@ static json_t *stages_json(const sc_graph *graph, const sc_graph_plan *plan)
     return stages;
 }
 
-json_t *sc_graph_plan_json(const char *name, const sc_graph *graph, const sc_graph_setting *setting,
+json_t *sc_graph_plan_json(const char *name, const sc_graph *graph, const sc_graph_problem *problem,
                            const sc_graph_plan *plan)
 {
     char *text = sc_graph_format(graph, false);
     json_t *cluster = json_pack(
-        "{si so sI s[ff]}", "gpus_per_node", setting->gpus_per_node, "memory_bytes",
-        setting->memory_bytes < SC_NO_LIMIT ? json_integer(setting->memory_bytes) : json_null(),
-        "reserve_bytes", (json_int_t)setting->reserve_bytes, "bandwidth", setting->bytes_per_s[0],
-        setting->bytes_per_s[1]);
+        "{si so sI s[ff]}", "gpus_per_node", problem->gpus_per_node, "memory_bytes",
+        problem->memory_bytes < SC_NO_LIMIT ? json_integer(problem->memory_bytes) : json_null(),
+        "reserve_bytes", (json_int_t)problem->reserve_bytes, "bandwidth", problem->bytes_per_s[0],
+        problem->bytes_per_s[1]);
     json_t *object = json_pack(
         "{si si si si si si si si si sn sn sn si ss ss sf sI sb sI sI so s{so} s{ss} so so}",
-        "format_version", SC_PLAN_FORMAT, "gpus", plan->gpus, "gpus_available", setting->gpus, "dp",
+        "format_version", SC_PLAN_FORMAT, "gpus", plan->gpus, "gpus_available", problem->gpus, "dp",
         plan->stages[0].replicas, "tp", 1, "pp", plan->n_stages, "cp", 1, "ep", 1, "chunks", 1,
         "microbatch", "microbatches", "global_batch", "zero", 0, "recompute", "none", "schedule",
         "1f1b", "step_s", plan->step_s, "peak_bytes", (json_int_t)plan->peak_bytes, "fits",
         plan->fits, "minibatch_multiple", (json_int_t)plan->minibatch_multiple, "minibatch_minimum",
         (json_int_t)plan->minibatch_minimum, "stages", stages_json(graph, plan), "model", "name",
-        sc_json_text(name), "job", "target", sc_target_names[SC_FOR_PIPEDREAM], "cluster", cluster,
-        "graph", sc_json_text(text));
+        sc_json_text(name), "job", "target", sc_framework_names[SC_FOR_PIPEDREAM], "cluster",
+        cluster, "graph", sc_json_text(text));
     free(text);
     return object;
 }

@@ -16,7 +16,7 @@ const sc_field sc_job_fields[] = {
     {"precision", SC_FIELD_CHOICE, offsetof(sc_job, precision), sc_precision_names},
     {"optimizer", SC_FIELD_CHOICE, offsetof(sc_job, optimizer), sc_optimizer_names},
     {"attention", SC_FIELD_CHOICE, offsetof(sc_job, attention), sc_attention_names},
-    {"target", SC_FIELD_CHOICE, offsetof(sc_job, target), sc_target_names},
+    {"target", SC_FIELD_CHOICE, offsetof(sc_job, framework), sc_framework_names},
     {"dropout", SC_FIELD_NUMBER, offsetof(sc_job, dropout), NULL},
     {0}};
 
@@ -40,12 +40,12 @@ static const sc_field layout_fields[] = {
 
 sc_plan_rates sc_plan_rates_of(const sc_plan *plan, const sc_plan_context *context)
 {
-    sc_costs *costs = context->setting->costs;
+    sc_costs *costs = context->problem->costs;
     const sc_cost_sources *sources = &costs->sources;
     sc_plan_rates rates = {0};
     if (plan->step_s <= 0)
         return rates;
-    rates.energy_j = sc_plan_energy_j(context->setting, &plan->layout, plan->cut, plan->step_s);
+    rates.energy_j = sc_plan_energy_j(context->problem, &plan->layout, plan->cut, plan->step_s);
     rates.tokens_per_s = (double)context->global_batch * sources->job.seq_len / plan->step_s;
     if (rates.tokens_per_s > 0)
         rates.days = context->tokens / rates.tokens_per_s / 86400;
@@ -117,27 +117,27 @@ static json_t *ranks_json(const sc_plan *plan)
 
 static json_t *cluster_json(const sc_plan_context *context)
 {
-    const sc_cluster *cluster = &context->setting->cluster;
+    const sc_cluster *cluster = &context->problem->cluster;
     const sc_link_sources *links = context->links;
-    const sc_id class_id = context->setting->costs->sources.class_id;
+    const sc_id class_id = context->problem->costs->sources.class_id;
     return json_pack("{si so sI so so* s[oo] s[ff] so ss* so* so*}", "gpus_per_node",
                      cluster->gpus_per_node, "memory_bytes",
                      cluster->memory_bytes < SC_NO_LIMIT ? json_integer(cluster->memory_bytes)
                                                          : json_null(),
                      "reserve_bytes", (json_int_t)cluster->reserve_bytes, "bytes_per_parameter",
-                     sc_json_known(context->setting->bytes_per_parameter), "hardware",
+                     sc_json_known(context->problem->bytes_per_parameter), "hardware",
                      links->hardware ? sc_hardware_json(links->hardware) : NULL, "bandwidth",
                      sc_json_known(links->bytes_per_s[0]), sc_json_known(links->bytes_per_s[1]),
                      "latency_s", links->latency_s[0], links->latency_s[1], "factors",
-                     sc_factors_json(&context->setting->costs->factors), "class",
+                     sc_factors_json(&context->problem->costs->factors), "class",
                      class_id ? sc_label_id(class_id).text : NULL, "device",
-                     device_json(&context->setting->costs->sources), "exclude",
+                     device_json(&context->problem->costs->sources), "exclude",
                      context->exclude ? sc_json_text(context->exclude) : NULL);
 }
 
 json_t *sc_plan_json(const sc_plan *plan, const sc_plan_context *context, bool detailed)
 {
-    const sc_cost_sources *sources = &context->setting->costs->sources;
+    const sc_cost_sources *sources = &context->problem->costs->sources;
     const sc_plan_rates rates = sc_plan_rates_of(plan, context);
     json_t *object =
         json_pack("{si si si}", "format_version", SC_PLAN_FORMAT, "gpus",
@@ -148,7 +148,7 @@ json_t *sc_plan_json(const sc_plan *plan, const sc_plan_context *context, bool d
     json_t *rest = json_pack(
         "{ss si sf sf sI sb so so so so s{sf sf sf} so* s{so so*} so so so*}", "recompute",
         sc_recompute_label(plan->layout.recompute).text, "global_batch", context->global_batch,
-        "step_s", plan->step_s, "best_cut_at_least_s", SC_MIN(plan->floor_s, plan->step_s),
+        "step_s", plan->step_s, "best_cut_at_least_s", SC_MIN(plan->lower_bound_s, plan->step_s),
         "peak_bytes", (json_int_t)plan->peak_bytes, "fits", plan->fits, "tokens_per_s",
         sc_json_known(rates.tokens_per_s), "mfu", sc_json_known(rates.mfu), "days",
         sc_json_known(rates.days), "stages", stages_json(plan), "sources", "measured",

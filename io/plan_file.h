@@ -8,7 +8,7 @@ enum { SC_PLAN_FORMAT = 1 };
 
 /* What plans were made for. All borrowed. */
 typedef struct {
-    const sc_setting *setting;
+    const sc_problem *problem;
     const char *model_name, *profile_path; /* the second may be NULL */
     const sc_link_sources *links;
     int global_batch;

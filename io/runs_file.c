@@ -13,65 +13,66 @@ typedef struct {
     sc_hardware hardware;
     sc_links *links;
     sc_costs *costs;
-    sc_site *site;
-} owned_site;
+    sc_pricer *pricer;
+} owned_pricer;
 
 struct sc_runs_store {
-    owned_site **sites;
-    int n_sites;
-    sc_map site_at, model_at;
+    owned_pricer **pricers;
+    int n_pricers;
+    sc_map pricer_at, model_at;
 };
 
-static void free_site(owned_site *owned)
+static void free_pricer(owned_pricer *owned)
 {
-    sc_site_free(owned->site);
+    sc_pricer_free(owned->pricer);
     sc_costs_free(owned->costs);
     sc_links_free(owned->links);
     sc_model_free(owned->model);
     free(owned);
 }
 
-static sc_status build_site(sc_row row, const sc_hardware *given, int model, owned_site *out,
-                            sc_error *err)
+static sc_status build_pricer(sc_row row, const sc_hardware *given, int model, owned_pricer *out,
+                              sc_error *err)
 {
     sc_job job;
-    sc_setting setting = {0};
+    sc_problem problem = {0};
     sc_hardware *hardware = &out->hardware;
     SC_TRY(sc_row_hardware(row, given, &out->hardware, err));
-    SC_TRY(sc_row_job(row, hardware, &job, &setting.runtime, err));
+    SC_TRY(sc_row_job(row, hardware, &job, &problem.runtime, err));
     SC_TRY(sc_row_model(row, job.seq_len, &out->model, err));
     out->links = sc_links_create(&(sc_link_sources){.hardware = hardware});
-    out->costs = setting.costs =
+    out->costs = problem.costs =
         sc_costs_create(&(sc_cost_sources){.model = out->model,
                                            .job = job,
                                            .hardware = hardware,
                                            .links = out->links,
                                            .gpus_per_node = hardware->gpus_per_node});
-    setting.cluster = (sc_cluster){.gpus_per_node = hardware->gpus_per_node,
+    problem.cluster = (sc_cluster){.gpus_per_node = hardware->gpus_per_node,
                                    .memory_bytes = hardware->memory_bytes};
-    out->site = sc_site_create(setting, model);
+    out->pricer = sc_pricer_create(problem, model);
     return SC_OK;
 }
 
-static sc_status find_site(struct sc_runs_store *store, sc_row row, const sc_hardware *given,
-                           sc_site **out, sc_error *err)
+static sc_status find_pricer(struct sc_runs_store *store, sc_row row, const sc_hardware *given,
+                             sc_pricer **out, sc_error *err)
 {
     const sc_id model = sc_row_key(row, sc_row_model_columns, SC_HASH_START);
-    sc_id key = sc_row_key(row, sc_row_site_columns, model);
+    sc_id key = sc_row_key(row, sc_row_problem_columns, model);
     if (sc_row_cell(row, "nodes")[0]) /* They may give a node's size. */
         key = sc_row_key(row, (const char *[]){"nodes", "gpus", NULL}, key);
     if (sc_map_get(&store->model_at, model) < 0)
         sc_map_put(&store->model_at, model, store->model_at.count);
-    if (sc_map_get(&store->site_at, key) < 0) {
-        owned_site *owned = sc_alloc(1, sizeof *owned);
-        if (build_site(row, given, (int)sc_map_get(&store->model_at, model), owned, err) != SC_OK) {
-            free_site(owned);
+    if (sc_map_get(&store->pricer_at, key) < 0) {
+        owned_pricer *owned = sc_alloc(1, sizeof *owned);
+        if (build_pricer(row, given, (int)sc_map_get(&store->model_at, model), owned, err) !=
+            SC_OK) {
+            free_pricer(owned);
             return SC_ERR_INPUT;
         }
-        sc_map_put(&store->site_at, key, store->n_sites);
-        SC_APPEND(store->sites, store->n_sites, owned);
+        sc_map_put(&store->pricer_at, key, store->n_pricers);
+        SC_APPEND(store->pricers, store->n_pricers, owned);
     }
-    *out = store->sites[sc_map_get(&store->site_at, key)]->site;
+    *out = store->pricers[sc_map_get(&store->pricer_at, key)]->pricer;
     return SC_OK;
 }
 
@@ -81,8 +82,9 @@ static sc_table_run read_row(struct sc_runs_store *store, sc_row row, const sc_h
     sc_table_run out = {.id = id[0] ? sc_strdup(id)
                                     : sc_format("line %d", sc_csv_line(row.csv, row.index))};
     sc_error err;
-    if (find_site(store, row, given, &out.run.site, &err) != SC_OK ||
-        sc_row_layout(row, &out.run, &err) != SC_OK || sc_row_gauge(row, &out.run, &err) != SC_OK ||
+    if (find_pricer(store, row, given, &out.run.pricer, &err) != SC_OK ||
+        sc_row_layout(row, &out.run, &err) != SC_OK ||
+        sc_row_memory_metric(row, &out.run, &err) != SC_OK ||
         sc_row_check_units(row, &err) != SC_OK)
         out.error = sc_strdup(err.message);
     else if (sc_row_measurements(row, &out.run, &err) != SC_OK)
@@ -155,11 +157,11 @@ void sc_runs_free(sc_runs_table *table)
         free(table->rows[i].run.cut);
     }
     if (table->store) {
-        for (int i = 0; i < table->store->n_sites; i++)
-            free_site(table->store->sites[i]);
-        sc_map_free(&table->store->site_at);
+        for (int i = 0; i < table->store->n_pricers; i++)
+            free_pricer(table->store->pricers[i]);
+        sc_map_free(&table->store->pricer_at);
         sc_map_free(&table->store->model_at);
-        free(table->store->sites);
+        free(table->store->pricers);
     }
     free(table->store);
     free(table->rows);

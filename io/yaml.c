@@ -184,11 +184,11 @@ static sc_status read_mapping(reader *r, int depth, json_t *object, sc_error *er
 
 static sc_status read_alias(reader *r, int depth, json_t **out, sc_error *err)
 {
-    json_t *target = json_object_get(r->anchors, (const char *)r->event.data.alias.anchor);
-    if (!target)
+    json_t *framework = json_object_get(r->anchors, (const char *)r->event.data.alias.anchor);
+    if (!framework)
         return refuse(r, "this alias has no finished anchor above it; define that first", err);
-    SC_TRY(count_all(r, target, depth, err));
-    *out = json_deep_copy(target);
+    SC_TRY(count_all(r, framework, depth, err));
+    *out = json_deep_copy(framework);
     return SC_OK;
 }
 

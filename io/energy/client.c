@@ -38,7 +38,7 @@ static response exchange(const struct evhttp_uri *uri, const char *route, const 
     const int port = evhttp_uri_get_port(uri) < 0 ? 80 : evhttp_uri_get_port(uri);
     const bool bracketed = host[0] == '[', slashed = prefix[0] && prefix[strlen(prefix) - 1] == '/';
     char *address = sc_format("%.*s", (int)strlen(host) - 2 * bracketed, host + bracketed),
-         *target = sc_format("%.*s%s", (int)strlen(prefix) - slashed, prefix, route),
+         *framework = sc_format("%.*s%s", (int)strlen(prefix) - slashed, prefix, route),
          *text = body ? json_dumps(body, JSON_COMPACT) : NULL;
     const struct timeval limit = {.tv_sec = (time_t)ceil(fmin(timeout_s, 1e8))};
 
@@ -56,14 +56,14 @@ static response exchange(const struct evhttp_uri *uri, const char *route, const 
     }
     void (*earlier)(int) = signal(SIGPIPE, SIG_IGN);
     event_base_loopexit(r.base, &limit);
-    if (evhttp_make_request(connection, request, text ? EVHTTP_REQ_POST : EVHTTP_REQ_GET, target) ==
-        0)
+    if (evhttp_make_request(connection, request, text ? EVHTTP_REQ_POST : EVHTTP_REQ_GET,
+                            framework) == 0)
         event_base_dispatch(r.base);
     signal(SIGPIPE, earlier);
     evhttp_connection_free(connection);
     event_base_free(r.base);
     free(text);
-    free(target);
+    free(framework);
     free(address);
     return r;
 }

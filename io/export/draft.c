@@ -77,7 +77,7 @@ const char *sc_draft_torch_schedule(const sc_draft *d)
 {
     static const char *const names[SC_N_SCHEDULES] = {
         [SC_1F1B] = "1F1B", [SC_GPIPE] = "GPipe", [SC_INTERLEAVED] = "Interleaved1F1B"};
-    assert(names[d->layout->schedule]); /* or a target offers one that we cannot name */
+    assert(names[d->layout->schedule]); /* or a framework offers one that we cannot name */
     return names[d->layout->schedule];
 }
 

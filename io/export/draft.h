@@ -5,7 +5,7 @@
 #include "io/models/numerics.h"
 #include "model/transformer.h"
 
-/* The plan keeps its target's rules. */
+/* The plan keeps its framework's rules. */
 typedef struct {
     const sc_stored_plan *plan;
     const sc_export_options *options;

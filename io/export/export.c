@@ -2,24 +2,24 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "framework/abilities.h"
+#include "framework/rules.h"
 #include "model/lower.h"
-#include "plan/rules.h"
-#include "plan/targets.h"
 
 #include <ctype.h>
 #include <string.h>
 
 /* Releases that take the same settings. */
 typedef struct {
-    sc_target target;
+    sc_framework_id framework;
     int since; /* a release, as RELEASE counts */
-    const char *framework, *checked, *settings_name;
+    const char *title, *checked, *settings_name;
     sc_export_writer *write;
 } generation;
 
 #define RELEASE(major, minor) ((major)*1000 + (minor))
 
-/* A target's newest first. */
+/* A framework's newest first. */
 static const generation generations[] = {
     {SC_FOR_MEGATRON, RELEASE(0, 13), "Megatron-LM", "0.21.0", NULL, sc_write_megatron},
     {SC_FOR_TORCHTITAN, RELEASE(0, 4), "torchtitan", "0.4.0", "stagecut_plan.py",
@@ -51,8 +51,8 @@ static int release_of(const char *text)
     return minor > 999 ? -1 : (int)RELEASE(major, minor);
 }
 
-static sc_status find_generation(sc_target target, const char *version, const generation **out,
-                                 sc_notes *notes, sc_error *err)
+static sc_status find_generation(sc_framework_id framework, const char *version,
+                                 const generation **out, sc_notes *notes, sc_error *err)
 {
     const bool newest =
         !version || sc_name_index((const char *[]){"main", "latest", NULL}, version) >= 0;
@@ -60,19 +60,19 @@ static sc_status find_generation(sc_target target, const char *version, const ge
     sc_text known = {0};
     *out = NULL;
     for (const generation *g = generations; g < generations + SC_COUNT(generations); g++)
-        if (g->target == target) {
+        if (g->framework == framework) {
             sc_text_add(&known, "%s%s", known.length ? ", " : "", g->checked);
             if (!*out && g->since <= release)
                 *out = g;
         }
     if (!*out)
         sc_error_set(err, "--framework-version: '%.40s' is %s; for %s, use one of %s", version,
-                     release < 0 ? "not a version" : "too old", sc_target_names[target],
+                     release < 0 ? "not a version" : "too old", sc_framework_names[framework],
                      known.data);
     else if (version && strcmp(version, (*out)->checked) != 0 &&
              release != release_of((*out)->checked))
         sc_notes_add(notes, "these settings are for %s %s; %.40s may name some differently",
-                     (*out)->framework, (*out)->checked, version);
+                     (*out)->title, (*out)->checked, version);
     free(known.data);
     return *out ? SC_OK : SC_ERR_INPUT;
 }
@@ -90,14 +90,14 @@ static sc_status check_shapes(const sc_stored_plan *plan, sc_error *err)
 
 static sc_status check_cut(const sc_stored_plan *plan, sc_error *err)
 {
-    const sc_target_abilities *target = sc_target_abilities_of(plan->job.target);
-    const char *name = sc_target_names[plan->job.target];
-    if (!target->own_cut)
+    const sc_framework_abilities *framework = sc_framework_abilities_of(plan->job.framework);
+    const char *name = sc_framework_names[plan->job.framework];
+    if (!framework->own_cut)
         return SC_OK;
     const int n_stages = sc_layout_stages(&plan->layout);
     int *own = sc_alloc(n_stages + 1, sizeof *own);
-    target->own_cut(&(sc_costs){.sources.model = plan->model, .n_cutpoints = plan->n_cutpoints},
-                    n_stages, own);
+    framework->own_cut(&(sc_costs){.sources.model = plan->model, .n_cutpoints = plan->n_cutpoints},
+                       n_stages, own);
     const bool same = memcmp(own, plan->cut, (size_t)(n_stages + 1) * sizeof *own) == 0;
     free(own);
     return same ? SC_OK
@@ -106,16 +106,16 @@ static sc_status check_cut(const sc_stored_plan *plan, sc_error *err)
                           name, name);
 }
 
-static sc_status check_target(sc_target target, sc_error *err)
+static sc_status check_target(sc_framework_id framework, sc_error *err)
 {
     sc_text known = {0};
     bool found = false;
     for (const generation *g = generations; g < generations + SC_COUNT(generations); g++) {
-        found |= g->target == target;
-        if (g == generations || g->target != g[-1].target)
-            sc_text_add(&known, "%s%s", known.length ? ", " : "", sc_target_names[g->target]);
+        found |= g->framework == framework;
+        if (g == generations || g->framework != g[-1].framework)
+            sc_text_add(&known, "%s%s", known.length ? ", " : "", sc_framework_names[g->framework]);
     }
-    if (target == SC_FOR_2BW)
+    if (framework == SC_FOR_2BW)
         sc_error_set(err, "PipeDream-2BW has no settings to export; give its script the plan's dp "
                           "as the width, pp as the depth, and the blocks of each stage");
     else if (!found)
@@ -128,7 +128,7 @@ static sc_status check_target(sc_target target, sc_error *err)
 /* The search has checked all this, but a plan's file may have been edited since. */
 static sc_status check_plan(const sc_stored_plan *plan, sc_error *err)
 {
-    SC_TRY(check_target(plan->job.target, err));
+    SC_TRY(check_target(plan->job.framework, err));
     const sc_rule_facts facts =
         sc_rule_facts_of(plan->model, &plan->job, plan->n_cutpoints, plan->global_batch);
     SC_TRY(sc_rules_check(&facts, &plan->layout, err));
@@ -194,13 +194,13 @@ sc_status sc_export_plan(const sc_stored_plan *plan, const sc_export_options *op
     const generation *chosen;
     *out = (sc_export){.gpus = sc_mesh_gpus(plan->layout.mesh)};
     SC_TRY(check_plan(plan, err));
-    if ((options->layer_prefix || options->head_module) && plan->job.target != SC_FOR_PYTORCH)
+    if ((options->layer_prefix || options->head_module) && plan->job.framework != SC_FOR_PYTORCH)
         return sc_fail(err, SC_ERR_INPUT,
                        "--layer-prefix and --head-module are for plans made --for pytorch; leave "
                        "them out");
-    SC_TRY(
-        find_generation(plan->job.target, options->framework_version, &chosen, &out->notes, err));
-    out->framework = chosen->framework;
+    SC_TRY(find_generation(plan->job.framework, options->framework_version, &chosen, &out->notes,
+                           err));
+    out->framework = chosen->title;
     out->version = chosen->checked;
     out->settings_name = chosen->settings_name;
     out->nodes = (int)sc_ceil_div(out->gpus, plan->gpus_per_node);

@@ -1,4 +1,4 @@
-/* A plan as the settings and the launch command of its target framework. */
+/* A plan as the settings and the launch command of its framework. */
 #ifndef SC_EXPORT_H
 #define SC_EXPORT_H
 #include "io/plan_file.h"
@@ -22,8 +22,8 @@ typedef struct {
 
 #define SC_LAUNCH_NAME "launch.sh"
 
-/* The caller frees *out, on failure too. SC_ERR_INPUT: the plan has no target, or the target cannot
- * run it as it is. */
+/* The caller frees *out, on failure too. SC_ERR_INPUT: the plan has no framework, or the framework
+ * cannot run it as it is. */
 sc_status sc_export_plan(const sc_stored_plan *plan, const sc_export_options *options,
                          sc_export *out, sc_error *err);
 void sc_export_free(sc_export *export);

@@ -5,7 +5,7 @@
 #include "io/conf_file.h"
 #include "io/graph_file.h"
 #include "io/graph_plan_file.h"
-#include "plan/graph_skips.h"
+#include "pipedream/graph_skips.h"
 
 /* The converter makes a module of each stage. The data sampler wants stage 0 on the first ranks. */
 static sc_conf conf_of(const sc_graph_plan *plan)

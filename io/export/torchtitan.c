@@ -3,7 +3,7 @@
 #include "io/export/torchtitan.h"
 
 #include "base/alloc.h"
-#include "plan/titan_models.h"
+#include "framework/titan_models.h"
 
 /* How settings are spelled. Strings and lists are the same in both languages. */
 typedef struct {

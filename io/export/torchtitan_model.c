@@ -2,7 +2,7 @@
  * norms and router are those of one release of that model, so the export sets them all. */
 #include "io/export/torchtitan.h"
 
-#include "plan/titan_models.h"
+#include "framework/titan_models.h"
 
 #include <math.h>
 #include <string.h>

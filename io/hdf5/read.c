@@ -17,7 +17,7 @@ typedef struct {
     sc_table_id table;
     const sc_column *column;
     int64_t file_bytes;
-} target;
+} framework;
 
 static bool is_plausible(const sc_column *column, const char *cell)
 {
@@ -37,7 +37,7 @@ static bool is_plausible(const sc_column *column, const char *cell)
     }
 }
 
-static void unpack_text(const target *to, const char *packed, size_t width, char *cell)
+static void unpack_text(const framework *to, const char *packed, size_t width, char *cell)
 {
     char *text = sc_alloc((int64_t)width + 1, 1);
     memcpy(text, packed, width);
@@ -48,7 +48,7 @@ static void unpack_text(const target *to, const char *packed, size_t width, char
     free(text);
 }
 
-static bool unpack(const target *to, const char *packed, size_t width)
+static bool unpack(const framework *to, const char *packed, size_t width)
 {
     const sc_column *column = to->column;
     const size_t stride = sc_tables[to->table].row_bytes, bytes = sc_column_bytes(column->type);
@@ -67,7 +67,7 @@ static bool unpack(const target *to, const char *packed, size_t width)
     return true;
 }
 
-static bool read_values(hid_t set, hid_t stored, int64_t n_rows, const target *to)
+static bool read_values(hid_t set, hid_t stored, int64_t n_rows, const framework *to)
 {
     const bool is_text = to->column->type >= SC_COLUMN_TEXT;
     const H5T_class_t kind = H5Tget_class(stored);
@@ -90,7 +90,7 @@ static bool read_values(hid_t set, hid_t stored, int64_t n_rows, const target *t
     return ok;
 }
 
-static sc_status read_column(hid_t file, const target *to, sc_error *err)
+static sc_status read_column(hid_t file, const framework *to, sc_error *err)
 {
     char path[96];
     snprintf(path, sizeof path, "%s/%s", sc_tables[to->table].name, to->column->name);
@@ -171,7 +171,8 @@ sc_status sc_hdf5_read(const char *path, sc_profile *profile, int *minor, sc_err
     for (sc_table_id table = 0; table < n_tables; table++)
         for (const sc_column *column = sc_tables[table].columns; status == SC_OK && column->name;
              column++)
-            status = read_column(file, &(target){profile, table, column, (int64_t)file_bytes}, err);
+            status =
+                read_column(file, &(framework){profile, table, column, (int64_t)file_bytes}, err);
     H5Fclose(file);
     return status == SC_OK ? check_references(profile, err) : status;
 }

@@ -48,7 +48,7 @@ static void add_times(sc_text *page, const sc_graph_plan *plan)
     free(times_s);
 }
 
-static void add_memory(sc_text *page, const sc_graph_setting *setting, const sc_graph_plan *plan)
+static void add_memory(sc_text *page, const sc_graph_problem *problem, const sc_graph_plan *plan)
 {
     static const char *const parts[] = {"versions of the weights", "gradients and optimizer",
                                         "activations", "reserve", NULL};
@@ -56,9 +56,9 @@ static void add_memory(sc_text *page, const sc_graph_setting *setting, const sc_
     for (int s = 0; s < plan->n_stages; s++) {
         const sc_graph_stage *stage = &plan->stages[s];
         bytes[s][0] = (stage->warmup + 1.0) * stage->load.parameter_bytes;
-        bytes[s][1] = setting->state_per_weight * stage->load.parameter_bytes;
+        bytes[s][1] = problem->state_per_weight * stage->load.parameter_bytes;
         bytes[s][2] = (stage->warmup + 1.0) * stage->load.activation_bytes;
-        bytes[s][3] = (double)setting->reserve_bytes;
+        bytes[s][3] = (double)problem->reserve_bytes;
     }
     sc_page_element(page, "h2", "Memory");
     sc_page_element(page, "p", "One replica of each stage, at its peak.");
@@ -67,7 +67,7 @@ static void add_memory(sc_text *page, const sc_graph_setting *setting, const sc_
                                          .values = bytes[0],
                                          .n_items = plan->n_stages,
                                          .unit = sc_chart_bytes,
-                                         .memory_bytes = (double)setting->memory_bytes});
+                                         .memory_bytes = (double)problem->memory_bytes});
     free(bytes);
 }
 
@@ -95,19 +95,19 @@ static void add_layers(sc_text *page, const sc_graph *graph, const sc_graph_plan
     free(times_s);
 }
 
-char *sc_report_graph(const char *title, const sc_graph *graph, const sc_graph_setting *setting,
+char *sc_report_graph(const char *title, const sc_graph *graph, const sc_graph_problem *problem,
                       const sc_graph_plan *plan)
 {
-    char *cluster = sc_words_graph_cluster(setting);
+    char *cluster = sc_words_graph_cluster(problem);
     char *subtitle = sc_format("For PipeDream %s, with the graph's own times.", cluster);
-    char *verdict = sc_words_graph_verdict(graph, setting, plan);
+    char *verdict = sc_words_graph_verdict(graph, problem, plan);
     sc_text page = sc_page_start(title, subtitle);
     sc_page_element(&page, "h2", "Stages");
     add_stages(&page, graph, plan);
     sc_page_element(&page, "p", "%s", verdict);
     add_warnings(&page, plan);
     add_times(&page, plan);
-    add_memory(&page, setting, plan);
+    add_memory(&page, problem, plan);
     add_layers(&page, graph, plan);
     free(verdict);
     free(subtitle);

@@ -29,10 +29,10 @@ static void add_ranking(sc_text *page, const sc_plan_list *list, const sc_plan_c
     free(rows);
 }
 
-static void add_timeline(sc_text *page, const sc_plan *plan, const sc_setting *setting)
+static void add_timeline(sc_text *page, const sc_plan *plan, const sc_problem *problem)
 {
     sc_notes caption = {0};
-    sc_events events = sc_words_timeline(setting, plan, PASSES_IN_A_LANE, &caption);
+    sc_events events = sc_words_timeline(problem, plan, PASSES_IN_A_LANE, &caption);
     sc_page_element(page, "h2", "Pipeline timeline");
     sc_page_element(page, "p",
                     "Gaps are idle time; the gradients' reduction and the update follow.");
@@ -108,12 +108,12 @@ static void add_links(sc_text *page, const sc_plan *plan, const sc_plan_context 
 {
     const sc_link_sources *links = context->links;
     const int gpus = sc_mesh_gpus(plan->layout.mesh),
-              per_node = context->setting->cluster.gpus_per_node;
+              per_node = context->problem->cluster.gpus_per_node;
     for (int nodes = 1; nodes <= 2; nodes++) {
         const bool drawn = links->bytes_per_s[0] == 0 &&
                            sc_report_measured_links(page, links->profile, links->class_id, nodes);
         if (!drawn && (nodes == 1 ? SC_MIN(gpus, per_node) > 1 : gpus > per_node))
-            sc_report_priced_links(page, context->setting->costs->sources.links, nodes);
+            sc_report_priced_links(page, context->problem->costs->sources.links, nodes);
     }
 }
 
@@ -123,9 +123,9 @@ char *sc_report_plans(const char *title, const char *subtitle, const sc_plan_lis
     const sc_plan *plan = sc_plan_list_pictured(list);
     sc_text page = sc_page_start(title, subtitle);
     add_ranking(&page, list, context);
-    add_timeline(&page, plan, context->setting);
-    add_ranks(&page, plan, &context->setting->cluster);
-    add_cutpoints(&page, plan, context->setting->costs);
+    add_timeline(&page, plan, context->problem);
+    add_ranks(&page, plan, &context->problem->cluster);
+    add_cutpoints(&page, plan, context->problem->costs);
     add_links(&page, plan, context);
     return sc_text_take(&page);
 }

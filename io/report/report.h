@@ -4,7 +4,7 @@
 #include "energy/frontier.h"
 #include "io/report/charts.h"
 #include "io/report/ranking.h"
-#include "plan/graph_plan.h"
+#include "pipedream/graph_plan.h"
 #include "profile/health.h"
 
 #define SC_TRACE_START "{\"otherData\":{\"generator\":\"stagecut\""
@@ -13,7 +13,7 @@
 char *sc_report_plans(const char *title, const char *subtitle, const sc_plan_list *list,
                       const sc_plan_context *context);
 
-char *sc_report_graph(const char *title, const sc_graph *graph, const sc_graph_setting *setting,
+char *sc_report_graph(const char *title, const sc_graph *graph, const sc_graph_problem *problem,
                       const sc_graph_plan *plan);
 
 /* `changes`, since an earlier run, may be NULL. */

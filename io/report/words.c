@@ -49,7 +49,7 @@ void sc_words_add_argument(sc_text *command, const char *word)
 
 const char *sc_words_schedule(const sc_layout *layout)
 {
-    const bool matters = layout->mesh.pp > 1 || sc_schedule_traits_of(layout->schedule).stays_full;
+    const bool matters = layout->mesh.pp > 1 || sc_schedule_traits_of(layout->schedule).no_flush;
     return matters ? sc_schedule_names[layout->schedule] : "-";
 }
 
@@ -64,20 +64,20 @@ char *sc_words_sources(const sc_plan *plan)
                      100 * sc_tally_share(t, SC_DATASHEET));
 }
 
-sc_events sc_words_timeline(const sc_setting *setting, const sc_plan *plan, int passes,
+sc_events sc_words_timeline(const sc_problem *problem, const sc_plan *plan, int passes,
                             sc_notes *caption)
 {
     sc_layout layout = plan->layout;
     const int pp = layout.mesh.pp; /* Two rounds of pp microbatches reach the steady state. */
     const int rounds = SC_MAX(passes / (2 * sc_layout_stages(&layout)), 2);
     layout.microbatches = SC_MIN(layout.microbatches, rounds * pp);
-    const sc_events events = sc_events_of(setting, layout, plan->cut, MAX_EVENTS);
+    const sc_events events = sc_events_of(problem, layout, plan->cut, MAX_EVENTS);
     if (events.microbatches < plan->layout.microbatches)
         sc_notes_add(caption,
                      "Drawn with %d of the step's %d microbatches, so the bubbles look larger than "
                      "they are.",
                      events.microbatches, plan->layout.microbatches);
-    if (sc_schedule_traits_of(layout.schedule).stays_full)
+    if (sc_schedule_traits_of(layout.schedule).no_flush)
         sc_notes_add(caption, "%s.", SC_LONE_STEP);
     return events;
 }
@@ -239,29 +239,29 @@ char *sc_words_stage_row(const sc_graph *graph, const sc_graph_plan *plan, int s
                      sc_label_bytes(s->peak_bytes).text);
 }
 
-char *sc_words_graph_cluster(const sc_graph_setting *setting)
+char *sc_words_graph_cluster(const sc_graph_problem *problem)
 {
     sc_text text = {0};
-    sc_text_add(&text, "on %d GPUs at %s", setting->gpus,
-                sc_label_rate(setting->bytes_per_s[0]).text);
-    if (setting->bytes_per_s[1] != setting->bytes_per_s[0])
-        sc_text_add(&text, " in a node of %d, %s between", setting->gpus_per_node,
-                    sc_label_rate(setting->bytes_per_s[1]).text);
-    if (setting->memory_bytes < SC_NO_LIMIT)
-        sc_text_add(&text, ", %s each", sc_label_bytes(setting->memory_bytes).text);
+    sc_text_add(&text, "on %d GPUs at %s", problem->gpus,
+                sc_label_rate(problem->bytes_per_s[0]).text);
+    if (problem->bytes_per_s[1] != problem->bytes_per_s[0])
+        sc_text_add(&text, " in a node of %d, %s between", problem->gpus_per_node,
+                    sc_label_rate(problem->bytes_per_s[1]).text);
+    if (problem->memory_bytes < SC_NO_LIMIT)
+        sc_text_add(&text, ", %s each", sc_label_bytes(problem->memory_bytes).text);
     return sc_text_take(&text);
 }
 
-char *sc_words_graph_verdict(const sc_graph *graph, const sc_graph_setting *setting,
+char *sc_words_graph_verdict(const sc_graph *graph, const sc_graph_problem *problem,
                              const sc_graph_plan *plan)
 {
-    const double rate = setting->bytes_per_s[setting->gpus > setting->gpus_per_node];
+    const double rate = problem->bytes_per_s[problem->gpus > problem->gpus_per_node];
     const sc_graph_load whole = sc_graph_total(graph);
     const bool plain_fits =
-        sc_graph_stage_bytes(setting, whole, 0) <= (double)setting->memory_bytes;
+        sc_graph_stage_bytes(problem, whole, 0) <= (double)problem->memory_bytes;
     return sc_format(
         "Predicted: %s a minibatch on %d GPUs%s; plain data parallelism on %d would take %s%s.",
         sc_label_seconds(plan->step_s).text, plan->gpus, plan->fits ? "" : " (does not fit)",
-        setting->gpus, sc_label_seconds(sc_graph_work_s(whole, setting->gpus, rate)).text,
+        problem->gpus, sc_label_seconds(sc_graph_work_s(whole, problem->gpus, rate)).text,
         plain_fits ? "" : ", and not fit");
 }

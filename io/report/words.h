@@ -2,7 +2,7 @@
 #ifndef SC_REPORT_WORDS_H
 #define SC_REPORT_WORDS_H
 #include "base/units.h"
-#include "plan/graph_plan.h"
+#include "pipedream/graph_plan.h"
 #include "plan/plan.h"
 #include "profile/health.h"
 #include "sim/events.h"
@@ -20,7 +20,7 @@ const char *sc_words_schedule(const sc_layout *layout);
 char *sc_words_sources(const sc_plan *plan);
 
 /* The step's passes, with fewer microbatches if a rank would have far more than `passes`. */
-sc_events sc_words_timeline(const sc_setting *setting, const sc_plan *plan, int passes,
+sc_events sc_words_timeline(const sc_problem *problem, const sc_plan *plan, int passes,
                             sc_notes *caption);
 
 /* The counts, and then a line for each of the first findings. `than`: "their peers". */
@@ -31,8 +31,8 @@ char *sc_words_exclusions(const sc_health *health); /* empty if there are none *
 #define SC_STAGE_HEADINGS "stage\tlayers\tends with\treplicas\twarm-up\twork\ttransfer\tmemory"
 char *sc_words_stage_row(const sc_graph *graph, const sc_graph_plan *plan, int stage);
 
-char *sc_words_graph_cluster(const sc_graph_setting *setting); /* "on 4 GPUs at 1 GB/s" */
-char *sc_words_graph_verdict(const sc_graph *graph, const sc_graph_setting *setting,
+char *sc_words_graph_cluster(const sc_graph_problem *problem); /* "on 4 GPUs at 1 GB/s" */
+char *sc_words_graph_verdict(const sc_graph *graph, const sc_graph_problem *problem,
                              const sc_graph_plan *plan);
 
 static inline double sc_percent_change(double from, double to)

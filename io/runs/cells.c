@@ -51,15 +51,16 @@ sc_id sc_row_key(sc_row row, const char *const *columns, sc_id start)
     return start;
 }
 
-sc_status sc_row_gauge(sc_row row, sc_run *run, sc_error *err)
+sc_status sc_row_memory_metric(sc_row row, sc_run *run, sc_error *err)
 {
-    static const char *const gauges[] = {"nvidia_smi", "reserved", "allocated", "torch_unspecified",
-                                         NULL};
+    static const char *const memory_metrics[] = {"nvidia_smi", "reserved", "allocated",
+                                                 "torch_unspecified", NULL};
     static const char *const scopes[] = {"max_over_ranks", "rank0", "first_node", NULL};
-    int gauge = SC_GAUGE_DEVICE, scope = SC_SCOPE_ALL;
-    SC_TRY(sc_row_choice(row, "mem_kind", gauges, &gauge, err));
+    int memory_metric = SC_METRIC_DEVICE, scope = SC_SCOPE_ALL;
+    SC_TRY(sc_row_choice(row, "mem_kind", memory_metrics, &memory_metric, err));
     SC_TRY(sc_row_choice(row, "mem_scope", scopes, &scope, err));
-    run->gauge = gauge > SC_GAUGE_ALLOCATED ? SC_GAUGE_ALLOCATED : (sc_gauge)gauge;
+    run->memory_metric =
+        memory_metric > SC_METRIC_ALLOCATED ? SC_METRIC_ALLOCATED : (sc_memory_metric)memory_metric;
     run->scope = (sc_scope)scope;
     return SC_OK;
 }
@@ -98,7 +99,9 @@ sc_status sc_row_measurements(sc_row row, sc_run *run, sc_error *err)
     if (ran && step_s > 0)
         SC_TRY(sc_csv_check_quantity(row.csv, row.index, "iter_s", SC_STEP_TIME, sc_run_step_s(run),
                                      err));
-    run->fate = ran ? SC_FATE_RAN : status == OOM ? SC_FATE_OUT_OF_MEMORY : SC_FATE_UNKNOWN;
+    run->outcome = ran             ? SC_OUTCOME_RAN
+                   : status == OOM ? SC_OUTCOME_OUT_OF_MEMORY
+                                   : SC_OUTCOME_UNKNOWN;
     run->step_s = ran && trust != MEMORY_ONLY ? step_s : 0;
     run->peak_bytes = ran && !has_memory_flag(sc_row_cell(row, "flags")) ? (double)bytes : 0;
     return SC_OK;

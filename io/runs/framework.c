@@ -2,14 +2,14 @@
 #include "io/runs/row.h"
 
 #include "base/alloc.h"
-#include "plan/targets.h"
+#include "framework/abilities.h"
 
 #include <string.h>
 
 /* The first whose word is in a framework's name says whose layers it has, and whose runtime. */
 static const struct {
     const char *word;
-    sc_target layers, runtime;
+    sc_framework_id layers, runtime;
 } frameworks[] = {
     {"megatrondeepspeed", SC_FOR_MEGATRON, SC_FOR_DEEPSPEED},
     {"deepspeedmegatron", SC_FOR_MEGATRON, SC_FOR_DEEPSPEED},
@@ -90,9 +90,9 @@ sc_status sc_row_framework(sc_row row, sc_hardware *hardware, sc_job *job, sc_ru
                          "varuna or pytorch, or custom for a trainer of plain PyTorch layers",
                          name);
     SC_TRY(sc_csv_place(row.csv, row.index, "framework", status, err));
-    job->target = at >= 0 ? frameworks[at].layers : SC_FOR_ANY;
-    *runtime = sc_target_abilities_of(at >= 0 ? frameworks[at].runtime : SC_FOR_ANY)->runtime;
-    runtime->scatters_sends = job->target == SC_FOR_MEGATRON;
+    job->framework = at >= 0 ? frameworks[at].layers : SC_FOR_ANY;
+    *runtime = sc_framework_abilities_of(at >= 0 ? frameworks[at].runtime : SC_FOR_ANY)->runtime;
+    runtime->scatters_sends = job->framework == SC_FOR_MEGATRON;
     if (at < 0 && is_own)
         make_plain_pytorch(job, &hardware->factors);
     return SC_OK;

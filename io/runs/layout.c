@@ -3,8 +3,8 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "framework/rules.h"
 #include "plan/plan.h"
-#include "plan/rules.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -103,16 +103,16 @@ static void cut_evenly(int n_cutpoints, int n_stages, int *cut)
 
 sc_status sc_row_layout(sc_row row, sc_run *run, sc_error *err)
 {
-    const sc_setting *setting = &run->site->setting;
-    sc_costs *costs = setting->costs;
+    const sc_problem *problem = &run->pricer->problem;
+    sc_costs *costs = problem->costs;
     int global_batch;
-    SC_TRY(read_layout(row, setting->cluster.gpus_per_node, &run->layout, &global_batch, err));
+    SC_TRY(read_layout(row, problem->cluster.gpus_per_node, &run->layout, &global_batch, err));
     if (run->layout.chunks == 1) /* Ranks beyond one for each cutpoint only pass messages on. */
         run->layout.mesh.pp = SC_MIN(run->layout.mesh.pp, costs->n_cutpoints);
 
     /* Forks and older releases run what today's rules for their framework forbid. */
     sc_job any = costs->sources.job;
-    any.target = SC_FOR_ANY;
+    any.framework = SC_FOR_ANY;
     const sc_rule_facts facts =
         sc_rule_facts_of(costs->sources.model, &any, costs->n_cutpoints, global_batch);
     const sc_rule *broken = sc_rule_broken(&facts, &run->layout);
@@ -128,10 +128,11 @@ sc_status sc_row_layout(sc_row row, sc_run *run, sc_error *err)
     if (cut[0] || isdigit((unsigned char)split[0])) /* Our flag's name may also label "train". */
         return read_cut(cut[0] ? cut : split, costs->n_cutpoints, n_stages, run->cut, err);
     /* DeepSpeed's split is a choice of the model's code, which for transformers counts blocks. */
-    if (costs->sources.job.target == SC_FOR_DEEPSPEED ||
-        !sc_plan_dictated_cut(setting, &(sc_ints){0}, n_stages, run->cut))
+    if (costs->sources.job.framework == SC_FOR_DEEPSPEED ||
+        !sc_plan_dictated_cut(problem, &(sc_ints){0}, n_stages, run->cut))
         cut_evenly(costs->n_cutpoints, n_stages, run->cut);
-    for (int s = 1; s < n_stages; s++) /* A stage that the target leaves empty gets a cutpoint. */
+    for (int s = 1; s < n_stages;
+         s++) /* A stage that the framework leaves empty gets a cutpoint. */
         run->cut[s] =
             SC_MIN(SC_MAX(run->cut[s], run->cut[s - 1] + 1), costs->n_cutpoints - (n_stages - s));
     return SC_OK;

@@ -31,7 +31,7 @@ sc_status sc_row_choice(sc_row row, const char *column, const char *const *names
 /* Equal for two rows whose cells in `columns`, which ends with NULL, are. */
 sc_id sc_row_key(sc_row row, const char *const *columns, sc_id start);
 
-extern const char *const sc_row_model_columns[], *const sc_row_site_columns[];
+extern const char *const sc_row_model_columns[], *const sc_row_problem_columns[];
 
 sc_status sc_row_model(sc_row row, int seq_len, sc_model **out, sc_error *err);
 
@@ -51,7 +51,7 @@ sc_status sc_row_job(sc_row row, sc_hardware *hardware, sc_job *job, sc_runtime 
 /* The run's layout and cut, given its site. */
 sc_status sc_row_layout(sc_row row, sc_run *run, sc_error *err);
 
-sc_status sc_row_gauge(sc_row row, sc_run *run, sc_error *err);
+sc_status sc_row_memory_metric(sc_row row, sc_run *run, sc_error *err);
 
 /* SC_ERR_INPUT: a size or time is one that no run has. */
 sc_status sc_row_check_units(sc_row row, sc_error *err);

@@ -9,7 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-const char *const sc_row_site_columns[] = {
+const char *const sc_row_problem_columns[] = {
     "gpu", "gpu_mem_gib", "gpus_per_node", "network",   "framework", "precision",
     "seq", "attention",   "seq_parallel",  "optimizer", "dropout",   NULL};
 
@@ -66,7 +66,7 @@ sc_status sc_row_job(sc_row row, sc_hardware *hardware, sc_job *job, sc_runtime 
     job->precision = (sc_dtype)precision;
     job->attention = (sc_attention)attention;
     job->optimizer = (sc_optimizer)optimizer;
-    job->whole_sequence = !splits_sequence;
+    job->no_sequence_parallel = !splits_sequence;
     SC_TRY(sc_row_framework(row, hardware, job, runtime, err));
 
     /* GPT-2's and GPT-3's recipes drop a tenth; those written for fused attention drop nothing. */

@@ -194,7 +194,7 @@ static sc_status prepare(const sc_study *study, const sc_tune_option *option, sc
 const sc_dialect sc_dialect_flagscale = {
     .columns = {"idx", NULL, "elapsed_time", "performance", "max_mem", "error"},
     .average = SC_AVERAGE_AFTER_FIRST,
-    .gauge = SC_GAUGE_RESERVED,
+    .memory_metric = SC_METRIC_RESERVED,
     .out_of_memory = "out of memory",
     .file = "config",
     .read = read_file,

@@ -190,7 +190,7 @@ sc_status sc_flagscale_read_model(sc_study *s, sc_error *err)
     SC_TRY(read_attention(train, t, err));
     SC_TRY(read_blocks(train, t, err));
     SC_TRY(read_flags(train, flags, SC_COUNT(flags), err));
-    s->job.target = SC_FOR_MEGATRON;
+    s->job.framework = SC_FOR_MEGATRON;
     s->job.precision = fp16 ? SC_FP16 : bf16 || !find(train, "bf16") ? SC_BF16 : SC_FP32;
     if (is_off(d, "experiment.envs.NVTE_FLASH_ATTN") &&
         is_off(d, "experiment.envs.NVTE_FUSED_ATTN"))

@@ -129,7 +129,7 @@ static void complete(const sc_study *study, sc_tune_option *option)
         option->held.recompute.kind = SC_RECOMPUTE_NONE;
         option->held.microbatches = 1;
     }
-    option->whole_sequence = v[TP] > 1 && !v[SEQUENCE];
+    option->no_sequence_parallel = v[TP] > 1 && !v[SEQUENCE];
     option->cut = sc_cut_by_blocks(layers, v[PP] * chunks, sizes.first, sizes.middle);
 }
 

@@ -115,17 +115,17 @@ static sc_status look_up(resolver *r, char *name, int depth, json_t **out, sc_er
         r->bytes += (int64_t)json_string_length(*out);
         return SC_OK;
     }
-    json_t *target = name[0] ? sc_tree_get(r->root, name) : NULL;
+    json_t *framework = name[0] ? sc_tree_get(r->root, name) : NULL;
     const char *dot = strrchr(name, '.');
-    if (target)
-        return resolve(r, target, depth + 1, out, err);
+    if (framework)
+        return resolve(r, framework, depth + 1, out, err);
     char *parent = sc_format("%.*s", dot ? (int)(dot - name) : 0, name);
     *out = json_incref(json_object_get(sc_tree_get(r->root, parent), dot ? dot + 1 : name));
     free(parent);
     return SC_OK;
 }
 
-/* A reference that is the whole text keeps its target's type. */
+/* A reference that is the whole text keeps its framework's type. */
 static sc_status resolve_text(resolver *r, const char *text, int depth, json_t **out, sc_error *err)
 {
     sc_text result = {0};

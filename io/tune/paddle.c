@@ -90,7 +90,7 @@ static sc_status read_model(sc_study *s, sc_error *err)
     SC_TRY(sc_tree_read(d, "mode", SC_FIELD_TEXT, &mode, err));
     bool splits_sequence = sc_tree_get(d, "run_cmd.sequence_parallel");
     SC_TRY(sc_tree_read(d, "use_sequence_parallel", SC_FIELD_BOOL, &splits_sequence, err));
-    s->job.whole_sequence = !splits_sequence;
+    s->job.no_sequence_parallel = !splits_sequence;
     s->frozen = strcasecmp(mode, "LoRA") == 0;
     return SC_OK;
 }
@@ -120,9 +120,9 @@ static sc_status read_metric(sc_study *s, sc_error *err)
     return SC_OK;
 }
 
-static bool is_file(const char *target)
+static bool is_file(const char *framework)
 {
-    const char *ending = strrchr(target, '.');
+    const char *ending = strrchr(framework, '.');
     return ending && sc_name_index((const char *[]){".json", ".yaml", ".yml", NULL}, ending) >= 0;
 }
 
@@ -187,9 +187,10 @@ static sc_status pass(const char *name, json_t *entry, json_t *value, sc_trial_s
             SC_TRY(pass(name, json_array_get(entry, i), value, setup, err));
         return SC_OK;
     }
-    const char *target = json_string_value(json_array_get(entry, 0));
-    if (target && (target[0] == '-' ? pass_as_words(entry, value, setup->arguments)
-                                    : is_file(target) && pass_in_file(entry, value, setup->edits)))
+    const char *framework = json_string_value(json_array_get(entry, 0));
+    if (framework &&
+        (framework[0] == '-' ? pass_as_words(entry, value, setup->arguments)
+                             : is_file(framework) && pass_in_file(entry, value, setup->edits)))
         return SC_OK;
     return sc_fail(err, SC_ERR_INPUT,
                    "run_cmd: %.80s should be %s with a .json or .yaml file; correct it", name,
@@ -288,7 +289,7 @@ static sc_status prepare(const sc_study *study, const sc_tune_option *option, sc
 const sc_dialect sc_dialect_paddle = {
     .columns = {"job_id", NULL, "exec_time", NULL, "max_mem_usage", "error_info"},
     .average = SC_AVERAGE_TAIL,
-    .gauge = SC_GAUGE_DEVICE,
+    .memory_metric = SC_METRIC_DEVICE,
     .out_of_memory = "['Out of memory']",
     .some_blocks = "full_attn",
     .passed = (const char *const[][2]){{"tp", "mp_degree"},

@@ -195,7 +195,7 @@ static void complete(const sc_study *study, sc_tune_option *option)
     option->held = option->layout;
     if (v[SHARDING] > 1)
         option->held.mesh.dp = v[SHARDING];
-    option->whole_sequence = study->job.whole_sequence;
+    option->no_sequence_parallel = study->job.no_sequence_parallel;
     option->cut = sc_cut_by_blocks(study->model->layers, stages, blocks, blocks);
 }
 

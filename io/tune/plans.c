@@ -90,7 +90,7 @@ static sc_status prepare(const sc_study *study, const sc_tune_option *option, sc
 const sc_dialect sc_dialect_plans = {
     .columns = {"trial", "status", "elapsed_s", "metric", "peak_mib", "error"},
     .average = SC_AVERAGE_AFTER_FIRST,
-    .gauge = SC_GAUGE_RESERVED,
+    .memory_metric = SC_METRIC_RESERVED,
     .out_of_memory = "out of memory",
     .file = "plan",
     .passed = (const char *const[][2]){{"tp", "tp"},

@@ -15,7 +15,7 @@ enum { SC_MAX_AXES = 13, SC_MAX_OPTIONS = 100000 };
 typedef struct {
     int values[SC_MAX_AXES]; /* the dialect's */
     sc_layout layout, held;  /* as in sc_candidate */
-    bool whole_sequence;
+    bool no_sequence_parallel;
     int *cut; /* NULL if there are more stages than blocks */
 } sc_tune_option;
 
@@ -40,9 +40,9 @@ typedef struct {
 typedef struct {
     sc_history_columns columns; /* without `metric`, that column is named by the pattern */
     sc_average average;
-    sc_gauge gauge;            /* of the history's memory column */
-    const char *out_of_memory; /* in its error column */
-    const char *some_blocks;   /* its word for recomputing only some blocks, or NULL */
+    sc_memory_metric memory_metric; /* of the history's memory column */
+    const char *out_of_memory;      /* in its error column */
+    const char *some_blocks;        /* its word for recomputing only some blocks, or NULL */
     const char *file; /* the placeholder of a trial's file with all of its settings, or NULL */
     /* Pairs of our name and its own, to a NULL, of the settings that a command without that file
      * must take. NULL if the file reaches the command unasked. */

@@ -4,10 +4,10 @@
  * tensor as a caching allocator would. It then plays that script once for each step. */
 #ifndef SC_REHEARSE_H
 #define SC_REHEARSE_H
+#include "framework/layout.h"
 #include "kernels/loader.h"
 #include "model/model.h"
 #include "mpi/team.h"
-#include "sim/layout.h"
 
 /* Calls out of a step, with the device at rest. A failure ends the job. */
 typedef struct {

@@ -13,7 +13,7 @@ static int take_some(sc_writer *w, sc_buffer buffer, int64_t count)
     return sc_pool_take(&w->script->pool, &buffer);
 }
 
-/* Copies that the target keeps and no op here reads, such as fp16's fp32 gradients. */
+/* Copies that the framework keeps and no op here reads, such as fp16's fp32 gradients. */
 static void take_idle_state(sc_writer *w, int64_t gradients, int64_t states)
 {
     const sc_job *job = &w->plan->job;
@@ -21,7 +21,7 @@ static void take_idle_state(sc_writer *w, int64_t gradients, int64_t states)
         sc_job_state_bytes(job).gradients - sc_dtype_bytes(sc_job_gradient_dtype(job));
     int64_t bytes = sc_whole(each * (double)gradients);
     if (job->precision == SC_FP16)
-        bytes += states * sc_target_traits_of(job->target)->fp16_optimizer_extra_bytes;
+        bytes += states * sc_framework_traits_of(job->framework)->fp16_optimizer_extra_bytes;
     if (bytes > 0)
         take_some(w, (sc_buffer){.filling.dtype = SC_MASK}, bytes);
 }

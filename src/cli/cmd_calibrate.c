@@ -68,7 +68,7 @@ static sc_status check_fit(const char *what, const sc_fit_errors *e, sc_error *e
 static void describe_cluster(const sc_run *runs, int n_runs, const char *device, sc_notes *out)
 {
     for (int i = 0; i < n_runs; i++) {
-        const sc_hardware *hardware = runs[i].site->setting.costs->sources.hardware;
+        const sc_hardware *hardware = runs[i].pricer->problem.costs->sources.hardware;
         if (hardware)
             sc_notes_add(out, "%s with a network of %s a GPU", hardware->name,
                          sc_label_rate(hardware->network_bytes_per_s).text);
@@ -97,7 +97,7 @@ static sc_status fit_cluster(const sc_args *args, const sc_run *runs, int n_runs
                              const char *hardware, const sc_notes *cluster, sc_error *err)
 {
     SC_TRY(sc_calibration_check_place(sc_args_text(args, "output"), hardware, cluster, err));
-    const sc_factors start = runs[0].site->setting.costs->factors;
+    const sc_factors start = runs[0].pricer->problem.costs->factors;
     sc_fit fit = sc_fit_factors(runs, n_runs, &start);
     SC_TRY(check_fit("step time", &fit.time, err));
     SC_TRY(check_fit("peak memory", &fit.memory, err));
@@ -118,7 +118,7 @@ static sc_status fit_and_save(const sc_args *args, const sc_run *runs, int n_run
 
 static const char *chip_of(const sc_run *run)
 {
-    return run->site->setting.costs->sources.hardware->chip;
+    return run->pricer->problem.costs->sources.hardware->chip;
 }
 
 /* `runs` has room for every row. */
@@ -131,11 +131,11 @@ static sc_status gather(const sc_runs_table *table, sc_run *runs, int *count, sc
         first_why = first_why ? first_why : why;
         if (why && bad++ < 5)
             sc_print_warning("%s is left out: %s", row->id, why);
-        if (why || row->run.fate == SC_FATE_UNKNOWN)
+        if (why || row->run.outcome == SC_OUTCOME_UNKNOWN)
             continue;
         runs[(*count)++] = row->run;
         telling += row->run.step_s > 0 || row->run.peak_bytes > 0 ||
-                   row->run.fate == SC_FATE_OUT_OF_MEMORY;
+                   row->run.outcome == SC_OUTCOME_OUT_OF_MEMORY;
         if (strcmp(chip_of(runs), chip_of(&row->run)) != 0)
             return sc_fail(err, SC_ERR_INPUT,
                            "the runs are on both %s and %s, and a calibration is for one cluster; "
@@ -180,28 +180,29 @@ static sc_status check_flag(const sc_args *args, const char *name, sc_quantity q
 
 static sc_status fit_plan(const sc_args *args, const sc_planner *p, sc_run run, sc_error *err)
 {
-    sc_costs *costs = p->setting.costs;
+    sc_costs *costs = p->problem.costs;
     const sc_shard_cost *cost = sc_layout_cost(costs, &run.layout);
     if (cost->coverage != SC_COVERED)
         return sc_fail(err, SC_ERR_INPUT, "%s; plan again", cost->why);
     sc_factors factors = costs->factors;
-    factors.of[SC_FACTOR_RESERVE] = (double)p->setting.cluster.reserve_bytes;
+    factors.of[SC_FACTOR_RESERVE] = (double)p->problem.cluster.reserve_bytes;
     sc_costs_set_factors(costs, &factors);
-    run.site = sc_site_create(p->setting, 0);
+    run.pricer = sc_pricer_create(p->problem, 0);
     sc_status status = check_flag(args, "step-time", SC_STEP_TIME, sc_run_step_s(&run), err);
     if (status == SC_OK)
-        status = check_flag(args, "peak", SC_PEAK_MEMORY, sc_run_memory_of(&run).gauged_bytes, err);
+        status =
+            check_flag(args, "peak", SC_PEAK_MEMORY, sc_run_memory_of(&run).reported_bytes, err);
     if (status == SC_OK)
         status = fit_and_save(
             args, &run, 1,
             p->source.hardware ? p->source.hardware->chip : p->source.class_row->name, err);
-    sc_site_free(run.site);
+    sc_pricer_free(run.pricer);
     return status;
 }
 
 static sc_status from_plan(const sc_args *args, sc_error *err)
 {
-    sc_run run = {.fate = SC_FATE_RAN};
+    sc_run run = {.outcome = SC_OUTCOME_RAN};
     sc_stored_plan stored;
     sc_planner planner;
     int64_t peak_bytes = 0;

@@ -174,7 +174,7 @@ static sc_status price_plan(command_state *s, sc_stored_plan *plan, int kind, sc
     s->problem.shape = sc_layout_pipeline(layout);
     sc_status status = sc_planner_reopen(plan, &planner, err);
     if (status == SC_OK)
-        status = sc_energy_table_of_plan(&planner.setting, layout, plan->cut, true,
+        status = sc_energy_table_of_plan(&planner.problem, layout, plan->cut, true,
                                          &s->problem.table, err);
     if (status == SC_OK)
         s->subject =

@@ -8,8 +8,8 @@
 #include "cli/pipedream/commands.h"
 #include "cli/plan/doubts.h"
 #include "cli/plan/text.h"
+#include "framework/abilities.h"
 #include "plan/range.h"
-#include "plan/targets.h"
 
 #include <math.h>
 #include <string.h>
@@ -39,10 +39,10 @@ static sc_status read_layout(const sc_planner *p, sc_layout *l, sc_error *err)
     SC_TRY(
         one_of(&asked->chunks, "chunks", interleaved ? SC_MAX(per_rank, 2) : 1, &l->chunks, err));
     SC_TRY(one_of(&asked->pp, "pp", SC_MAX(n_stages / l->chunks, 1), &l->mesh.pp, err));
-    SC_TRY(
-        one_of(&asked->schedule, "schedule",
-               l->chunks > 1 ? SC_INTERLEAVED : (int)sc_target_usual_schedule(p->source.job.target),
-               &schedule, err));
+    SC_TRY(one_of(&asked->schedule, "schedule",
+                  l->chunks > 1 ? SC_INTERLEAVED
+                                : (int)sc_framework_usual_schedule(p->source.job.framework),
+                  &schedule, err));
     l->schedule = (sc_schedule_kind)schedule;
     if (asked->n_recompute > 1)
         return sc_fail(err, SC_ERR_INPUT,
@@ -81,8 +81,8 @@ static sc_status derive_dp(const sc_planner *p, sc_layout *l, int *gpus, sc_erro
 static sc_status price(const sc_planner *p, sc_layout layout, const sc_ints *split, int gpus,
                        sc_plan *out, sc_error *err)
 {
-    if (sc_plan_explain(&p->setting, layout, split, p->flags.global_batch, out, err) != SC_OK) {
-        const sc_shard_cost *cost = sc_layout_cost(p->setting.costs, &layout);
+    if (sc_plan_explain(&p->problem, layout, split, p->flags.global_batch, out, err) != SC_OK) {
+        const sc_shard_cost *cost = sc_layout_cost(p->problem.costs, &layout);
         if (cost->coverage == SC_NOT_MEASURED && strcmp(cost->why, err->message) == 0) {
             char *remedy = sc_planner_remedy(p, &cost->shard, 1);
             sc_error_set(err, "%s; %s", cost->why, remedy);
@@ -97,7 +97,7 @@ static sc_status price(const sc_planner *p, sc_layout layout, const sc_ints *spl
 /* Frees the plan. */
 static sc_status show(const sc_args *args, const sc_planner *p, sc_plan *plan, sc_error *err)
 {
-    sc_plans_set_ranges(&p->setting, plan, 1);
+    sc_plans_set_ranges(&p->problem, plan, 1);
     const sc_plan_list list = {.plans = plan, .count = 1};
     const sc_status status = sc_pictures_write(args, p, &list, err);
     if (status == SC_OK && sc_args_has(args, "json")) {

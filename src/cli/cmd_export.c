@@ -16,7 +16,7 @@ static const sc_flag_group flags = {
         {"head-module", "PATH", "for PyTorch, the first module after them (the family's)", 0},
         {0}}};
 
-static json_t *export_json(const sc_export *export, sc_target target, const char *folder)
+static json_t *export_json(const sc_export *export, sc_framework_id framework, const char *folder)
 {
     json_t *files = json_object();
     if (export->settings_name)
@@ -24,7 +24,7 @@ static json_t *export_json(const sc_export *export, sc_target target, const char
     if (export->module_name)
         json_object_set_new(files, export->module_name, json_string(export->module.data));
     json_object_set_new(files, SC_LAUNCH_NAME, json_string(export->launch.data));
-    return json_pack("{ss ss si si so so so*}", "target", sc_target_names[target],
+    return json_pack("{ss ss si si so so so*}", "target", sc_framework_names[framework],
                      "framework_version", export->version, "gpus", export->gpus, "nodes",
                      export->nodes, "files", files, "warnings", sc_notes_json(&export->notes),
                      "folder", folder ? sc_json_text(folder) : NULL);
@@ -53,7 +53,8 @@ static void print_saved(const sc_export *export, const sc_export_file *files, in
            export->gpus);
 }
 
-static sc_status deliver(const sc_args *args, sc_target target, sc_export *export, sc_error *err)
+static sc_status deliver(const sc_args *args, sc_framework_id framework, sc_export *export,
+                         sc_error *err)
 {
     const char *folder = sc_args_text(args, "output");
     const sc_export_file files[] = {{SC_LAUNCH_NAME, export->launch.data, true},
@@ -63,7 +64,7 @@ static sc_status deliver(const sc_args *args, sc_target target, sc_export *expor
     if (folder)
         SC_TRY(sc_export_save(files, count, folder, sc_args_operand(args, 0), &export->notes, err));
     if (sc_args_has(args, "json"))
-        sc_print_json(export_json(export, target, folder));
+        sc_print_json(export_json(export, framework, folder));
     else if (!folder)
         print_export(export);
     else
@@ -83,7 +84,7 @@ static sc_status export_layout(const sc_args *args, json_t *picked, sc_error *er
     SC_TRY(sc_plan_from_json(sc_args_operand(args, 0), picked, &plan, err));
     sc_status status = sc_export_plan(&plan, &options, &export, err);
     if (status == SC_OK)
-        status = deliver(args, plan.job.target, &export, err);
+        status = deliver(args, plan.job.framework, &export, err);
     sc_export_free(&export);
     sc_stored_plan_free(&plan);
     return status;

@@ -16,8 +16,8 @@ typedef struct {
 static prediction predict(const sc_run *run)
 {
     const sc_run_memory memory = sc_run_memory_of(run);
-    return (prediction){sc_run_step_s(run), sc_whole(memory.gauged_bytes),
-                        sc_whole(memory.needed_bytes) <= run->site->setting.cluster.memory_bytes};
+    return (prediction){sc_run_step_s(run), sc_whole(memory.reported_bytes),
+                        sc_whole(memory.needed_bytes) <= run->pricer->problem.cluster.memory_bytes};
 }
 
 /* Rows of other hardware get an error each. It is refused if that is all of them. */
@@ -29,7 +29,7 @@ static sc_status apply_calibration(const char *path, sc_runs_table *table, sc_er
     for (sc_table_run *row = table->rows; row < table->rows + table->n_rows; row++) {
         if (row->error)
             continue;
-        sc_costs *costs = row->run.site->setting.costs;
+        sc_costs *costs = row->run.pricer->problem.costs;
         if (sc_calibration_check(&calibration, costs->sources.hardware, NULL, err) == SC_OK) {
             sc_costs_set_factors(costs, &calibration.factors);
             suited++;
@@ -77,9 +77,9 @@ static void print_text(const sc_runs_table *runs)
         }
         const sc_run *run = &row->run;
         const prediction p = predict(run);
-        const bool wrong = run->fate == (p.fits ? SC_FATE_OUT_OF_MEMORY : SC_FATE_RAN);
-        calls += run->fate != SC_FATE_UNKNOWN;
-        right += run->fate != SC_FATE_UNKNOWN && !wrong;
+        const bool wrong = run->outcome == (p.fits ? SC_OUTCOME_OUT_OF_MEMORY : SC_OUTCOME_RAN);
+        calls += run->outcome != SC_OUTCOME_UNKNOWN;
+        right += run->outcome != SC_OUTCOME_UNKNOWN && !wrong;
         sc_table_add(table, "%s", sc_label_seconds(p.step_s).text);
         add_share(table, add_error(&time, p.step_s, run->step_s));
         sc_table_add(table, "%s", sc_label_bytes(p.peak_bytes).text);

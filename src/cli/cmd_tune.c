@@ -346,9 +346,9 @@ static void close_tuning(sc_tuning *t)
     free(t->command.environment);
     free(t->history_path);
     free(t->tuner.candidates);
-    sc_site_free(t->sites[0]);
-    sc_site_free(t->sites[1]);
-    sc_costs_free(t->whole_sequence_costs);
+    sc_pricer_free(t->pricers[0]);
+    sc_pricer_free(t->pricers[1]);
+    sc_costs_free(t->no_sequence_parallel_costs);
     sc_planner_close(&t->planner);
     sc_stored_plan_free(&t->plan);
     sc_study_free(&t->study);

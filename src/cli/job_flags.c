@@ -16,17 +16,17 @@ const sc_flag_group sc_job_flags = {
 sc_status sc_job_from_flags(const sc_args *args, const sc_model *model, sc_job *job, sc_error *err)
 {
     int precision = (int)job->precision, optimizer = (int)job->optimizer;
-    int attention = (int)job->attention, target = (int)job->target;
+    int attention = (int)job->attention, framework = (int)job->framework;
     SC_TRY(sc_args_int(args, "seq-len", 1, SC_MAX_DIMENSION, &job->seq_len, err));
     SC_TRY(sc_args_choice(args, "precision", sc_precision_names, &precision, err));
     SC_TRY(sc_args_choice(args, "optimizer", sc_optimizer_names, &optimizer, err));
     SC_TRY(sc_args_choice(args, "attention", sc_attention_names, &attention, err));
-    SC_TRY(sc_args_choice(args, "for", sc_target_names, &target, err));
+    SC_TRY(sc_args_choice(args, "for", sc_framework_names, &framework, err));
     SC_TRY(sc_args_real(args, "dropout", sc_parse_number, &job->dropout, err));
     job->precision = (sc_dtype)precision;
     job->optimizer = (sc_optimizer)optimizer;
     job->attention = (sc_attention)attention;
-    job->target = (sc_target)target;
+    job->framework = (sc_framework_id)framework;
 
     if (job->dropout >= 1)
         return sc_fail(err, SC_ERR_INPUT, "--dropout: %g drops everything; give less than 1",
@@ -52,8 +52,8 @@ char *sc_job_describe(const sc_job *job)
                 sc_attention_names[job->attention], sc_optimizer_names[job->optimizer]);
     if (job->dropout > 0)
         sc_text_add(&text, ", dropout %g", job->dropout);
-    if (job->target != SC_FOR_ANY)
-        sc_text_add(&text, ", for %s", sc_target_names[job->target]);
+    if (job->framework != SC_FOR_ANY)
+        sc_text_add(&text, ", for %s", sc_framework_names[job->framework]);
     return sc_text_take(&text);
 }
 
@@ -68,7 +68,7 @@ char *sc_job_as_flags(const sc_job *job)
         sc_text_add(&text, " --optimizer %s", sc_optimizer_names[job->optimizer]);
     if (job->dropout > 0)
         sc_text_add(&text, " --dropout %g", job->dropout);
-    if (job->target != SC_FOR_ANY)
-        sc_text_add(&text, " --for %s", sc_target_names[job->target]);
+    if (job->framework != SC_FOR_ANY)
+        sc_text_add(&text, " --for %s", sc_framework_names[job->framework]);
     return sc_text_take(&text);
 }

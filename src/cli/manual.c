@@ -79,7 +79,7 @@ void sc_print_completion(const sc_command *const *commands, int count)
         printf("' ;;\n");
     }
     printf("    esac\n  else\n    case ${COMP_WORDS[COMP_CWORD - 1]} in\n");
-    print_choices("for", sc_target_names);
+    print_choices("for", sc_framework_names);
     print_choices("precision", sc_precision_names);
     print_choices("optimizer", sc_optimizer_names);
     print_choices("attention", sc_attention_names);

@@ -29,16 +29,16 @@ sc_status sc_pictures_save_page(const sc_args *args, char *page, sc_error *err)
     return save(args, "report", page, SC_PAGE_START, err);
 }
 
-static sc_status write_trace(const sc_args *args, const sc_setting *setting, const sc_plan *plan,
+static sc_status write_trace(const sc_args *args, const sc_problem *problem, const sc_plan *plan,
                              sc_error *err)
 {
-    sc_events events = sc_events_of(setting, plan->layout, plan->cut, MAX_TRACE_EVENTS);
+    sc_events events = sc_events_of(problem, plan->layout, plan->cut, MAX_TRACE_EVENTS);
     const bool whole = events.microbatches == plan->layout.microbatches;
     if (!whole)
         sc_print_warning(
             "the trace has %d of the step's %d microbatches, to stay small enough to open",
             events.microbatches, plan->layout.microbatches);
-    if (sc_schedule_traits_of(plan->layout.schedule).stays_full)
+    if (sc_schedule_traits_of(plan->layout.schedule).no_flush)
         sc_print_warning("%s", SC_LONE_STEP);
     char *text = sc_report_trace(&events, whole ? plan->step_s : 0);
     const sc_status status = save(args, "trace", text, SC_TRACE_START, err);
@@ -52,7 +52,7 @@ sc_status sc_pictures_write(const sc_args *args, const sc_planner *planner,
     if (sc_args_has(args, "report"))
         SC_TRY(sc_save_check(sc_args_text(args, "report"), SC_PAGE_START, err));
     if (sc_args_has(args, "trace"))
-        SC_TRY(write_trace(args, &planner->setting, sc_plan_list_pictured(list), err));
+        SC_TRY(write_trace(args, &planner->problem, sc_plan_list_pictured(list), err));
     if (!sc_args_has(args, "report"))
         return SC_OK;
     char *planned = sc_planner_describe(planner, sc_plan_list_gpus(list).text, ' ');

@@ -9,8 +9,8 @@ typedef struct {
     sc_study study;
     sc_stored_plan plan; /* the first, where the candidates are plans */
     sc_planner planner;
-    sc_costs *whole_sequence_costs; /* or NULL */
-    sc_site *sites[2];              /* with sequence parallelism, and without */
+    sc_costs *no_sequence_parallel_costs; /* or NULL */
+    sc_pricer *pricers[2];                /* with sequence parallelism, and without */
     sc_tuner tuner;
     sc_trial_command command;
     sc_history history;

@@ -5,10 +5,10 @@
 #include "base/arith.h"
 #include "cli/job_flags.h"
 #include "cost/estimate.h"
+#include "framework/rules.h"
 #include "io/hardware_file.h"
 #include "io/model_file.h"
 #include "io/tune/tree.h"
-#include "plan/rules.h"
 
 /* The trials would run the plans' job, whatever these flags say. */
 static sc_status refuse_other_job(const sc_args *args, const sc_stored_plan *plan, sc_error *err)
@@ -42,7 +42,7 @@ static sc_status open_plans(const sc_args *args, sc_tuning *t, sc_error *err)
     SC_TRY(sc_planner_reopen(&t->plan, &t->planner, err));
     t->planner.calibrated = false; /* Every plan carries factors, fitted or not. */
     return sc_args_memory(args, "memory", SC_DEVICE_MEMORY,
-                          &t->planner.setting.cluster.memory_bytes, err);
+                          &t->planner.problem.cluster.memory_bytes, err);
 }
 
 static sc_status settle_shape(const sc_args *args, sc_study *study, int usual_per_node,
@@ -75,7 +75,7 @@ static sc_status build_model(const sc_args *args, sc_study *study, sc_plan_sourc
     }
     source->model_name = source->model->name;
     source->job = study->job;
-    source->job.whole_sequence = false; /* That is a choice of each option. */
+    source->job.no_sequence_parallel = false; /* That is a choice of each option. */
     if (source->hardware->bf16_tflops == 0 && source->job.precision == SC_BF16)
         source->job.precision = source->hardware->fp16_tflops > 0 ? SC_FP16 : SC_FP32;
     SC_TRY(sc_job_from_flags(args, source->model, &source->job, err));
@@ -136,7 +136,7 @@ static sc_status open_tuner_file(const sc_args *args, sc_tuning *t, sc_error *er
                                .reserve_bytes = -1};
     SC_TRY(sc_planner_assemble(p, err));
     const sc_transformer *found = p->source.model ? p->source.model->transformer : NULL;
-    if (p->setting.costs->n_cutpoints != study->model->layers + 2 ||
+    if (p->problem.costs->n_cutpoints != study->model->layers + 2 ||
         (found && found->hidden != study->model->hidden))
         return sc_fail(
             err, SC_ERR_INPUT, "%s has %d layers of width %d, and %s has not; give the same model",
@@ -144,37 +144,38 @@ static sc_status open_tuner_file(const sc_args *args, sc_tuning *t, sc_error *er
     return SC_OK;
 }
 
-static sc_status create_sites(const sc_args *args, sc_tuning *t, sc_error *err)
+static sc_status create_pricers(const sc_args *args, sc_tuning *t, sc_error *err)
 {
     sc_planner *p = &t->planner;
-    sc_setting setting = p->setting;
-    sc_factors factors = setting.costs->factors;
-    factors.of[SC_FACTOR_RESERVE] = (double)setting.cluster.reserve_bytes;
+    sc_problem problem = p->problem;
+    sc_factors factors = problem.costs->factors;
+    factors.of[SC_FACTOR_RESERVE] = (double)problem.cluster.reserve_bytes;
     if (sc_args_has(args, "calibration")) {
         SC_TRY(sc_calibration_read(sc_args_text(args, "calibration"), &p->calibration, err));
         SC_TRY(sc_calibration_check(&p->calibration, p->source.hardware, p->source.class_row, err));
         p->calibrated = true;
         factors = p->calibration.factors;
-        p->setting.cluster.reserve_bytes = sc_whole(factors.of[SC_FACTOR_RESERVE]);
+        p->problem.cluster.reserve_bytes = sc_whole(factors.of[SC_FACTOR_RESERVE]);
     }
     if (t->study.frozen) {
         factors.of[SC_FACTOR_GRADIENTS] = sc_factor_table[SC_FACTOR_GRADIENTS].min;
         factors.of[SC_FACTOR_OPTIMIZER] = sc_factor_table[SC_FACTOR_OPTIMIZER].min;
     }
-    sc_costs_set_factors(setting.costs, &factors);
-    t->sites[0] = sc_site_create(setting, 0);
+    sc_costs_set_factors(problem.costs, &factors);
+    t->pricers[0] = sc_pricer_create(problem, 0);
     if (p->source.profile) /* It has timed one of the two ways, which then stands for both. */
         return SC_OK;
-    sc_cost_sources sources = setting.costs->sources;
-    sources.job.whole_sequence = true;
-    setting.costs = t->whole_sequence_costs = sc_costs_create(&sources);
-    sc_costs_set_factors(setting.costs, &factors);
-    t->sites[1] = sc_site_create(setting, 0);
+    sc_cost_sources sources = problem.costs->sources;
+    sources.job.no_sequence_parallel = true;
+    problem.costs = t->no_sequence_parallel_costs = sc_costs_create(&sources);
+    sc_costs_set_factors(problem.costs, &factors);
+    t->pricers[1] = sc_pricer_create(problem, 0);
     return SC_OK;
 }
 
 /* Why the option cannot be run or priced, or NULL. */
-static const char *obstacle(const sc_rule_facts *facts, const sc_tune_option *option, sc_site *site)
+static const char *obstacle(const sc_rule_facts *facts, const sc_tune_option *option,
+                            sc_pricer *pricer)
 {
     const sc_rule *broken = sc_rule_broken(facts, &option->layout);
     if (broken || !option->cut)
@@ -182,7 +183,7 @@ static const char *obstacle(const sc_rule_facts *facts, const sc_tune_option *op
     if (option->layout.microbatch > SC_MAX_MICROBATCH || option->layout.mesh.tp > SC_MAX_SHARDS ||
         option->layout.mesh.cp > SC_MAX_SHARDS || option->layout.mesh.ep > SC_MAX_SHARDS)
         return "a dimension is too large to price";
-    const sc_shard_cost *cost = sc_layout_cost(site->setting.costs, &option->layout);
+    const sc_shard_cost *cost = sc_layout_cost(pricer->problem.costs, &option->layout);
     return cost->coverage == SC_COVERED ? NULL
            : cost->coverage == SC_NOT_MEASURED
                ? "the profile lacks their layers; add --hardware to estimate them"
@@ -192,20 +193,20 @@ static const char *obstacle(const sc_rule_facts *facts, const sc_tune_option *op
 static void create_candidates(sc_tuning *t)
 {
     sc_study *study = &t->study;
-    const sc_costs *costs = t->planner.setting.costs;
+    const sc_costs *costs = t->planner.problem.costs;
     const sc_rule_facts facts = sc_rule_facts_of(costs->sources.model, &costs->sources.job,
                                                  costs->n_cutpoints, t->planner.flags.global_batch);
     t->tuner = (sc_tuner){sc_alloc(study->n_options, sizeof(sc_candidate)), study->n_options,
                           .rules = study->rules};
     for (int i = 0; i < study->n_options; i++) {
         const sc_tune_option *option = &study->options[i];
-        sc_site *site = t->sites[option->whole_sequence && t->sites[1]];
-        const char *why = obstacle(&facts, option, site);
+        sc_pricer *pricer = t->pricers[option->no_sequence_parallel && t->pricers[1]];
+        const char *why = obstacle(&facts, option, pricer);
         if (why)
             sc_notes_add(&study->notes, "some layouts are left out: %s", why);
-        t->tuner.candidates[i] = (sc_candidate){
-            {why ? NULL : site, option->layout, option->cut, .gauge = study->dialect->gauge},
-            .held = option->held};
+        t->tuner.candidates[i] = (sc_candidate){{why ? NULL : pricer, option->layout, option->cut,
+                                                 .memory_metric = study->dialect->memory_metric},
+                                                .held = option->held};
     }
     sc_tuner_start(&t->tuner);
 }
@@ -214,10 +215,10 @@ static void create_candidates(sc_tuning *t)
  */
 static double lean_gradients(const sc_tuning *t)
 {
-    const sc_costs *costs = t->planner.setting.costs;
+    const sc_costs *costs = t->planner.problem.costs;
     const sc_state_bytes state = sc_job_state_bytes(&costs->sources.job);
     const double lean = state.weights / state.gradients;
-    const bool unknown = t->study.model && t->study.job.target == SC_FOR_ANY;
+    const bool unknown = t->study.model && t->study.job.framework == SC_FOR_ANY;
     return unknown && lean < costs->factors.of[SC_FACTOR_GRADIENTS] ? lean : 0;
 }
 
@@ -238,14 +239,14 @@ static json_t *subject_of(const sc_tuning *t)
     const sc_study *study = &t->study;
     const sc_plan_source *source = &t->planner.source;
     const sc_job *job = &source->job;
-    json_t *subject =
-        json_pack("{so so ss si ss ss ss si}", "metric", sc_json_text(study->metric), "model",
-                  study->model ? sizes_json(study->model, study->frozen)
-                               : json_incref(json_object_get(t->plan.json, "model")),
-                  "precision", sc_precision_names[job->precision], "seq_len", job->seq_len,
-                  "attention", sc_attention_names[job->attention], "optimizer",
-                  sc_optimizer_names[job->optimizer], "framework", sc_target_names[job->target],
-                  "gpus_per_node", t->planner.setting.cluster.gpus_per_node);
+    json_t *subject = json_pack(
+        "{so so ss si ss ss ss si}", "metric", sc_json_text(study->metric), "model",
+        study->model ? sizes_json(study->model, study->frozen)
+                     : json_incref(json_object_get(t->plan.json, "model")),
+        "precision", sc_precision_names[job->precision], "seq_len", job->seq_len, "attention",
+        sc_attention_names[job->attention], "optimizer", sc_optimizer_names[job->optimizer],
+        "framework", sc_framework_names[job->framework], "gpus_per_node",
+        t->planner.problem.cluster.gpus_per_node);
     if (study->model)
         sc_tree_set(subject, "gpus", json_integer(study->shape.gpus));
     else
@@ -260,7 +261,7 @@ static json_t *subject_of(const sc_tuning *t)
 sc_status sc_tuning_price(const sc_args *args, sc_tuning *t, sc_error *err)
 {
     SC_TRY((t->study.dialect == &sc_dialect_plans ? open_plans : open_tuner_file)(args, t, err));
-    SC_TRY(create_sites(args, t, err));
+    SC_TRY(create_pricers(args, t, err));
     SC_TRY(sc_study_list(&t->study, err));
     t->study.rules.capped = sc_args_has(args, "memory") || t->study.shape.memory_bytes > 0;
     t->study.rules.lean_gradients = lean_gradients(t);

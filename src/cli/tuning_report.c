@@ -31,7 +31,7 @@ sc_status sc_tuning_explain_no_fit(const sc_tuning *t, sc_error *err)
 {
     double least = INFINITY;
     for (int i = 0; i < t->tuner.n_candidates; i++)
-        if (t->tuner.candidates[i].run.site)
+        if (t->tuner.candidates[i].run.pricer)
             least = fmin(least, t->tuner.candidates[i].peak_bytes);
     char *counts = describe_standings(&t->tuner);
     if (isinf(least))
@@ -39,7 +39,7 @@ sc_status sc_tuning_explain_no_fit(const sc_tuning *t, sc_error *err)
     else
         sc_error_set(err, "nothing to try (%s). The smallest needs %s of %s; %s", counts,
                      sc_label_bytes(sc_whole(least)).text,
-                     sc_label_bytes(t->planner.setting.cluster.memory_bytes).text,
+                     sc_label_bytes(t->planner.problem.cluster.memory_bytes).text,
                      sc_tuner_count(&t->tuner, SC_OFF_BAND)
                          ? "widen gpu_utilization"
                          : "add GPUs, or correct --hardware or --memory");
@@ -69,8 +69,8 @@ static char *layout_cells(const sc_tuning *t, int index)
     if (shards < l->mesh.dp)
         sc_text_add(&text, "%dx", l->mesh.dp / shards);
     sc_text_add(&text, "%d\t%d%s\t%d\t%d\t%d\t%d\t%d\t%d\t%s", shards, l->mesh.tp,
-                o->whole_sequence != t->study.job.whole_sequence ? " no sp" : "", l->mesh.pp,
-                l->mesh.cp, l->mesh.ep, l->chunks, l->microbatch, l->zero,
+                o->no_sequence_parallel != t->study.job.no_sequence_parallel ? " no sp" : "",
+                l->mesh.pp, l->mesh.cp, l->mesh.ep, l->chunks, l->microbatch, l->zero,
                 some_blocks && l->recompute.kind == SC_RECOMPUTE_BLOCK
                     ? some_blocks
                     : sc_recompute_label(l->recompute).text);

@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "cost/framework.h"
+#include "cost/overhead.h"
 
 static void index_layer_rows(sc_costs *costs)
 {
@@ -33,14 +33,14 @@ sc_costs *sc_costs_create(const sc_cost_sources *sources)
     const sc_model *model = sources->model;
     sc_costs *costs = sc_alloc(1, sizeof *costs);
     *costs = (sc_costs){.sources = *sources,
-                        .factors = sc_framework_factors(sources),
+                        .factors = sc_overhead_factors(sources),
                         .n_cutpoints = model ? model->n_cutpoints : 0,
                         .store = sc_alloc(1, sizeof(sc_cost_store))};
     if (sources->profile) {
         costs->store->timings = sc_timings_create(sources->profile);
         index_layer_rows(costs);
     }
-    if (sc_framework_uses_gloo(sources))
+    if (sc_overhead_uses_gloo(sources))
         sc_links_use_gloo(sources->links);
     costs->n_layers = model ? model->n_layers : costs->n_cutpoints;
     costs->layer_of = sc_alloc(costs->n_cutpoints, sizeof *costs->layer_of);

@@ -3,7 +3,7 @@
 
 #include "base/arith.h"
 #include "cost/estimate.h"
-#include "cost/framework.h"
+#include "cost/overhead.h"
 #include "model/lower.h"
 #include "model/traits.h"
 
@@ -149,7 +149,7 @@ static sc_coverage price_update(const sc_costs *costs, sc_layer_cost *out, doubl
         *bytes_per_s = sc_op_bytes(work, work->ops, SC_UPDATE) / step_s /
                        sc_estimate_memory_efficiency(&costs->factors, work, work->ops);
         step_s *=
-            costs->factors.of[SC_FACTOR_STAND_IN] * (1 + sc_framework_clearing_share(costs, work));
+            costs->factors.of[SC_FACTOR_STAND_IN] * (1 + sc_overhead_clearing_share(costs, work));
     } else if (hardware) {
         step_s = sc_estimate_op(hardware, &costs->factors, work, work->ops, SC_UPDATE);
         out->update_source = SC_DATASHEET;
@@ -225,7 +225,7 @@ static void add_host_waits(const sc_costs *costs, const sc_work *work, bool from
         const double device_s = out->pass_s[pass] + (backward ? out->pass_s[SC_WEIGHT_GRAD] : 0);
         add_estimate(out, pass,
                      from_profile
-                         ? sc_framework_host_s(costs, work, backward, device_s)
+                         ? sc_overhead_host_s(costs, work, backward, device_s)
                          : sc_estimate_host_wait(
                                sc_estimate_host_s(&costs->factors, work, backward), device_s));
     }
@@ -240,7 +240,7 @@ static sc_coverage price_around(const sc_costs *costs, const sc_work *work, sc_s
     double bytes_per_s = hardware ? hardware->memory_bytes_per_s : INFINITY;
     const sc_coverage coverage = price_update(costs, out, &bytes_per_s);
     for (sc_pass pass = SC_FORWARD; from_profile && pass < SC_UPDATE; pass++)
-        add_estimate(out, pass, sc_framework_unfused_s(costs, work, pass, bytes_per_s));
+        add_estimate(out, pass, sc_overhead_unfused_s(costs, work, pass, bytes_per_s));
     price_traffic(costs, work, shard, gpus, out);
     add_host_waits(costs, work, from_profile, out);
     return coverage;

@@ -45,7 +45,7 @@ static sc_frontier_point *add_point(sc_frontier *frontier)
 static void add_rounding(sc_frontier *frontier, sc_relaxation *relaxation, sc_rounder *rounder,
                          double deadline_s)
 {
-    sc_relaxation_shorten(relaxation, sc_energy_graph_floor(&frontier->graph, deadline_s));
+    sc_relaxation_shorten(relaxation, sc_energy_graph_lower_bound(&frontier->graph, deadline_s));
     const sc_pick *slower =
         frontier->n_points ? frontier->points[frontier->n_points - 1].picks : NULL;
     sc_frontier_point *point = add_point(frontier);
@@ -130,7 +130,7 @@ sc_status sc_frontier_find(const sc_energy_table *table, sc_pipeline shape, doub
 {
     *out = (sc_frontier){0};
     const sc_schedule_traits traits = sc_schedule_traits_of(shape.kind);
-    if (traits.stays_full)
+    if (traits.no_flush)
         return sc_fail(
             err, SC_ERR_INPUT,
             "clocks are chosen for a step that is flushed, and %s's never is; use --schedule 1f1b",
@@ -144,7 +144,7 @@ sc_status sc_frontier_find(const sc_energy_table *table, sc_pipeline shape, doub
     SC_TRY(sc_energy_graph_create(table, shape, &out->graph, err));
     out->baseline = replay_extreme(&out->graph, false);
     const double deadline_s =
-        sc_energy_graph_floor(&out->graph, out->baseline.time_s * (1 + slowdown));
+        sc_energy_graph_lower_bound(&out->graph, out->baseline.time_s * (1 + slowdown));
     trace(out, deadline_s);
     drop_beaten(out);
     out->chosen = cheapest_within(out, deadline_s);

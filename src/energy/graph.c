@@ -12,7 +12,7 @@ static double to_ticks(const sc_energy_graph *graph, double time_s)
     return round(time_s / graph->tick_s) * graph->tick_s;
 }
 
-double sc_energy_graph_floor(const sc_energy_graph *graph, double time_s)
+double sc_energy_graph_lower_bound(const sc_energy_graph *graph, double time_s)
 {
     return floor(time_s / graph->tick_s) * graph->tick_s;
 }

@@ -52,7 +52,8 @@ sc_status sc_energy_graph_create(const sc_energy_table *table, sc_pipeline shape
                                  sc_energy_graph *out, sc_error *err);
 void sc_energy_graph_free(sc_energy_graph *graph);
 
-double sc_energy_graph_floor(const sc_energy_graph *graph, double time_s); /* to a whole tick */
+double sc_energy_graph_lower_bound(const sc_energy_graph *graph,
+                                   double time_s); /* to a whole tick */
 
 /* These take each task's duration, and fill n_tasks + 1 ends. The first gives the step's time. */
 double sc_earliest_ends(const sc_energy_graph *graph, const double *durations_s, double *ends_s);

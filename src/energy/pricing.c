@@ -96,11 +96,11 @@ static void add_stage(const pricing *p, int stage, int mhz)
     const bool defers = traits.defers_weights, apart = traits.reruns_stages;
     const double passes[SC_N_ACTIONS][SC_N_PASSES] = {
         [SC_DO_FORWARD] = {[SC_FORWARD] = 1},
-        [SC_DO_BACKWARD] = {[SC_FORWARD] = apart ? 0 : times->again,
+        [SC_DO_BACKWARD] = {[SC_FORWARD] = apart ? 0 : times->recompute_share,
                             [SC_INPUT_GRAD] = 1,
                             [SC_WEIGHT_GRAD] = !defers},
         [SC_DO_WEIGHTS] = {[SC_WEIGHT_GRAD] = 1},
-        [SC_DO_RECOMPUTE] = {[SC_FORWARD] = times->again}};
+        [SC_DO_RECOMPUTE] = {[SC_FORWARD] = times->recompute_share}};
     for (sc_action action = SC_DO_FORWARD; action < SC_N_ACTIONS; action++) {
         if ((action == SC_DO_WEIGHTS && !defers) ||
             (action == SC_DO_RECOMPUTE && (!apart || stage == p->table->n_stages - 1)))
@@ -159,21 +159,21 @@ static sc_status fill_table(const pricing *p, bool swept, sc_error *err)
     return SC_OK;
 }
 
-sc_status sc_energy_table_of_plan(const sc_setting *setting, const sc_layout *layout,
+sc_status sc_energy_table_of_plan(const sc_problem *problem, const sc_layout *layout,
                                   const int *cut, bool swept, sc_energy_table **out, sc_error *err)
 {
-    const sc_cost_sources *sources = &setting->costs->sources;
+    const sc_cost_sources *sources = &problem->costs->sources;
     *out = NULL;
     if (!sources->profile || !sources->model ||
         !sc_profile_energy(sources->profile, sources->class_id, 0, SC_FORWARD, 0))
         return sc_fail(err, SC_ERR_INPUT,
                        "it was not planned from a profile with joules; measure one with 'stagecut "
                        "profile --energy --sweep-clocks'");
-    const sc_shard_cost *cost = sc_layout_cost(setting->costs, layout);
+    const sc_shard_cost *cost = sc_layout_cost(problem->costs, layout);
     if (cost->coverage != SC_COVERED)
         return sc_fail(err, SC_ERR_INPUT, "%s; plan again", cost->why);
-    const int n_stages = sc_layout_stages(layout), n_layers = setting->costs->n_layers;
-    const pricing p = {.costs = setting->costs,
+    const int n_stages = sc_layout_stages(layout), n_layers = problem->costs->n_layers;
+    const pricing p = {.costs = problem->costs,
                        .cost = cost,
                        .layout = layout,
                        .cut = cut,
@@ -183,7 +183,7 @@ sc_status sc_energy_table_of_plan(const sc_setting *setting, const sc_layout *la
                        .table = sc_energy_table_create(n_stages)};
     p.table->idle_w = sc_profile_waiting_w(sources->profile, sources->class_id);
     p.table->pipelines = sc_mesh_gpus(layout->mesh) / layout->mesh.pp;
-    sc_sim *sim = sc_sim_create(setting);
+    sc_sim *sim = sc_sim_create(problem);
     sc_sim_set_layout(sim, layout);
     sc_sim_stage_times(sim, cut, p.stages, p.table->tail_s);
     sc_sim_free(sim);
@@ -199,12 +199,12 @@ sc_status sc_energy_table_of_plan(const sc_setting *setting, const sc_layout *la
     return status;
 }
 
-double sc_plan_energy_j(const sc_setting *setting, const sc_layout *layout, const int *cut,
+double sc_plan_energy_j(const sc_problem *problem, const sc_layout *layout, const int *cut,
                         double step_s)
 {
     sc_energy_table *table;
     sc_error ignored;
-    if (sc_energy_table_of_plan(setting, layout, cut, false, &table, &ignored) != SC_OK)
+    if (sc_energy_table_of_plan(problem, layout, cut, false, &table, &ignored) != SC_OK)
         return 0;
     double sum_j = table->update_j + layout->mesh.pp * table->idle_w * step_s;
     for (int i = 0; i < table->n_stages * SC_N_ACTIONS; i++) {

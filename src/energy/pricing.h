@@ -10,11 +10,11 @@
 
 /* With `swept`, the locked clocks that all layers share, if there are any; otherwise just clock 0.
  * The caller frees *out, which is NULL on failure. SC_ERR_INPUT: a layer has no joules. */
-sc_status sc_energy_table_of_plan(const sc_setting *setting, const sc_layout *layout,
+sc_status sc_energy_table_of_plan(const sc_problem *problem, const sc_layout *layout,
                                   const int *cut, bool swept, sc_energy_table **out, sc_error *err);
 
 /* Of all devices, with their clocks left alone. 0 if the profile cannot tell. */
-double sc_plan_energy_j(const sc_setting *setting, const sc_layout *layout, const int *cut,
+double sc_plan_energy_j(const sc_problem *problem, const sc_layout *layout, const int *cut,
                         double step_s);
 
 #endif

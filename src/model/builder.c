@@ -105,7 +105,7 @@ sc_view sc_build_linear(sc_builder *b, sc_view x, int64_t width, bool bias)
     sc_op op = {.kind = SC_OP_LINEAR,
                 .in = {x, sc_build_parameter(b, width, x.cols)},
                 .fp8 = b->job->precision == SC_FP8,
-                .unfused = b->target->unfused};
+                .unfused = b->framework->unfused};
     if (bias)
         op.in[2] = sc_build_parameter(b, 1, width);
     return sc_build_op(b, op, sc_build_rows(b, x), width, b->dtype);
@@ -121,7 +121,7 @@ static sc_function function_of(sc_activation activation)
 
 sc_view sc_build_activation(sc_builder *b, sc_view x, sc_activation activation)
 {
-    if (activation != SC_GELU_NEW || !b->target->unfused)
+    if (activation != SC_GELU_NEW || !b->framework->unfused)
         return sc_build_map(b, x, function_of(activation));
 
     /* 0.5 x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))), one operator at a time. */
@@ -134,7 +134,7 @@ sc_view sc_build_activation(sc_builder *b, sc_view x, sc_activation activation)
 
 sc_view sc_build_gated(sc_builder *b, sc_view gate, sc_view up, sc_activation activation)
 {
-    if (b->target->unfused || activation == SC_TANH)
+    if (b->framework->unfused || activation == SC_TANH)
         return sc_build_pair(b, SC_OP_MUL, sc_build_activation(b, gate, activation), up);
     return sc_build_alike(
         b, (sc_op){.kind = SC_OP_GLU, .in = {gate, up}, .function = function_of(activation)});
@@ -142,7 +142,7 @@ sc_view sc_build_gated(sc_builder *b, sc_view gate, sc_view up, sc_activation ac
 
 sc_view sc_build_layernorm(sc_builder *b, sc_view x, int heads, bool bias)
 {
-    const sc_dtype statistics = b->target->unfused ? b->dtype : SC_FP32;
+    const sc_dtype statistics = b->framework->unfused ? b->dtype : SC_FP32;
     sc_op op = {.kind = SC_OP_LAYERNORM, .heads = heads, .in = {x}};
     op.in[1] = sc_build_parameter(b, 1, x.cols / heads);
     if (bias)
@@ -155,7 +155,7 @@ sc_view sc_build_layernorm(sc_builder *b, sc_view x, int heads, bool bias)
 sc_view sc_build_rmsnorm(sc_builder *b, sc_view x, int heads)
 {
     const sc_view gain = sc_build_parameter(b, 1, x.cols / heads);
-    if (!b->target->unfused)
+    if (!b->framework->unfused)
         return sc_build_alike(b, (sc_op){.kind = SC_OP_RMSNORM,
                                          .heads = heads,
                                          .in = {x, gain},

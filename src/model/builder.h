@@ -8,7 +8,7 @@
 typedef struct {
     sc_work *work;
     const sc_job *job;
-    const sc_target_traits *target;
+    const sc_framework_traits *framework;
     sc_shard shard;
     sc_dtype dtype;
     int64_t tokens;      /* of this device's microbatch */

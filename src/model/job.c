@@ -6,12 +6,12 @@ const char *const sc_dtype_names[] = {"fp32", "fp16", "bf16", "fp8", "index", "m
 const char *const sc_precision_names[] = {"fp32", "fp16", "bf16", "fp8", NULL};
 const char *const sc_optimizer_names[] = {"adamw", "sgd", "lamb", NULL};
 const char *const sc_attention_names[] = {"flash", "standard", NULL};
-const char *const sc_target_names[] = {"any",           "megatron", "torchtitan", "deepspeed",
-                                       "nanotron",      "pytorch",  "varuna",     "pipedream",
-                                       "pipedream-2bw", NULL};
+const char *const sc_framework_names[] = {"any",           "megatron", "torchtitan", "deepspeed",
+                                          "nanotron",      "pytorch",  "varuna",     "pipedream",
+                                          "pipedream-2bw", NULL};
 
 /* docs/planning.md gives the totals and their sources. */
-static const sc_target_traits targets[SC_N_TARGETS] = {
+static const sc_framework_traits frameworks[SC_N_FRAMEWORKS] = {
     [SC_FOR_ANY] = {.sequence_parallel = true,
                     .vocab_multiple = 1,
                     .bf16_gradient_bytes = 4,
@@ -54,18 +54,19 @@ static const sc_target_traits targets[SC_N_TARGETS] = {
 bool sc_job_equal(const sc_job *a, const sc_job *b)
 {
     return a->seq_len == b->seq_len && a->precision == b->precision &&
-           a->optimizer == b->optimizer && a->attention == b->attention && a->target == b->target &&
-           a->dropout == b->dropout && a->whole_sequence == b->whole_sequence;
+           a->optimizer == b->optimizer && a->attention == b->attention &&
+           a->framework == b->framework && a->dropout == b->dropout &&
+           a->no_sequence_parallel == b->no_sequence_parallel;
 }
 
-const sc_target_traits *sc_target_traits_of(sc_target target)
+const sc_framework_traits *sc_framework_traits_of(sc_framework_id framework)
 {
-    return &targets[target];
+    return &frameworks[framework];
 }
 
 sc_state_bytes sc_job_state_bytes(const sc_job *job)
 {
-    const sc_target_traits *target = &targets[job->target];
+    const sc_framework_traits *framework = &frameworks[job->framework];
     const int moments = sc_optimizer_moments(job->optimizer);
     if (job->precision == SC_FP32)
         return (sc_state_bytes){.weights = 4, .gradients = 4, .optimizer = 4 * moments};
@@ -73,9 +74,9 @@ sc_state_bytes sc_job_state_bytes(const sc_job *job)
     const bool fp16 = job->precision == SC_FP16;
     return (sc_state_bytes){
         .weights = 2,
-        .gradients = fp16 ? target->fp16_gradient_bytes : target->bf16_gradient_bytes,
-        .optimizer = (target->no_master_weights ? 2 * moments : 4 + 4 * moments) +
-                     (fp16 ? target->fp16_optimizer_extra_bytes : 0)};
+        .gradients = fp16 ? framework->fp16_gradient_bytes : framework->bf16_gradient_bytes,
+        .optimizer = (framework->no_master_weights ? 2 * moments : 4 + 4 * moments) +
+                     (fp16 ? framework->fp16_optimizer_extra_bytes : 0)};
 }
 
 sc_dtype sc_job_dtype(const sc_job *job)

@@ -18,21 +18,22 @@ typedef enum {
     SC_FOR_VARUNA,
     SC_FOR_PIPEDREAM,
     SC_FOR_2BW,
-    SC_N_TARGETS
-} sc_target;
+    SC_N_FRAMEWORKS
+} sc_framework_id;
 
 extern const char *const sc_dtype_names[], *const sc_precision_names[];
 extern const char *const sc_optimizer_names[], *const sc_attention_names[];
-extern const char *const sc_target_names[];
+extern const char *const sc_framework_names[];
 
 typedef struct {
     int seq_len;
     sc_dtype precision;
     sc_optimizer optimizer;
     sc_attention attention;
-    sc_target target;
-    double dropout;      /* probability; a config.json's own figures are not used */
-    bool whole_sequence; /* no sequence parallelism, whatever the target offers; for `predict` */
+    sc_framework_id framework;
+    double dropout;            /* probability; a config.json's own figures are not used */
+    bool no_sequence_parallel; /* no sequence parallelism, whatever the framework offers; for
+                                  `predict` */
 } sc_job;
 
 bool sc_job_equal(const sc_job *a, const sc_job *b);
@@ -42,7 +43,7 @@ typedef struct {
     int microbatch, tp, cp, ep;
 } sc_shard;
 
-/* How a target framework builds its layers. */
+/* How a framework builds its layers. */
 typedef struct {
     bool unfused; /* Hugging Face modules, op by op */
     bool eager;   /* plain PyTorch around fused attention; priced by factors, not by more ops */
@@ -51,9 +52,9 @@ typedef struct {
     bool no_master_weights; /* a 16-bit model keeps its optimizer state in 16 bits too */
     int bf16_gradient_bytes, fp16_gradient_bytes; /* for each parameter, on every replica */
     int fp16_optimizer_extra_bytes; /* an fp32 copy of the gradient inside the optimizer */
-} sc_target_traits;
+} sc_framework_traits;
 
-const sc_target_traits *sc_target_traits_of(sc_target target);
+const sc_framework_traits *sc_framework_traits_of(sc_framework_id framework);
 
 /* Bytes for each parameter, before any sharding. */
 typedef struct {

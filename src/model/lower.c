@@ -7,12 +7,12 @@
 
 static int64_t local_vocab(const sc_builder *b, int vocab)
 {
-    return sc_round_up(vocab, (int64_t)b->target->vocab_multiple * b->shard.tp) / b->shard.tp;
+    return sc_round_up(vocab, (int64_t)b->framework->vocab_multiple * b->shard.tp) / b->shard.tp;
 }
 
 static sc_view look_up(sc_builder *b, int64_t n_ids, int64_t entries, int64_t width, sc_view base)
 {
-    sc_op op = {.kind = SC_OP_EMBEDDING, .in[2] = base, .unfused = b->target->unfused};
+    sc_op op = {.kind = SC_OP_EMBEDDING, .in[2] = base, .unfused = b->framework->unfused};
     op.in[0] = sc_build_indexes(b, n_ids, 1, entries);
     op.in[1] = sc_build_parameter(b, entries, width);
     return sc_build_op(b, op, base.tensor ? sc_build_rows(b, base) : b->tokens, width, b->dtype);
@@ -127,7 +127,7 @@ static sc_view add_loss(sc_builder *b, sc_view logits)
     sc_op op = {.kind = SC_OP_CROSS_ENTROPY};
     const int64_t rows = sc_build_rows(b, x);
     int64_t labels = rows, extra = rows;
-    if (b->target->unfused) {
+    if (b->framework->unfused) {
         x = sc_build_alike(b, (sc_op){.kind = SC_OP_SOFTMAX, .in = {x}, .log = true});
         op.kind = SC_OP_NLL;
         extra = 1;
@@ -197,15 +197,16 @@ static sc_status lower_layer(sc_builder *b, const sc_layer *layer, sc_error *err
 sc_status sc_lower(const sc_model *model, int layer, const sc_job *job, sc_shard shard,
                    sc_work **out, sc_error *err)
 {
-    const sc_target_traits *target = sc_target_traits_of(job->target);
+    const sc_framework_traits *framework = sc_framework_traits_of(job->framework);
     sc_builder builder = {
         .work = sc_work_create(shard.microbatch, job->seq_len, sc_job_gradient_dtype(job)),
         .job = job,
-        .target = target,
+        .framework = framework,
         .shard = shard,
         .dtype = sc_job_dtype(job),
         .tokens = (int64_t)shard.microbatch * (job->seq_len / shard.cp),
-        .split_sequence = shard.tp > 1 && target->sequence_parallel && !job->whole_sequence};
+        .split_sequence =
+            shard.tp > 1 && framework->sequence_parallel && !job->no_sequence_parallel};
     const sc_status status = lower_layer(&builder, &model->layers[layer], err);
     *out = status == SC_OK ? builder.work : NULL;
     if (status != SC_OK) {

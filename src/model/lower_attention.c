@@ -31,7 +31,7 @@ static void project(sc_builder *b, const sc_part *part, operands *in)
     const sc_view x = sc_build_enter_split(b, b->x);
     const int64_t q_cols = (int64_t)in->heads * part->head_dim;
     const int64_t kv_cols = (int64_t)in->kv_heads * part->head_dim;
-    if (b->target->unfused && !part->packed_qkv) {
+    if (b->framework->unfused && !part->packed_qkv) {
         in->q = sc_build_linear(b, x, q_cols, part->bias);
         in->k = sc_build_linear(b, x, kv_cols, part->bias);
         in->v = sc_build_linear(b, x, kv_cols, part->bias);
@@ -46,7 +46,7 @@ static void project(sc_builder *b, const sc_part *part, operands *in)
 static sc_view rotate(sc_builder *b, sc_view x, int heads, sc_view table)
 {
     sc_op op = {.kind = SC_OP_ROPE, .in = {x, table}, .heads = heads, .a = 1, .b = 1};
-    if (!b->target->unfused)
+    if (!b->framework->unfused)
         return sc_build_alike(b, op);
 
     /* x cos + rotate_half(x) sin, where rotate_half makes a copy. */
@@ -78,7 +78,7 @@ static void make_plain(sc_builder *b, const sc_part *part, operands *in)
     const sc_view table = rotary_table(b, part);
     in->q = rotate(b, in->q, in->heads, table);
     in->k = rotate(b, in->k, in->kv_heads, table);
-    if (!b->target->unfused) /* Or the saved v would pin the unrotated q and k too. */
+    if (!b->framework->unfused) /* Or the saved v would pin the unrotated q and k too. */
         in->v = sc_build_copy(b, in->v);
 }
 
@@ -109,7 +109,7 @@ static void make_latent(sc_builder *b, const sc_part *part, operands *in)
 /* GPT-NeoX's module: v stays a view of the packed projection, while q and k are rotated copies. */
 static bool pins_projection(const sc_builder *b, const sc_part *part)
 {
-    return b->target->unfused && part->packed_qkv && part->rotary_dim > 0;
+    return b->framework->unfused && part->packed_qkv && part->rotary_dim > 0;
 }
 
 /* Context parallelism passes keys and values round a ring, and their gradients on the way back. */
@@ -145,7 +145,7 @@ static sc_view fused_core(sc_builder *b, const sc_part *part, const operands *in
                       .kv_heads = in->kv_heads,
                       .causal = part->causal,
                       .window = reach < local ? reach : 0,
-                      .unfused = b->target->unfused,
+                      .unfused = b->framework->unfused,
                       .repeats = steps};
     const int64_t cols = in->v.cols / in->kv_heads * in->heads;
     const sc_view y = sc_build_op(b, op, b->tokens, cols, b->dtype);
@@ -158,7 +158,7 @@ static sc_view fused_core(sc_builder *b, const sc_part *part, const operands *in
  * operands contiguous. */
 static sc_view spread_heads(sc_builder *b, sc_view x, int from, int to)
 {
-    if (from == to && !b->target->unfused)
+    if (from == to && !b->framework->unfused)
         return x;
     const sc_op op = {.kind = SC_OP_COPY, .in = {x}, .heads = to, .kv_heads = from};
     return sc_build_op(b, op, sc_build_rows(b, x), x.cols / from * to, b->dtype);
@@ -166,7 +166,7 @@ static sc_view spread_heads(sc_builder *b, sc_view x, int from, int to)
 
 static sc_view standard_core(sc_builder *b, const sc_part *part, const operands *in)
 {
-    const bool unfused = b->target->unfused;
+    const bool unfused = b->framework->unfused;
     const int seq_len = b->job->seq_len;
     const double scale = 1 / sqrt((double)in->q.cols / in->heads);
     sc_op op = {.kind = SC_OP_SCORES,

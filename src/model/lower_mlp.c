@@ -16,7 +16,7 @@ sc_status sc_lower_mlp(sc_builder *b, const sc_part *part, sc_error *err)
     sc_view x = sc_build_enter_split(b, b->x);
     if (!part->gated) {
         x = sc_build_activation(b, sc_build_linear(b, x, width, part->bias), part->activation);
-    } else if (b->target->unfused) {
+    } else if (b->framework->unfused) {
         const sc_view gate = sc_build_linear(b, x, width, part->bias);
         x = sc_build_gated(b, gate, sc_build_linear(b, x, width, part->bias), part->activation);
     } else {
@@ -39,7 +39,7 @@ static sc_view route(sc_builder *b, const sc_part *part)
     const sc_op top = {
         .kind = SC_OP_TOP_K, .in = {scores}, .out[1] = sc_work_add_tensor(b->work, chosen)};
     const sc_view weights = sc_build_op(b, top, rows, part->top_k, SC_FP32);
-    if (!b->target->unfused)
+    if (!b->framework->unfused)
         return weights;
 
     /* Hugging Face's module keeps two more indexes and a mask for each slot, and an offset for each
@@ -65,7 +65,7 @@ static sc_view expert_linear(sc_builder *b, const sc_part *part, sc_view x, int6
                 .in = {x, expert_parameter(b, part, groups * width, x.cols)},
                 .groups = groups,
                 .fp8 = b->job->precision == SC_FP8,
-                .unfused = b->target->unfused};
+                .unfused = b->framework->unfused};
     if (part->bias)
         op.in[2] = expert_parameter(b, part, groups, width);
     return sc_build_op(b, op, sc_build_rows(b, x), width, b->dtype);

@@ -1,4 +1,4 @@
-/* First cuts, made from the simulator's floors without replaying anything. */
+/* First cuts, made from the simulator's lower bounds without replaying anything. */
 #ifndef SC_BALANCE_H
 #define SC_BALANCE_H
 #include "sim/sim.h"

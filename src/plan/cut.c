@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "plan/balance.h"
-#include "plan/margins.h"
+#include "sim/margins.h"
 
 #include <math.h>
 #include <string.h>
@@ -62,7 +62,7 @@ static double bar_s(const cutter *c)
 static bool is_hopeless(const cutter *c, int stage, int first, int end)
 {
     return !c->interleaved &&
-           (sc_sim_stage_floor_s(c->sim, stage, first, end) > bar_s(c) ||
+           (sc_sim_stage_lower_bound_s(c->sim, stage, first, end) > bar_s(c) ||
             sc_sim_stage_bytes(c->sim, stage, first, end) > c->request->limit_bytes);
 }
 
@@ -80,10 +80,10 @@ static void try_every_cut(cutter *c)
         else if (stage < c->n_stages - 1)
             trial[++stage + 1] = end;
         else if (!c->interleaved ||
-                 (sc_sim_cut_floor_s(c->sim, c->trial) <= bar_s(c) && trial_fits(c)))
+                 (sc_sim_cut_lower_bound_s(c->sim, c->trial) <= bar_s(c) && trial_fits(c)))
             improves(c);
     }
-    c->result.floor_s = c->result.step_s;
+    c->result.lower_bound_s = c->result.step_s;
 }
 
 static bool has_few_cuts(int n_cutpoints, int n_stages)
@@ -111,13 +111,14 @@ static void climb(cutter *c)
     int moves = 0;
     for (int reach = 1; reach < c->n_stages; reach++)
         for (int i = 0; i < 2 * c->n_stages; i++) {
-            if (c->result.step_s <= c->result.floor_s * SC_TIE || sc_sim_effort(c->sim) > stop ||
-                moves > CLIMB_MOVES)
+            if (c->result.step_s <= c->result.lower_bound_s * SC_TIE ||
+                sc_sim_effort(c->sim) > stop || moves > CLIMB_MOVES)
                 return;
             if (!shift(c, i / 2, i / 2 + (i % 2 ? reach : -reach)))
                 continue;
             moves++;
-            if (sc_sim_cut_floor_s(c->sim, c->trial) * SC_TIE < c->result.step_s && improves(c)) {
+            if (sc_sim_cut_lower_bound_s(c->sim, c->trial) * SC_TIE < c->result.step_s &&
+                improves(c)) {
                 reach = 1;
                 i = -1;
             }
@@ -129,18 +130,19 @@ static void cut_plain(cutter *c)
     const sc_cut_request *r = c->request;
     const bool few = has_few_cuts(r->n_cutpoints, c->n_stages);
     const double enough_s = r->simulate_all ? INFINITY : r->to_beat_s * SC_TIE;
-    const double floor_s =
-        sc_balance_stages(c->sim, r->n_cutpoints, c->n_stages, sc_sim_stage_floor_s, r->limit_bytes,
-                          enough_s, c->trial);
-    c->result.floor_s = floor_s;
-    if (floor_s <= enough_s && floor_s < INFINITY)
+    const double lower_bound_s =
+        sc_balance_stages(c->sim, r->n_cutpoints, c->n_stages, sc_sim_stage_lower_bound_s,
+                          r->limit_bytes, enough_s, c->trial);
+    c->result.lower_bound_s = lower_bound_s;
+    if (lower_bound_s <= enough_s && lower_bound_s < INFINITY)
         improves(c);
     if (few) {
         try_every_cut(c);
-    } else if (floor_s <= r->to_beat_s * SC_TIE && c->result.step_s < r->to_beat_s * HOPE_PLAIN) {
+    } else if (lower_bound_s <= r->to_beat_s * SC_TIE &&
+               c->result.step_s < r->to_beat_s * HOPE_PLAIN) {
         climb(c);
     }
-    if (floor_s == INFINITY && c->result.step_s == INFINITY)
+    if (lower_bound_s == INFINITY && c->result.step_s == INFINITY)
         c->result.outcome = SC_CUT_TOO_LARGE;
 }
 
@@ -151,14 +153,14 @@ static void cut_from_trial(cutter *c, bool may_move)
     const double hope = !may_move                     ? SC_TIE
                         : sc_sim_is_irregular(c->sim) ? HOPE_IRREGULAR
                                                       : HOPE_INTERLEAVED;
-    if (!r->simulate_all && sc_sim_cut_floor_s(c->sim, c->trial) > r->to_beat_s * hope)
+    if (!r->simulate_all && sc_sim_cut_lower_bound_s(c->sim, c->trial) > r->to_beat_s * hope)
         return;
     const bool fits = trial_fits(c);
     if (fits)
         improves(c);
     const bool hopeful = !fits || c->result.step_s < r->to_beat_s * hope;
     if (!may_move)
-        c->result.floor_s = c->result.step_s;
+        c->result.lower_bound_s = c->result.step_s;
     else if (hopeful && has_few_cuts(r->n_cutpoints, c->n_stages))
         try_every_cut(c);
     else if (hopeful && fits)
@@ -212,10 +214,10 @@ static sc_cut_outcome count_blocks(const sc_cut_request *r, sc_layout *layout, i
     const double enough_s = r->simulate_all ? INFINITY : r->to_beat_s * HOPE_INTERLEAVED;
     if (r->given || layout->chunks > 1)
         first_cut(r, layout, NULL, cut);
-    else if (sc_balance_stages(r->sim, r->n_cutpoints, layout->mesh.pp, sc_sim_stage_floor_s,
+    else if (sc_balance_stages(r->sim, r->n_cutpoints, layout->mesh.pp, sc_sim_stage_lower_bound_s,
                                INFINITY, enough_s, cut) > enough_s)
         return SC_CUT_TOO_SLOW;
-    if (sc_sim_cut_floor_s(r->sim, cut) > enough_s ||
+    if (sc_sim_cut_lower_bound_s(r->sim, cut) > enough_s ||
         sc_sim_peak_bytes(r->sim, cut) <= r->limit_bytes)
         return SC_CUT_TOO_SLOW;
     int too_few = 0, enough = 0;
@@ -247,11 +249,12 @@ sc_cut_result sc_cut_fastest(const sc_cut_request *request, sc_layout *layout, i
                 .result = {.outcome = SC_CUT_TOO_SLOW, .step_s = INFINITY}};
     c.trial = sc_alloc(c.n_stages + 1, sizeof *c.trial);
     if (request->given || layout->chunks > 1) {
-        c.result.floor_s =
+        c.result.lower_bound_s =
             layout->microbatches * sc_sim_work_s(c.sim, 0, request->n_cutpoints) / layout->mesh.pp;
         first_cut(request, layout, NULL, c.trial);
         cut_from_trial(&c, !request->given);
-        if (!request->given && sc_sim_is_irregular(c.sim) && c.result.floor_s < c.result.step_s)
+        if (!request->given && sc_sim_is_irregular(c.sim) &&
+            c.result.lower_bound_s < c.result.step_s)
             start_again(&c, layout);
     } else {
         cut_plain(&c);
@@ -259,7 +262,7 @@ sc_cut_result sc_cut_fastest(const sc_cut_request *request, sc_layout *layout, i
     free(c.trial);
     if (c.result.step_s < INFINITY && c.result.step_s <= request->to_beat_s * SC_TIE)
         c.result.outcome = SC_CUT_FOUND;
-    c.result.floor_s = fmin(c.result.floor_s, c.result.step_s);
+    c.result.lower_bound_s = fmin(c.result.lower_bound_s, c.result.step_s);
     return c.result;
 }
 

@@ -18,7 +18,8 @@ typedef struct {
     sc_cut_outcome outcome;
     bool simulated;
     double step_s;
-    double floor_s; /* no cut that fits is faster; equal to step_s if this one is proven best */
+    double
+        lower_bound_s; /* no cut that fits is faster; equal to step_s if this one is proven best */
 } sc_cut_result;
 
 /* The fastest cut that fits. It sets the simulator's layout, and a layout that asks for the fewest

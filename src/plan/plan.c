@@ -2,13 +2,13 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "plan/margins.h"
-#include "plan/rules.h"
-#include "plan/targets.h"
+#include "framework/abilities.h"
+#include "framework/rules.h"
+#include "sim/margins.h"
 
 #include <math.h>
 
-void sc_plan_complete(sc_plan *plan, sc_sim *sim, const sc_setting *setting)
+void sc_plan_complete(sc_plan *plan, sc_sim *sim, const sc_problem *problem)
 {
     sc_sim_set_layout(sim, &plan->layout);
     plan->step_s = sc_sim_step_s(sim, plan->cut);
@@ -18,7 +18,7 @@ void sc_plan_complete(sc_plan *plan, sc_sim *sim, const sc_setting *setting)
         if (plan->ranks[rank].peak_bytes > plan->ranks[plan->fullest_rank].peak_bytes)
             plan->fullest_rank = rank;
     plan->peak_bytes = sc_whole(plan->ranks[plan->fullest_rank].peak_bytes);
-    plan->fits = plan->peak_bytes <= setting->cluster.memory_bytes;
+    plan->fits = plan->peak_bytes <= problem->cluster.memory_bytes;
 }
 
 sc_plan sc_plan_copy(const sc_plan *plan)
@@ -41,15 +41,16 @@ void sc_plan_free(sc_plan *plan)
     *plan = (sc_plan){0};
 }
 
-bool sc_plan_dictated_cut(const sc_setting *setting, const sc_ints *split, int n_stages, int *cut)
+bool sc_plan_dictated_cut(const sc_problem *problem, const sc_ints *split, int n_stages, int *cut)
 {
-    const sc_target_abilities *target = sc_target_abilities_of(setting->costs->sources.job.target);
+    const sc_framework_abilities *framework =
+        sc_framework_abilities_of(problem->costs->sources.job.framework);
     cut[0] = 0;
     for (int s = 0; s < split->count; s++)
         cut[s + 1] = cut[s] + split->values[s];
-    if (target->own_cut)
-        target->own_cut(setting->costs, n_stages, cut);
-    return target->own_cut || split->count > 0;
+    if (framework->own_cut)
+        framework->own_cut(problem->costs, n_stages, cut);
+    return framework->own_cut || split->count > 0;
 }
 
 bool sc_cut_has_empty_stage(const int *cut, int n_stages)
@@ -60,10 +61,10 @@ bool sc_cut_has_empty_stage(const int *cut, int n_stages)
     return false;
 }
 
-sc_status sc_plan_explain(const sc_setting *setting, sc_layout layout, const sc_ints *split,
+sc_status sc_plan_explain(const sc_problem *problem, sc_layout layout, const sc_ints *split,
                           int global_batch, sc_plan *out, sc_error *err)
 {
-    sc_costs *costs = setting->costs;
+    sc_costs *costs = problem->costs;
     const sc_rule_facts facts = sc_rule_facts_of(costs->sources.model, &costs->sources.job,
                                                  costs->n_cutpoints, global_batch);
     SC_TRY(sc_rules_check(&facts, &layout, err));
@@ -77,16 +78,16 @@ sc_status sc_plan_explain(const sc_setting *setting, sc_layout layout, const sc_
         return sc_fail(err, SC_ERR_INPUT, "%s", cost->why);
 
     int *given = sc_alloc(n_stages + 1, sizeof *given);
-    const bool dictated = sc_plan_dictated_cut(setting, split, n_stages, given);
+    const bool dictated = sc_plan_dictated_cut(problem, split, n_stages, given);
     if (dictated && sc_cut_has_empty_stage(given, n_stages)) {
         free(given);
         return sc_fail(err, SC_ERR_INPUT,
                        "the target's own split leaves one of %d stages empty; use a smaller --pp",
                        n_stages);
     }
-    const sc_cut_request request = {.sim = sc_sim_create(setting),
+    const sc_cut_request request = {.sim = sc_sim_create(problem),
                                     .n_cutpoints = costs->n_cutpoints,
-                                    .limit_bytes = sc_fitting_bytes(setting->cluster.memory_bytes),
+                                    .limit_bytes = sc_fitting_bytes(problem->cluster.memory_bytes),
                                     .given = dictated ? given : NULL,
                                     .to_beat_s = INFINITY};
     *out = (sc_plan){.layout = layout, .cut = sc_alloc(n_stages + 1, sizeof(int))};
@@ -99,8 +100,8 @@ sc_status sc_plan_explain(const sc_setting *setting, sc_layout layout, const sc_
         out->layout = layout;
         sc_cut_smallest(&request, &out->layout, out->cut);
     }
-    sc_plan_complete(out, request.sim, setting);
-    out->floor_s = result.outcome == SC_CUT_FOUND ? result.floor_s : out->step_s;
+    sc_plan_complete(out, request.sim, problem);
+    out->lower_bound_s = result.outcome == SC_CUT_FOUND ? result.lower_bound_s : out->step_s;
     sc_sim_free(request.sim);
     free(given);
     return SC_OK;

@@ -8,7 +8,7 @@ typedef struct sc_plan {
     int *cut;
     int gpus_available;
     double step_s;
-    double floor_s; /* no other cut of this layout is faster than this */
+    double lower_bound_s; /* no other cut of this layout is faster than this */
 
     /* Set by sc_plan_complete. */
     sc_rank_report *ranks;
@@ -22,17 +22,17 @@ typedef struct sc_plan {
     struct sc_plan *stand_in; /* as a rehearsal runs it, without a framework; NULL if the same */
 } sc_plan;
 
-void sc_plan_complete(sc_plan *plan, sc_sim *sim, const sc_setting *setting);
+void sc_plan_complete(sc_plan *plan, sc_sim *sim, const sc_problem *problem);
 sc_plan sc_plan_copy(const sc_plan *plan);
 void sc_plan_free(sc_plan *plan);
 
-/* The cut that the user's split or the target dictates; false if it is ours to choose. */
-bool sc_plan_dictated_cut(const sc_setting *setting, const sc_ints *split, int n_stages, int *cut);
+/* The cut that the user's split or the framework dictates; false if it is ours to choose. */
+bool sc_plan_dictated_cut(const sc_problem *problem, const sc_ints *split, int n_stages, int *cut);
 bool sc_cut_has_empty_stage(const int *cut, int n_stages);
 
 /* One layout, with its fastest cut that fits, else its smallest. The caller frees the plan.
  * SC_ERR_INPUT: it breaks a rule, or its layers cannot be priced. */
-sc_status sc_plan_explain(const sc_setting *setting, sc_layout layout, const sc_ints *split,
+sc_status sc_plan_explain(const sc_problem *problem, sc_layout layout, const sc_ints *split,
                           int global_batch, sc_plan *out, sc_error *err);
 
 #endif

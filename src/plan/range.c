@@ -8,10 +8,10 @@ static void set_end(sc_sim *sim, sc_plan *plan, sc_doubt doubt, int lean)
     plan->range_s[doubt][lean > 0] = sc_sim_step_s(sim, plan->cut);
 }
 
-static void set_stand_in(sc_sim *sim, const sc_setting *setting, sc_plan *plan)
+static void set_stand_in(sc_sim *sim, const sc_problem *problem, sc_plan *plan)
 {
     sc_plan bare = {.layout = plan->layout, .cut = plan->cut};
-    sc_plan_complete(&bare, sim, setting);
+    sc_plan_complete(&bare, sim, problem);
     if (bare.step_s == plan->step_s) {
         free(bare.ranks);
         return;
@@ -20,12 +20,12 @@ static void set_stand_in(sc_sim *sim, const sc_setting *setting, sc_plan *plan)
     plan->stand_in = sc_copy(&bare, 1, sizeof bare);
 }
 
-void sc_plans_set_ranges(const sc_setting *setting, sc_plan *plans, int n_plans)
+void sc_plans_set_ranges(const sc_problem *problem, sc_plan *plans, int n_plans)
 {
-    sc_costs *costs = setting->costs;
+    sc_costs *costs = problem->costs;
     if (!costs->sources.profile)
         return;
-    sc_sim *sim = sc_sim_create(setting);
+    sc_sim *sim = sc_sim_create(problem);
     for (sc_doubt doubt = 0; doubt < SC_N_DOUBTS; doubt++) {
         for (int lean = -1; lean <= 1 && sc_costs_has_doubt(costs, doubt); lean += 2) {
             sc_costs_lean(costs, doubt, lean);
@@ -39,7 +39,7 @@ void sc_plans_set_ranges(const sc_setting *setting, sc_plan *plans, int n_plans)
     without.of[SC_FACTOR_FRAMEWORK] = 0;
     sc_costs_set_factors(costs, &without);
     for (int i = 0; costs->sources.model && i < n_plans; i++)
-        set_stand_in(sim, setting, &plans[i]);
+        set_stand_in(sim, problem, &plans[i]);
     sc_costs_set_factors(costs, &factors);
     sc_sim_free(sim);
 }

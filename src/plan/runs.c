@@ -4,49 +4,49 @@
 
 #include <math.h>
 
-sc_site *sc_site_create(sc_setting setting, int model)
+sc_pricer *sc_pricer_create(sc_problem problem, int model)
 {
-    sc_site *site = sc_alloc(1, sizeof *site);
-    setting.cluster.reserve_bytes = 0;
-    *site = (sc_site){setting, sc_sim_create(&setting), model};
-    return site;
+    sc_pricer *pricer = sc_alloc(1, sizeof *pricer);
+    problem.cluster.reserve_bytes = 0;
+    *pricer = (sc_pricer){problem, sc_sim_create(&problem), model};
+    return pricer;
 }
 
-void sc_site_free(sc_site *site)
+void sc_pricer_free(sc_pricer *pricer)
 {
-    if (site)
-        sc_sim_free(site->sim);
-    free(site);
+    if (pricer)
+        sc_sim_free(pricer->sim);
+    free(pricer);
 }
 
 double sc_run_step_s(const sc_run *run)
 {
-    sc_sim_set_layout(run->site->sim, &run->layout);
-    return sc_sim_step_s(run->site->sim, run->cut);
+    sc_sim_set_layout(run->pricer->sim, &run->layout);
+    return sc_sim_step_s(run->pricer->sim, run->cut);
 }
 
 sc_run_memory sc_run_memory_of(const sc_run *run)
 {
     /* About half of the reserve is the allocator's; the rest is the context's and NCCL's. */
     static const double seen[] = {
-        [SC_GAUGE_DEVICE] = 1, [SC_GAUGE_RESERVED] = 0.5, [SC_GAUGE_ALLOCATED] = 0};
-    const sc_setting *setting = &run->site->setting;
-    const sc_placement placement = {run->layout.mesh, setting->cluster.gpus_per_node,
-                                    setting->runtime.pipeline_first};
+        [SC_METRIC_DEVICE] = 1, [SC_METRIC_RESERVED] = 0.5, [SC_METRIC_ALLOCATED] = 0};
+    const sc_problem *problem = &run->pricer->problem;
+    const sc_placement placement = {run->layout.mesh, problem->cluster.gpus_per_node,
+                                    problem->runtime.pipeline_first};
     const int last_gpu = run->scope == SC_SCOPE_FIRST_NODE ? placement.gpus_per_node - 1 : 0;
     const int last_rank = run->scope == SC_SCOPE_ALL
                               ? run->layout.mesh.pp
                               : sc_placement_pipeline_rank(&placement, last_gpu);
     sc_run_memory memory = {0};
-    sc_sim_set_layout(run->site->sim, &run->layout);
+    sc_sim_set_layout(run->pricer->sim, &run->layout);
     for (int rank = 0; rank < run->layout.mesh.pp; rank++) {
         double parts[SC_N_MEMORY_PARTS];
-        const double bytes = sc_sim_rank_bytes(run->site->sim, run->cut, rank, parts);
+        const double bytes = sc_sim_rank_bytes(run->pricer->sim, run->cut, rank, parts);
         memory.needed_bytes = fmax(memory.needed_bytes, bytes);
-        memory.gauged_bytes = fmax(memory.gauged_bytes, rank <= last_rank ? bytes : 0);
+        memory.reported_bytes = fmax(memory.reported_bytes, rank <= last_rank ? bytes : 0);
     }
-    const double reserve = setting->costs->factors.of[SC_FACTOR_RESERVE];
-    memory.gauged_bytes += seen[run->gauge] * reserve;
+    const double reserve = problem->costs->factors.of[SC_FACTOR_RESERVE];
+    memory.reported_bytes += seen[run->memory_metric] * reserve;
     memory.needed_bytes += reserve;
     return memory;
 }

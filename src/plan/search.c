@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/limits.h"
-#include "plan/margins.h"
+#include "sim/margins.h"
 
 #include <math.h>
 #include <string.h>
@@ -12,7 +12,7 @@ enum { ADVICE_CANDIDATES = 400000 }; /* how long to look for a GPU count that wo
 
 typedef struct {
     sc_layout layout;
-    double floor_s;
+    double lower_bound_s;
     int order; /* simpler layouts come first, and win ties */
 } candidate;
 
@@ -34,13 +34,13 @@ typedef struct {
 
 static search begin(const sc_query *query)
 {
-    const int n = query->setting->costs->n_cutpoints;
+    const int n = query->problem->costs->n_cutpoints;
     return (search){.query = query,
-                    .space = sc_space_create(query->setting, query->choices, query->global_batch),
-                    .sim = sc_sim_create(query->setting),
+                    .space = sc_space_create(query->problem, query->choices, query->global_batch),
+                    .sim = sc_sim_create(query->problem),
                     .room = 1,
                     .limit_s = INFINITY,
-                    .limit_bytes = sc_fitting_bytes(query->setting->cluster.memory_bytes),
+                    .limit_bytes = sc_fitting_bytes(query->problem->cluster.memory_bytes),
                     .candidates = sc_alloc_growing(0, sizeof(candidate)),
                     .cut = sc_alloc(n + 1, sizeof(int)),
                     .given = sc_alloc(n + 1, sizeof(int))};
@@ -104,7 +104,7 @@ static void consider(void *context, const sc_layout *layout)
         return;
     }
     if (!s->cost)
-        s->cost = sc_layout_cost(s->query->setting->costs, layout);
+        s->cost = sc_layout_cost(s->query->problem->costs, layout);
     if (s->cost->coverage != SC_COVERED) {
         reject(s, names[s->cost->coverage], s->cost->why);
         if (s->cost->coverage == SC_NOT_MEASURED)
@@ -112,17 +112,18 @@ static void consider(void *context, const sc_layout *layout)
         return;
     }
     s->ranking.candidates++;
-    if (!s->exhaustive && sc_sim_floor_bytes(s->sim, layout, s->cost) > s->limit_bytes)
+    if (!s->exhaustive && sc_sim_lower_bound_bytes(s->sim, layout, s->cost) > s->limit_bytes)
         reject_for_memory(s);
     else
         SC_APPEND(s->candidates, s->n_candidates,
-                  (candidate){*layout, sc_sim_floor_s(layout, s->cost), s->n_candidates});
+                  (candidate){*layout, sc_sim_lower_bound_s(layout, s->cost), s->n_candidates});
 }
 
-static int lowest_floor_first(const void *left, const void *right)
+static int lowest_bound_first(const void *left, const void *right)
 {
     const candidate *a = left, *b = right;
-    return a->floor_s != b->floor_s ? (a->floor_s > b->floor_s ? 1 : -1) : a->order - b->order;
+    return a->lower_bound_s != b->lower_bound_s ? (a->lower_bound_s > b->lower_bound_s ? 1 : -1)
+                                                : a->order - b->order;
 }
 
 static void list_candidates(search *s, sc_mesh mesh)
@@ -138,29 +139,30 @@ static void list_candidates(search *s, sc_mesh mesh)
 }
 
 /* The busiest rank's work, at the mesh's best microbatch size. */
-static double mesh_floor_s(search *s, sc_mesh mesh)
+static double mesh_lower_bound_s(search *s, sc_mesh mesh)
 {
     const sc_ints *sizes = &s->space.values.microbatch;
-    double floor_s = INFINITY;
+    double lower_bound_s = INFINITY;
     for (int i = 0; i < sizes->count; i++) {
         const int size = sizes->values[i];
         if (!sc_space_tries(&s->space, mesh, size) ||
             s->query->global_batch % sc_mul(mesh.dp, size) != 0)
             continue;
         const sc_shard_cost *cost =
-            sc_costs_of(s->query->setting->costs, (sc_shard){size, mesh.tp, mesh.cp, mesh.ep},
+            sc_costs_of(s->query->problem->costs, (sc_shard){size, mesh.tp, mesh.cp, mesh.ep},
                         sc_mesh_gpus(mesh));
         const int microbatches = s->query->global_batch / mesh.dp / size;
         if (cost->coverage == SC_COVERED)
-            floor_s = fmin(floor_s, microbatches * sc_sim_busiest_rank_s(cost, mesh.pp));
+            lower_bound_s =
+                fmin(lower_bound_s, microbatches * sc_sim_busiest_rank_s(cost, mesh.pp));
     }
-    return floor_s;
+    return lower_bound_s;
 }
 
-/* False if the target's own cut is unusable. */
+/* False if the framework's own cut is unusable. */
 static bool make_request(search *s, const sc_layout *layout, double to_beat_s, sc_cut_request *out)
 {
-    const bool dictated = sc_plan_dictated_cut(s->query->setting, &s->query->choices->split,
+    const bool dictated = sc_plan_dictated_cut(s->query->problem, &s->query->choices->split,
                                                sc_layout_stages(layout), s->given);
     *out = (sc_cut_request){.sim = s->sim,
                             .n_cutpoints = s->space.facts.n_cutpoints,
@@ -196,13 +198,13 @@ static void insert(search *s, sc_plan plan)
 static void search_mesh(search *s, sc_mesh mesh)
 {
     list_candidates(s, mesh);
-    qsort(s->candidates, (size_t)s->n_candidates, sizeof(candidate), lowest_floor_first);
+    qsort(s->candidates, (size_t)s->n_candidates, sizeof(candidate), lowest_bound_first);
     sc_plan best = {.step_s = INFINITY};
     int best_order = 0;
     for (candidate *c = s->candidates; c < s->candidates + s->n_candidates; c++) {
         const double to_beat_s = fmin(bar_s(s), best.step_s);
         sc_cut_request request;
-        if (c->floor_s > to_beat_s * SC_TIE && !s->exhaustive)
+        if (c->lower_bound_s > to_beat_s * SC_TIE && !s->exhaustive)
             break;
         if (!make_request(s, &c->layout, to_beat_s, &request))
             continue;
@@ -213,8 +215,10 @@ static void search_mesh(search *s, sc_mesh mesh)
             reject_for_memory(s);
         if (result.outcome != SC_CUT_FOUND || result.step_s * SC_TIE >= s->limit_s)
             continue;
-        const sc_plan found = {
-            .layout = c->layout, .cut = s->cut, .step_s = result.step_s, .floor_s = result.floor_s};
+        const sc_plan found = {.layout = c->layout,
+                               .cut = s->cut,
+                               .step_s = result.step_s,
+                               .lower_bound_s = result.lower_bound_s};
         if (s->query->variants) {
             insert(s, sc_plan_copy(&found));
         } else if (found.step_s * SC_TIE < best.step_s || c->order < best_order) {
@@ -229,14 +233,14 @@ static void search_mesh(search *s, sc_mesh mesh)
 
 typedef struct {
     sc_mesh mesh;
-    double floor_s;
+    double lower_bound_s;
 } bounded_mesh;
 
 static int lowest_mesh_first(const void *left, const void *right)
 {
     const bounded_mesh *a = left, *b = right;
-    if (a->floor_s != b->floor_s)
-        return a->floor_s > b->floor_s ? 1 : -1;
+    if (a->lower_bound_s != b->lower_bound_s)
+        return a->lower_bound_s > b->lower_bound_s ? 1 : -1;
     return a->mesh.pp != b->mesh.pp ? a->mesh.pp - b->mesh.pp
                                     : memcmp(&a->mesh, &b->mesh, sizeof a->mesh);
 }
@@ -245,9 +249,9 @@ static void search_meshes(search *s, const sc_mesh *meshes, int count)
 {
     bounded_mesh *sorted = sc_alloc(count, sizeof *sorted);
     for (int i = 0; i < count; i++)
-        sorted[i] = (bounded_mesh){meshes[i], mesh_floor_s(s, meshes[i])};
+        sorted[i] = (bounded_mesh){meshes[i], mesh_lower_bound_s(s, meshes[i])};
     qsort(sorted, (size_t)count, sizeof *sorted, lowest_mesh_first);
-    for (int i = 0; i < count && (s->counting || sorted[i].floor_s <= bar_s(s)); i++)
+    for (int i = 0; i < count && (s->counting || sorted[i].lower_bound_s <= bar_s(s)); i++)
         search_mesh(s, sorted[i].mesh);
     free(sorted);
 }
@@ -274,7 +278,7 @@ sc_ranking sc_search_rank(const sc_query *query, int gpus)
     search_between(&s, 1, gpus - 1);
     for (int i = 0; i < s.ranking.n_plans; i++) {
         s.ranking.plans[i].gpus_available = gpus;
-        sc_plan_complete(&s.ranking.plans[i], s.sim, query->setting);
+        sc_plan_complete(&s.ranking.plans[i], s.sim, query->problem);
     }
     return end(&s);
 }
@@ -294,7 +298,7 @@ sc_ranking sc_search_morph(const sc_query *query, const sc_ints *counts)
         if (s.ranking.n_plans == 0)
             continue;
         if (!s.ranking.plans[0].ranks)
-            sc_plan_complete(&s.ranking.plans[0], s.sim, query->setting);
+            sc_plan_complete(&s.ranking.plans[0], s.sim, query->problem);
         SC_APPEND(plans, n_plans, sc_plan_copy(&s.ranking.plans[0]));
         plans[n_plans - 1].gpus_available = counts->values[i];
     }
@@ -334,7 +338,7 @@ bool sc_search_nearest(const sc_query *query, int gpus, sc_plan *out)
     for (int i = count - 1; i >= 0 && (!out->cut || s.ranking.candidates < ADVICE_CANDIDATES); i--)
         shrink(&s, meshes[i], out);
     if (out->cut)
-        sc_plan_complete(out, s.sim, query->setting);
+        sc_plan_complete(out, s.sim, query->problem);
     free(meshes);
     sc_ranking ranking = end(&s);
     sc_ranking_free(&ranking);

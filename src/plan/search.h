@@ -1,14 +1,15 @@
-/* The search: enumerate, apply the rules, sort by a floor, and cut only what can still win. */
+/* The search: enumerate, apply the rules, sort by a lower bound, and cut only what can still win.
+ */
 #ifndef SC_SEARCH_H
 #define SC_SEARCH_H
 #include "plan/plan.h"
 #include "plan/space.h"
 
 typedef struct {
-    const sc_setting *setting;
+    const sc_problem *problem;
     const sc_choices *choices;
     int global_batch, top;
-    bool exhaustive; /* trust no floor, and simulate every layout */
+    bool exhaustive; /* trust no lower bound, and simulate every layout */
     bool variants;   /* rank all layouts, not just the best of each mesh */
 } sc_query;
 

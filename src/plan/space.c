@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "plan/targets.h"
+#include "framework/abilities.h"
 
 /* Where a dimension is left to us. Flags reach beyond these. */
 enum {
@@ -53,15 +53,16 @@ static sc_ints asked_or_bits(const sc_ints *asked, unsigned bits, int count)
 static void choose_shards(sc_space *space)
 {
     static const int sizes[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512};
-    const sc_costs *costs = space->setting->costs;
+    const sc_costs *costs = space->problem->costs;
     const sc_choices *asked = space->asked;
-    const sc_target_abilities *can = sc_target_abilities_of(space->facts.job.target);
+    const sc_framework_abilities *can = sc_framework_abilities_of(space->facts.job.framework);
     const bool estimates = costs->sources.hardware && costs->sources.model;
 
     sc_choices *v = &space->values;
     v->tp = asked_or_divisors(&asked->tp,
-                              estimates && can->tp ? space->setting->cluster.gpus_per_node : 1);
-    v->cp = asked_or_divisors(&asked->cp, estimates ? sc_target_largest_cp(&space->facts.job) : 1);
+                              estimates && can->tp ? space->problem->cluster.gpus_per_node : 1);
+    v->cp =
+        asked_or_divisors(&asked->cp, estimates ? sc_framework_largest_cp(&space->facts.job) : 1);
     v->ep =
         asked_or_divisors(&asked->ep, estimates && can->ep ? SC_MAX(space->facts.experts, 1) : 1);
     v->microbatch = asked_or_divisors(&asked->microbatch, 0);
@@ -81,20 +82,20 @@ static void choose_shards(sc_space *space)
     }
 }
 
-sc_space sc_space_create(const sc_setting *setting, const sc_choices *asked, int global_batch)
+sc_space sc_space_create(const sc_problem *problem, const sc_choices *asked, int global_batch)
 {
-    const sc_cost_sources *sources = &setting->costs->sources;
-    const sc_target_abilities *can = sc_target_abilities_of(sources->job.target);
-    sc_space space = {.setting = setting,
+    const sc_cost_sources *sources = &problem->costs->sources;
+    const sc_framework_abilities *can = sc_framework_abilities_of(sources->job.framework);
+    sc_space space = {.problem = problem,
                       .asked = asked,
                       .facts = sc_rule_facts_of(sources->model, &sources->job,
-                                                setting->costs->n_cutpoints, global_batch)};
+                                                problem->costs->n_cutpoints, global_batch)};
     sc_choices *v = &space.values;
     choose_shards(&space);
     v->dp = asked_or_divisors(&asked->dp, global_batch);
     v->zero = asked_or_bits(&asked->zero, can->zero_stages & ~can->zero_on_request, 4);
 
-    unsigned schedules = SC_BIT(sc_target_usual_schedule(sources->job.target));
+    unsigned schedules = SC_BIT(sc_framework_usual_schedule(sources->job.framework));
     for (sc_schedule_kind kind = 0; kind < SC_N_SCHEDULES; kind++) {
         const sc_schedule_traits traits = sc_schedule_traits_of(kind);
         /* A table's backward pass is not split. */
@@ -171,7 +172,7 @@ sc_mesh *sc_space_meshes(const sc_space *space, int min_gpus, int max_gpus, int 
 
 bool sc_space_tries(const sc_space *space, sc_mesh mesh, int microbatch)
 {
-    const sc_cost_sources *sources = &space->setting->costs->sources;
+    const sc_cost_sources *sources = &space->problem->costs->sources;
     return space->asked->microbatch.count > 0 || microbatch == 1 || sources->profile ||
            (int64_t)microbatch * sources->job.seq_len / mesh.cp <= MAX_MICROBATCH_TOKENS;
 }
@@ -189,7 +190,7 @@ static bool tries_zero(const sc_space *space, const sc_layout *layout)
         return true;
     if (mesh.dp * mesh.cp == 1 && (!space->facts.experts || (mesh.tp == 1 && mesh.ep == 1)))
         return false; /* nothing to shard over */
-    return layout->zero < 2 || mesh.pp == 1 || space->setting->runtime.keeps_gathered;
+    return layout->zero < 2 || mesh.pp == 1 || space->problem->runtime.keeps_gathered;
 }
 
 static void visit_savings(const visitor *v, sc_layout layout)

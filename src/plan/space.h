@@ -1,7 +1,7 @@
 /* The layouts that a search looks at. */
 #ifndef SC_SPACE_H
 #define SC_SPACE_H
-#include "plan/rules.h"
+#include "framework/rules.h"
 #include "sim/sim.h"
 
 /* A dimension that the user listed has exactly those values; an empty list is left to us. */
@@ -16,13 +16,13 @@ void sc_choices_free(sc_choices *choices);
 
 /* Borrows the setting and the choices. */
 typedef struct {
-    const sc_setting *setting;
+    const sc_problem *problem;
     const sc_choices *asked;
     sc_rule_facts facts;
     sc_choices values; /* every list is filled, but pp, chunks and split */
 } sc_space;
 
-sc_space sc_space_create(const sc_setting *setting, const sc_choices *asked, int global_batch);
+sc_space sc_space_create(const sc_problem *problem, const sc_choices *asked, int global_batch);
 void sc_space_free(sc_space *space);
 
 /* The meshes of min_gpus to max_gpus GPUs, fewest first. The caller frees them. */

@@ -29,7 +29,7 @@ static const sc_column jobs[] = {
     CHOICE("precision", settings.precision, sc_precision_names),
     CHOICE("optimizer", settings.optimizer, sc_optimizer_names),
     CHOICE("attention", settings.attention, sc_attention_names),
-    CHOICE("target", settings.target, sc_target_names),
+    CHOICE("target", settings.framework, sc_framework_names),
     AS("dropout", REAL, settings.dropout, 0), {0}};
 #undef ROW
 #define ROW sc_layer_row

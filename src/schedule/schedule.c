@@ -42,7 +42,7 @@ static const struct {
     /* It is meant for slow, jittery networks. */
     [SC_VARUNA] = {ahead_varuna, emit_varuna, {.reruns_stages = true, .on_request = true}},
     /* Its gradients are a step late. */
-    [SC_2BW] = {ahead_to_fill, emit_alternating, {.stays_full = true, .on_request = true}},
+    [SC_2BW] = {ahead_to_fill, emit_alternating, {.no_flush = true, .on_request = true}},
 };
 
 sc_schedule_traits sc_schedule_traits_of(sc_schedule_kind kind)

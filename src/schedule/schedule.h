@@ -22,8 +22,8 @@ extern const char *const sc_schedule_names[];
 typedef struct {
     bool defers_weights; /* weight gradients are instructions of their own, and are put off */
     bool reruns_stages;  /* all stages but the last keep only their input, and run again */
-    bool stays_full; /* the next step fills it while this one drains, on a second set of weights */
-    bool on_request; /* tried only if a flag names it, or the target has no other */
+    bool no_flush;   /* the next step fills it while this one drains, on a second set of weights */
+    bool on_request; /* tried only if a flag names it, or the framework has no other */
 } sc_schedule_traits;
 
 sc_schedule_traits sc_schedule_traits_of(sc_schedule_kind kind);

@@ -3,11 +3,11 @@
 #include "base/alloc.h"
 #include "sim/state.h"
 
-sc_events sc_events_of(const sc_setting *setting, sc_layout layout, const int *cut, int most)
+sc_events sc_events_of(const sc_problem *problem, sc_layout layout, const int *cut, int most)
 {
     const int pp = layout.mesh.pp, groups = most / 3 / sc_layout_stages(&layout) / pp;
     layout.microbatches = SC_MIN(layout.microbatches, SC_MAX(groups, 1) * pp);
-    sc_sim *sim = sc_sim_create(setting);
+    sc_sim *sim = sc_sim_create(problem);
     sc_sim_set_layout(sim, &layout);
     sc_sim_set_durations(sim, cut);
     sc_schedule *schedule = sc_schedule_create(sc_layout_pipeline(&layout));

@@ -16,7 +16,7 @@ typedef struct {
 } sc_events;
 
 /* With fewer microbatches than the layout has, if need be, to stay near `most` events. */
-sc_events sc_events_of(const sc_setting *setting, sc_layout layout, const int *cut, int most);
+sc_events sc_events_of(const sc_problem *problem, sc_layout layout, const int *cut, int most);
 void sc_events_free(sc_events *events);
 
 /* What mostly fills each of `count` equal slices of a rank's time; SC_N_ACTIONS where it idles. */

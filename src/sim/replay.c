@@ -59,7 +59,7 @@ void sc_sim_run_pipeline(sc_sim *sim)
 {
     const int pp = sim->layout.mesh.pp, m = sim->layout.microbatches,
               n_stages = sc_layout_stages(&sim->layout);
-    if (sim->schedule.stays_full) { /* Narayanan et al., 2021 */
+    if (sim->schedule.no_flush) { /* Narayanan et al., 2021 */
         for (int rank = 0; rank < pp; rank++)
             sim->ends_s[rank] = m * rank_busy_s(sim, rank);
         sim->effort += pp;

@@ -14,12 +14,12 @@ static bool is_block(const sc_costs *costs, int cutpoint)
            costs->sources.model->layers[costs->layer_of[cutpoint]].is_block;
 }
 
-sc_sim *sc_sim_create(const sc_setting *setting)
+sc_sim *sc_sim_create(const sc_problem *problem)
 {
-    const sc_costs *costs = setting->costs;
+    const sc_costs *costs = problem->costs;
     const int n = costs->n_cutpoints;
     sc_sim *sim = sc_alloc(1, sizeof *sim);
-    *sim = (sc_sim){.setting = *setting,
+    *sim = (sc_sim){.problem = *problem,
                     .state = sc_job_state_bytes(&costs->sources.job),
                     .n_cutpoints = n,
                     .blocks_before = sc_alloc(n + 1, sizeof(int)),
@@ -66,7 +66,7 @@ void sc_sim_free(sc_sim *sim)
 static void add_shard_traffic(const sc_sim *sim, const sc_layer_cost *cost,
                               const sc_straggler *slow, sc_layer_figures *out)
 {
-    sc_links *links = sim->setting.costs->sources.links;
+    sc_links *links = sim->problem.costs->sources.links;
     const double counts[] = {
         (double)(cost->footprint.parameters - cost->footprint.expert_parameters),
         (double)cost->footprint.expert_parameters};
@@ -90,7 +90,7 @@ static void add_shard_traffic(const sc_sim *sim, const sc_layer_cost *cost,
     sums->backward_s += sc_tally_add(
         &out->shard_traffic, sc_links_exposed(links, backward, sums->backward_s + sums->weights_s));
     /* The running layer and the next are gathered, and one layer's gradients wait to be reduced. */
-    out->tops[SC_TOP_GATHERED] =
+    out->maxima[SC_MAX_OF_GATHERED] =
         sc_sim_replicated(sim, counts) *
         (sim->state.gradients + (sim->gathers_layers ? 2 * sim->state.weights : 0));
 }
@@ -123,8 +123,8 @@ sc_layer_figures sc_sim_figures(const sc_sim *sim, int layer, const sc_straggler
                  .deferred_bytes = kept * (double)f->deferred_bytes,
                  .parameters = {(double)(f->parameters - f->expert_parameters - f->tied_parameters),
                                 (double)f->expert_parameters}},
-        .tops = {
-            [SC_TOP_TABLES] = (double)f->table_bytes, [SC_TOP_TIED] = (double)f->tied_parameters}};
+        .maxima = {[SC_MAX_OF_TABLES] = (double)f->table_bytes,
+                   [SC_MAX_OF_TIED] = (double)f->tied_parameters}};
     sc_sums *sums = &out.sums;
     for (int i = 0; i < 2 && f->parameters > 0; i++)
         sums->update_s += update_s * sums->parameters[i] / (double)f->parameters /
@@ -141,9 +141,9 @@ sc_layer_figures sc_sim_figures(const sc_sim *sim, int layer, const sc_straggler
         sums->dropped_bytes = sc_larger(sums->saved_bytes - (double)f->input_bytes, 0);
     }
     const int64_t working = sim->schedule.defers_weights ? f->deferring_bytes : f->working_bytes;
-    out.tops[SC_TOP_WORKING] = sc_sim_factor(sim, SC_FACTOR_WORKING) * (double)working +
-                               sc_sim_factor(sim, SC_FACTOR_LOGITS) * cost->remote_logits +
-                               sums->dropped_bytes;
+    out.maxima[SC_MAX_OF_WORKING] = sc_sim_factor(sim, SC_FACTOR_WORKING) * (double)working +
+                                    sc_sim_factor(sim, SC_FACTOR_LOGITS) * cost->remote_logits +
+                                    sums->dropped_bytes;
     if (layout->zero == 2 || sim->gathers_layers)
         add_shard_traffic(sim, cost, slow, &out);
     return out;
@@ -152,7 +152,7 @@ sc_layer_figures sc_sim_figures(const sc_sim *sim, int layer, const sc_straggler
 static void add_up(const sc_sim *sim, const sc_straggler *slow, sc_layer_figures *layers,
                    sc_sums *before)
 {
-    const sc_costs *costs = sim->setting.costs;
+    const sc_costs *costs = sim->problem.costs;
     for (int i = 0; i < costs->n_layers; i++)
         layers[i] = sc_sim_figures(sim, i, slow);
     for (int i = 0; i < sim->n_cutpoints; i++)
@@ -188,7 +188,7 @@ static void add_up_slow_ranks(sc_sim *sim)
 
 static void place_stragglers(sc_sim *sim)
 {
-    const sc_cluster *cluster = &sim->setting.cluster;
+    const sc_cluster *cluster = &sim->problem.cluster;
     for (int rank = 0; rank < sim->layout.mesh.pp; rank++)
         sim->slow[rank] = (sc_straggler){rank, 1, {1, 1}};
     for (int i = 0; i < cluster->n_stragglers; i++) {
@@ -205,39 +205,39 @@ static void place_stragglers(sc_sim *sim)
 
 void sc_sim_set_layout(sc_sim *sim, const sc_layout *layout)
 {
-    sc_costs *costs = sim->setting.costs;
+    sc_costs *costs = sim->problem.costs;
     sim->layout = *layout;
     sim->schedule = sc_schedule_traits_of(layout->schedule);
     sim->cost = sc_layout_cost(costs, layout);
-    sim->placement = (sc_placement){layout->mesh, sim->setting.cluster.gpus_per_node,
-                                    sim->setting.runtime.pipeline_first};
+    sim->placement = (sc_placement){layout->mesh, sim->problem.cluster.gpus_per_node,
+                                    sim->problem.runtime.pipeline_first};
     sim->replicas[0] = sc_placement_replicas(&sim->placement, false);
     sim->replicas[1] = sim->cost->expert_parameters > 0
                            ? sc_placement_replicas(&sim->placement, true)
                            : (sc_group){1, 1};
     sim->gathers_layers =
-        layout->zero == 3 && !(sim->setting.runtime.keeps_gathered && layout->mesh.pp > 1);
+        layout->zero == 3 && !(sim->problem.runtime.keeps_gathered && layout->mesh.pp > 1);
     sc_sim_set_state(sim);
     place_stragglers(sim);
     for (int rank = 0; rank < layout->mesh.pp; rank++)
         sim->sends[rank].bytes = -1;
     add_up_slow_ranks(sim); /* first, since it uses `layers` as scratch */
     add_up(sim, &(sc_straggler){0, 1, {1, 1}}, sim->layers, sim->before);
-    sim->tail_floor_s = sim->before[sim->n_cutpoints].update_s / layout->mesh.pp;
+    sim->tail_lower_bound_s = sim->before[sim->n_cutpoints].update_s / layout->mesh.pp;
 }
 
-void sc_sim_raise_tops(const sc_sim *sim, int first, int end, double *tops)
+void sc_sim_raise_maxima(const sc_sim *sim, int first, int end, double *maxima)
 {
     for (int i = first; i < end; i = sim->run_end[i]) {
-        const double *layer = sim->layers[sim->setting.costs->layer_of[i]].tops;
-        for (int top = 0; top < SC_N_TOPS; top++)
-            tops[top] = SC_MAX(tops[top], layer[top]);
+        const double *layer = sim->layers[sim->problem.costs->layer_of[i]].maxima;
+        for (int which = 0; which < SC_N_MAXIMA; which++)
+            maxima[which] = SC_MAX(maxima[which], layer[which]);
     }
 }
 
 bool sc_sim_is_irregular(const sc_sim *sim)
 {
-    return sim->setting.costs->n_layers > FEW_LAYERS;
+    return sim->problem.costs->n_layers > FEW_LAYERS;
 }
 
 int64_t sc_sim_effort(const sc_sim *sim)

@@ -6,8 +6,8 @@
 #ifndef SC_SIM_H
 #define SC_SIM_H
 #include "cost/layers.h"
+#include "framework/layout.h"
 #include "schedule/tape.h"
-#include "sim/layout.h"
 
 /* The costs, and the cluster's stragglers, outlive the simulator. */
 typedef struct {
@@ -15,7 +15,7 @@ typedef struct {
     sc_cluster cluster;
     sc_runtime runtime;
     double bytes_per_parameter; /* 0: the job's own */
-} sc_setting;
+} sc_problem;
 
 static inline const sc_shard_cost *sc_layout_cost(sc_costs *costs, const sc_layout *layout)
 {
@@ -24,16 +24,17 @@ static inline const sc_shard_cost *sc_layout_cost(sc_costs *costs, const sc_layo
 
 typedef struct sc_sim sc_sim;
 
-sc_sim *sc_sim_create(const sc_setting *setting);
+sc_sim *sc_sim_create(const sc_problem *problem);
 void sc_sim_free(sc_sim *sim); /* Accepts NULL. */
 
 /* Everything below is about this layout, whose shard is covered, until the next call. */
 void sc_sim_set_layout(sc_sim *sim, const sc_layout *layout);
 
-/* Cheap floors that hold for every cut. They need no sc_sim_set_layout. */
+/* Cheap lower bounds that hold for every cut. They need no sc_sim_set_layout. */
 double sc_sim_busiest_rank_s(const sc_shard_cost *cost, int pp); /* for one microbatch */
-double sc_sim_floor_s(const sc_layout *layout, const sc_shard_cost *cost);
-double sc_sim_floor_bytes(const sc_sim *sim, const sc_layout *layout, const sc_shard_cost *cost);
+double sc_sim_lower_bound_s(const sc_layout *layout, const sc_shard_cost *cost);
+double sc_sim_lower_bound_bytes(const sc_sim *sim, const sc_layout *layout,
+                                const sc_shard_cost *cost);
 
 /* Whether the model is more than a few kinds of layer repeated, as a layer table may be. */
 bool sc_sim_is_irregular(const sc_sim *sim);
@@ -44,18 +45,18 @@ double sc_sim_passes_s(const sc_sim *sim, int first, int end); /* without recomp
 
 /* With one chunk: no step is shorter, and the rank's peak is exactly this, if that stage has those
  * cutpoints. Neither falls when the stage grows at either end. */
-double sc_sim_stage_floor_s(const sc_sim *sim, int stage, int first, int end);
+double sc_sim_stage_lower_bound_s(const sc_sim *sim, int stage, int first, int end);
 double sc_sim_stage_bytes(const sc_sim *sim, int stage, int first, int end);
 
 /* No step with this cut is shorter. */
-double sc_sim_cut_floor_s(sc_sim *sim, const int *cut);
+double sc_sim_cut_lower_bound_s(sc_sim *sim, const int *cut);
 double sc_sim_step_s(sc_sim *sim, const int *cut);
 double sc_sim_peak_bytes(sc_sim *sim, const int *cut); /* of the fullest rank, with the reserve */
 
 typedef struct {
     sc_duration durations[SC_N_ACTIONS]; /* with their traffic and sends */
     double slow;                         /* the factor by which its devices straggle */
-    double again;                        /* the share of its forward pass that is recomputed */
+    double recompute_share;              /* the share of its forward pass that is recomputed */
     double update_s;
 } sc_stage_times;
 

@@ -17,11 +17,17 @@ typedef struct {
 } sc_sums;
 
 /* Of one layer: what is not summed, since a rank pays only for its largest. */
-typedef enum { SC_TOP_WORKING, SC_TOP_GATHERED, SC_TOP_TABLES, SC_TOP_TIED, SC_N_TOPS } sc_top;
+typedef enum {
+    SC_MAX_OF_WORKING,
+    SC_MAX_OF_GATHERED,
+    SC_MAX_OF_TABLES,
+    SC_MAX_OF_TIED,
+    SC_N_MAXIMA
+} sc_maximum;
 
 typedef struct {
     sc_sums sums;
-    double tops[SC_N_TOPS];
+    double maxima[SC_N_MAXIMA];
     double compute_s, traffic_s; /* the rest of its passes is ZeRO's traffic */
     sc_tally shard_traffic;
 } sc_layer_figures;
@@ -33,7 +39,7 @@ typedef struct {
 } sc_known_send;
 
 struct sc_sim {
-    sc_setting setting;
+    sc_problem problem;
     sc_state_bytes state;
     int n_cutpoints;
     int *blocks_before, *block_at; /* for each bound; the cutpoint of each block, then the end */
@@ -52,7 +58,7 @@ struct sc_sim {
     sc_sums *slow_before;      /* holds those */
     sc_straggler *slow;        /* for each pipeline rank */
     sc_known_send *sends;      /* likewise */
-    double tail_floor_s;       /* after the last backward pass */
+    double tail_lower_bound_s; /* after the last backward pass */
 
     sc_tape **tapes;
     int n_tapes;
@@ -64,7 +70,7 @@ struct sc_sim {
 
 static inline double sc_sim_factor(const sc_sim *sim, sc_factor factor)
 {
-    return sim->setting.costs->factors.of[factor];
+    return sim->problem.costs->factors.of[factor];
 }
 
 /* Of some dense and some expert parameters, those that have replicas to be sharded over. */
@@ -101,7 +107,7 @@ sc_sim_sum(const sc_sim *sim, const sc_sums *before, int stage, int first, int e
         sums.dropped_bytes = before[stop].dropped_bytes - before[first].dropped_bytes;
     }
     if (sim->schedule.reruns_stages && stage < sim->layout.mesh.pp - 1) {
-        const sc_layer_cost *entry = &sim->cost->layers[sim->setting.costs->layer_of[first]];
+        const sc_layer_cost *entry = &sim->cost->layers[sim->problem.costs->layer_of[first]];
         sums.recompute_s = sums.forward_s;
         sums.dropped_bytes = SC_MAX(sums.saved_bytes - (double)entry->footprint.input_bytes, 0);
     }
@@ -118,7 +124,7 @@ __attribute__((always_inline)) static inline sc_sums sc_sim_stage(const sc_sim *
 sc_layer_figures sc_sim_figures(const sc_sim *sim, int layer, const sc_straggler *slow);
 
 /* Raises each of `tops` to that of any cutpoint from first up to end. */
-void sc_sim_raise_tops(const sc_sim *sim, int first, int end, double *tops);
+void sc_sim_raise_maxima(const sc_sim *sim, int first, int end, double *maxima);
 
 void sc_sim_set_state(sc_sim *sim); /* `held` */
 void sc_sim_set_durations(sc_sim *sim, const int *cut);

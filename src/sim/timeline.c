@@ -13,16 +13,16 @@ static sc_price price_pair(const sc_sim *sim, sc_collective operation, int from,
                            double bytes)
 {
     const sc_group hop = sc_placement_hop(&sim->placement, from, to);
-    sc_price price = sc_links_price(sim->setting.costs->sources.links, operation, hop, bytes);
+    sc_price price = sc_links_price(sim->problem.costs->sources.links, operation, hop, bytes);
     price.s *= sc_larger(sim->slow[from].links[hop.nodes > 1], sim->slow[to].links[hop.nodes > 1]);
     return price;
 }
 
 static sc_price price_hop(const sc_sim *sim, int rank, double bytes)
 {
-    const sc_cost_sources *sources = &sim->setting.costs->sources;
+    const sc_cost_sources *sources = &sim->problem.costs->sources;
     const int next = (rank + 1) % sim->layout.mesh.pp, tp = sim->layout.mesh.tp;
-    if (!sim->setting.runtime.scatters_sends || !sources->job.whole_sequence)
+    if (!sim->problem.runtime.scatters_sends || !sources->job.no_sequence_parallel)
         return price_pair(sim, SC_SEND, rank, next, bytes);
     const sc_group group =
         sc_group_place(tp, 1, sc_mesh_gpus(sim->layout.mesh), sim->placement.gpus_per_node);
@@ -37,19 +37,19 @@ static sc_price price_send(const sc_sim *sim, const int *cut, int stage)
     if (stage == sc_layout_stages(&sim->layout) - 1)
         return (sc_price){0};
     const int rank = stage % sim->layout.mesh.pp,
-              last = sim->setting.costs->layer_of[cut[stage + 1] - 1];
+              last = sim->problem.costs->layer_of[cut[stage + 1] - 1];
     const int64_t bytes = sim->cost->layers[last].footprint.output_bytes;
     if (sim->sends[rank].bytes != bytes)
         sim->sends[rank] = (sc_known_send){bytes, price_hop(sim, rank, (double)bytes)};
     return sim->sends[rank].price;
 }
 
-/* A send occupies its rank, unless the target overlaps it with the next pass. */
+/* A send occupies its rank, unless the framework overlaps it with the next pass. */
 static sc_duration with_send(const sc_sim *sim, double compute_s, sc_price send)
 {
-    const bool overlaps = sim->layout.chunks > 1 && sim->setting.runtime.overlaps_interleaved_sends;
+    const bool overlaps = sim->layout.chunks > 1 && sim->problem.runtime.overlaps_interleaved_sends;
     const double busy_s =
-        overlaps ? sc_links_exposed(sim->setting.costs->sources.links, send, compute_s).s : send.s;
+        overlaps ? sc_links_exposed(sim->problem.costs->sources.links, send, compute_s).s : send.s;
     return (sc_duration){compute_s + busy_s, send.s - busy_s};
 }
 
@@ -59,15 +59,15 @@ void sc_sim_set_durations(sc_sim *sim, const int *cut)
     for (int s = 0; s < sc_layout_stages(&sim->layout); s++) {
         const sc_sums sums = sc_sim_stage(sim, s, cut[s], cut[s + 1]);
         const double weights_s = sim->schedule.defers_weights ? sums.weights_s : 0;
-        const double again_s = sim->schedule.reruns_stages ? sums.recompute_s : 0;
+        const double rerun_s = sim->schedule.reruns_stages ? sums.recompute_s : 0;
         const sc_price onward = price_send(sim, cut, s);
         sc_duration *to = &sim->durations[(ptrdiff_t)s * SC_N_ACTIONS];
         to[SC_DO_FORWARD] = with_send(sim, sums.forward_s, onward);
         to[SC_DO_BACKWARD] = with_send(
-            sim, sums.backward_s + (sums.weights_s - weights_s) + (sums.recompute_s - again_s),
+            sim, sums.backward_s + (sums.weights_s - weights_s) + (sums.recompute_s - rerun_s),
             back);
         to[SC_DO_WEIGHTS] = (sc_duration){weights_s, 0};
-        to[SC_DO_RECOMPUTE] = (sc_duration){again_s, 0};
+        to[SC_DO_RECOMPUTE] = (sc_duration){rerun_s, 0};
         back = onward;
     }
 }
@@ -83,7 +83,7 @@ static double replicas_s(const sc_sim *sim, int rank, sc_collective operation,
                          const double *parameters, double bytes_each, double first_share,
                          double behind_s, sc_tally *sources)
 {
-    sc_links *links = sim->setting.costs->sources.links;
+    sc_links *links = sim->problem.costs->sources.links;
     sc_price all = {0};
     for (int i = 0; i < 2; i++) {
         const sc_price price =
@@ -91,7 +91,7 @@ static double replicas_s(const sc_sim *sim, int rank, sc_collective operation,
         all = (sc_price){all.s + price.s * sim->slow[rank].links[sim->replicas[i].nodes > 1],
                          SC_MAX(all.source, price.source)};
     }
-    if (sim->setting.runtime.overlaps_gradients)
+    if (sim->problem.runtime.overlaps_gradients)
         all.s =
             all.s * first_share +
             sc_links_exposed(links, (sc_price){all.s * (1 - first_share), all.source}, behind_s).s;
@@ -101,12 +101,13 @@ static double replicas_s(const sc_sim *sim, int rank, sc_collective operation,
 static tail tail_of(const sc_sim *sim, const int *cut, int rank, sc_tally *sources)
 {
     const sc_layout *layout = &sim->layout;
-    const sc_sums *first = &sim->layers[sim->setting.costs->layer_of[cut[rank]]].sums;
-    double parameters[2] = {0}, tops[SC_N_TOPS] = {0}, forward_s = 0, backward_s = 0, update_s = 0;
+    const sc_sums *first = &sim->layers[sim->problem.costs->layer_of[cut[rank]]].sums;
+    double parameters[2] = {0}, maxima[SC_N_MAXIMA] = {0}, forward_s = 0, backward_s = 0,
+           update_s = 0;
     for (int s = rank; s < sc_layout_stages(layout); s += layout->mesh.pp) {
         const sc_sums sums = sc_sim_stage(sim, s, cut[s], cut[s + 1]);
-        if (rank > 0 && sim->setting.costs->has_tied)
-            sc_sim_raise_tops(sim, cut[s], cut[s + 1], tops);
+        if (rank > 0 && sim->problem.costs->has_tied)
+            sc_sim_raise_maxima(sim, cut[s], cut[s + 1], maxima);
         parameters[0] += sums.parameters[0];
         parameters[1] += sums.parameters[1];
         forward_s += sums.forward_s;
@@ -115,9 +116,9 @@ static tail tail_of(const sc_sim *sim, const int *cut, int rank, sc_tally *sourc
         update_s += sums.update_s;
     }
     tail t = {0};
-    const double tied = tops[SC_TOP_TIED], gradient_bytes = fmin(sim->state.gradients, 4);
+    const double tied = maxima[SC_MAX_OF_TIED], gradient_bytes = fmin(sim->state.gradients, 4);
     if (tied > 0) { /* The copy's step costs what the embedding's does, parameter for parameter. */
-        const sc_sums *embedding = &sim->layers[sim->setting.costs->layer_of[0]].sums;
+        const sc_sums *embedding = &sim->layers[sim->problem.costs->layer_of[0]].sums;
         update_s += sim->slow[rank].compute * embedding->update_s * tied /
                     sc_larger(embedding->parameters[0], tied);
         parameters[0] += tied;
@@ -167,10 +168,10 @@ void sc_sim_stage_times(sc_sim *sim, const int *cut, sc_stage_times *stages, dou
         tails_s[rank] += step_s - reduced_s;
     for (int s = 0; s < sc_layout_stages(&sim->layout); s++) {
         const sc_sums sums = sc_sim_stage(sim, s, cut[s], cut[s + 1]);
-        stages[s] =
-            (sc_stage_times){.slow = sim->slow[s % pp].compute,
-                             .again = sums.forward_s > 0 ? sums.recompute_s / sums.forward_s : 0,
-                             .update_s = sums.update_s};
+        stages[s] = (sc_stage_times){.slow = sim->slow[s % pp].compute,
+                                     .recompute_share =
+                                         sums.forward_s > 0 ? sums.recompute_s / sums.forward_s : 0,
+                                     .update_s = sums.update_s};
         for (int action = 0; action < SC_N_ACTIONS; action++)
             stages[s].durations[action] = sim->durations[s * SC_N_ACTIONS + action];
     }
@@ -182,15 +183,15 @@ static void report_stage(const sc_sim *sim, const int *cut, int stage, double *t
     const double m = sim->layout.microbatches;
     const sc_straggler *slow = &sim->slow[stage % sim->layout.mesh.pp];
     const sc_sums sums = sc_sim_stage(sim, stage, cut[stage], cut[stage + 1]);
-    const double again = sums.forward_s > 0 ? sums.recompute_s / sums.forward_s : 0;
+    const double recompute_share = sums.forward_s > 0 ? sums.recompute_s / sums.forward_s : 0;
     double traffic_s = 0, compute_s = 0, busy_s = 0;
     for (int i = cut[stage]; i < cut[stage + 1]; i++) {
-        const int index = sim->setting.costs->layer_of[i];
+        const int index = sim->problem.costs->layer_of[i];
         const sc_layer_cost *layer = &sim->cost->layers[index];
         const sc_layer_figures figures = sc_sim_figures(sim, index, slow);
         traffic_s += figures.traffic_s;
         compute_s += figures.compute_s;
-        sc_tally_add_all(sources, &layer->tallies[0], m * (1 + again));
+        sc_tally_add_all(sources, &layer->tallies[0], m * (1 + recompute_share));
         sc_tally_add_all(sources, &layer->tallies[1], m);
         sc_tally_add_all(sources, &sim->layers[index].shard_traffic, m);
         sc_tally_add(sources, (sc_price){sim->layers[index].sums.update_s, layer->update_source});

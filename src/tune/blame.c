@@ -35,7 +35,7 @@ typedef struct {
 static traits traits_of(const sc_candidate *c)
 {
     return (traits){sc_tune_point_of(c),
-                    c->peak_bytes / (double)c->run.site->setting.cluster.memory_bytes};
+                    c->peak_bytes / (double)c->run.pricer->problem.cluster.memory_bytes};
 }
 
 static bool has(const traits *t, const cause *c)
@@ -100,7 +100,7 @@ void sc_blame_assess(sc_candidate *candidates, int count)
 {
     inquiry q = {0};
     for (const sc_candidate *c = candidates; c < candidates + count; c++) {
-        if (c->standing != SC_TRIED || !c->run.site || c->outcome.status == SC_TRIAL_OOM)
+        if (c->standing != SC_TRIED || !c->run.pricer || c->outcome.status == SC_TRIAL_OOM)
             continue;
         if (c->outcome.metric > 0)
             SC_APPEND(q.worked, q.n_worked, traits_of(c));

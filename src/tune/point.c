@@ -5,7 +5,7 @@
 sc_tune_point sc_tune_point_of(const sc_candidate *candidate)
 {
     const sc_layout *l = &candidate->run.layout;
-    const sc_costs *costs = candidate->run.site->setting.costs;
+    const sc_costs *costs = candidate->run.pricer->problem.costs;
     const double recomputed[] = {
         [SC_RECOMPUTE_NONE] = 0,
         [SC_RECOMPUTE_SELECTIVE] = 0.25,
@@ -17,5 +17,5 @@ sc_tune_point sc_tune_point_of(const sc_candidate *candidate)
                             recomputed[l->recompute.kind],
                             log2((double)l->mesh.dp / candidate->held.mesh.dp),
                             l->schedule != SC_1F1B && l->schedule != SC_INTERLEAVED,
-                            l->mesh.tp > 1 && !costs->sources.job.whole_sequence}};
+                            l->mesh.tp > 1 && !costs->sources.job.no_sequence_parallel}};
 }

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "plan/fit.h"
+#include "calibrate/fit.h"
 #include "tune/blame.h"
 #include "tune/residual.h"
 
@@ -38,8 +38,8 @@ static double log_cost(const sc_tuner *tuner, const sc_candidate *c)
 
 static sc_run memory_run(const sc_candidate *c)
 {
-    return (sc_run){c->run.site,  c->held,      c->run.cut,
-                    c->run.gauge, c->run.scope, .fate = SC_FATE_UNKNOWN};
+    return (sc_run){c->run.pricer,        c->held,      c->run.cut,
+                    c->run.memory_metric, c->run.scope, .outcome = SC_OUTCOME_UNKNOWN};
 }
 
 static bool recomputes_no_more(sc_recompute a, sc_recompute b)
@@ -66,13 +66,14 @@ static bool needs_no_less(const sc_candidate *c, const sc_candidate *failed)
     return a->microbatch >= b->microbatch && in_flight(a) >= in_flight(b) &&
            (a->zero == 0 || (a->zero <= b->zero && a->mesh.dp <= b->mesh.dp)) &&
            recomputes_no_more(a->recompute, b->recompute) &&
-           (a->mesh.tp == 1 || c->run.site->setting.costs->sources.job.whole_sequence >=
-                                   failed->run.site->setting.costs->sources.job.whole_sequence);
+           (a->mesh.tp == 1 ||
+            c->run.pricer->problem.costs->sources.job.no_sequence_parallel >=
+                failed->run.pricer->problem.costs->sources.job.no_sequence_parallel);
 }
 
 static bool is_undecided(const sc_candidate *c)
 {
-    return c->run.site && c->standing != SC_TRIED && c->standing != SC_PRUNED;
+    return c->run.pricer && c->standing != SC_TRIED && c->standing != SC_PRUNED;
 }
 
 /* The fastest layout is often the largest that fits. With a result in hand, and no reading to
@@ -97,7 +98,7 @@ static void open_what_fits(sc_tuner *tuner)
      * passed over costs more than one that runs out, so what lies between stays open. */
     double least_failed = INFINITY;
     for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
-        if (c->run.site) {
+        if (c->run.pricer) {
             const sc_run run = memory_run(c);
             c->peak_bytes = sc_run_memory_of(&run).needed_bytes;
             if (ran_out(c))
@@ -106,7 +107,8 @@ static void open_what_fits(sc_tuner *tuner)
     const double most = dares(tuner) ? 1 + MEMORY_ERROR : 1, *band = tuner->rules.band;
     for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
         if (is_undecided(c) && c->standing != SC_OPEN) {
-            const double share = c->peak_bytes / (double)c->run.site->setting.cluster.memory_bytes;
+            const double share =
+                c->peak_bytes / (double)c->run.pricer->problem.cluster.memory_bytes;
             const bool doubtful =
                 isfinite(least_failed) ? c->peak_bytes < least_failed : share <= most;
             c->standing = share > 1 && !doubtful                                ? SC_TOO_LARGE
@@ -121,7 +123,7 @@ static void price_times(sc_tuner *tuner)
     double *misses = sc_alloc(tuner->n_candidates, sizeof *misses);
     int count = 0;
     for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
-        if (c->run.site && (c->standing == SC_OPEN || has_metric(c))) {
+        if (c->run.pricer && (c->standing == SC_OPEN || has_metric(c))) {
             c->step_s = sc_run_step_s(&c->run);
             c->expected = log(fmax(c->step_s, 1e-12));
             if (has_metric(c)) {
@@ -146,16 +148,16 @@ static void price_times(sc_tuner *tuner)
 static void set_factors(sc_tuner *tuner, const sc_factors *factors)
 {
     for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
-        if (c->run.site)
-            sc_costs_set_factors(c->run.site->setting.costs, factors);
+        if (c->run.pricer)
+            sc_costs_set_factors(c->run.pricer->problem.costs, factors);
 }
 
 void sc_tuner_start(sc_tuner *tuner)
 {
     for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++) {
-        c->standing = c->run.site ? SC_TOO_LARGE : SC_UNRUNNABLE;
-        if (c->run.site)
-            tuner->start = c->run.site->setting.costs->factors;
+        c->standing = c->run.pricer ? SC_TOO_LARGE : SC_UNRUNNABLE;
+        if (c->run.pricer)
+            tuner->start = c->run.pricer->problem.costs->factors;
     }
     open_what_fits(tuner);
     price_times(tuner);
@@ -166,10 +168,10 @@ void sc_tuner_record(sc_tuner *tuner, int candidate, sc_trial_outcome outcome)
     sc_candidate *tried = &tuner->candidates[candidate];
     tried->standing = SC_TRIED;
     tried->outcome = outcome;
-    if (!ran_out(tried) || !tried->run.site)
+    if (!ran_out(tried) || !tried->run.pricer)
         return;
     for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
-        if (c->run.site && c->standing != SC_TRIED && needs_no_less(c, tried))
+        if (c->run.pricer && c->standing != SC_TRIED && needs_no_less(c, tried))
             c->standing = SC_PRUNED;
 }
 
@@ -180,7 +182,7 @@ static double log_cost_of_a_second(const sc_tuner *tuner)
     double sum = 0;
     int count = 0;
     for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
-        if (c->run.site && has_metric(c)) {
+        if (c->run.pricer && has_metric(c)) {
             sum += log_cost(tuner, c) - log(fmax(sc_run_step_s(&c->run), 1e-12));
             count++;
         }
@@ -196,10 +198,10 @@ static void fit(sc_tuner *tuner, const sc_factors *start, bool with_times)
     sc_run *runs = NULL;
     int n_runs = 0;
     for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
-        if (c->run.site && (has_metric(c) || ran_out(c))) {
-            sc_run timed = {c->run.site, c->run.layout, .cut = c->run.cut}, held = memory_run(c);
+        if (c->run.pricer && (has_metric(c) || ran_out(c))) {
+            sc_run timed = {c->run.pricer, c->run.layout, .cut = c->run.cut}, held = memory_run(c);
             timed.step_s = with_times && has_metric(c) ? exp(log_cost(tuner, c) - unit) : 0;
-            held.fate = ran_out(c) ? SC_FATE_OUT_OF_MEMORY : SC_FATE_RAN;
+            held.outcome = ran_out(c) ? SC_OUTCOME_OUT_OF_MEMORY : SC_OUTCOME_RAN;
             held.peak_bytes = ran_out(c) ? 0 : c->outcome.peak_bytes;
             SC_APPEND(runs, n_runs, timed);
             SC_APPEND(runs, n_runs, held);
@@ -298,7 +300,7 @@ bool sc_tuner_has_hope(const sc_tuner *tuner)
     const ranking r = ranking_of(tuner);
     int metrics = 0;
     for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
-        metrics += has_metric(c) && c->run.site;
+        metrics += has_metric(c) && c->run.pricer;
     if (tuner->rules.grid || !r.best)
         return sc_tuner_count(tuner, SC_OPEN) > 0;
     for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)

@@ -26,7 +26,7 @@ static sc_status set_up(char **argv, block *b, sc_error *err)
     SC_TRY(sc_parse_int(argv[3], 1, SC_MAX_MICROBATCH, &microbatch, err));
     SC_TRY(sc_name_parse(sc_attention_names, argv[4], &attention, err));
     const sc_job job = {
-        .seq_len = (int)seq_len, .attention = (sc_attention)attention, .target = SC_FOR_PYTORCH};
+        .seq_len = (int)seq_len, .attention = (sc_attention)attention, .framework = SC_FOR_PYTORCH};
     SC_TRY(sc_lower(b->model, b->model->n_layers > 1, &job, (sc_shard){(int)microbatch, 1, 1, 1},
                     &b->work, err));
     SC_TRY(sc_engine_open("cpu", &(sc_device_request){.threads = 1}, &b->engine, err));

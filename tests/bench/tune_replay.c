@@ -55,9 +55,9 @@ static void replay(sc_candidate *candidates, int count, bool grid, score *total)
     for (sc_tuner_start(&tuner); sc_tuner_has_hope(&tuner); sc_tuner_learn(&tuner)) {
         const sc_ints order = sc_tuner_order(&tuner);
         const sc_run *run = &candidates[order.values[0]].run;
-        const sc_trial_status status = run->step_s > 0                      ? SC_TRIAL_OK
-                                       : run->fate == SC_FATE_OUT_OF_MEMORY ? SC_TRIAL_OOM
-                                                                            : SC_TRIAL_FAILED;
+        const sc_trial_status status = run->step_s > 0                            ? SC_TRIAL_OK
+                                       : run->outcome == SC_OUTCOME_OUT_OF_MEMORY ? SC_TRIAL_OOM
+                                                                                  : SC_TRIAL_FAILED;
         sc_tuner_record(&tuner, order.values[0], (sc_trial_outcome){status, run->step_s, 0});
         free(order.values);
         found = status == SC_TRIAL_OK ? fmin(found, run->step_s) : found;
@@ -89,7 +89,7 @@ static void replay_group(const sc_csv *csv, const sc_runs_table *table, int firs
             break;
         if (row->error)
             continue;
-        sc_costs *costs = row->run.site->setting.costs;
+        sc_costs *costs = row->run.pricer->problem.costs;
         sc_costs_set_factors(costs, &costs->sources.hardware->factors);
         candidates[count++] = (sc_candidate){.run = row->run, .held = row->run.layout};
     }

@@ -125,8 +125,9 @@ TEST(gradients_and_optimizer_state_may_have_16_bits)
     sc_job job = {0};
     for (job.precision = SC_FP32; job.precision <= SC_BF16; job.precision++)
         for (job.optimizer = SC_ADAMW; job.optimizer <= SC_LAMB; job.optimizer++)
-            for (job.target = SC_FOR_ANY; job.target < SC_N_TARGETS; job.target++)
-                check_work(&engine, sc_work_create_update(&job, 5000), sc_target_names[job.target]);
+            for (job.framework = SC_FOR_ANY; job.framework < SC_N_FRAMEWORKS; job.framework++)
+                check_work(&engine, sc_work_create_update(&job, 5000),
+                           sc_framework_names[job.framework]);
     close_gpu(&engine);
 }
 
@@ -155,7 +156,7 @@ TEST(whole_cutpoints_of_every_family_agree)
         assert_ok(sc_model_parse("tiny", tiny_models[i], &model, &err));
         const sc_job jobs[] = {
             {.seq_len = 8},
-            {.seq_len = 8, .target = SC_FOR_PYTORCH, .attention = SC_STANDARD, .dropout = 0.1}};
+            {.seq_len = 8, .framework = SC_FOR_PYTORCH, .attention = SC_STANDARD, .dropout = 0.1}};
         for (int j = 0; j < 2 * model->n_layers; j++) {
             sc_work *work;
             assert_ok(sc_lower(model, j / 2, &jobs[j % 2], (sc_shard){2, 1, 1, 1}, &work, &err));
@@ -189,8 +190,8 @@ TEST(the_self_check_passes_for_every_family)
 {
     const sc_job jobs[] = {
         {.seq_len = 8, .precision = SC_FP8, .optimizer = SC_LAMB},
-        {.seq_len = 8, .precision = SC_FP16, .optimizer = SC_SGD, .target = SC_FOR_PYTORCH},
-        {.seq_len = 8, .target = SC_FOR_PYTORCH, .attention = SC_STANDARD, .dropout = 0.1}};
+        {.seq_len = 8, .precision = SC_FP16, .optimizer = SC_SGD, .framework = SC_FOR_PYTORCH},
+        {.seq_len = 8, .framework = SC_FOR_PYTORCH, .attention = SC_STANDARD, .dropout = 0.1}};
     sc_engine engine = open_gpu(PLUGIN);
     sc_map checked = {0};
     sc_error err;

@@ -1,6 +1,7 @@
 /* libFuzzer's entry: gives one input to every reader of text that we wrote. */
 #include "base/alloc.h"
 #include "base/hostlist.h"
+#include "framework/layout.h"
 #include "io/calibration_file.h"
 #include "io/conf_file.h"
 #include "io/energy/clock_file.h"
@@ -19,7 +20,6 @@
 #include "io/tune/trial.h"
 #include "io/yaml.h"
 #include "model/lower.h"
-#include "sim/layout.h"
 
 #include <math.h>
 #include <string.h>

@@ -318,7 +318,7 @@ TEST(optimizers_follow_their_formulas)
         for (sc_dtype precision = SC_FP32; precision <= SC_BF16; precision++) {
             check_update(&(sc_job){.precision = precision, .optimizer = optimizer});
             check_update(&(sc_job){
-                .precision = precision, .optimizer = optimizer, .target = SC_FOR_PYTORCH});
+                .precision = precision, .optimizer = optimizer, .framework = SC_FOR_PYTORCH});
         }
 }
 

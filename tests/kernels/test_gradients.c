@@ -234,15 +234,15 @@ TEST(fused_cutpoints_match_their_differences)
 /* In bf16 the lists also have their casts, which the CPU runs as copies. */
 TEST(pytorch_cutpoints_match_their_differences)
 {
-    check_cutpoints((sc_job){.target = SC_FOR_PYTORCH}, (sc_shard){2, 1, 1, 1});
+    check_cutpoints((sc_job){.framework = SC_FOR_PYTORCH}, (sc_shard){2, 1, 1, 1});
     check_cutpoints(
-        (sc_job){.target = SC_FOR_PYTORCH, .attention = SC_STANDARD, .precision = SC_BF16},
+        (sc_job){.framework = SC_FOR_PYTORCH, .attention = SC_STANDARD, .precision = SC_BF16},
         (sc_shard){1, 1, 1, 1});
 }
 
 TEST(shards_of_cutpoints_match_their_differences)
 {
-    check_cutpoints((sc_job){.target = SC_FOR_TORCHTITAN}, (sc_shard){1, 2, 1, 2});
+    check_cutpoints((sc_job){.framework = SC_FOR_TORCHTITAN}, (sc_shard){1, 2, 1, 2});
 }
 
 int main(void)

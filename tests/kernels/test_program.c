@@ -88,7 +88,7 @@ static void compare_with_own_buffers(const char *definition, int layer, sc_job j
 TEST(sharing_buffers_changes_no_result)
 {
     const sc_job jobs[] = {{.seq_len = 4},
-                           {.seq_len = 4, .target = SC_FOR_PYTORCH, .attention = SC_STANDARD}};
+                           {.seq_len = 4, .framework = SC_FOR_PYTORCH, .attention = SC_STANDARD}};
     for (int i = 0; i < 2 * SC_COUNT(tiny_models); i++) {
         sc_work *work;
         for (int layer = 0; (work = lower(tiny_models[i / 2], layer, jobs[i % 2])); layer++) {
@@ -131,7 +131,7 @@ TEST(fused_and_pytorch_blocks_compute_the_same)
 {
     const char *const models[] = {TINY("gpt2", ""), TINY("gpt_neox", "")};
     for (int i = 0; i < SC_COUNT(models); i++) {
-        const sc_job job = {.seq_len = 8, .target = SC_FOR_PYTORCH, .attention = SC_STANDARD};
+        const sc_job job = {.seq_len = 8, .framework = SC_FOR_PYTORCH, .attention = SC_STANDARD};
         rig *fused = rig_create(lower(models[i], 1, (sc_job){.seq_len = 8}), true);
         rig *unfused = rig_create(lower(models[i], 1, job), true);
         for (int from = 1, to = 1; from < fused->work->n_tensors; from++)
@@ -166,7 +166,7 @@ static void assert_lively(rig *r, int tensor, bool gradient)
 TEST(operands_stay_finite_and_varied_to_the_last_iteration)
 {
     for (int i = 0; i < 6; i++) {
-        const sc_job job = {.seq_len = 256, .target = i % 2 ? SC_FOR_PYTORCH : SC_FOR_ANY};
+        const sc_job job = {.seq_len = 256, .framework = i % 2 ? SC_FOR_PYTORCH : SC_FOR_ANY};
         rig *r = rig_create(
             i < 4 ? lower(tiny_models[i / 2], 1, job) : sc_work_create_update(&job, 1000), true);
         for (int pass = 0; pass < 20 * SC_N_PASSES; pass++)

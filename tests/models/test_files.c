@@ -218,7 +218,7 @@ TEST(a_damaged_model_is_refused_or_runs)
         sc_model *model;
         const sc_job job = {.seq_len = 3,
                             .attention = sc_random_below(&seed, 2) ? SC_STANDARD : SC_FLASH,
-                            .target = sc_random_below(&seed, 2) ? SC_FOR_PYTORCH : SC_FOR_ANY};
+                            .framework = sc_random_below(&seed, 2) ? SC_FOR_PYTORCH : SC_FOR_ANY};
         if (sc_model_parse("test", text, &model, &err) == SC_OK) {
             run_small_layers(&engine, model, &job);
             accepted++;

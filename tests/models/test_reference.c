@@ -74,7 +74,7 @@ static sc_footprint footprint_in(const json_t *file, const json_t *measured, int
     const sc_job job = {.seq_len = (int)number(measured, "seq"),
                         .precision = says(measured, "dtype", "bf16") ? SC_BF16 : SC_FP32,
                         .attention = says(measured, "attn", "eager") ? SC_STANDARD : SC_FLASH,
-                        .target = SC_FOR_PYTORCH};
+                        .framework = SC_FOR_PYTORCH};
     const sc_footprint footprint =
         footprint_of(config, cutpoint, job, (sc_shard){(int)number(measured, "mbs"), 1, 1, 1});
     free(config);

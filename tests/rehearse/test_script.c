@@ -1,9 +1,9 @@
 /* A rehearsal's scripts, for seeded random layouts: their work, data flow, messages and memory. */
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "framework/rules.h"
 #include "io/hardware_file.h"
 #include "mpi/rehearse/lanes.h"
-#include "plan/rules.h"
 #include "sim/sim.h"
 #include "tests/models/models.h"
 
@@ -290,7 +290,7 @@ static void check_memory_within(const trial *t, double most)
                                                          .links = links,
                                                          .gpus_per_node = 8});
     sc_sim *sim = sc_sim_create(
-        &(sc_setting){.costs = costs, .cluster.gpus_per_node = 8, .runtime = t->plan.runtime});
+        &(sc_problem){.costs = costs, .cluster.gpus_per_node = 8, .runtime = t->plan.runtime});
     sc_rank_report reports[MOST_RANKS];
     sc_sim_set_layout(sim, &t->plan.layout);
     sc_sim_report(sim, t->cut, reports, &(sc_tally){0});

@@ -3,7 +3,7 @@
 #include "base/limits.h"
 #include "io/graph_file.h"
 #include "io/text_file.h"
-#include "plan/graph_plan.h"
+#include "pipedream/graph_plan.h"
 #include "tests/peer_results.h"
 
 #include <stdio.h>
@@ -13,7 +13,7 @@ enum { MAX_NODES = 5, MAX_STAGES = 16 };
 /* The cost is written out again here, from the paper and the docs. */
 typedef struct {
     const sc_graph *graph;
-    const sc_graph_setting *setting;
+    const sc_graph_problem *problem;
     int *stage_of;
     int n_stages, replicas[MAX_STAGES];
     bool free_transfers;
@@ -26,8 +26,8 @@ static double rate(const layout *l, int first_stage, int last_stage)
         first += s < first_stage ? l->replicas[s] : 0;
         last += l->replicas[s];
     }
-    const int per_node = l->setting->gpus_per_node;
-    return l->setting->bytes_per_s[first / per_node != last / per_node];
+    const int per_node = l->problem->gpus_per_node;
+    return l->problem->bytes_per_s[first / per_node != last / per_node];
 }
 
 static double relayed_bytes(const layout *l, int stage)
@@ -58,7 +58,7 @@ static double cost_s(const layout *l)
         if (later)
             warmup =
                 (int)fmax(ceil((double)later / r), sc_warmup_needed(r, l->replicas[s + 1], warmup));
-        if ((warmup + 1) * (a + w) + 2 * w > (double)l->setting->memory_bytes)
+        if ((warmup + 1) * (a + w) + 2 * w > (double)l->problem->memory_bytes)
             return INFINITY;
         slowest_s = fmax(slowest_s, (c + 4 * (r - 1) * w / (r * rate(l, s, s))) / r);
         if (later && !l->free_transfers)
@@ -75,7 +75,7 @@ static double best_replicas_s(layout *l, int stage, int gpus)
     double best_s = INFINITY;
     for (int r = 1; r <= gpus - (l->n_stages - 1 - stage); r++) {
         l->replicas[stage] = r;
-        if (l->setting->replicas.count == 0 || sc_ints_has(&l->setting->replicas, r))
+        if (l->problem->replicas.count == 0 || sc_ints_has(&l->problem->replicas, r))
             best_s = fmin(best_s, best_replicas_s(l, stage + 1, gpus - r));
     }
     return best_s;
@@ -84,7 +84,7 @@ static double best_replicas_s(layout *l, int stage, int gpus)
 static double best_stages_s(layout *l, int node, unsigned used)
 {
     if (node == l->graph->n_nodes)
-        return used == (1U << l->n_stages) - 1 ? best_replicas_s(l, 0, l->setting->gpus) : INFINITY;
+        return used == (1U << l->n_stages) - 1 ? best_replicas_s(l, 0, l->problem->gpus) : INFINITY;
     const sc_ints *from = &l->graph->nodes[node].from;
     double best_s = INFINITY;
     int earliest = 0;
@@ -116,21 +116,21 @@ static sc_graph random_graph(uint64_t *seed)
 }
 
 /* Gives the time of the search's plan, which is checked to be valid and priced rightly. */
-static double searched_s(const sc_graph *graph, const sc_graph_setting *setting, int most_cuts)
+static double searched_s(const sc_graph *graph, const sc_graph_problem *problem, int most_cuts)
 {
     sc_graph_cuts cuts = sc_graph_cuts_of(graph, most_cuts, most_cuts);
-    sc_graph_result result = sc_graph_search(graph, &cuts, setting);
+    sc_graph_result result = sc_graph_search(graph, &cuts, problem);
     const sc_graph_plan *plan = &result.plan;
     const double step_s = plan->n_stages ? plan->step_s : INFINITY;
     if (plan->n_stages) {
-        layout l = {graph, setting, plan->stage_of, .n_stages = plan->n_stages};
+        layout l = {graph, problem, plan->stage_of, .n_stages = plan->n_stages};
         sc_error err;
         for (int s = 0; s < plan->n_stages; s++)
             l.replicas[s] = plan->stages[s].replicas;
         assert_ok(sc_graph_check_stages(graph, plan->stage_of, &err));
-        assert_true(plan->fits && plan->gpus <= setting->gpus);
+        assert_true(plan->fits && plan->gpus <= problem->gpus);
         assert_near(cost_s(&l), step_s, 1e-12);
-        assert_near(result.floor_s, cuts.complete ? step_s : 0, 1e-8);
+        assert_near(result.lower_bound_s, cuts.complete ? step_s : 0, 1e-8);
     }
     sc_graph_plan_free(&result.plan);
     sc_graph_cuts_free(&cuts);
@@ -143,25 +143,25 @@ TEST(small_graphs_equal_brute_force)
     int fitted = 0;
     for (int i = 0; i < 3000; i++) {
         sc_graph graph = random_graph(&seed);
-        const sc_graph_setting setting = {
+        const sc_graph_problem problem = {
             .gpus = between(&seed, 1, 10),
             .gpus_per_node = between(&seed, 1, 4),
             .bytes_per_s = {i % 2 ? 1e9 : 1e10, 1e9},
             .memory_bytes = i % 3 ? between(&seed, 40, 200) * INT64_C(1000000) : SC_NO_LIMIT,
             .state_per_weight = 2,
             .replicas = {(int[]){1, 3}, i % 7 ? 0 : 2}};
-        layout l = {&graph, &setting, (int[MAX_NODES]){0}, .n_stages = 1};
+        layout l = {&graph, &problem, (int[MAX_NODES]){0}, .n_stages = 1};
         double best_s = INFINITY;
         for (; l.n_stages <= graph.n_nodes; l.n_stages++)
             best_s = fmin(best_s, best_stages_s(&l, 0, 0));
-        const double step_s = searched_s(&graph, &setting, 1 << MAX_NODES);
+        const double step_s = searched_s(&graph, &problem, 1 << MAX_NODES);
         assert_int_equal(isinf(step_s), isinf(best_s));
         if (!isinf(best_s))
             assert_near(step_s, best_s, 1e-8);
         fitted += !isinf(best_s);
         /* From a sample of the cuts, those nearby reach all others of so small a graph. */
-        const double sampled_s = searched_s(&graph, &setting, 4);
-        if (setting.memory_bytes == SC_NO_LIMIT)
+        const double sampled_s = searched_s(&graph, &problem, 4);
+        if (problem.memory_bytes == SC_NO_LIMIT)
             assert_near(sampled_s, best_s, 1e-8);
         sc_graph_free(&graph);
     }
@@ -218,18 +218,18 @@ TEST(no_plan_of_the_optimizer_is_faster)
         if (json_object_size(json_object_get(run, "levels")) != 1)
             continue;
         sc_graph graph = read_graph(json_string_value(json_object_get(run, "input")));
-        const sc_graph_setting setting = {.gpus = (int)strtol(args + strlen("-n"), NULL, 10),
+        const sc_graph_problem problem = {.gpus = (int)strtol(args + strlen("-n"), NULL, 10),
                                           .gpus_per_node = 8,
                                           .bytes_per_s = {1e9, 1e9},
                                           .memory_bytes = SC_NO_LIMIT,
                                           .replicas = {(int[]){1}, !!strstr(args, "straight")}};
-        layout l = {&graph, &setting, sc_alloc(graph.n_nodes, sizeof(int)),
+        layout l = {&graph, &problem, sc_alloc(graph.n_nodes, sizeof(int)),
                     .free_transfers = !strstr(args, "compression")};
         lay_out(run, &l);
         assert_near(cost_s(&l), json_real_value(json_object_get(run, "time_per_minibatch_s")),
                     1e-6);
         l.free_transfers = false;
-        assert_true(searched_s(&graph, &setting, 2000) <= cost_s(&l) * (1 + 1e-9));
+        assert_true(searched_s(&graph, &problem, 2000) <= cost_s(&l) * (1 + 1e-9));
         compared++;
         free(l.stage_of);
         sc_graph_free(&graph);

@@ -2,7 +2,7 @@
  * PipeDream's runtime/runtime.py and runtime/communication.py, and uses none of our conditions. */
 #include "base/alloc.h"
 #include "base/hash.h"
-#include "plan/graph_skips.h"
+#include "pipedream/graph_skips.h"
 #include "tests/testing.h"
 
 enum { MAX_STAGES = 5, MAX_REPLICAS = 3, MAX_NODES = 7, MAX_TENSORS = 32, MINIBATCHES = 72 };

@@ -16,7 +16,7 @@ typedef struct {
     double forward_s[MAX_CUTPOINTS], backward_s[MAX_CUTPOINTS];
     sc_profile *profile;
     sc_links *links;
-    sc_setting setting;
+    sc_problem problem;
 } table;
 
 static int between(uint64_t *seed, int low, int high)
@@ -49,8 +49,8 @@ static table random_table(uint64_t *seed, int n, double bytes_per_s)
     sc_import_report_free(&report);
     unlink(path);
     t.links = sc_links_create(&(sc_link_sources){.bytes_per_s = {bytes_per_s, bytes_per_s / 4}});
-    t.setting.cluster = (sc_cluster){.gpus_per_node = 4, .memory_bytes = INT64_MAX};
-    t.setting.costs = sc_costs_create(&(sc_cost_sources){.table = t.profile->models[0].id,
+    t.problem.cluster = (sc_cluster){.gpus_per_node = 4, .memory_bytes = INT64_MAX};
+    t.problem.costs = sc_costs_create(&(sc_cost_sources){.table = t.profile->models[0].id,
                                                          .job = options.job,
                                                          .profile = t.profile,
                                                          .class_id = t.profile->classes[0].id,
@@ -61,7 +61,7 @@ static table random_table(uint64_t *seed, int n, double bytes_per_s)
 
 static void free_table(table *t)
 {
-    sc_costs_free(t->setting.costs);
+    sc_costs_free(t->problem.costs);
     sc_links_free(t->links);
     sc_profile_free(t->profile);
 }
@@ -86,7 +86,7 @@ static sc_layout random_layout(uint64_t *seed, int max_pp, int max_microbatches,
     return layout;
 }
 
-/* The fastest of all cuts that fit. Also checks the floors against each one. */
+/* The fastest of all cuts that fit. Also checks the lower bounds against each one. */
 static double brute_force_s(sc_sim *sim, const table *t, const sc_layout *layout, int *cut,
                             int stage)
 {
@@ -94,11 +94,11 @@ static double brute_force_s(sc_sim *sim, const table *t, const sc_layout *layout
     if (stage == n_stages) {
         cut[stage] = t->n;
         const double step_s = sc_sim_step_s(sim, cut), bytes = sc_sim_peak_bytes(sim, cut);
-        const sc_shard_cost *cost = sc_layout_cost(t->setting.costs, layout);
-        assert_true(sc_sim_floor_s(layout, cost) <= step_s * (1 + 1e-9));
-        assert_true(sc_sim_cut_floor_s(sim, cut) <= step_s * (1 + 1e-9));
-        assert_true(sc_sim_floor_bytes(sim, layout, cost) <= bytes * (1 + 1e-9));
-        return bytes <= (double)t->setting.cluster.memory_bytes ? step_s : INFINITY;
+        const sc_shard_cost *cost = sc_layout_cost(t->problem.costs, layout);
+        assert_true(sc_sim_lower_bound_s(layout, cost) <= step_s * (1 + 1e-9));
+        assert_true(sc_sim_cut_lower_bound_s(sim, cut) <= step_s * (1 + 1e-9));
+        assert_true(sc_sim_lower_bound_bytes(sim, layout, cost) <= bytes * (1 + 1e-9));
+        return bytes <= (double)t->problem.cluster.memory_bytes ? step_s : INFINITY;
     }
     double best_s = INFINITY;
     for (cut[stage] = cut[stage - 1] + 1; cut[stage] <= t->n - (n_stages - stage); cut[stage]++)
@@ -111,17 +111,18 @@ static double cut_regret(uint64_t *seed, int n, sc_layout layout, bool may_be_ti
 {
     table t = random_table(seed, n, 1e9);
     if (may_be_tight && between(seed, 0, 1))
-        t.setting.cluster.memory_bytes = INT64_C(1000000) * between(seed, 8, 16) * n;
-    sc_sim *sim = sc_sim_create(&t.setting);
+        t.problem.cluster.memory_bytes = INT64_C(1000000) * between(seed, 8, 16) * n;
+    sc_sim *sim = sc_sim_create(&t.problem);
     sc_sim_set_layout(sim, &layout);
     const double best_s = brute_force_s(sim, &t, &layout, (int[MAX_CUTPOINTS]){0}, 1);
     sc_sim_free(sim);
 
     sc_plan plan;
     sc_error err;
-    assert_ok(sc_plan_explain(&t.setting, layout, &(sc_ints){0}, layout.microbatches, &plan, &err));
+    assert_ok(sc_plan_explain(&t.problem, layout, &(sc_ints){0}, layout.microbatches, &plan, &err));
     assert_int_equal(plan.fits, best_s < INFINITY);
-    assert_true(!plan.fits || plan.floor_s <= best_s * (1 + 1e-9)); /* The reported gap holds. */
+    assert_true(!plan.fits ||
+                plan.lower_bound_s <= best_s * (1 + 1e-9)); /* The reported gap holds. */
     const double regret = plan.fits ? plan.step_s / best_s - 1 : NAN;
     sc_plan_free(&plan);
     free_table(&t);
@@ -190,7 +191,7 @@ TEST(long_pipelines_are_extrapolated_closely)
         sc_tape *tape = sc_tape_create(schedule);
         double ends_s[MAX_CUTPOINTS];
         sc_tape_replay(tape, durations[0], ends_s);
-        sc_sim *sim = sc_sim_create(&t.setting);
+        sc_sim *sim = sc_sim_create(&t.problem);
         sc_sim_set_layout(sim, &layout);
         /* Varuna's order repeats over more microbatches than are replayed. */
         assert_near(sc_sim_step_s(sim, cut), ends_s[0], layout.schedule == SC_VARUNA ? 5e-3 : 1e-5);
@@ -209,7 +210,7 @@ TEST(a_flush_free_step_is_what_its_microbatches_add_to_a_full_pipeline)
         layout.microbatches = 6;
         table t = random_table(&seed, layout.mesh.pp, 1e9);
         const int cut[] = {0, 1, 2, 3, 4, 5, 6};
-        sc_sim *sim = sc_sim_create(&t.setting);
+        sc_sim *sim = sc_sim_create(&t.problem);
         layout.schedule = SC_2BW;
         sc_sim_set_layout(sim, &layout);
         const double step_s = sc_sim_step_s(sim, cut);
@@ -234,8 +235,8 @@ TEST(pruning_keeps_the_top_plans)
     for (int i = 0; i < 40; i++) {
         const int n = between(&seed, 4, 36), gpus = between(&seed, 2, 16);
         table t = random_table(&seed, n, 1e8 * between(&seed, 1, 100));
-        t.setting.cluster.memory_bytes = INT64_C(1000000) * between(&seed, 4, 30) * n;
-        sc_query query = {.setting = &t.setting,
+        t.problem.cluster.memory_bytes = INT64_C(1000000) * between(&seed, 4, 30) * n;
+        sc_query query = {.problem = &t.problem,
                           .choices = &free_choice,
                           .global_batch = 12 * between(&seed, 1, 8),
                           .top = 4,

@@ -3,9 +3,9 @@
 #include "tests/testing.h"
 
 #include "base/alloc.h"
+#include "framework/abilities.h"
+#include "framework/rules.h"
 #include "io/model_file.h"
-#include "plan/rules.h"
-#include "plan/targets.h"
 
 static sc_model *load(const char *source)
 {
@@ -25,7 +25,7 @@ typedef struct {
 
 #define JOB(name, ...)                                                                             \
     {                                                                                              \
-        .target = SC_FOR_##name, __VA_ARGS__                                                       \
+        .framework = SC_FOR_##name, __VA_ARGS__                                                    \
     }
 #define T5 "{\"model_type\": \"t5\"}"
 #define FULL .recompute.kind = SC_RECOMPUTE_FULL
@@ -102,11 +102,12 @@ TEST(a_layout_breaks_the_rule_that_its_framework_enforces)
     }
 }
 
-static void assert_split(sc_target target, const char *source, int n_stages, const int *cutpoints)
+static void assert_split(sc_framework_id framework, const char *source, int n_stages,
+                         const int *cutpoints)
 {
     sc_model *model = load(source);
     int cut[9];
-    sc_target_abilities_of(target)->own_cut(
+    sc_framework_abilities_of(framework)->own_cut(
         &(sc_costs){.sources.model = model, .n_cutpoints = model->n_cutpoints}, n_stages, cut);
     assert_int_equal(cut[0], 0);
     for (int s = 0; s < n_stages; s++)

@@ -1,6 +1,6 @@
 /* The conditions for a hang, against a message-by-message run and the published cases. */
 #include "base/hash.h"
-#include "plan/warmup.h"
+#include "pipedream/warmup.h"
 #include "tests/peer_results.h"
 
 enum { MAX_STAGES = 8, MAX_REPLICAS = 8 };

@@ -11,7 +11,7 @@
 static sc_status time_block(sc_engine *engine, sc_error *err)
 {
     const sc_job job = {
-        .seq_len = 4096, .precision = engine->info.default_precision, .target = SC_FOR_PYTORCH};
+        .seq_len = 4096, .precision = engine->info.default_precision, .framework = SC_FOR_PYTORCH};
     const sc_sampling sampling = sc_sampling_default();
     sc_work *work;
     sc_sample sample;

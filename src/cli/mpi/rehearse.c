@@ -7,9 +7,9 @@
 #include "cli/mpi/progress.h"
 #include "cli/mpi/ranks.h"
 #include "cli/output.h"
+#include "framework/abilities.h"
+#include "framework/rules.h"
 #include "mpi/launch.h"
-#include "plan/rules.h"
-#include "plan/targets.h"
 
 enum { MAX_STEPS = 10000 };
 
@@ -29,7 +29,7 @@ static sc_status check_plan(const sc_stored_plan *plan, int n_ranks, sc_error *e
         return sc_fail(err, SC_ERR_INPUT,
                        "it was planned from a layer table, which has no ops to run; plan from a "
                        "model or from its profile");
-    if (sc_schedule_traits_of(plan->layout.schedule).stays_full)
+    if (sc_schedule_traits_of(plan->layout.schedule).no_flush)
         return sc_fail(err, SC_ERR_INPUT,
                        "a rehearsal flushes every step, and %s never does; rehearse the layout "
                        "with --schedule 1f1b",
@@ -127,7 +127,7 @@ static sc_status rehearse(command_state *s, sc_error *err)
                                     plan->job,
                                     plan->layout,
                                     plan->cut,
-                                    sc_target_abilities_of(plan->job.target)->runtime,
+                                    sc_framework_abilities_of(plan->job.framework)->runtime,
                                     server ? &clocked.hooks : NULL};
     sc_progress progress = {0};
     const sc_rehearsal_steps steps = {s->n_steps, sc_alloc(s->n_steps, sizeof(double)),

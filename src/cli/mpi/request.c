@@ -6,10 +6,10 @@
 #include "cli/job_flags.h"
 #include "cli/plan/flags.h"
 #include "cli/plan/planner.h"
+#include "framework/abilities.h"
 #include "io/model_file.h"
 #include "io/profile_file.h"
 #include "model/lower.h"
-#include "plan/targets.h"
 
 #include <math.h>
 #include <string.h>
@@ -115,7 +115,7 @@ sc_status sc_request_job(const sc_args *args, const sc_request_files *files,
     sc_status status = sc_plan_flags_read(args, &flags, err);
     if (status == SC_OK)
         status = sc_planner_check_split(&flags.choices.split, files->model->n_cutpoints,
-                                        out->target, err);
+                                        out->framework, err);
     sc_plan_flags_free(&flags);
     return status;
 }
@@ -171,10 +171,10 @@ static int combine(const sc_request *request, const sc_model *model, const sc_jo
 sc_status sc_request_wanted(const sc_request *request, const sc_model *model, const sc_job *job,
                             int node_gpus, sc_wanted *out, sc_error *err)
 {
-    const sc_target_abilities *can = sc_target_abilities_of(job->target);
+    const sc_framework_abilities *can = sc_framework_abilities_of(job->framework);
     const bool has_experts = sc_model_find_part(model, SC_PART_EXPERTS) != NULL;
     const int most[] = {[SC_AXIS_TP] = can->tp ? node_gpus : 1,
-                        [SC_AXIS_CP] = node_gpus > 0 ? sc_target_largest_cp(job) : 1,
+                        [SC_AXIS_CP] = node_gpus > 0 ? sc_framework_largest_cp(job) : 1,
                         [SC_AXIS_EP] =
                             can->ep && has_experts && node_gpus > 1 ? MAX_DEFAULT_EP : 1};
     const sc_ints *asked[] = {&request->tp, &request->cp, &request->ep};

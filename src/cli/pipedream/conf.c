@@ -5,7 +5,7 @@
 #include "base/arith.h"
 #include "cli/output.h"
 #include "io/conf_file.h"
-#include "plan/graph_skips.h"
+#include "pipedream/graph_skips.h"
 
 const sc_flag_group sc_conf_flags = {
     "PipeDream",
@@ -83,8 +83,8 @@ static sc_status price(const verdict *v, sc_graph_source *source, sc_graph_plan 
             stage->last_gpu = SC_MAX(stage->last_gpu, conf->ranks[s].values[i]);
         }
     }
-    sc_graph_plan_price(graph, &source->setting, plan);
-    source->setting.gpus = SC_MAX(source->setting.gpus, plan->gpus);
+    sc_graph_plan_price(graph, &source->problem, plan);
+    source->problem.gpus = SC_MAX(source->problem.gpus, plan->gpus);
     return SC_OK;
 }
 

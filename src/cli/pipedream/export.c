@@ -7,12 +7,12 @@
 static json_t *export_json(const sc_graph_export *export, const char *folder)
 {
     return json_pack("{ss si sI sI ss s{ss ss} so so*}", "target",
-                     sc_target_names[SC_FOR_PIPEDREAM], "gpus", export->gpus, "minibatch_multiple",
-                     (json_int_t) export->minibatch_multiple, "minibatch_minimum",
-                     (json_int_t) export->minibatch_minimum, "stage_to_num_ranks_map",
-                     export->ranks_map.data, "files", SC_GRAPH_NAME, export->graph.data,
-                     SC_CONF_NAME, export->conf.data, "warnings", sc_notes_json(&export->notes),
-                     "folder", folder ? sc_json_text(folder) : NULL);
+                     sc_framework_names[SC_FOR_PIPEDREAM], "gpus", export->gpus,
+                     "minibatch_multiple", (json_int_t) export->minibatch_multiple,
+                     "minibatch_minimum", (json_int_t) export->minibatch_minimum,
+                     "stage_to_num_ranks_map", export->ranks_map.data, "files", SC_GRAPH_NAME,
+                     export->graph.data, SC_CONF_NAME, export->conf.data, "warnings",
+                     sc_notes_json(&export->notes), "folder", folder ? sc_json_text(folder) : NULL);
 }
 
 static sc_status deliver(const sc_args *args, sc_graph_export *export, sc_error *err)

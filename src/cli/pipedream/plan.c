@@ -11,17 +11,17 @@ enum { ALL_CUTS = 2000, SAMPLED_CUTS = 1300, SAMPLED_FOR_TWO_TIERS = 480, EXHAUS
 
 static sc_status refuse(const sc_graph_source *source, bool certain, sc_error *err)
 {
-    const sc_graph_setting *setting = &source->setting;
-    if (setting->replicas.count && setting->replicas.values[0] > setting->gpus)
+    const sc_graph_problem *problem = &source->problem;
+    if (problem->replicas.count && problem->replicas.values[0] > problem->gpus)
         return sc_fail(err, SC_ERR_INPUT, "--dp asks for more replicas than %d GPUs; lower it",
-                       setting->gpus);
-    const double whole = sc_graph_stage_bytes(setting, sc_graph_total(&source->graph), 0);
+                       problem->gpus);
+    const double whole = sc_graph_stage_bytes(problem, sc_graph_total(&source->graph), 0);
     return sc_fail(err, SC_ERR_NO_FIT,
                    "no plan %s in %d x %s, with a version of the weights and the activations for "
                    "each minibatch in flight; one stage would need %s, so use more --memory, or "
                    "profile a smaller minibatch",
-                   certain ? "fits" : "was found that fits", setting->gpus,
-                   sc_label_bytes(setting->memory_bytes).text,
+                   certain ? "fits" : "was found that fits", problem->gpus,
+                   sc_label_bytes(problem->memory_bytes).text,
                    sc_label_bytes(sc_whole(whole)).text);
 }
 
@@ -30,24 +30,24 @@ static sc_status refuse(const sc_graph_source *source, bool certain, sc_error *e
 static sc_status plan_one(const sc_args *args, const sc_graph_source *source,
                           const sc_graph_cuts *cuts, json_t *plans, sc_notes *notes, sc_error *err)
 {
-    sc_graph_result result = sc_graph_search(&source->graph, cuts, &source->setting);
+    sc_graph_result result = sc_graph_search(&source->graph, cuts, &source->problem);
     sc_graph_plan *plan = &result.plan;
     if (plan->n_stages == 0)
-        return refuse(source, isinf(result.floor_s), err);
-    const bool proven = plan->step_s <= result.floor_s * (1 + 1e-8);
+        return refuse(source, isinf(result.lower_bound_s), err);
+    const bool proven = plan->step_s <= result.lower_bound_s * (1 + 1e-8);
     if (!proven && result.regular)
         sc_notes_add(notes,
                      "on %d GPUs, the fastest plan needs more minibatches than an epoch has, so "
                      "replicas come in powers of two; --dp lists other counts",
-                     source->setting.gpus);
+                     source->problem.gpus);
     else if (!proven && cuts->complete)
         sc_notes_add(notes,
                      "on %d GPUs, memory limits the warm-ups and the search was cut short; a plan "
                      "up to %.1f%% faster may exist",
-                     source->setting.gpus, 100 * (1 - result.floor_s / plan->step_s));
+                     source->problem.gpus, 100 * (1 - result.lower_bound_s / plan->step_s));
     sc_graph_plan_add_notes(plan, notes);
     const sc_ints *counts = &source->flags.gpus;
-    const sc_status status = source->setting.gpus == counts->values[counts->count - 1]
+    const sc_status status = source->problem.gpus == counts->values[counts->count - 1]
                                  ? sc_graph_report_page(args, source, plan, err)
                                  : SC_OK;
     if (plans) {
@@ -70,7 +70,7 @@ static sc_status plan_all(const sc_args *args, sc_graph_source *source, bool exp
                        counts->count ? "has several values" : "is missing");
     const bool exhaustive = sc_args_has(args, "exhaustive");
     const int most = exhaustive ? EXHAUSTIVE_CUTS : ALL_CUTS;
-    const double *rates = source->setting.bytes_per_s;
+    const double *rates = source->problem.bytes_per_s;
     const int sample = rates[0] == rates[1] ? SAMPLED_CUTS : SAMPLED_FOR_TWO_TIERS;
     sc_graph_cuts cuts = sc_graph_cuts_of(&source->graph, most, exhaustive ? most : sample);
     sc_notes notes = {0};
@@ -85,7 +85,7 @@ static sc_status plan_all(const sc_args *args, sc_graph_source *source, bool exp
     for (int i = 0, found = 0; i < counts->count; i++) {
         if (found && !plans)
             printf("\n");
-        source->setting.gpus = counts->values[i];
+        source->problem.gpus = counts->values[i];
         status = plan_one(args, source, &cuts, plans, &notes, err);
         found += status == SC_OK;
         if (status != SC_OK && i < counts->count - 1)

@@ -45,13 +45,13 @@ static const sc_model_row *newest(const sc_profile *profile, const char *name, b
 
 bool sc_source_is_graph(const sc_args *args, const char *name)
 {
-    const char *target = sc_args_text(args, "for");
-    if ((target && strcmp(target, sc_target_names[SC_FOR_PIPEDREAM]) == 0) ||
+    const char *framework = sc_args_text(args, "for");
+    if ((framework && strcmp(framework, sc_framework_names[SC_FOR_PIPEDREAM]) == 0) ||
         sc_file_is_graph(name))
         return true;
     sc_profile *profile;
     sc_error ignored;
-    if (target || sc_args_has(args, "global-batch") || !sc_source_is_profile(name) ||
+    if (framework || sc_args_has(args, "global-batch") || !sc_source_is_profile(name) ||
         sc_profile_read(name, &profile, &ignored) != SC_OK)
         return false;
     const sc_model_row *row = newest(profile, sc_args_text(args, "model"), false);
@@ -107,7 +107,7 @@ static sc_status check_flags(const sc_args *args, const sc_job *job, const sc_pl
         sc_args_first_of(args, (const char *[]){"tp", "pp", "cp", "ep", "microbatch", "chunks",
                                                 "zero", "recompute", "split", "exclude", "schedule",
                                                 "calibration", "tokens", "seq-len", NULL});
-    if (job->target != SC_FOR_PIPEDREAM)
+    if (job->framework != SC_FOR_PIPEDREAM)
         return sc_fail(err, SC_ERR_INPUT, "a graph can be planned only --for pipedream");
     if (job->precision != SC_FP32)
         return sc_fail(err, SC_ERR_INPUT, "a graph's sizes are of fp32; leave out --precision");
@@ -145,7 +145,7 @@ static sc_status set_links(const sc_profile *profile, const sc_hardware *hardwar
     for (int tier = 0; tier < 2; tier++) {
         const sc_price send =
             sc_links_price(links, SC_SEND, (sc_group){2, 1 + tier}, TYPICAL_BYTES);
-        out->setting.bytes_per_s[tier] = stated[0] > 0 ? stated[tier] : TYPICAL_BYTES / send.s;
+        out->problem.bytes_per_s[tier] = stated[0] > 0 ? stated[tier] : TYPICAL_BYTES / send.s;
         out->link_source = SC_MAX(out->link_source, send.source);
         if (sc_links_stand_in(links, tier))
             sc_print_warning("links %s were not measured, so they are an estimate (%s); give "
@@ -162,7 +162,7 @@ static sc_status set_cluster(const sc_args *args, const sc_profile *profile, sc_
 {
     const sc_plan_flags *flags = &out->flags;
     sc_hardware hardware = {.gpus_per_node = 8, .memory_bytes = SC_NO_LIMIT};
-    sc_job job = {.precision = SC_FP32, .target = SC_FOR_PIPEDREAM};
+    sc_job job = {.precision = SC_FP32, .framework = SC_FOR_PIPEDREAM};
     const char *hardware_name = sc_args_text(args, "hardware");
     SC_TRY(sc_job_from_flags(args, NULL, &job, err));
     SC_TRY(check_flags(args, &job, flags, err));
@@ -173,7 +173,7 @@ static sc_status set_cluster(const sc_args *args, const sc_profile *profile, sc_
     if (each < own.weights)
         return sc_fail(err, SC_ERR_INPUT,
                        "--bytes-per-parameter: a graph's weights alone take 4; give at least that");
-    out->setting = (sc_graph_setting){
+    out->problem = (sc_graph_problem){
         .gpus = flags->gpus.count ? flags->gpus.values[flags->gpus.count - 1] : 0,
         .gpus_per_node = flags->gpus_per_node ? flags->gpus_per_node : hardware.gpus_per_node,
         .memory_bytes = flags->memory_bytes ? flags->memory_bytes : hardware.memory_bytes,
@@ -183,7 +183,7 @@ static sc_status set_cluster(const sc_args *args, const sc_profile *profile, sc_
         .state_per_weight = each / own.weights - 1,
         .replicas = flags->choices.dp};
     SC_TRY(set_links(profile, hardware_name ? &hardware : NULL, out, err));
-    if (out->setting.memory_bytes == SC_NO_LIMIT)
+    if (out->problem.memory_bytes == SC_NO_LIMIT)
         sc_print_warning("a graph does not say how much memory a device has, so everything fits; "
                          "give --memory");
     return SC_OK;

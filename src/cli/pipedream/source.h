@@ -3,13 +3,13 @@
 #define SC_GRAPH_SOURCE_H
 #include "cli/plan/flags.h"
 #include "cost/price.h"
-#include "plan/graph_plan.h"
+#include "pipedream/graph_plan.h"
 
 typedef struct {
     char *name;
     sc_graph graph;
     sc_plan_flags flags;
-    sc_graph_setting setting; /* for the most GPUs that the flags name */
+    sc_graph_problem problem; /* for the most GPUs that the flags name */
     sc_source link_source;
 } sc_graph_source;
 

@@ -58,7 +58,7 @@ json_t *sc_graph_report_json(const sc_graph_source *source, const sc_graph_plan 
         shares[source->link_source] += sc_larger(stage_s - s->load.compute_s, 0);
         all_s += sc_larger(stage_s, s->load.compute_s);
     }
-    json_t *object = sc_graph_plan_json(source->name, &source->graph, &source->setting, plan);
+    json_t *object = sc_graph_plan_json(source->name, &source->graph, &source->problem, plan);
     json_object_set_new(object, "sources",
                         json_pack("{sf sf sf}", "measured", shares[SC_MEASURED] / all_s,
                                   "interpolated", shares[SC_INTERPOLATED] / all_s, "datasheet",
@@ -68,8 +68,8 @@ json_t *sc_graph_report_json(const sc_graph_source *source, const sc_graph_plan 
 
 void sc_graph_report_print(const sc_graph_source *source, const sc_graph_plan *plan)
 {
-    char *cluster = sc_words_graph_cluster(&source->setting);
-    char *verdict = sc_words_graph_verdict(&source->graph, &source->setting, plan);
+    char *cluster = sc_words_graph_cluster(&source->problem);
+    char *verdict = sc_words_graph_verdict(&source->graph, &source->problem, plan);
     sc_table *table = sc_table_create(SC_STAGE_HEADINGS);
     for (int s = 0; s < plan->n_stages; s++) {
         char *row = sc_words_stage_row(&source->graph, plan, s);
@@ -88,6 +88,6 @@ sc_status sc_graph_report_page(const sc_args *args, const sc_graph_source *sourc
 {
     if (!sc_args_has(args, "report"))
         return SC_OK;
-    char *page = sc_report_graph(basename(source->name), &source->graph, &source->setting, plan);
+    char *page = sc_report_graph(basename(source->name), &source->graph, &source->problem, plan);
     return sc_pictures_save_page(args, page, err);
 }

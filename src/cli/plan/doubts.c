@@ -19,7 +19,7 @@ static void warn_of_stand_ins(const sc_planner *planner)
 static void warn_of_nodes(const sc_planner *planner, const sc_plan *plan)
 {
     const int nodes =
-        (int)sc_ceil_div(sc_mesh_gpus(plan->layout.mesh), planner->setting.cluster.gpus_per_node);
+        (int)sc_ceil_div(sc_mesh_gpus(plan->layout.mesh), planner->problem.cluster.gpus_per_node);
     const int measured = sc_links_measured_nodes(planner->links);
     const double *range_s = plan->range_s[SC_DOUBT_NODES];
     const bool moves = range_s[1] > range_s[0];

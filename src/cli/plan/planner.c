@@ -6,8 +6,8 @@
 #include "base/limits.h"
 #include "cli/job_flags.h"
 #include "cli/output.h"
+#include "framework/abilities.h"
 #include "io/report/words.h"
-#include "plan/targets.h"
 
 #include <math.h>
 #include <string.h>
@@ -97,7 +97,7 @@ static sc_cluster cluster_of(const sc_planner *p)
     return cluster;
 }
 
-sc_status sc_planner_check_split(const sc_ints *split, int n_cutpoints, sc_target target,
+sc_status sc_planner_check_split(const sc_ints *split, int n_cutpoints, sc_framework_id framework,
                                  sc_error *err)
 {
     int64_t sum = 0;
@@ -108,9 +108,9 @@ sc_status sc_planner_check_split(const sc_ints *split, int n_cutpoints, sc_targe
                        "--split adds up to %lld, but the model has %d cutpoints, its embedding and "
                        "head among them; make them agree",
                        (long long)sum, n_cutpoints);
-    if (split->count && sc_target_abilities_of(target)->own_cut)
+    if (split->count && sc_framework_abilities_of(framework)->own_cut)
         return sc_fail(err, SC_ERR_INPUT, "%s picks its own split; leave out --split",
-                       sc_target_names[target]);
+                       sc_framework_names[framework]);
     return SC_OK;
 }
 
@@ -127,10 +127,11 @@ sc_status sc_planner_assemble(sc_planner *out, sc_error *err)
     out->links = sc_links_create(&out->link_sources);
     for (int i = 0; flags->bytes_per_s[0] > 0 && i < out->machines.n_stragglers; i++)
         out->machines.stragglers[i].links[0] = out->machines.stragglers[i].links[1] = 1;
-    out->setting = (sc_setting){.cluster = cluster_of(out),
-                                .runtime = sc_target_abilities_of(source->job.target)->runtime,
-                                .bytes_per_parameter = flags->bytes_per_parameter};
-    out->setting.costs = sc_costs_create(
+    out->problem =
+        (sc_problem){.cluster = cluster_of(out),
+                     .runtime = sc_framework_abilities_of(source->job.framework)->runtime,
+                     .bytes_per_parameter = flags->bytes_per_parameter};
+    out->problem.costs = sc_costs_create(
         &(sc_cost_sources){.model = source->model,
                            .table = source->model_id,
                            .job = source->job,
@@ -138,21 +139,21 @@ sc_status sc_planner_assemble(sc_planner *out, sc_error *err)
                            .class_id = source->class_row ? source->class_row->id : 0,
                            .hardware = source->hardware,
                            .links = out->links,
-                           .gpus_per_node = out->setting.cluster.gpus_per_node});
+                           .gpus_per_node = out->problem.cluster.gpus_per_node});
     if (out->calibrated)
-        sc_costs_set_factors(out->setting.costs, &out->calibration.factors);
-    out->context = (sc_plan_context){&out->setting,
+        sc_costs_set_factors(out->problem.costs, &out->calibration.factors);
+    out->context = (sc_plan_context){&out->problem,
                                      source->model_name,
                                      source->path,
                                      &out->link_sources,
                                      flags->global_batch,
                                      flags->tokens,
                                      out->exclude[0] ? out->exclude : NULL};
-    if (out->setting.costs->n_cutpoints == 0)
+    if (out->problem.costs->n_cutpoints == 0)
         return sc_fail(err, SC_ERR_INPUT, "%s has no layers of %s; import its table again",
                        source->path, source->model_name);
-    return sc_planner_check_split(&flags->choices.split, out->setting.costs->n_cutpoints,
-                                  source->job.target, err);
+    return sc_planner_check_split(&flags->choices.split, out->problem.costs->n_cutpoints,
+                                  source->job.framework, err);
 }
 
 sc_status sc_planner_open(const sc_args *args, const char *name, sc_id run, sc_planner *out,
@@ -177,7 +178,7 @@ sc_status sc_planner_open(const sc_args *args, const char *name, sc_id run, sc_p
 
 void sc_planner_close(sc_planner *planner)
 {
-    sc_costs_free(planner->setting.costs);
+    sc_costs_free(planner->problem.costs);
     sc_links_free(planner->links);
     sc_machines_free(&planner->machines);
     sc_fleet_free(&planner->fleet);
@@ -228,7 +229,7 @@ char *sc_planner_remedy(const sc_planner *planner, const sc_shard *shards, int n
 char *sc_planner_describe(const sc_planner *planner, const char *gpus, char gap)
 {
     const sc_plan_source *source = &planner->source;
-    const sc_cluster *cluster = &planner->setting.cluster;
+    const sc_cluster *cluster = &planner->problem.cluster;
     sc_text text = {0};
     char *job = sc_job_describe(&source->job);
     sc_text_add(&text, "global batch %d: %s;%c%s x %s, %d to a node", planner->flags.global_batch,

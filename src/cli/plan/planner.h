@@ -19,7 +19,7 @@ typedef struct {
     sc_calibration calibration;
     sc_link_sources link_sources;
     sc_links *links;
-    sc_setting setting;
+    sc_problem problem;
     sc_plan_context context;
 } sc_planner;
 
@@ -34,8 +34,8 @@ sc_status sc_planner_reopen(sc_stored_plan *stored, sc_planner *out, sc_error *e
 /* The last step of both: all else follows from the flags, the source and the calibration. */
 sc_status sc_planner_assemble(sc_planner *out, sc_error *err);
 
-/* SC_ERR_INPUT: --split does not suit the model or the target. */
-sc_status sc_planner_check_split(const sc_ints *split, int n_cutpoints, sc_target target,
+/* SC_ERR_INPUT: --split does not suit the model or the framework. */
+sc_status sc_planner_check_split(const sc_ints *split, int n_cutpoints, sc_framework_id framework,
                                  sc_error *err);
 
 /* What would measure those shards: "run: stagecut profile ...". The caller frees it. */

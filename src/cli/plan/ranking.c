@@ -19,7 +19,7 @@ static void add_state_fact(const sc_planner *p, int gpus, sc_text *text)
         return;
     const double each = sc_plan_flags_state_bytes(&p->flags, &p->source.job);
     const double state = each * (double)size.parameters,
-                 room = (double)p->setting.cluster.memory_bytes * gpus;
+                 room = (double)p->problem.cluster.memory_bytes * gpus;
     if (state > room && room >= 0x1p30)
         sc_text_add(text,
                     "; state alone is %.1f GiB at %g bytes a parameter, against %.1f GiB in all",
@@ -31,7 +31,7 @@ static sc_status refuse_for_memory(const sc_planner *p, const sc_query *query, i
 {
     int tried_up_to;
     const int fewest = sc_search_fewest_gpus(query, gpus, &tried_up_to);
-    const int64_t limit = p->setting.cluster.memory_bytes;
+    const int64_t limit = p->problem.cluster.memory_bytes;
     char *layout = sc_layout_describe(&nearest->layout);
     sc_text text = {0};
     sc_text_add(&text, "no plan fits in %d x %s: the nearest (%s) misses by %s in stage %d", gpus,
@@ -129,9 +129,9 @@ static void warn_of_gaps(const sc_planner *p, sc_ranking *ranking)
 static void weigh_stragglers(const sc_planner *p, sc_query query, const sc_plan *best,
                              const char *hosts, int their_gpus, json_t *document)
 {
-    sc_setting healthy = p->setting;
+    sc_problem healthy = p->problem;
     healthy.cluster.n_stragglers = 0;
-    query = (sc_query){.setting = &healthy,
+    query = (sc_query){.problem = &healthy,
                        .choices = query.choices,
                        .global_batch = query.global_batch,
                        .top = 1};
@@ -205,14 +205,14 @@ static sc_status rank(const sc_args *args, sc_planner *p, json_t *document, sc_e
         SC_APPEND(counts->values, counts->count, p->machines.gpus);
     const bool by_count = counts->count > 1;
     const int gpus = counts->values[counts->count - 1];
-    const sc_query query = {&p->setting,
+    const sc_query query = {&p->problem,
                             &p->flags.choices,
                             p->flags.global_batch,
                             p->flags.top,
                             sc_args_has(args, "exhaustive"),
                             sc_args_has(args, "variants") && !by_count};
     sc_ranking ranking = by_count ? sc_search_morph(&query, counts) : sc_search_rank(&query, gpus);
-    sc_plans_set_ranges(&p->setting, ranking.plans, ranking.n_plans);
+    sc_plans_set_ranges(&p->problem, ranking.plans, ranking.n_plans);
 
     if (document)
         add_json(p, &ranking, by_count, document);

@@ -4,12 +4,12 @@
 #include "cli/job_flags.h"
 #include "cli/output.h"
 #include "cost/estimate.h"
+#include "framework/abilities.h"
 #include "io/graph_file.h"
 #include "io/hardware_file.h"
 #include "io/json.h"
 #include "io/model_file.h"
 #include "io/profile_file.h"
-#include "plan/targets.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -185,7 +185,7 @@ sc_status sc_source_open(const sc_args *args, const char *name, sc_id run, sc_pl
             sc_print_notes(&out->model->notes);
     }
     SC_TRY(sc_job_from_flags(args, out->model, &out->job, err));
-    if (sc_target_abilities_of(out->job.target)->defaults_to_fp16 && !out->path &&
+    if (sc_framework_abilities_of(out->job.framework)->defaults_to_fp16 && !out->path &&
         !sc_args_has(args, "precision"))
         out->job.precision = SC_FP16;
     if (out->hardware && out->model)

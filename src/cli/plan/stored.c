@@ -54,7 +54,7 @@ static bool same_factors(const sc_factors *a, const sc_factors *b)
  * another usual `dispatch` for some jobs; if it was calibrated, its fit covers the framework. */
 static sc_status restore_factors(json_t *object, sc_planner *out, sc_error *err)
 {
-    const sc_factors usual = out->setting.costs->factors;
+    const sc_factors usual = out->problem.costs->factors;
     sc_factors stored = usual;
     SC_TRY(sc_factors_from_json(object, &stored, err));
     if (!json_object_get(object, sc_factor_table[SC_FACTOR_FRAMEWORK].name)) {
@@ -65,7 +65,7 @@ static sc_status restore_factors(json_t *object, sc_planner *out, sc_error *err)
         stored.of[SC_FACTOR_FRAMEWORK] = 0;
     }
     out->calibrated = !same_factors(&usual, &stored);
-    sc_costs_set_factors(out->setting.costs, &stored);
+    sc_costs_set_factors(out->problem.costs, &stored);
     return SC_OK;
 }
 
@@ -94,7 +94,7 @@ sc_status sc_planner_reopen(sc_stored_plan *stored, sc_planner *out, sc_error *e
         return sc_fail(err, SC_ERR_INPUT, "what it was planned from is gone; plan again");
     SC_TRY(sc_planner_assemble(out, err));
     SC_TRY(restore_factors(json_object_get(cluster, "factors"), out, err));
-    if (out->setting.costs->n_cutpoints != stored->n_cutpoints)
+    if (out->problem.costs->n_cutpoints != stored->n_cutpoints)
         return sc_fail(err, SC_ERR_INPUT, "its model has changed; plan again");
     return SC_OK;
 }

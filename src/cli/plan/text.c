@@ -149,10 +149,10 @@ static void print_memory(const sc_plan *plan)
     sc_table_print(table);
 }
 
-static void print_timeline(const sc_plan *plan, const sc_setting *setting)
+static void print_timeline(const sc_plan *plan, const sc_problem *problem)
 {
     sc_notes caption = {0};
-    sc_events events = sc_words_timeline(setting, plan, BAR / 2, &caption);
+    sc_events events = sc_words_timeline(problem, plan, BAR / 2, &caption);
     printf("\nTimeline over %s (F forward, B backward, W weights, R recompute)\n",
            sc_label_seconds(events.end_s).text);
     for (int rank = 0; rank < events.ranks; rank++) {
@@ -211,22 +211,23 @@ void sc_print_explanation(const sc_plan *plan, const sc_plan_context *context)
         printf(", %.4g J", rates.energy_j);
     if (rates.days > 0)
         printf(", %s in all", sc_label_seconds(rates.days * 86400).text);
-    if (plan->step_s > plan->floor_s * 1.0005)
-        printf("; another cut could save %.1f%% at most", 100 * (1 - plan->floor_s / plan->step_s));
+    if (plan->step_s > plan->lower_bound_s * 1.0005)
+        printf("; another cut could save %.1f%% at most",
+               100 * (1 - plan->lower_bound_s / plan->step_s));
     printf(".\n");
     if (sc_mesh_gpus(plan->layout.mesh) < plan->gpus_available)
         printf("It uses %d of the GPUs.\n", sc_mesh_gpus(plan->layout.mesh));
     if (!plan->fits)
         printf("It does not fit: the stage on rank %d needs %s, which is %s too much.\n",
                plan->fullest_rank, sc_label_bytes(plan->peak_bytes).text,
-               sc_label_bytes(plan->peak_bytes - context->setting->cluster.memory_bytes).text);
+               sc_label_bytes(plan->peak_bytes - context->problem->cluster.memory_bytes).text);
     print_sources(plan);
     if (plan->layout.mesh.pp > MAX_RANKS)
         printf("Some of its %d pipeline ranks follow, the fullest among them; --json has all.\n",
                plan->layout.mesh.pp);
     print_times(plan);
     if (plan->layout.mesh.pp > 1)
-        print_timeline(plan, context->setting);
+        print_timeline(plan, context->problem);
     print_memory(plan);
-    print_memory_bars(plan, context->setting->cluster.memory_bytes);
+    print_memory_bars(plan, context->problem->cluster.memory_bytes);
 }

@@ -1,4 +1,4 @@
-#include "plan/titan_models.h"
+#include "framework/titan_models.h"
 
 #include "base/alloc.h"
 #include "model/lower.h"

@@ -1,4 +1,4 @@
-#include "sim/layout.h"
+#include "framework/layout.h"
 
 #include "base/limits.h"
 #include "base/text.h"

@@ -1,8 +1,8 @@
-#include "plan/rules.h"
+#include "framework/rules.h"
 
 #include "base/alloc.h"
-#include "plan/targets.h"
-#include "plan/titan_models.h"
+#include "framework/abilities.h"
+#include "framework/titan_models.h"
 
 sc_rule_facts sc_rule_facts_of(const sc_model *model, const sc_job *job, int n_cutpoints,
                                int global_batch)
@@ -22,12 +22,13 @@ sc_rule_facts sc_rule_facts_of(const sc_model *model, const sc_job *job, int n_c
                 facts.experts = part->experts;
         }
     const sc_titan_model *flavor =
-        job->target == SC_FOR_TORCHTITAN ? sc_titan_model_of(model) : NULL;
+        job->framework == SC_FOR_TORCHTITAN ? sc_titan_model_of(model) : NULL;
     facts.max_seq_len = flavor ? flavor->max_seq_len : 0;
     return facts;
 }
 
-/* Each rule is a condition on the facts f, the layout l, its mesh m and the target's abilities. */
+/* Each rule is a condition on the facts f, the layout l, its mesh m and the framework's abilities.
+ */
 #define RULE(name, condition)                                                                      \
     static bool name(const sc_rule_facts *f, const sc_layout *l)                                   \
     {                                                                                              \
@@ -35,7 +36,7 @@ sc_rule_facts sc_rule_facts_of(const sc_model *model, const sc_job *job, int n_c
         (void)f, (void)m;                                                                          \
         return (condition);                                                                        \
     }
-#define CAN (*sc_target_abilities_of(f->job.target))
+#define CAN (*sc_framework_abilities_of(f->job.framework))
 #define SCHEDULE sc_schedule_traits_of(l->schedule)
 
 /* clang-format off */
@@ -46,8 +47,8 @@ RULE(groups, l->chunks == 1 || l->microbatches % m.pp == 0)
 RULE(has_experts, m.ep == 1 || f->experts > 0)
 RULE(expert_grid, m.dp * m.cp * m.tp % m.ep == 0)
 RULE(varuna_recomputes, !SCHEDULE.reruns_stages || l->recompute.kind == SC_RECOMPUTE_FULL)
-RULE(two_versions, !SCHEDULE.stays_full || l->microbatches >= m.pp)
-RULE(whole_versions, !SCHEDULE.stays_full || l->zero < 2)
+RULE(two_versions, !SCHEDULE.no_flush || l->microbatches >= m.pp)
+RULE(whole_versions, !SCHEDULE.no_flush || l->zero < 2)
 RULE(is_graph, false)
 RULE(table_ops, f->model || l->recompute.kind != SC_RECOMPUTE_SELECTIVE)
 RULE(offers_tp, m.tp == 1 || CAN.tp)
@@ -74,7 +75,7 @@ RULE(experts_over_tp, f->experts == 0 || m.ep >= m.tp)
 /* clang-format on */
 
 #define ALL (~0U)
-#define FOR(target) SC_BIT(SC_FOR_##target)
+#define FOR(framework) SC_BIT(SC_FOR_##framework)
 
 /* The job's rules come first: no layout mends them. */
 static const sc_rule rules[] = {
@@ -126,7 +127,7 @@ static const sc_rule rules[] = {
 const sc_rule *sc_rule_broken(const sc_rule_facts *facts, const sc_layout *layout)
 {
     for (const sc_rule *rule = rules; rule < rules + SC_COUNT(rules); rule++)
-        if (rule->targets & SC_BIT(facts->job.target) && !rule->holds(facts, layout))
+        if (rule->frameworks & SC_BIT(facts->job.framework) && !rule->holds(facts, layout))
             return rule;
     return NULL;
 }
@@ -137,7 +138,7 @@ sc_status sc_rules_check(const sc_rule_facts *facts, const sc_layout *layout, sc
     if (!rule)
         return SC_OK;
     const sc_mesh m = layout->mesh;
-    const bool targeted = facts->job.target != SC_FOR_ANY;
+    const bool targeted = facts->job.framework != SC_FOR_ANY;
     return sc_fail(err, SC_ERR_INPUT,
                    "the layout (dp %d, tp %d, pp %d, cp %d, ep %d, chunks %d, microbatch %d, ZeRO "
                    "%d, %s; global batch %d, %d cutpoints) "
@@ -145,5 +146,5 @@ sc_status sc_rules_check(const sc_rule_facts *facts, const sc_layout *layout, sc
                    m.dp, m.tp, m.pp, m.cp, m.ep, layout->chunks, layout->microbatch, layout->zero,
                    sc_schedule_names[layout->schedule], facts->global_batch, facts->n_cutpoints,
                    rule->name, targeted ? " for " : "",
-                   targeted ? sc_target_names[facts->job.target] : "", rule->reason);
+                   targeted ? sc_framework_names[facts->job.framework] : "", rule->reason);
 }

@@ -1,4 +1,4 @@
-#include "plan/graph_cuts.h"
+#include "pipedream/graph_cuts.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"

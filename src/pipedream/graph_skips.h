@@ -6,8 +6,8 @@
  * each stage hands such a tensor on to the next, and relays do the same. */
 #ifndef SC_GRAPH_SKIPS_H
 #define SC_GRAPH_SKIPS_H
-#include "plan/graph.h"
-#include "plan/warmup.h"
+#include "pipedream/graph.h"
+#include "pipedream/warmup.h"
 
 /* Adds a reason for each output that does not reach its users as it should, and gives the worst
  * outcome. With none, the run completes if sc_warmup_judge says so. */

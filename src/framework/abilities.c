@@ -1,4 +1,4 @@
-#include "plan/targets.h"
+#include "framework/abilities.h"
 
 #include "base/arith.h"
 #include "model/transformer.h"
@@ -45,7 +45,7 @@ static void cut_as_nanotron(const sc_costs *costs, int n_stages, int *cut)
 #define PLAIN (SC_BIT(SC_1F1B) | SC_BIT(SC_GPIPE))
 #define ALL_OR_NONE (SC_BIT(SC_RECOMPUTE_NONE) | SC_BIT(SC_RECOMPUTE_FULL))
 
-static const sc_target_abilities targets[SC_N_TARGETS] = {
+static const sc_framework_abilities frameworks[SC_N_FRAMEWORKS] = {
     [SC_FOR_ANY] = {.schedules = ~0U,
                     .zero_stages = ~0U,
                     .recompute_kinds = ~0U,
@@ -107,21 +107,21 @@ static const sc_target_abilities targets[SC_N_TARGETS] = {
                     .lacks_precisions = SC_BIT(SC_FP8)},
 };
 
-const sc_target_abilities *sc_target_abilities_of(sc_target target)
+const sc_framework_abilities *sc_framework_abilities_of(sc_framework_id framework)
 {
-    return &targets[target];
+    return &frameworks[framework];
 }
 
-sc_schedule_kind sc_target_usual_schedule(sc_target target)
+sc_schedule_kind sc_framework_usual_schedule(sc_framework_id framework)
 {
-    return (sc_schedule_kind)__builtin_ctz(targets[target].schedules);
+    return (sc_schedule_kind)__builtin_ctz(frameworks[framework].schedules);
 }
 
-int sc_target_largest_cp(const sc_job *job)
+int sc_framework_largest_cp(const sc_job *job)
 {
     const int fewest_tokens = 2048; /* on one rank: fewer cannot hide the ring's traffic */
     int cp = 1;
-    while (targets[job->target].cp && job->attention == SC_FLASH &&
+    while (frameworks[job->framework].cp && job->attention == SC_FLASH &&
            job->seq_len / cp >= 2 * fewest_tokens)
         cp *= 2;
     return cp;

@@ -1,4 +1,4 @@
-#include "plan/graph_skips.h"
+#include "pipedream/graph_skips.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"

@@ -1,4 +1,4 @@
-#include "plan/graph_plan.h"
+#include "pipedream/graph_plan.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
@@ -6,22 +6,22 @@
 enum { LARGE_MULTIPLE = 1000 };
 
 /* Every rank of a stage talks to every rank of the next, so a group's slowest link counts. */
-static double rate_among(const sc_graph_setting *setting, const sc_graph_stage *a,
+static double rate_among(const sc_graph_problem *problem, const sc_graph_stage *a,
                          const sc_graph_stage *b)
 {
     const int first = SC_MIN(a->first_gpu, b->first_gpu), last = SC_MAX(a->last_gpu, b->last_gpu);
-    return setting->bytes_per_s[first / setting->gpus_per_node != last / setting->gpus_per_node];
+    return problem->bytes_per_s[first / problem->gpus_per_node != last / problem->gpus_per_node];
 }
 
-static void price_boundary(const sc_graph_setting *setting, sc_graph_stage *sender)
+static void price_boundary(const sc_graph_problem *problem, sc_graph_stage *sender)
 {
-    const double rate = rate_among(setting, sender, sender + 1);
+    const double rate = rate_among(problem, sender, sender + 1);
     for (sc_graph_stage *side = sender; side <= sender + 1; side++)
         side->transfer_s = sc_larger(
             side->transfer_s, sc_graph_transfer_s(sender->output_bytes, side->replicas, rate));
 }
 
-void sc_graph_plan_price(const sc_graph *graph, const sc_graph_setting *setting,
+void sc_graph_plan_price(const sc_graph *graph, const sc_graph_problem *problem,
                          sc_graph_plan *plan)
 {
     int *replicas = sc_alloc(plan->n_stages, sizeof *replicas);
@@ -40,15 +40,15 @@ void sc_graph_plan_price(const sc_graph *graph, const sc_graph_setting *setting,
         warmups[s] = stage->warmup;
         stage->output_bytes = sc_graph_crossing_bytes(graph, plan->stage_of, s);
         if (s < plan->n_stages - 1)
-            price_boundary(setting, stage);
+            price_boundary(problem, stage);
         stage->work_s =
-            sc_graph_work_s(stage->load, stage->replicas, rate_among(setting, stage, stage));
-        stage->peak_bytes = sc_whole(sc_graph_stage_bytes(setting, stage->load, stage->warmup));
+            sc_graph_work_s(stage->load, stage->replicas, rate_among(problem, stage, stage));
+        stage->peak_bytes = sc_whole(sc_graph_stage_bytes(problem, stage->load, stage->warmup));
         plan->gpus += stage->replicas;
         plan->step_s = sc_larger(plan->step_s, sc_larger(stage->work_s, stage->transfer_s));
         plan->peak_bytes = SC_MAX(plan->peak_bytes, stage->peak_bytes);
     }
-    plan->fits = plan->peak_bytes <= setting->memory_bytes;
+    plan->fits = plan->peak_bytes <= problem->memory_bytes;
     plan->minibatch_multiple = sc_minibatch_multiple(replicas, plan->n_stages);
     plan->minibatch_minimum = sc_minibatch_minimum(replicas, warmups, plan->n_stages);
     free(warmups);

@@ -1,8 +1,8 @@
 /* The rules that a layout must keep: one table for the search, `explain` and `export`. */
 #ifndef SC_RULES_H
 #define SC_RULES_H
+#include "framework/layout.h"
 #include "model/model.h"
-#include "sim/layout.h"
 
 typedef struct {
     const sc_model *model; /* NULL for a layer table */
@@ -11,7 +11,7 @@ typedef struct {
     bool has_tied;
     int kv_heads, experts; /* 0 if it has none, or they are not known */
     bool windowed, has_encoder;
-    int max_seq_len; /* that the target takes for this model; 0 if it sets no limit */
+    int max_seq_len; /* that the framework takes for this model; 0 if it sets no limit */
 } sc_rule_facts;
 
 sc_rule_facts sc_rule_facts_of(const sc_model *model, const sc_job *job, int n_cutpoints,
@@ -19,7 +19,7 @@ sc_rule_facts sc_rule_facts_of(const sc_model *model, const sc_job *job, int n_c
 
 typedef struct {
     const char *name, *reason;
-    unsigned targets; /* bits of those that have the rule */
+    unsigned frameworks; /* bits of those that have the rule */
     bool (*holds)(const sc_rule_facts *facts, const sc_layout *layout);
 } sc_rule;
 

@@ -1,7 +1,7 @@
 /* The places where a graph can be cut. Each branch multiplies their number. */
 #ifndef SC_GRAPH_CUTS_H
 #define SC_GRAPH_CUTS_H
-#include "plan/graph.h"
+#include "pipedream/graph.h"
 
 /* A cut is a set of nodes that holds everything that its members take from, and from which
  * only tensors leave. */

@@ -1,4 +1,4 @@
-#include "plan/graph.h"
+#include "pipedream/graph.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"

@@ -1,4 +1,4 @@
-#include "cost/framework.h"
+#include "cost/overhead.h"
 
 #include "cost/estimate.h"
 #include "model/traits.h"
@@ -22,7 +22,8 @@ static bool is_cpu(const sc_cost_sources *sources)
 /* With no framework named, a GPU is taken to run a usual trainer, and a CPU the stand-ins. */
 static double overhead(const sc_costs *costs)
 {
-    const bool has_framework = costs->sources.job.target != SC_FOR_ANY || !is_cpu(&costs->sources);
+    const bool has_framework =
+        costs->sources.job.framework != SC_FOR_ANY || !is_cpu(&costs->sources);
     return has_framework ? costs->factors.of[SC_FACTOR_FRAMEWORK] : 0;
 }
 
@@ -31,24 +32,24 @@ static sc_factors fused_factors(const sc_cost_sources *sources)
     return sources->hardware ? sources->hardware->factors : sc_factors_neutral();
 }
 
-sc_factors sc_framework_factors(const sc_cost_sources *sources)
+sc_factors sc_overhead_factors(const sc_cost_sources *sources)
 {
-    const sc_target_traits *target = sc_target_traits_of(sources->job.target);
+    const sc_framework_traits *framework = sc_framework_traits_of(sources->job.framework);
     sc_factors factors = fused_factors(sources);
     if (sources->profile)
         factors.of[SC_FACTOR_STEP] = 0; /* Loading and logging differ too much to be assumed. */
-    if (target->unfused)
+    if (framework->unfused)
         factors.of[SC_FACTOR_DISPATCH] *= (is_cpu(sources) ? CPU_OPERATOR_S : GPU_OPERATOR_S) /
                                           sc_factor_table[SC_FACTOR_DISPATCH].usual;
-    if (sources->model && target->eager)
+    if (sources->model && framework->eager)
         sc_factors_make_eager(&factors);
     return factors;
 }
 
-double sc_framework_unfused_s(const sc_costs *costs, const sc_work *work, sc_pass pass,
-                              double bytes_per_s)
+double sc_overhead_unfused_s(const sc_costs *costs, const sc_work *work, sc_pass pass,
+                             double bytes_per_s)
 {
-    if (!sc_target_traits_of(costs->sources.job.target)->eager)
+    if (!sc_framework_traits_of(costs->sources.job.framework)->eager)
         return 0;
     const sc_factors fused = fused_factors(&costs->sources);
     double extra_bytes = 0;
@@ -61,15 +62,15 @@ double sc_framework_unfused_s(const sc_costs *costs, const sc_work *work, sc_pas
 }
 
 /* A GPU's host runs ahead of it. A CPU is its own host, so the two times add up. */
-double sc_framework_host_s(const sc_costs *costs, const sc_work *work, bool backward,
-                           double device_s)
+double sc_overhead_host_s(const sc_costs *costs, const sc_work *work, bool backward,
+                          double device_s)
 {
     const double host_s = overhead(costs) * sc_estimate_host_s(&costs->factors, work, backward);
     return is_cpu(&costs->sources) ? host_s : sc_estimate_host_wait(host_s, device_s);
 }
 
 /* A CPU reads a cache line before it stores to it, so there the bytes move twice. */
-double sc_framework_clearing_share(const sc_costs *costs, const sc_work *update)
+double sc_overhead_clearing_share(const sc_costs *costs, const sc_work *update)
 {
     const double gradient_bytes =
         (double)update->ops->in[0].cols * sc_dtype_bytes(update->gradient_dtype);
@@ -77,7 +78,7 @@ double sc_framework_clearing_share(const sc_costs *costs, const sc_work *update)
            sc_op_bytes(update, update->ops, SC_UPDATE);
 }
 
-bool sc_framework_uses_gloo(const sc_cost_sources *sources)
+bool sc_overhead_uses_gloo(const sc_cost_sources *sources)
 {
-    return sources->job.target != SC_FOR_ANY && is_cpu(sources);
+    return sources->job.framework != SC_FOR_ANY && is_cpu(sources);
 }

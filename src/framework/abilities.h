@@ -1,8 +1,8 @@
 /* What each training framework can run, and how. docs/frameworks.md gives the sources. */
-#ifndef SC_TARGETS_H
-#define SC_TARGETS_H
+#ifndef SC_ABILITIES_H
+#define SC_ABILITIES_H
 #include "cost/layers.h"
-#include "sim/layout.h"
+#include "framework/layout.h"
 
 #define SC_BIT(value) (1U << (value))
 
@@ -15,14 +15,14 @@ typedef struct {
     sc_runtime runtime;
     /* Where it cuts by itself, or NULL if it takes any cut. The cut may leave a stage empty. */
     void (*own_cut)(const sc_costs *costs, int n_stages, int *cut);
-} sc_target_abilities;
+} sc_framework_abilities;
 
-const sc_target_abilities *sc_target_abilities_of(sc_target target);
+const sc_framework_abilities *sc_framework_abilities_of(sc_framework_id framework);
 
 /* The simplest that it has. */
-sc_schedule_kind sc_target_usual_schedule(sc_target target);
+sc_schedule_kind sc_framework_usual_schedule(sc_framework_id framework);
 
 /* The most context parallelism that is worth trying unasked: a power of two. */
-int sc_target_largest_cp(const sc_job *job);
+int sc_framework_largest_cp(const sc_job *job);
 
 #endif

@@ -1,7 +1,7 @@
 /* Gauss-Newton on the logarithms of predictions, with a bounded loss (Geman and McClure's) so that
  * an outlier does no harm, and a normal prior on each factor so that a handful of runs is enough.
  */
-#include "plan/fit.h"
+#include "calibrate/fit.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
@@ -35,22 +35,22 @@ typedef struct {
     sc_factors start;
     evidence *items;
     int count;
-    double *slopes;                /* count x N: of each miss, by each coordinate */
-    double *misses, *trial_misses; /* count each */
-} problem;
+    double *jacobian;                    /* count x N: of each miss, by each coordinate */
+    double *residuals, *trial_residuals; /* count each */
+} least_squares;
 
 /* A factor's distance from its start, in spreads. */
 typedef struct {
     double of[N];
 } position;
 
-static double coordinate(const problem *p, int i, double value)
+static double coordinate(const least_squares *p, int i, double value)
 {
     const sc_factor_traits *traits = &sc_factor_table[i];
     return (traits->linear ? value - p->start.of[i] : log(value / p->start.of[i])) / traits->spread;
 }
 
-static bool is_free(const problem *p, int i)
+static bool is_free(const least_squares *p, int i)
 {
     return (i >= SC_FIRST_MEMORY_FACTOR) == p->of_memory &&
            (sc_factor_table[i].linear || p->start.of[i] > 0);
@@ -74,13 +74,13 @@ static double ceiling_of(sc_factor factor)
     }
 }
 
-static double clamped(const problem *p, int i, double x)
+static double clamped(const least_squares *p, int i, double x)
 {
     return fmin(fmax(x, coordinate(p, i, sc_factor_table[i].min)),
                 coordinate(p, i, ceiling_of((sc_factor)i)));
 }
 
-static sc_factors factors_at(const problem *p, const position *x)
+static sc_factors factors_at(const least_squares *p, const position *x)
 {
     sc_factors factors = p->start;
     for (int i = 0; i < N; i++) {
@@ -93,21 +93,21 @@ static sc_factors factors_at(const problem *p, const position *x)
 }
 
 /* The logarithm of predicted over stated, for every item. */
-static void find_misses(const problem *p, const position *x, double *misses)
+static void find_residuals(const least_squares *p, const position *x, double *residuals)
 {
     const sc_factors factors = factors_at(p, x);
     for (int i = 0; i < p->count; i++) {
         const evidence *e = &p->items[i];
-        sc_costs_set_factors(e->run->site->setting.costs, &factors);
+        sc_costs_set_factors(e->run->pricer->problem.costs, &factors);
         const sc_run_memory memory = p->of_memory ? sc_run_memory_of(e->run) : (sc_run_memory){0};
         const double predicted = !p->of_memory           ? sc_run_step_s(e->run)
-                                 : e->relation == EQUALS ? memory.gauged_bytes
+                                 : e->relation == EQUALS ? memory.reported_bytes
                                                          : memory.needed_bytes;
-        misses[i] = log(fmax(predicted, 1e-12)) - e->target;
+        residuals[i] = log(fmax(predicted, 1e-12)) - e->target;
     }
 }
 
-static void find_slopes(problem *p, const position *x)
+static void find_jacobian(least_squares *p, const position *x)
 {
     for (int f = 0; f < N; f++) {
         if (!is_free(p, f))
@@ -115,15 +115,15 @@ static void find_slopes(problem *p, const position *x)
         position moved = *x;
         const double step = clamped(p, f, x->of[f] + NUDGE) < x->of[f] + NUDGE ? -NUDGE : NUDGE;
         moved.of[f] += step;
-        find_misses(p, &moved, p->trial_misses);
+        find_residuals(p, &moved, p->trial_residuals);
         for (int i = 0; i < p->count; i++)
-            p->slopes[i * N + f] = (p->trial_misses[i] - p->misses[i]) / step;
+            p->jacobian[i * N + f] = (p->trial_residuals[i] - p->residuals[i]) / step;
     }
 }
 
-static bool counts(const evidence *e, double miss)
+static bool counts(const evidence *e, double residual)
 {
-    return e->relation == EQUALS || (e->relation == AT_MOST) == (miss > 0);
+    return e->relation == EQUALS || (e->relation == AT_MOST) == (residual > 0);
 }
 
 /* A miss of `scale` counts half. */
@@ -131,7 +131,7 @@ typedef struct {
     double scale, weight;
 } loss;
 
-static int count_measurements(const problem *p)
+static int count_measurements(const least_squares *p)
 {
     int n = 0;
     for (int i = 0; i < p->count; i++)
@@ -140,19 +140,19 @@ static int count_measurements(const problem *p)
 }
 
 /* The median size of the measurements' misses; 0 if there are none. */
-static double median_miss(const problem *p)
+static double median_miss(const least_squares *p)
 {
     double *sizes = sc_alloc(p->count, sizeof *sizes);
     int n = 0;
     for (int i = 0; i < p->count; i++)
         if (p->items[i].relation == EQUALS)
-            sizes[n++] = fabs(p->misses[i]);
+            sizes[n++] = fabs(p->residuals[i]);
     const double median = n ? sc_median(sizes, n) : 0;
     free(sizes);
     return median;
 }
 
-static loss loss_of(const problem *p)
+static loss loss_of(const least_squares *p)
 {
     const int n = count_measurements(p);
     /* While all runs are missed by much, none of them is an outlier. */
@@ -161,17 +161,17 @@ static loss loss_of(const problem *p)
 }
 
 /* How far a limit is missed says little about whether the run is an outlier. */
-static double discount(const evidence *e, loss l, double miss)
+static double discount(const evidence *e, loss l, double residual)
 {
-    return 1 / (1 + pow(miss / (e->relation == EQUALS ? l.scale : LIMIT_SCALE), 2));
+    return 1 / (1 + pow(residual / (e->relation == EQUALS ? l.scale : LIMIT_SCALE), 2));
 }
 
-static double badness(const problem *p, loss l, const position *x, const double *misses)
+static double total_loss(const least_squares *p, loss l, const position *x, const double *residuals)
 {
     double sum = 0;
     for (int i = 0; i < p->count; i++)
-        if (counts(&p->items[i], misses[i]))
-            sum += l.weight * misses[i] * misses[i] * discount(&p->items[i], l, misses[i]);
+        if (counts(&p->items[i], residuals[i]))
+            sum += l.weight * residuals[i] * residuals[i] * discount(&p->items[i], l, residuals[i]);
     for (int f = 0; f < N; f++)
         sum += x->of[f] * x->of[f];
     return sum;
@@ -192,70 +192,71 @@ static position solve(double matrix[N][N], position right)
     return right;
 }
 
-static position newton_step(const problem *p, loss l, const position *x)
+static position newton_step(const least_squares *p, loss l, const position *x)
 {
     double matrix[N][N] = {0};
-    position downhill;
+    position negative_gradient;
     for (int f = 0; f < N; f++) {
         matrix[f][f] = 1;
-        downhill.of[f] = -x->of[f];
+        negative_gradient.of[f] = -x->of[f];
     }
     for (int i = 0; i < p->count; i++) {
-        if (!counts(&p->items[i], p->misses[i]))
+        if (!counts(&p->items[i], p->residuals[i]))
             continue;
-        const double *slopes = &p->slopes[i * N];
-        const double weight = l.weight * pow(discount(&p->items[i], l, p->misses[i]), 2);
+        const double *jacobian = &p->jacobian[i * N];
+        const double weight = l.weight * pow(discount(&p->items[i], l, p->residuals[i]), 2);
         for (int f = 0; f < N; f++) {
-            downhill.of[f] -= weight * slopes[f] * p->misses[i];
+            negative_gradient.of[f] -= weight * jacobian[f] * p->residuals[i];
             for (int g = 0; g < N; g++)
-                matrix[f][g] += weight * slopes[f] * slopes[g];
+                matrix[f][g] += weight * jacobian[f] * jacobian[g];
         }
     }
     for (int f = 0; f < N; f++) /* One that presses on its limit stays there. */
-        if (is_free(p, f) && clamped(p, f, x->of[f] + copysign(1e-6, downhill.of[f])) == x->of[f])
+        if (is_free(p, f) &&
+            clamped(p, f, x->of[f] + copysign(1e-6, negative_gradient.of[f])) == x->of[f])
             matrix[f][f] = 1e30;
-    return solve(matrix, downhill);
+    return solve(matrix, negative_gradient);
 }
 
 /* Moves x, and p->misses with it. False once there is little left to gain. */
-static bool descend(problem *p, position *x)
+static bool descend(least_squares *p, position *x)
 {
     const loss l = loss_of(p);
     const position step = newton_step(p, l, x);
-    const double before = badness(p, l, x, p->misses);
+    const double before = total_loss(p, l, x, p->residuals);
     for (int halvings = 0; halvings < 4; halvings++) {
         position trial = *x;
         for (int f = 0; f < N; f++)
             if (is_free(p, f))
                 trial.of[f] = clamped(p, f, x->of[f] + ldexp(step.of[f], -halvings));
-        find_misses(p, &trial, p->trial_misses);
-        const double after = badness(p, l, &trial, p->trial_misses);
+        find_residuals(p, &trial, p->trial_residuals);
+        const double after = total_loss(p, l, &trial, p->trial_residuals);
         if (after < before) {
             *x = trial;
-            memcpy(p->misses, p->trial_misses, (size_t)p->count * sizeof *p->misses);
+            memcpy(p->residuals, p->trial_residuals, (size_t)p->count * sizeof *p->residuals);
             return after < before * 0.995;
         }
     }
     return false;
 }
 
-static double sum_of_errors(const problem *p)
+static double sum_of_errors(const least_squares *p)
 {
     double sum = 0;
     for (int i = 0; i < p->count; i++)
         if (p->items[i].relation == EQUALS)
-            sum += fabs(expm1(p->misses[i]));
+            sum += fabs(expm1(p->residuals[i]));
     return sum;
 }
 
 /* From the start. Leaves p->misses at what it gives. */
-static position minimise(problem *p)
+static position minimise(least_squares *p)
 {
     position x = {0};
-    find_misses(p, &x, p->misses);
+    find_residuals(p, &x, p->residuals);
     bool gaining = true;
     for (int round = 0; round < MAX_ROUNDS && gaining; round++) {
-        find_slopes(p, &x);
+        find_jacobian(p, &x);
         gaining = descend(p, &x);
     }
     return x;
@@ -263,12 +264,12 @@ static position minimise(problem *p)
 
 /* Gives their number. Whole models are left out where there are several, since users ask about
  * other models. A run's limit follows its measurement, and goes with it. */
-static int assign_folds(problem *p)
+static int assign_folds(least_squares *p)
 {
     sc_ints models = {0};
     for (evidence *e = p->items; e < p->items + p->count; e++)
-        if (e->relation == EQUALS && !sc_ints_has(&models, e->run->site->model))
-            SC_APPEND(models.values, models.count, e->run->site->model);
+        if (e->relation == EQUALS && !sc_ints_has(&models, e->run->pricer->model))
+            SC_APPEND(models.values, models.count, e->run->pricer->model);
     const bool by_model = models.count > 2;
     const int n_folds = SC_MIN(by_model ? models.count : count_measurements(p), MAX_FOLDS);
     for (int i = 0, turn = 0; i < p->count; i++) {
@@ -277,7 +278,7 @@ static int assign_folds(problem *p)
                   : i > 0 && e[-1].run == e->run ? e[-1].fold
                                                  : MAX_FOLDS;
         for (int m = 0; by_model && m < models.count; m++)
-            if (models.values[m] == e->run->site->model)
+            if (models.values[m] == e->run->pricer->model)
                 e->fold = m % n_folds;
     }
     free(models.values);
@@ -285,9 +286,9 @@ static int assign_folds(problem *p)
 }
 
 /* The items in a fold, or the others. It borrows p's arrays, and the caller frees its items. */
-static problem part_of(const problem *p, int fold, bool inside)
+static least_squares part_of(const least_squares *p, int fold, bool inside)
 {
-    problem part = *p;
+    least_squares part = *p;
     part.items = sc_alloc(p->count, sizeof *part.items);
     part.count = 0;
     for (int i = 0; i < p->count; i++)
@@ -297,16 +298,16 @@ static problem part_of(const problem *p, int fold, bool inside)
 }
 
 /* Each fold is predicted by a fit that starts afresh, and so has learnt nothing from it. */
-static double cross_validate(problem *p)
+static double cross_validate(least_squares *p)
 {
     const int n_folds = assign_folds(p);
     if (n_folds < 2)
         return NAN;
     double sum = 0;
     for (int fold = 0; fold < n_folds; fold++) {
-        problem kept = part_of(p, fold, false), left_out = part_of(p, fold, true);
+        least_squares kept = part_of(p, fold, false), left_out = part_of(p, fold, true);
         const position x = minimise(&kept);
-        find_misses(&left_out, &x, left_out.misses);
+        find_residuals(&left_out, &x, left_out.residuals);
         sum += sum_of_errors(&left_out);
         free(kept.items);
         free(left_out.items);
@@ -314,10 +315,10 @@ static double cross_validate(problem *p)
     return sum / count_measurements(p);
 }
 
-static sc_fit_errors fit_problem(problem *p, sc_factors *factors)
+static sc_fit_errors solve_and_judge(least_squares *p, sc_factors *factors)
 {
     sc_fit_errors errors = {count_measurements(p), NAN, NAN, NAN, 1};
-    find_misses(p, &(position){0}, p->misses);
+    find_residuals(p, &(position){0}, p->residuals);
     const double before = sum_of_errors(p);
     const position x = minimise(p);
     *factors = factors_at(p, &x);
@@ -330,47 +331,48 @@ static sc_fit_errors fit_problem(problem *p, sc_factors *factors)
 }
 
 /* The caller frees it. */
-static problem problem_of(const sc_run *runs, int n_runs, const sc_factors *start, bool of_memory)
+static least_squares least_squares_of(const sc_run *runs, int n_runs, const sc_factors *start,
+                                      bool of_memory)
 {
-    problem p = {.of_memory = of_memory, .start = *start};
+    least_squares p = {.of_memory = of_memory, .start = *start};
     for (const sc_run *run = runs; run < runs + n_runs; run++) {
-        const double room = log((double)run->site->setting.cluster.memory_bytes);
+        const double room = log((double)run->pricer->problem.cluster.memory_bytes);
         const double measured = of_memory ? run->peak_bytes : run->step_s;
         if (measured > 0)
             SC_APPEND(p.items, p.count, (evidence){run, EQUALS, log(measured), 0});
-        if (of_memory && run->fate == SC_FATE_RAN)
+        if (of_memory && run->outcome == SC_OUTCOME_RAN)
             SC_APPEND(p.items, p.count, (evidence){run, AT_MOST, room - FIT_MARGIN, 0});
-        if (of_memory && run->fate == SC_FATE_OUT_OF_MEMORY)
+        if (of_memory && run->outcome == SC_OUTCOME_OUT_OF_MEMORY)
             SC_APPEND(p.items, p.count, (evidence){run, AT_LEAST, room + OOM_MARGIN, 0});
     }
-    p.slopes = sc_alloc((int64_t)p.count * (N + 2), sizeof *p.slopes);
-    p.misses = p.slopes + p.count * N;
-    p.trial_misses = p.misses + p.count;
+    p.jacobian = sc_alloc((int64_t)p.count * (N + 2), sizeof *p.jacobian);
+    p.residuals = p.jacobian + p.count * N;
+    p.trial_residuals = p.residuals + p.count;
     return p;
 }
 
-static void free_problem(problem *p)
+static void free_least_squares(least_squares *p)
 {
-    free(p->slopes);
+    free(p->jacobian);
     free(p->items);
 }
 
 static void apply(const sc_run *runs, int n_runs, const sc_factors *factors)
 {
     for (int i = 0; i < n_runs; i++)
-        sc_costs_set_factors(runs[i].site->setting.costs, factors);
+        sc_costs_set_factors(runs[i].pricer->problem.costs, factors);
 }
 
 sc_fit sc_fit_factors(const sc_run *runs, int n_runs, const sc_factors *start)
 {
     sc_fit fit = {.factors = *start};
     for (int of_memory = 0; of_memory < 2; of_memory++) {
-        problem p = problem_of(runs, n_runs, &fit.factors, of_memory);
-        *(of_memory ? &fit.memory : &fit.time) = fit_problem(&p, &fit.factors);
-        free_problem(&p);
+        least_squares p = least_squares_of(runs, n_runs, &fit.factors, of_memory);
+        *(of_memory ? &fit.memory : &fit.time) = solve_and_judge(&p, &fit.factors);
+        free_least_squares(&p);
     }
     for (int i = 0; i < n_runs; i++)
-        fit.out_of_memory += runs[i].fate == SC_FATE_OUT_OF_MEMORY;
+        fit.out_of_memory += runs[i].outcome == SC_OUTCOME_OUT_OF_MEMORY;
     apply(runs, n_runs, &fit.factors);
     return fit;
 }
@@ -378,9 +380,9 @@ sc_fit sc_fit_factors(const sc_run *runs, int n_runs, const sc_factors *start)
 void sc_fit_cross_validate(const sc_run *runs, int n_runs, const sc_factors *start, sc_fit *fit)
 {
     for (int of_memory = 0; of_memory < 2; of_memory++) {
-        problem p = problem_of(runs, n_runs, start, of_memory);
+        least_squares p = least_squares_of(runs, n_runs, start, of_memory);
         (of_memory ? &fit->memory : &fit->time)->cross_validated = cross_validate(&p);
-        free_problem(&p);
+        free_least_squares(&p);
     }
     apply(runs, n_runs, &fit->factors);
 }

@@ -5,12 +5,12 @@
  *
  * A launcher fills the nodes from the first GPU on, so a tail's place in its nodes depends on where
  * the plan ends. With two tiers, the programme therefore runs for each end within the last node. */
-#include "plan/graph_plan.h"
+#include "pipedream/graph_plan.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/map.h"
-#include "plan/margins.h"
+#include "sim/margins.h"
 
 #include <math.h>
 
@@ -35,7 +35,7 @@ typedef struct {
 typedef struct {
     const sc_graph *graph;
     const sc_graph_cuts *cuts;
-    const sc_graph_setting *setting;
+    const sc_graph_problem *problem;
     int node_gpus; /* 1 where the tiers do not differ */
     int gpus;      /* a plan takes these, or whole nodes fewer */
     bool *within;  /* [inner x cuts + outer] */
@@ -73,14 +73,14 @@ static int node_limit(const search *s, int gpus)
 static tail *slot_of(const search *s, const tail *t)
 {
     if (s->method == THOROUGH)
-        return &s->slots[(t->gpus - 1) * s->setting->gpus + t->replicas - 1];
+        return &s->slots[(t->gpus - 1) * s->problem->gpus + t->replicas - 1];
     return &s->slots[t->gpus % s->node_gpus * 4 + (t->gpus < t->shares_up_to) * 2 + t->may_cross];
 }
 
 static bool crosses_in_time(const search *s, int cut, int replicas, bool between_nodes)
 {
     return 2 * s->cuts->cuts[cut].crossing_bytes <=
-           s->limit_s * replicas * s->setting->bytes_per_s[between_nodes];
+           s->limit_s * replicas * s->problem->bytes_per_s[between_nodes];
 }
 
 typedef struct {
@@ -107,7 +107,7 @@ static bool offer(search *s, const piece *stage, int next, int replicas)
         return true;
     if ((apart && !after->may_cross) || !crosses_in_time(s, after->cut, replicas, apart) ||
         !crosses_in_time(s, cut, replicas, t.gpus >= t.shares_up_to && cut > 0) ||
-        sc_graph_work_s(stage->load, replicas, s->setting->bytes_per_s[spans]) > s->limit_s)
+        sc_graph_work_s(stage->load, replicas, s->problem->bytes_per_s[spans]) > s->limit_s)
         return false;
     t.warmup = sc_warmup_default(replicas, after->gpus);
     if (t.warmup > stage->most_warmup)
@@ -129,7 +129,7 @@ static bool offer(search *s, const piece *stage, int next, int replicas)
  * may be; from two on, more are always faster. */
 static int fewest_replicas(const search *s, int cut, int end, sc_graph_load load, int tier)
 {
-    const double rate = s->setting->bytes_per_s[tier], exchange_s = 4 * load.parameter_bytes / rate;
+    const double rate = s->problem->bytes_per_s[tier], exchange_s = 4 * load.parameter_bytes / rate;
     const double both_s = load.compute_s + exchange_s;
     const double square = both_s * both_s - 4 * s->limit_s * exchange_s;
     const double for_work = square > 0 ? (both_s + sqrt(square)) / (2 * s->limit_s) : 0;
@@ -140,19 +140,19 @@ static int fewest_replicas(const search *s, int cut, int end, sc_graph_load load
 }
 
 /* The longest warm-up that fits; negative if none does. */
-static int longest_warmup(const sc_graph_setting *setting, sc_graph_load load)
+static int longest_warmup(const sc_graph_problem *problem, sc_graph_load load)
 {
     const double spare =
-        sc_fitting_bytes(setting->memory_bytes) - sc_graph_stage_bytes(setting, load, 0);
+        sc_fitting_bytes(problem->memory_bytes) - sc_graph_stage_bytes(problem, load, 0);
     const double each = load.activation_bytes + load.parameter_bytes;
     return spare < 0 ? -1 : spare >= each * INT32_MAX ? INT32_MAX : (int)(spare / each);
 }
 
 static void offer_stage(search *s, int cut, int end, sc_graph_load load)
 {
-    const sc_ints *allowed = &s->setting->replicas;
+    const sc_ints *allowed = &s->problem->replicas;
     load.activation_bytes += sc_graph_relayed_bytes(s->graph, s->cuts, cut, end);
-    const piece stage = {cut, load, longest_warmup(s->setting, load)};
+    const piece stage = {cut, load, longest_warmup(s->problem, load)};
     if (stage.most_warmup < (end < s->cuts->count - 1))
         return;
     const int across = fewest_replicas(s, cut, end, load, 1);
@@ -226,7 +226,7 @@ static sc_graph_plan plan_of(search *s, const tail *whole)
         after.gpus += after.replicas = plan.stages[i].replicas;
     }
     sc_graph_assign(s->graph, s->cuts, ends, plan.n_stages, plan.stage_of);
-    sc_graph_plan_price(s->graph, s->setting, &plan);
+    sc_graph_plan_price(s->graph, s->problem, &plan);
     free(ends);
     return plan;
 }
@@ -257,36 +257,36 @@ static bool probe(search *s, double limit_s, sc_graph_plan *best)
     return false;
 }
 
-/* Improves on *best, which may be empty. No plan is faster than floor_s. */
-static void bisect(search *s, double floor_s, sc_graph_plan *best)
+/* Improves on *best, which may be empty. No plan is faster than lower_bound_s. */
+static void bisect(search *s, double lower_bound_s, sc_graph_plan *best)
 {
     const sc_graph_load all = sc_graph_total(s->graph);
-    const double *rates = s->setting->bytes_per_s;
+    const double *rates = s->problem->bytes_per_s;
     const double ceiling_s =
         SC_TIE * (all.compute_s +
                   2 * (all.parameter_bytes + all.activation_bytes) / SC_MIN(rates[0], rates[1]));
     /* Tight limits are the quick ones to try, so the search climbs until it has a plan. */
     double rise = 1.03;
-    while (!best->n_stages && floor_s < ceiling_s && !is_spent(s)) {
-        const double limit_s = SC_MIN(floor_s * rise, ceiling_s);
+    while (!best->n_stages && lower_bound_s < ceiling_s && !is_spent(s)) {
+        const double limit_s = SC_MIN(lower_bound_s * rise, ceiling_s);
         if (!probe(s, limit_s, best))
-            floor_s = limit_s;
+            lower_bound_s = limit_s;
         rise *= rise;
     }
     /* Times are discrete: near the end, ask outright whether anything beats the best. */
-    while (best->n_stages && best->step_s > floor_s * SC_TIE * SC_TIE) {
-        if (best->step_s < floor_s * 1.01 && !probe(s, best->step_s / SC_TIE, best))
+    while (best->n_stages && best->step_s > lower_bound_s * SC_TIE * SC_TIE) {
+        if (best->step_s < lower_bound_s * 1.01 && !probe(s, best->step_s / SC_TIE, best))
             break;
-        const double middle_s = sqrt(floor_s * best->step_s);
+        const double middle_s = sqrt(lower_bound_s * best->step_s);
         if (!probe(s, middle_s, best))
-            floor_s = middle_s;
+            lower_bound_s = middle_s;
     }
 }
 
 /* The same for each end. Most ends take one probe, which shows that they cannot match the best. */
-static void improve(search *s, method how, double floor_s, sc_graph_plan *best)
+static void improve(search *s, method how, double lower_bound_s, sc_graph_plan *best)
 {
-    const int all = s->setting->gpus;
+    const int all = s->problem->gpus;
     s->method = how;
     s->effort = 0;
     s->n_slots = how == THOROUGH ? all * all : 4 * s->node_gpus;
@@ -294,7 +294,7 @@ static void improve(search *s, method how, double floor_s, sc_graph_plan *best)
     for (s->gpus = all; s->gpus > SC_MAX(all - s->node_gpus, 0); s->gpus--) {
         sc_graph_plan own = {0};
         if (!best->n_stages || probe(s, best->step_s * SC_TIE, &own))
-            bisect(s, floor_s, &own);
+            bisect(s, lower_bound_s, &own);
         const bool better = own.n_stages && (!best->n_stages || own.gpus < best->gpus ||
                                              own.step_s * SC_TIE < best->step_s);
         sc_graph_plan_free(better ? best : &own);
@@ -305,14 +305,14 @@ static void improve(search *s, method how, double floor_s, sc_graph_plan *best)
 }
 
 static search begin(const sc_graph *graph, const sc_graph_cuts *cuts,
-                    const sc_graph_setting *setting)
+                    const sc_graph_problem *problem)
 {
     const int n = cuts->count;
-    const bool tiered = setting->bytes_per_s[0] != setting->bytes_per_s[1];
+    const bool tiered = problem->bytes_per_s[0] != problem->bytes_per_s[1];
     search s = {.graph = graph,
                 .cuts = cuts,
-                .setting = setting,
-                .node_gpus = tiered ? setting->gpus_per_node : 1,
+                .problem = problem,
+                .node_gpus = tiered ? problem->gpus_per_node : 1,
                 .within = sc_alloc((int64_t)n * n, sizeof(bool)),
                 .tails = sc_alloc_growing(1, sizeof(tail)),
                 .first_tail = sc_alloc(n, sizeof(int)),
@@ -333,56 +333,56 @@ static void finish(search *s)
 }
 
 /* Searches the cuts near the plan's own. True if that made it faster. */
-static bool refine(const sc_graph *graph, const sc_graph_setting *setting, sc_graph_plan *plan)
+static bool refine(const sc_graph *graph, const sc_graph_problem *problem, sc_graph_plan *plan)
 {
     const double before_s = plan->step_s;
     sc_graph_cuts near = sc_graph_cuts_near(graph, plan->stage_of, plan->n_stages, NEAR_CUTS);
-    search s = begin(graph, &near, setting);
-    improve(&s, FRUGAL, sc_graph_total(graph).compute_s / setting->gpus, plan);
+    search s = begin(graph, &near, problem);
+    improve(&s, FRUGAL, sc_graph_total(graph).compute_s / problem->gpus, plan);
     finish(&s);
     sc_graph_cuts_free(&near);
     return plan->step_s < before_s;
 }
 
 /* Counts that the user chose are theirs to answer for. */
-static bool is_too_irregular(const sc_graph_setting *setting, const sc_graph_plan *plan)
+static bool is_too_irregular(const sc_graph_problem *problem, const sc_graph_plan *plan)
 {
-    return setting->replicas.count == 0 && plan->minibatch_multiple > EPOCH_MINIBATCHES;
+    return problem->replicas.count == 0 && plan->minibatch_multiple > EPOCH_MINIBATCHES;
 }
 
 static sc_graph_result search_setting(const sc_graph *graph, const sc_graph_cuts *cuts,
-                                      const sc_graph_setting *setting)
+                                      const sc_graph_problem *problem)
 {
-    search s = begin(graph, cuts, setting);
+    search s = begin(graph, cuts, problem);
     sc_graph_plan plan = {0};
-    improve(&s, HOPEFUL, sc_graph_total(graph).compute_s / setting->gpus, &plan);
-    double floor_s = plan.n_stages ? plan.step_s : INFINITY;
-    if (plan.n_stages && !plan.fits && !is_too_irregular(setting, &plan)) {
+    improve(&s, HOPEFUL, sc_graph_total(graph).compute_s / problem->gpus, &plan);
+    double lower_bound_s = plan.n_stages ? plan.step_s : INFINITY;
+    if (plan.n_stages && !plan.fits && !is_too_irregular(problem, &plan)) {
         sc_graph_plan_free(&plan);
-        improve(&s, FRUGAL, floor_s / SC_TIE, &plan);
-        if (setting->gpus <= THOROUGH_GPUS && cuts->complete) {
-            improve(&s, THOROUGH, floor_s / SC_TIE, &plan);
+        improve(&s, FRUGAL, lower_bound_s / SC_TIE, &plan);
+        if (problem->gpus <= THOROUGH_GPUS && cuts->complete) {
+            improve(&s, THOROUGH, lower_bound_s / SC_TIE, &plan);
             if (!is_spent(&s))
-                floor_s = plan.n_stages ? plan.step_s : INFINITY;
+                lower_bound_s = plan.n_stages ? plan.step_s : INFINITY;
         }
     }
     finish(&s);
     for (int round = 0; !cuts->complete && plan.n_stages && round < ROUNDS; round++)
-        if (is_too_irregular(setting, &plan) || !refine(graph, setting, &plan))
+        if (is_too_irregular(problem, &plan) || !refine(graph, problem, &plan))
             break;
-    return (sc_graph_result){.plan = plan, .floor_s = cuts->complete ? floor_s : 0};
+    return (sc_graph_result){.plan = plan, .lower_bound_s = cuts->complete ? lower_bound_s : 0};
 }
 
 sc_graph_result sc_graph_search(const sc_graph *graph, const sc_graph_cuts *cuts,
-                                const sc_graph_setting *setting)
+                                const sc_graph_problem *problem)
 {
-    sc_graph_result result = search_setting(graph, cuts, setting);
-    if (!is_too_irregular(setting, &result.plan))
+    sc_graph_result result = search_setting(graph, cuts, problem);
+    if (!is_too_irregular(problem, &result.plan))
         return result;
-    sc_graph_setting regular = *setting;
-    for (int replicas = 1; replicas < setting->gpus; replicas *= 2)
+    sc_graph_problem regular = *problem;
+    for (int replicas = 1; replicas < problem->gpus; replicas *= 2)
         SC_APPEND(regular.replicas.values, regular.replicas.count, replicas);
-    SC_APPEND(regular.replicas.values, regular.replicas.count, setting->gpus);
+    SC_APPEND(regular.replicas.values, regular.replicas.count, problem->gpus);
     sc_graph_plan_free(&result.plan);
     result.plan = search_setting(graph, cuts, &regular).plan;
     result.regular = true;

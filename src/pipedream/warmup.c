@@ -2,7 +2,7 @@
  * senders in a fixed cycle, group by group, where group g is the senders g, g + q, g + 2q and so
  * on. It starts at group min(j, groups - 1) and goes down. Replicas synchronise in every backward
  * pass, so the slowest sets the pace of them all. */
-#include "plan/warmup.h"
+#include "pipedream/warmup.h"
 
 #include "base/arith.h"
 

@@ -44,7 +44,7 @@ static inline sc_pipeline sc_layout_pipeline(const sc_layout *layout)
     return (sc_pipeline){layout->schedule, layout->mesh.pp, layout->chunks, layout->microbatches};
 }
 
-/* How a target framework runs a layout. */
+/* How a framework runs a layout. */
 typedef struct {
     bool pipeline_first;     /* in the order of ranks */
     bool overlaps_gradients; /* reduces them during the last backward pass */

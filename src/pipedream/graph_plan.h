@@ -3,8 +3,8 @@
 #ifndef SC_GRAPH_PLAN_H
 #define SC_GRAPH_PLAN_H
 #include "base/text.h"
-#include "plan/graph_cuts.h"
-#include "plan/warmup.h"
+#include "pipedream/graph_cuts.h"
+#include "pipedream/warmup.h"
 
 typedef struct {
     int gpus, gpus_per_node;
@@ -12,7 +12,7 @@ typedef struct {
     int64_t memory_bytes, reserve_bytes;
     double state_per_weight; /* bytes of gradients and optimizer state for a byte of weights */
     sc_ints replicas;        /* the counts that a stage may have; empty for any */
-} sc_graph_setting;
+} sc_graph_problem;
 
 typedef struct {
     int replicas, warmup;
@@ -46,15 +46,15 @@ static inline double sc_graph_transfer_s(double bytes, int replicas, double byte
 }
 
 /* Each minibatch in flight keeps its activations, and the version of the weights that it saw. */
-static inline double sc_graph_stage_bytes(const sc_graph_setting *setting, sc_graph_load load,
+static inline double sc_graph_stage_bytes(const sc_graph_problem *problem, sc_graph_load load,
                                           int warmup)
 {
     return (warmup + 1.0) * (load.activation_bytes + load.parameter_bytes) +
-           setting->state_per_weight * load.parameter_bytes + (double)setting->reserve_bytes;
+           problem->state_per_weight * load.parameter_bytes + (double)problem->reserve_bytes;
 }
 
 /* Works out the rest from stage_of and each stage's replicas, warm-up and GPUs. */
-void sc_graph_plan_price(const sc_graph *graph, const sc_graph_setting *setting,
+void sc_graph_plan_price(const sc_graph *graph, const sc_graph_problem *problem,
                          sc_graph_plan *plan);
 void sc_graph_plan_free(sc_graph_plan *plan);
 
@@ -63,14 +63,15 @@ void sc_graph_plan_add_notes(const sc_graph_plan *plan, sc_notes *notes);
 
 typedef struct {
     sc_graph_plan plan; /* no stages if none was found that fits */
-    double floor_s;     /* no plan is faster; infinite if none fits, and 0 if cuts were left out */
-    bool regular;       /* the fastest plan was too irregular, so this one has powers of two */
+    double
+        lower_bound_s; /* no plan is faster; infinite if none fits, and 0 if cuts were left out */
+    bool regular;      /* the fastest plan was too irregular, so this one has powers of two */
 } sc_graph_result;
 
 /* The fastest plan over those cuts, with safe warm-ups, on as few GPUs as that speed needs. Stages
  * take consecutive GPUs, from the first on. Unless the cuts are complete, others near
  * the plan's are tried too. */
 sc_graph_result sc_graph_search(const sc_graph *graph, const sc_graph_cuts *cuts,
-                                const sc_graph_setting *setting);
+                                const sc_graph_problem *problem);
 
 #endif
