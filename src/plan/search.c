@@ -61,6 +61,8 @@ void sc_ranking_free(sc_ranking *ranking)
     for (int i = 0; i < ranking->n_plans; i++)
         sc_plan_free(&ranking->plans[i]);
     free(ranking->plans);
+    for (int i = 0; i < ranking->n_rejections; i++)
+        free(ranking->rejections[i].reason);
     free(ranking->rejections);
     free(ranking->gaps);
     *ranking = (sc_ranking){0};
@@ -75,7 +77,7 @@ static void reject(search *s, const char *name, const char *reason)
             return;
         }
     if (s->counting)
-        SC_APPEND(r->rejections, r->n_rejections, (sc_rejection){name, reason, 1});
+        SC_APPEND(r->rejections, r->n_rejections, (sc_rejection){name, sc_strdup(reason), 1});
 }
 
 static void reject_for_memory(search *s)

@@ -14,7 +14,8 @@ typedef struct {
 } sc_query;
 
 typedef struct {
-    const char *name, *reason; /* static, or borrowed from the costs */
+    const char *name; /* static */
+    char *reason;
     int64_t count;
 } sc_rejection;
 

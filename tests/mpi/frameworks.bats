@@ -45,6 +45,12 @@ LAYERS='([[8192, 1], (range(6) | [32768, 2]), [12288, 1]] | map([2 * 32 * 4096 *
         .[0].stand_in.step_s == .[1].stand_in.step_s and (.[0].step_s - .[1].step_s | near($s; 0.01))'
 }
 
+@test "a framework whose layers were not measured is refused, with the first such layer" {
+    MODEL=gpt2 scripted 1 "" --microbatch 1 --for pytorch
+    refused 2 "cutpoint 0 was not measured at microbatch 1" \
+        stagecut plan p.h5 --global-batch 1 --for deepspeed
+}
+
 @test "a default profile of GPUs ranks context parallelism, and one of CPUs does not" {
     MODEL=llama-3-8b scripted 1 "" --seq-len 8192 --for megatron
     shown '([.layers[] | [.cp, .microbatch]] | unique) == [[1, 1], [1, 2], [1, 4], [2, 1], [4, 1]]'
