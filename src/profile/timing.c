@@ -25,6 +25,7 @@ typedef struct {
     sc_id class_id, work;
     sc_timing timing;
     double quickest_s, mean_s; /* of its attempts */
+    double slower_of_two_s;    /* the mean over all pairs of them */
 } point;
 
 struct sc_timings {
@@ -107,7 +108,7 @@ static void doubt(point *p, double by_s)
 static point point_of(const sc_timings *timings, const entry *rows, int64_t count)
 {
     const sc_timing nothing = {.found = true, .out_of_memory = true, .fallback = ""};
-    point p = {rows->row->class_id, rows->row->work, nothing, INFINITY, 0};
+    point p = {rows->row->class_id, rows->row->work, nothing, INFINITY, 0, 0};
     double *times_s = sc_alloc(count, sizeof *times_s), sampled_s = 0, all_samples = 0;
     int attempts = 0;
     for (int64_t first = 0, end = 0; first < count; first = end) {
@@ -137,8 +138,13 @@ static point point_of(const sc_timings *timings, const entry *rows, int64_t coun
         sc_median(times_s, attempts); /* Sorts. */
         doubt(&p, times_s[1] - times_s[0]);
     }
-    for (int i = 0; i < attempts && times_s[i] <= SHARED_CORE_SLOWDOWN * p.quickest_s; i++)
-        p.mean_s += (times_s[i] - p.mean_s) / (i + 1);
+    int n = 0;
+    while (n < attempts && times_s[n] <= SHARED_CORE_SLOWDOWN * p.quickest_s)
+        n++;
+    for (int i = 0; i < n; i++) { /* Of n x n ordered pairs, attempt i is the slower in 2i + 1. */
+        p.mean_s += times_s[i] / n;
+        p.slower_of_two_s += times_s[i] * (2 * i + 1) / (n * n);
+    }
     free(times_s);
     return p;
 }
@@ -209,15 +215,18 @@ static void compare_all_sizes(sc_timings *timings, const sc_profile *profile)
 
 /* Other programs slow a CPU down for seconds at a time, and will do so in training too. Which
  * points they hit is chance, and would decide close rankings. So each point keeps its quickest
- * attempt, and all of a run are stretched alike, by what its attempts lost on average. */
-static void share_interference(sc_timings *timings, const sc_run_row *run, sc_id class_id)
+ * attempt, and all of a run are stretched alike, by what its attempts lost on average. Ranks wait
+ * for each other, so where there are several, the slower of two attempts counts. */
+static void share_interference(sc_timings *timings, const sc_profile *profile,
+                               const sc_run_row *run, sc_id class_id)
 {
+    const bool has_peers = sc_profile_device(profile, run->id, 1) != NULL;
     point *const end = timings->points + timings->n_points;
     double quickest_s = 0, mean_s = 0;
     for (const point *p = timings->points; p < end; p++)
         if (p->timing.run == run->id && p->class_id == class_id && p->work != run->probe) {
             quickest_s += p->quickest_s;
-            mean_s += p->mean_s;
+            mean_s += has_peers ? p->slower_of_two_s : p->mean_s;
         }
     for (point *p = timings->points; quickest_s > 0 && p < end; p++)
         for (int pass = 0;
@@ -234,7 +243,7 @@ sc_timings *sc_timings_create(const sc_profile *profile)
     compare_all_sizes(timings, profile);
     for (int64_t c = 0; c < profile->n_classes; c++)
         for (int64_t i = 0; profile->classes[c].shares_memory && i < profile->n_runs; i++)
-            share_interference(timings, &profile->runs[i], profile->classes[c].id);
+            share_interference(timings, profile, &profile->runs[i], profile->classes[c].id);
     return timings;
 }
 

@@ -36,6 +36,13 @@ BLOCK_S='(2 * 2048 * .microbatch * 4096 * 2 * 16384 / 1e14)'
         $BLOCK_S) as \$s | .forward_s | near(\$s; 1e-9))"
 }
 
+@test "CPU ranks wait for each other, so the slower of two attempts counts" {
+    # Each rank has one work in a round, so the attempts take 1, 1.001 and 1.001^2.
+    block 2 "is_cpu=1 drift=0.001" --microbatch 1
+    shown "all(.layers[]; (pow(1.001; 2) * (1 + 3 * 1.001 + 5 * pow(1.001; 2)) / 9 * $BLOCK_S) as \$s |
+        .forward_s | near(\$s; 1e-9))"
+}
+
 @test "a plan from points that stayed noisy says how far they could move it" {
     # Six works in a round, so each attempt is 1.01^6 slower than the one before.
     run -0 --separate-stderr scripted 1 "is_cpu=1 drift=0.01" --microbatch 1 --global-batch 1 --json
