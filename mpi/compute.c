@@ -37,15 +37,15 @@ sc_work *sc_probe_create(const sc_device_info *device)
 static sc_status between_passes(void *context, sc_error *err)
 {
     err->message[0] = '\0';
-    return sc_team_pulse(context, true) ? SC_STOPPED : SC_OK;
+    return sc_world_pulse(context, true) ? SC_STOPPED : SC_OK;
 }
 
 sc_sampling sc_job_sampling(const sc_profiling_job *job)
 {
     sc_sampling sampling = sc_sampling_default();
-    sampling.timeout_s = sc_team_timeout_s(job->team);
+    sampling.timeout_s = sc_world_timeout_s(job->world);
     sampling.between = between_passes;
-    sampling.context = job->team;
+    sampling.context = job->world;
     return sampling;
 }
 
@@ -65,7 +65,7 @@ static sc_status measure(sc_profiling_job *job, int task, int attempt, sc_error 
     SC_TRY(sc_sample_work(job->engine, work, &sampling, &post.sample, err));
     if (!post.sample.out_of_memory && sc_work_flops(work, SC_FORWARD) > 0)
         job->settled_at_s = sc_clock_now_s(); /* Only GEMMs draw the power that moves the clock. */
-    sc_team_post(job->team, SC_POST_SAMPLE, &post, sizeof post);
+    sc_world_post(job->world, SC_POST_SAMPLE, &post, sizeof post);
     if (task < 0 && attempt == 0)
         job->probe_s = post.sample.passes[SC_FORWARD].median_s;
     return SC_OK;
@@ -74,7 +74,7 @@ static sc_status measure(sc_profiling_job *job, int task, int attempt, sc_error 
 sc_status sc_phase_probe(sc_profiling_job *job, sc_error *err)
 {
     sc_ledger_begin_phase(job, "probe", 0, 0);
-    SC_TRY(sc_team_meet(job->team, measure(job, -1, 0, err), err));
+    SC_TRY(sc_world_meet(job->world, measure(job, -1, 0, err), err));
 
     bool *suspects = sc_alloc(job->seating.n_ranks, sizeof *suspects);
     if (job->ledger) {
@@ -85,10 +85,10 @@ sc_status sc_phase_probe(sc_profiling_job *job, sc_error *err)
         sc_health_free(&health);
         sc_roster_free(&roster);
     }
-    sc_team_share(job->team, suspects, (size_t)job->seating.n_ranks * sizeof *suspects);
+    sc_world_share(job->world, suspects, (size_t)job->seating.n_ranks * sizeof *suspects);
     const sc_status status = suspects[job->rank] ? measure(job, -1, 1, err) : SC_OK;
     free(suspects);
-    return sc_team_meet(job->team, status, err);
+    return sc_world_meet(job->world, status, err);
 }
 
 static bool is_due(const sc_profiling_job *job, const sc_timing *timing, sc_id class_id,
@@ -142,7 +142,7 @@ static sc_assignment *deal_out(sc_profiling_job *job, int attempt, int *count)
             deal_class(job, timings, profile->classes[i].id, attempt, &deal, count);
         sc_timings_free(timings);
     }
-    return sc_team_share_array(job->team, deal, count, sizeof *deal);
+    return sc_world_share_array(job->world, deal, count, sizeof *deal);
 }
 
 static sc_status run_round(sc_profiling_job *job, const sc_assignment *deal, int count, int attempt,
@@ -160,7 +160,7 @@ static sc_status run_round(sc_profiling_job *job, const sc_assignment *deal, int
         if (next->rank == job->rank && is_step == (i < count))
             status = measure(job, next->task, attempt, err);
     }
-    return sc_team_meet(job->team, status, err);
+    return sc_world_meet(job->world, status, err);
 }
 
 sc_status sc_phase_compute(sc_profiling_job *job, sc_error *err)

@@ -34,7 +34,7 @@ static sc_id work_of(const sc_profiling_job *job, int task)
 static int sharers_of(const sc_profiling_job *job, int rank)
 {
     return job->engine->info.shares_memory
-               ? sc_team_count_on_host(job->team, rank, job->seating.n_ranks)
+               ? sc_world_count_on_host(job->world, rank, job->seating.n_ranks)
                : 1;
 }
 
@@ -69,7 +69,7 @@ static sc_status between_batches(void *context, sc_error *err)
 {
     const meter_run *run = context;
     err->message[0] = '\0';
-    return sc_team_pulse(run->job->team, false) ? SC_STOPPED : hold_clock(run, err);
+    return sc_world_pulse(run->job->world, false) ? SC_STOPPED : hold_clock(run, err);
 }
 
 static sc_status measure(const meter_run *run, int task, sc_error *err)
@@ -84,8 +84,8 @@ static sc_status measure(const meter_run *run, int task, sc_error *err)
     if (status != SC_OK)
         return status == SC_ERR_MEMORY ? SC_OK : status;
     SC_TRY(hold_clock(run, err));
-    sc_team_post(job->team, SC_POST_ENERGY, &post, sizeof post);
-    sc_team_pulse(job->team, true);
+    sc_world_post(job->world, SC_POST_ENERGY, &post, sizeof post);
+    sc_world_pulse(job->world, true);
     return SC_OK;
 }
 
@@ -141,12 +141,12 @@ static sc_status run_rounds(meter_run *run, descent *d, sc_error *err)
     sc_profiling_job *job = run->job;
     for (;;) {
         run->mhz = d ? d->mhz : 0;
-        sc_team_share(job->team, &run->mhz, sizeof run->mhz);
+        sc_world_share(job->world, &run->mhz, sizeof run->mhz);
         if (run->mhz < 0)
             return SC_OK;
         int count = 0;
         sc_assignment *deal = d ? deal_round(job, d, &count) : NULL;
-        deal = sc_team_share_array(job->team, deal, &count, sizeof *deal);
+        deal = sc_world_share_array(job->world, deal, &count, sizeof *deal);
         sc_status status = SC_OK;
         sc_ledger_begin_phase(job, run->mhz > 0 ? "clocks" : "energy", count, count);
         for (int i = 0; i < count && status == SC_OK; i++)
@@ -154,7 +154,7 @@ static sc_status run_rounds(meter_run *run, descent *d, sc_error *err)
                 status = measure(run, deal[i].task, err);
         sc_meter_unlock();
         free(deal);
-        SC_TRY(sc_team_meet(job->team, status, err));
+        SC_TRY(sc_world_meet(job->world, status, err));
         if (d)
             d->mhz = next_clock(job, d);
     }
@@ -167,7 +167,7 @@ static descent descent_of(const sc_profiling_job *job, int first, const sc_devic
     SC_APPEND(d.ranks.values, d.ranks.count, first);
     for (int rank = first + 1; rank < job->seating.n_ranks; rank++)
         if (job->class_of[rank] == d.class_id &&
-            (!job->engine->info.shares_memory || sc_team_first_on_host(job->team, rank) == rank))
+            (!job->engine->info.shares_memory || sc_world_first_on_host(job->world, rank) == rank))
             SC_APPEND(d.ranks.values, d.ranks.count, rank);
     return d;
 }
@@ -190,13 +190,13 @@ sc_status sc_phase_energy(sc_profiling_job *job, sc_error *err)
     const sc_energy_request *request = job->request->energy;
     meter_run run = {.job = job,
                      .metering = {job->engine, &request->meter, request->window_s,
-                                  sc_team_timeout_s(job->team), between_batches, &run}};
+                                  sc_world_timeout_s(job->world), between_batches, &run}};
     sc_device_clocks *clocks = sc_alloc(job->ledger ? job->seating.n_ranks : 0, sizeof *clocks);
-    sc_team_gather(job->team, &request->clocks, sizeof *clocks, clocks);
+    sc_world_gather(job->world, &request->clocks, sizeof *clocks, clocks);
     const sc_ints firsts = first_rank_of_each_class(job);
     int n_classes = firsts.count;
-    sc_team_share(job->team, &n_classes, sizeof n_classes);
-    sc_status status = sc_team_meet(job->team, SC_OK, err);
+    sc_world_share(job->world, &n_classes, sizeof n_classes);
+    sc_status status = sc_world_meet(job->world, SC_OK, err);
     for (int i = 0; i < n_classes && status == SC_OK; i++) {
         descent d = i < firsts.count ? descent_of(job, firsts.values[i], clocks) : (descent){0};
         status = run_rounds(&run, i < firsts.count ? &d : NULL, err);

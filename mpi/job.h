@@ -4,11 +4,11 @@
 #include "cluster/rounds.h"
 #include "kernels/joules.h"
 #include "kernels/sample.h"
-#include "mpi/circle.h"
 #include "mpi/profiler.h"
+#include "mpi/subgroup.h"
 
 typedef struct {
-    sc_team *team;
+    sc_world *world;
     sc_engine *engine;
     const sc_profiling *request;
     int rank;
@@ -70,7 +70,7 @@ void sc_ledger_step(sc_profiling_job *job, double effort);
 /* compute.c. The phases are collective. */
 sc_work *sc_probe_create(const sc_device_info *device);
 sc_status sc_phase_probe(sc_profiling_job *job, sc_error *err);
-sc_sampling sc_job_sampling(const sc_profiling_job *job); /* It keeps up the team's pulse. */
+sc_sampling sc_job_sampling(const sc_profiling_job *job); /* It keeps up the world's pulse. */
 sc_status sc_phase_compute(sc_profiling_job *job, sc_error *err);
 
 /* energy.c */
@@ -88,15 +88,15 @@ typedef struct {
     int64_t capacity_bytes;
 } sc_wire;
 
-/* Collective in `circle`, as are the next two. The time of one repeat on the slowest member, or -1
- * if the job is stopping. */
-double sc_wire_time(const sc_wire *wire, const sc_circle *circle, const sc_message *message);
+/* Collective in `subgroup`, as are the next two. The time of one repeat on the slowest member, or
+ * -1 if the job is stopping. */
+double sc_wire_time(const sc_wire *wire, const sc_subgroup *subgroup, const sc_message *message);
 
 /* Sizes from small to large. `thin` keeps just the two ends. False if the job is stopping. */
-bool sc_wire_sweep(const sc_wire *wire, const sc_circle *circle, sc_message message, bool thin,
+bool sc_wire_sweep(const sc_wire *wire, const sc_subgroup *subgroup, sc_message message, bool thin,
                    sc_sweep_post *out);
 
 /* Times the probe and an all-reduce, each under the other, and posts the results. */
-sc_status sc_wire_overlap(const sc_wire *wire, const sc_circle *circle, sc_error *err);
+sc_status sc_wire_overlap(const sc_wire *wire, const sc_subgroup *subgroup, sc_error *err);
 
 #endif

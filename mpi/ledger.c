@@ -131,7 +131,7 @@ static void rescue(void *context)
 
 sc_status sc_ledger_close(sc_profiling_job *job, sc_error *err)
 {
-    sc_team_listen(job->team, (sc_listener){0});
+    sc_world_listen(job->world, (sc_listener){0});
     return job->ledger ? save(job, err) : SC_OK;
 }
 
@@ -160,12 +160,12 @@ void sc_ledger_note_health(sc_profiling_job *job)
 
 static void add_devices(sc_profiling_job *job, const sc_device_info *infos, int *node_of)
 {
-    const int n_ranks = sc_team_size(job->team), per_node = job->request->gpus_per_node;
+    const int n_ranks = sc_world_size(job->world), per_node = job->request->gpus_per_node;
     sc_map seen_on = {0}, node_at = {0};
     for (int rank = 0; rank < n_ranks; rank++) {
         const sc_device_info *info = &infos[rank];
-        const char *host = info->host[0] ? info->host : sc_team_host(job->team, rank);
-        const sc_id machine = sc_hash_text(host) + (sc_id)sc_team_first_on_host(job->team, rank);
+        const char *host = info->host[0] ? info->host : sc_world_host(job->world, rank);
+        const sc_id machine = sc_hash_text(host) + (sc_id)sc_world_first_on_host(job->world, rank);
         const int64_t turn = sc_map_get(&seen_on, machine) + 1,
                       part = per_node ? turn / per_node : 0;
         const sc_id node = sc_hash_bytes(machine, &part, sizeof part);
@@ -205,10 +205,10 @@ static void add_devices(sc_profiling_job *job, const sc_device_info *infos, int 
 sc_status sc_ledger_open(sc_profiling_job *job, sc_error *err)
 {
     sc_ledger *ledger = job->ledger;
-    const int n_ranks = sc_team_size(job->team);
+    const int n_ranks = sc_world_size(job->world);
     sc_device_info *infos = sc_alloc(ledger ? n_ranks : 0, sizeof *infos);
     int *node_of = sc_alloc(n_ranks, sizeof *node_of);
-    sc_team_gather(job->team, &job->engine->info, sizeof *infos, infos);
+    sc_world_gather(job->world, &job->engine->info, sizeof *infos, infos);
     if (ledger) {
         char *probe = sc_work_text(job->probe);
         ledger->run.probe = sc_profile_add_work(ledger->profile, probe);
@@ -218,11 +218,11 @@ sc_status sc_ledger_open(sc_profiling_job *job, sc_error *err)
             sc_wanted_record(job->request->wanted, ledger->run.id, ledger->profile);
         job->class_of = sc_alloc(n_ranks, sizeof *job->class_of);
         add_devices(job, infos, node_of);
-        sc_team_listen(job->team, (sc_listener){receive, attend, rescue, job});
+        sc_world_listen(job->world, (sc_listener){receive, attend, rescue, job});
     }
-    const sc_status status = sc_team_meet(job->team, SC_OK, err);
+    const sc_status status = sc_world_meet(job->world, SC_OK, err);
     if (status == SC_OK) {
-        sc_team_share(job->team, node_of, (size_t)n_ranks * sizeof *node_of);
+        sc_world_share(job->world, node_of, (size_t)n_ranks * sizeof *node_of);
         job->seating = sc_seating_create(node_of, n_ranks);
     }
     free(node_of);
@@ -232,7 +232,7 @@ sc_status sc_ledger_open(sc_profiling_job *job, sc_error *err)
 
 void sc_ledger_begin_phase(sc_profiling_job *job, const char *phase, int steps, double effort)
 {
-    sc_team_set_phase(job->team, job->phase = phase);
+    sc_world_set_phase(job->world, job->phase = phase);
     job->phase_start_s = sc_clock_now_s();
     job->steps_done = 0;
     job->steps_total = steps;

@@ -15,7 +15,7 @@ enum { FIRST_NODE_GROUP = 1 << 20 }; /* numbers the nodes' communicators, after 
 /* The open channel, which steps share while they can. */
 typedef struct {
     sc_wire wire;
-    sc_circle circle;
+    sc_subgroup subgroup;
     int *members;
     sc_link_step opened_for;
     bool is_open; /* though a rank in no group has no channel */
@@ -56,10 +56,10 @@ static int list_members(const sc_profiling_job *job, const sc_link_step *step, i
     return step->in_node && count == 1 ? 0 : count;
 }
 
-static int place_of(const sc_circle *circle, int rank)
+static int place_of(const sc_subgroup *subgroup, int rank)
 {
     int place = 0;
-    while (place < circle->count && circle->members[place] != rank)
+    while (place < subgroup->count && subgroup->members[place] != rank)
         place++;
     return place;
 }
@@ -79,21 +79,21 @@ static sc_status dial(line *l, const sc_link_step *step, sc_error *err)
         return SC_OK;
     hang_up(l);
     l->wire.api = &sc_transports_of(job->engine->backend, &(int){0})[step->transport];
-    l->circle = (sc_circle){job->team, l->members, list_members(job, step, l->members), 0};
-    l->circle.place = place_of(&l->circle, job->rank);
+    l->subgroup = (sc_subgroup){job->world, l->members, list_members(job, step, l->members), 0};
+    l->subgroup.place = place_of(&l->subgroup, job->rank);
     l->opened_for = *step;
     l->is_open = true;
     /* Meeting first finds a dead rank by name, which joining could not. */
-    SC_TRY(sc_team_meet(job->team, SC_OK, err));
-    const sc_peers peers = sc_circle_peers(&l->circle);
+    SC_TRY(sc_world_meet(job->world, SC_OK, err));
+    const sc_peers peers = sc_subgroup_peers(&l->subgroup);
     sc_overhead_post overhead = {.rank = job->rank};
-    if (l->circle.count > 0 &&
+    if (l->subgroup.count > 0 &&
         l->wire.api->join(job->engine->device, &peers, l->wire.capacity_bytes, &l->wire.channel,
                           &overhead.bytes, err) != SC_OK)
-        sc_team_abort(job->team, err->message);
+        sc_world_abort(job->world, err->message);
     if (overhead.bytes > 0 && step->transport == 0 && step->kind == SC_STEP_PAIRS)
-        sc_team_post(job->team, SC_POST_OVERHEAD, &overhead, sizeof overhead);
-    return sc_team_meet(job->team, SC_OK, err);
+        sc_world_post(job->world, SC_POST_OVERHEAD, &overhead, sizeof overhead);
+    return sc_world_meet(job->world, SC_OK, err);
 }
 
 /* One way, by the two ranks alone. */
@@ -101,8 +101,8 @@ static void measure_pair(const line *l, int from, int to, int attempt)
 {
     sc_profiling_job *job = l->wire.job;
     const bool sends = job->rank == from;
-    const sc_circle pair = {job->team, (const int[]){from, to}, 2, !sends};
-    const int peer = place_of(&l->circle, sends ? to : from), node = job->seating.node_of[from];
+    const sc_subgroup pair = {job->world, (const int[]){from, to}, 2, !sends};
+    const int peer = place_of(&l->subgroup, sends ? to : from), node = job->seating.node_of[from];
     sc_sweep_post post = {.row = {.operation = SC_SEND,
                                   .from = from,
                                   .to = to,
@@ -112,7 +112,7 @@ static void measure_pair(const line *l, int from, int to, int attempt)
                                   .attempt = attempt}};
     double unreachable =
         sends && l->wire.api->reaches && !l->wire.api->reaches(l->wire.channel, peer);
-    sc_circle_max(&pair, &unreachable, 1);
+    sc_subgroup_max(&pair, &unreachable, 1);
     if (unreachable > 0) {
         snprintf(post.transport, sizeof post.transport, "%s", l->wire.api->name);
         post.row.result = SC_RESULT_UNREACHABLE;
@@ -123,10 +123,10 @@ static void measure_pair(const line *l, int from, int to, int attempt)
     if ((unreachable > 0 ||
          sc_wire_sweep(&l->wire, &pair, message, SC_MIN(from, to) >= DETAILED_RANKS, &post)) &&
         sends)
-        sc_team_post(job->team, SC_POST_SWEEP, &post, sizeof post);
+        sc_world_post(job->world, SC_POST_SWEEP, &post, sizeof post);
 }
 
-static void measure_circle(const line *l, const sc_link_step *step)
+static void measure_subgroup(const line *l, const sc_link_step *step)
 {
     const sc_profiling_job *job = l->wire.job;
     const int leader = l->members[0];
@@ -135,12 +135,12 @@ static void measure_circle(const line *l, const sc_link_step *step)
                                   .from = alone ? leader : -1,
                                   .to = leader,
                                   .group = alone ? -1 : step->number * DETAILED_RANKS + leader,
-                                  .ranks = l->circle.count,
+                                  .ranks = l->subgroup.count,
                                   .nodes = alone ? 1 : step->shape.nodes}};
     const sc_message message = {.operation = step->operation, .to = -1, .from = -1};
-    if (sc_wire_sweep(&l->wire, &l->circle, message, leader >= DETAILED_RANKS, &post) &&
+    if (sc_wire_sweep(&l->wire, &l->subgroup, message, leader >= DETAILED_RANKS, &post) &&
         job->rank == leader && (alone || leader < DETAILED_RANKS))
-        sc_team_post(job->team, SC_POST_SWEEP, &post, sizeof post);
+        sc_world_post(job->world, SC_POST_SWEEP, &post, sizeof post);
 }
 
 static sc_status run_step(line *l, const sc_link_step *step, sc_error *err)
@@ -155,11 +155,11 @@ static sc_status run_step(line *l, const sc_link_step *step, sc_error *err)
             measure_pair(l, SC_MAX(job->rank, peer), SC_MIN(job->rank, peer), 0);
         }
     } else if (step->kind == SC_STEP_OVERLAP) {
-        status = sc_wire_overlap(&l->wire, &l->circle, err);
+        status = sc_wire_overlap(&l->wire, &l->subgroup, err);
     } else if (l->wire.channel) {
-        measure_circle(l, step);
+        measure_subgroup(l, step);
     }
-    SC_TRY(sc_team_meet(job->team, status, err));
+    SC_TRY(sc_world_meet(job->world, status, err));
     sc_ledger_step(job, 1);
     return SC_OK;
 }
@@ -169,7 +169,7 @@ static sc_status confirm_suspects(line *l, const sc_link_step *pairs, sc_error *
     sc_profiling_job *job = l->wire.job;
     int count = 0, n_rounds = 0;
     sc_suspect *suspects = job->ledger ? sc_link_suspects(job, pairs, &count) : NULL;
-    suspects = sc_team_share_array(job->team, suspects, &count, sizeof *suspects);
+    suspects = sc_world_share_array(job->world, suspects, &count, sizeof *suspects);
     for (int i = 0; i < count; i++)
         n_rounds = SC_MAX(n_rounds, suspects[i].round + 1);
     sc_ledger_begin_phase(job, "slow links again", n_rounds, n_rounds);
@@ -178,7 +178,7 @@ static sc_status confirm_suspects(line *l, const sc_link_step *pairs, sc_error *
         for (const sc_suspect *s = suspects; s < suspects + count; s++)
             if (s->round == round && (s->from == job->rank || s->to == job->rank))
                 measure_pair(l, s->from, s->to, 1);
-        status = sc_team_meet(job->team, SC_OK, err);
+        status = sc_world_meet(job->world, SC_OK, err);
         sc_ledger_step(job, 1);
     }
     free(suspects);
@@ -206,7 +206,7 @@ sc_status sc_phase_links(sc_profiling_job *job, sc_error *err)
 {
     int count = 0;
     sc_link_step *steps = job->ledger ? sc_link_steps_missing(job, &count) : NULL;
-    steps = sc_team_share_array(job->team, steps, &count, sizeof *steps);
+    steps = sc_world_share_array(job->world, steps, &count, sizeof *steps);
     line l = {.wire = {.job = job, .capacity_bytes = capacity_of(job)},
               .members = sc_alloc(job->seating.n_ranks, sizeof(int))};
     sc_ledger_begin_phase(job, "links", count, count);

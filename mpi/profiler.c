@@ -16,20 +16,20 @@ static sc_status run_phases(sc_profiling_job *job, sc_error *err)
     return SC_OK;
 }
 
-sc_status sc_profiler_run(sc_team *team, sc_engine *engine, const sc_profiling *request,
+sc_status sc_profiler_run(sc_world *world, sc_engine *engine, const sc_profiling *request,
                           sc_error *err)
 {
-    sc_profiling_job job = {.team = team,
+    sc_profiling_job job = {.world = world,
                             .engine = engine,
                             .request = request,
-                            .rank = sc_team_rank(team),
+                            .rank = sc_world_rank(world),
                             .probe = sc_probe_create(&engine->info),
-                            .ledger = sc_team_rank(team) == 0 ? request->ledger : NULL};
-    sc_team_set_remedy(team, "what was saved is kept, so run again with --add-to-existing");
+                            .ledger = sc_world_rank(world) == 0 ? request->ledger : NULL};
+    sc_world_set_remedy(world, "what was saved is kept, so run again with --add-to-existing");
     const sc_status status = run_phases(&job, err);
     /* The last save tells all ranks how it went, unless a failure has done so already. */
-    sc_team_set_phase(team, "saving");
-    const sc_status saved = sc_team_meet(team, sc_ledger_close(&job, err), err);
+    sc_world_set_phase(world, "saving");
+    const sc_status saved = sc_world_meet(world, sc_ledger_close(&job, err), err);
     sc_work_free(job.probe);
     sc_seating_free(&job.seating);
     free(job.class_of);

@@ -3,7 +3,7 @@
 #define SC_PROFILER_H
 #include "base/text.h"
 #include "kernels/meter.h"
-#include "mpi/team.h"
+#include "mpi/world.h"
 #include "profile/wanted.h"
 
 /* Rank 0's view of the job. */
@@ -39,7 +39,7 @@ typedef struct {
 } sc_profiling;
 
 /* Collective. Whatever the status, all that was measured has been saved if it could be. */
-sc_status sc_profiler_run(sc_team *team, sc_engine *engine, const sc_profiling *request,
+sc_status sc_profiler_run(sc_world *world, sc_engine *engine, const sc_profiling *request,
                           sc_error *err);
 
 #endif

@@ -20,7 +20,7 @@ static void start(const sc_wire *wire, const sc_message *message)
 {
     sc_error err;
     if (wire->api->start(wire->channel, message, &err) != SC_OK)
-        sc_team_abort(wire->job->team, err.message);
+        sc_world_abort(wire->job->world, err.message);
 }
 
 static bool is_done(const sc_wire *wire, double *elapsed_s)
@@ -28,25 +28,25 @@ static bool is_done(const sc_wire *wire, double *elapsed_s)
     sc_error err;
     bool done = false;
     if (wire->api->poll(wire->channel, &done, elapsed_s, &err) != SC_OK)
-        sc_team_abort(wire->job->team, err.message);
+        sc_world_abort(wire->job->world, err.message);
     return done;
 }
 
-static double agree(const sc_circle *circle, double time_s)
+static double agree(const sc_subgroup *subgroup, double time_s)
 {
-    double values[] = {time_s, sc_team_pulse(circle->team, false)};
-    sc_circle_max(circle, values, SC_COUNT(values));
+    double values[] = {time_s, sc_world_pulse(subgroup->world, false)};
+    sc_subgroup_max(subgroup, values, SC_COUNT(values));
     return values[1] > 0 ? -1 : fmax(values[0], 1e-9);
 }
 
-double sc_wire_time(const sc_wire *wire, const sc_circle *circle, const sc_message *message)
+double sc_wire_time(const sc_wire *wire, const sc_subgroup *subgroup, const sc_message *message)
 {
     double elapsed_s = 0;
     start(wire, message);
     for (const double since_s = sc_clock_now_s(); !is_done(wire, &elapsed_s);)
-        sc_team_keep_waiting(circle->team, since_s,
-                             circle->count == 2 ? circle->members[1 - circle->place] : -1);
-    return agree(circle, elapsed_s / message->repeats);
+        sc_world_keep_waiting(subgroup->world, since_s,
+                              subgroup->count == 2 ? subgroup->members[1 - subgroup->place] : -1);
+    return agree(subgroup, elapsed_s / message->repeats);
 }
 
 static int repeats_for(double time_s)
@@ -58,11 +58,12 @@ static int repeats_for(double time_s)
  * size. So the first transfer does not set the repeats, and it is a sample only where samples are
  * dear and the second bears it out. A lone short message is mostly skew, so each sample corrects
  * the repeats of the next. */
-static bool sample(const sc_wire *wire, const sc_circle *circle, sc_message message, sc_stats *out)
+static bool sample(const sc_wire *wire, const sc_subgroup *subgroup, sc_message message,
+                   sc_stats *out)
 {
     message.repeats = 1;
-    const double first_s = sc_wire_time(wire, circle, &message);
-    const double second_s = first_s < 0 ? -1 : sc_wire_time(wire, circle, &message);
+    const double first_s = sc_wire_time(wire, subgroup, &message);
+    const double second_s = first_s < 0 ? -1 : sc_wire_time(wire, subgroup, &message);
     if (second_s < 0)
         return false;
     message.repeats = repeats_for(second_s);
@@ -71,7 +72,7 @@ static bool sample(const sc_wire *wire, const sc_circle *circle, sc_message mess
     int count = (message.repeats == 1) + (is_long && fabs(first_s / second_s - 1) < AGREEING);
     double spent_s = count * second_s;
     for (; count < (is_long ? 2 : 3) || (count < MAX_SAMPLES && spent_s < BUDGET_S); count++) {
-        times_s[count] = sc_wire_time(wire, circle, &message);
+        times_s[count] = sc_wire_time(wire, subgroup, &message);
         if (times_s[count] < 0)
             return false;
         spent_s += times_s[count] * message.repeats;
@@ -89,10 +90,10 @@ static bool is_far_enough(int64_t size, double time_s, bool rate_falls)
     return size > 1024 && time_s > (rate_falls ? 4 : 1) * LONGEST_S;
 }
 
-bool sc_wire_sweep(const sc_wire *wire, const sc_circle *circle, sc_message message, bool thin,
+bool sc_wire_sweep(const sc_wire *wire, const sc_subgroup *subgroup, sc_message message, bool thin,
                    sc_sweep_post *out)
 {
-    const int64_t unit = 16 * (int64_t)(message.operation == SC_SEND ? 1 : circle->count);
+    const int64_t unit = 16 * (int64_t)(message.operation == SC_SEND ? 1 : subgroup->count);
     double before = 0;
     out->n_sizes = 0;
     snprintf(out->transport, sizeof out->transport, "%s", wire->api->name);
@@ -102,7 +103,7 @@ bool sc_wire_sweep(const sc_wire *wire, const sc_circle *circle, sc_message mess
             continue;
         const int at = thin ? SC_MIN(out->n_sizes, 1) : out->n_sizes;
         out->sizes[at].bytes = message.bytes = bytes;
-        if (!sample(wire, circle, message, &out->sizes[at].stats))
+        if (!sample(wire, subgroup, message, &out->sizes[at].stats))
             return false;
         out->n_sizes = at + 1;
         const double time_s = out->sizes[at].stats.min_s, rate = (double)bytes / time_s;
@@ -114,14 +115,14 @@ bool sc_wire_sweep(const sc_wire *wire, const sc_circle *circle, sc_message mess
 }
 
 /* An all-reduce of `*quiet` each, repeated until it outlasts several passes of the probe. */
-static bool choose_reference(const sc_wire *wire, const sc_circle *circle, sc_message *message,
+static bool choose_reference(const sc_wire *wire, const sc_subgroup *subgroup, sc_message *message,
                              sc_stats *quiet)
 {
-    const int64_t unit = 16 * (int64_t)circle->count;
-    const double wanted_s = 4 * agree(circle, wire->job->probe_s);
+    const int64_t unit = 16 * (int64_t)subgroup->count;
+    const double wanted_s = 4 * agree(subgroup, wire->job->probe_s);
     for (int64_t size = 1 << 18; wanted_s > 0; size *= 4) {
         message->bytes = SC_MAX(size / unit, 1) * unit;
-        if (!sample(wire, circle, *message, quiet))
+        if (!sample(wire, subgroup, *message, quiet))
             return false;
         if (quiet->median_s >= wanted_s || 4 * size > wire->capacity_bytes) {
             message->repeats = (int)fmin(ceil(wanted_s / quiet->median_s), MAX_REPEATS);
@@ -137,18 +138,18 @@ typedef struct {
 } record;
 
 /* The quiet probe ran on a warm GPU, and a cool one would hide what the transfer costs it. */
-static bool settle(const sc_wire *wire, const sc_circle *circle, sc_program *probe)
+static bool settle(const sc_wire *wire, const sc_subgroup *subgroup, sc_program *probe)
 {
     const sc_sampling sampling = sc_job_sampling(wire->job);
     sc_error err;
     const sc_status status = sc_sample_settle(wire->job->engine, probe, &sampling, &err);
     if (status != SC_OK && status != SC_STOPPED)
-        sc_team_abort(circle->team, err.message);
-    return agree(circle, 0) > 0;
+        sc_world_abort(subgroup->world, err.message);
+    return agree(subgroup, 0) > 0;
 }
 
 /* Gives the transfer's time. MPI moves data only while polled, and that time is the rank's. */
-static double run_both(const sc_wire *wire, const sc_circle *circle, const sc_message *message,
+static double run_both(const sc_wire *wire, const sc_subgroup *subgroup, const sc_message *message,
                        sc_program *probe, record *busy)
 {
     const bool polls_on_device = wire->api == &sc_mpi_transport;
@@ -159,16 +160,16 @@ static double run_both(const sc_wire *wire, const sc_circle *circle, const sc_me
     start(wire, message);
     for (bool done = false; !done; count++) {
         double pass_s;
-        if (sc_program_time(probe, SC_FORWARD, sc_team_timeout_s(circle->team), &pass_s, &err) !=
-            SC_OK)
-            sc_team_abort(circle->team, err.message);
+        if (sc_program_time(probe, SC_FORWARD, sc_world_timeout_s(subgroup->world), &pass_s,
+                            &err) != SC_OK)
+            sc_world_abort(subgroup->world, err.message);
         const double polled_s = sc_clock_now_s();
         done = is_done(wire, &elapsed_s);
         sum_s += pass_s + (polls_on_device ? sc_clock_now_s() - polled_s : 0);
-        sc_team_keep_waiting(circle->team, since_s, -1);
+        sc_world_keep_waiting(subgroup->world, since_s, -1);
     }
     SC_APPEND(busy->passes_s, busy->n_passes, sum_s / count);
-    return agree(circle, elapsed_s / message->repeats);
+    return agree(subgroup, elapsed_s / message->repeats);
 }
 
 static void post_reference(const sc_wire *wire, sc_load load, int64_t bytes, sc_stats stats)
@@ -185,10 +186,10 @@ static void post_reference(const sc_wire *wire, sc_load load, int64_t bytes, sc_
                           .sizes = {{bytes, stats}}};
     snprintf(post.transport, sizeof post.transport, "%s", wire->api->name);
     if (wire->job->rank == 0)
-        sc_team_post(wire->job->team, SC_POST_SWEEP, &post, sizeof post);
+        sc_world_post(wire->job->world, SC_POST_SWEEP, &post, sizeof post);
 }
 
-sc_status sc_wire_overlap(const sc_wire *wire, const sc_circle *circle, sc_error *err)
+sc_status sc_wire_overlap(const sc_wire *wire, const sc_subgroup *subgroup, sc_error *err)
 {
     sc_profiling_job *job = wire->job;
     sc_message message = {.operation = SC_ALL_REDUCE, .to = -1, .from = -1};
@@ -196,22 +197,22 @@ sc_status sc_wire_overlap(const sc_wire *wire, const sc_circle *circle, sc_error
     const sc_status status =
         sc_program_create(job->engine, job->probe, (sc_program_options){0}, &probe, err);
     double failed = status != SC_OK, transfers_s[3], spent_s = 0;
-    sc_circle_max(circle, &failed, 1);
+    sc_subgroup_max(subgroup, &failed, 1);
 
     sc_stats quiet;
     record busy = {0};
     int count = 0;
-    bool going = failed == 0 && choose_reference(wire, circle, &message, &quiet) &&
-                 settle(wire, circle, probe);
+    bool going = failed == 0 && choose_reference(wire, subgroup, &message, &quiet) &&
+                 settle(wire, subgroup, probe);
     for (; going && count < SC_COUNT(transfers_s) && spent_s < 1; count++) {
-        transfers_s[count] = run_both(wire, circle, &message, probe, &busy);
+        transfers_s[count] = run_both(wire, subgroup, &message, probe, &busy);
         going = transfers_s[count] > 0;
         spent_s += transfers_s[count] * message.repeats;
     }
     if (going) {
         sc_sample_post post = {.rank = job->rank, .task = -1, .load = SC_LOAD_BUSY};
         post.sample.passes[SC_FORWARD] = sc_stats_of(busy.passes_s, busy.n_passes);
-        sc_team_post(job->team, SC_POST_SAMPLE, &post, sizeof post);
+        sc_world_post(job->world, SC_POST_SAMPLE, &post, sizeof post);
         post_reference(wire, SC_LOAD_QUIET, message.bytes, quiet);
         post_reference(wire, SC_LOAD_BUSY, message.bytes, sc_stats_of(transfers_s, count));
     }

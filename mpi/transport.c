@@ -1,4 +1,4 @@
-#include "mpi/circle.h"
+#include "mpi/subgroup.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
@@ -29,20 +29,20 @@ static sc_status join(sc_device *device, const sc_peers *peers, int64_t capacity
                       sc_channel **out, int64_t *overhead_bytes, sc_error *err)
 {
     (void)device, (void)err;
-    const sc_circle *circle = peers->context;
+    const sc_subgroup *subgroup = peers->context;
     sc_channel *channel = *out = sc_alloc(1, sizeof *channel);
-    MPI_Group world, group;
+    MPI_Group all, group;
     sc_launch_guard(peers->timeout_s, "forming a group");
-    MPI_Comm_group(MPI_COMM_WORLD, &world);
-    MPI_Group_incl(world, circle->count, circle->members, &group);
+    MPI_Comm_group(MPI_COMM_WORLD, &all);
+    MPI_Group_incl(all, subgroup->count, subgroup->members, &group);
     MPI_Comm_create_group(MPI_COMM_WORLD, group, 1, &channel->comm);
     MPI_Group_free(&group);
-    MPI_Group_free(&world);
+    MPI_Group_free(&all);
     sc_launch_unguard();
-    channel->size = circle->count;
-    for (int i = 0; i < circle->count; i++)
-        channel->spans_hosts |= sc_team_first_on_host(circle->team, circle->members[i]) !=
-                                sc_team_first_on_host(circle->team, circle->members[0]);
+    channel->size = subgroup->count;
+    for (int i = 0; i < subgroup->count; i++)
+        channel->spans_hosts |= sc_world_first_on_host(subgroup->world, subgroup->members[i]) !=
+                                sc_world_first_on_host(subgroup->world, subgroup->members[0]);
     /* Untouched pages would all be one page of zeroes, and so always in the cache. */
     const int64_t bytes = SC_MIN(capacity_bytes, PIECE_BYTES);
     channel->out = memset(sc_alloc(2 * bytes, 1), 0x3c, 2 * (size_t)bytes);

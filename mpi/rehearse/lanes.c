@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/clock.h"
-#include "mpi/circle.h"
 #include "mpi/rehearse/sends.h"
+#include "mpi/subgroup.h"
 
 #include <pthread.h>
 
@@ -14,14 +14,14 @@ typedef struct {
     const sc_transport_api *api;
     sc_channel *channel; /* NULL if it has no parcels */
     int *members;
-    sc_circle circle;
+    sc_subgroup subgroup;
     const sc_parcel *parcels;
     int n_parcels, posted, done;
     int64_t capacity_bytes, started_bytes; /* the second: of the parcel that is under way */
 } lane_state;
 
 struct sc_lanes {
-    sc_team *team;
+    sc_world *world;
     lane_state lanes[SC_N_LANES];
     sc_lane joined[SC_N_LANES]; /* in order, since leaving may wait for the others too */
     int n_joined;
@@ -39,15 +39,15 @@ static void start_piece(sc_lanes *lanes, lane_state *l)
     const int64_t bytes = SC_MIN(parcel->bytes - l->started_bytes, l->capacity_bytes);
     const bool is_send = parcel->operation == SC_SEND;
     const sc_message message = {.operation = parcel->operation,
-                                .bytes = sc_round_up(bytes, 16 * (int64_t)l->circle.count),
-                                .to = is_send && l->circle.place == 0 ? 1 : -1,
-                                .from = is_send && l->circle.place == 1 ? 0 : -1,
+                                .bytes = sc_round_up(bytes, 16 * (int64_t)l->subgroup.count),
+                                .to = is_send && l->subgroup.place == 0 ? 1 : -1,
+                                .from = is_send && l->subgroup.place == 1 ? 0 : -1,
                                 .repeats = 1,
                                 .at_once = true};
     sc_error err;
     l->started_bytes += bytes;
     if (l->api->start(l->channel, &message, &err) != SC_OK)
-        sc_team_abort(lanes->team, err.message);
+        sc_world_abort(lanes->world, err.message);
 }
 
 static void advance(sc_lanes *lanes, lane_state *l)
@@ -57,7 +57,7 @@ static void advance(sc_lanes *lanes, lane_state *l)
         bool through = l->started_bytes == 0;
         double elapsed_s;
         if (!through && l->api->poll(l->channel, &through, &elapsed_s, &err) != SC_OK)
-            sc_team_abort(lanes->team, err.message);
+            sc_world_abort(lanes->world, err.message);
         if (!through)
             return;
         if (l->started_bytes < l->parcels[l->done].bytes) {
@@ -99,9 +99,9 @@ void sc_lanes_post(sc_lanes *lanes, sc_lane lane)
 void sc_lanes_wait(sc_lanes *lanes, sc_lane lane, int ticket)
 {
     const lane_state *l = &lanes->lanes[lane];
-    const int peer = l->circle.count == 2 ? l->members[1 - l->circle.place] : -1;
+    const int peer = l->subgroup.count == 2 ? l->members[1 - l->subgroup.place] : -1;
     for (const double since_s = sc_clock_now_s(); advance_all(lanes), l->done < ticket;)
-        sc_team_keep_waiting(lanes->team, since_s, peer);
+        sc_world_keep_waiting(lanes->world, since_s, peer);
 }
 
 void sc_lanes_step_away(sc_lanes *lanes)
@@ -181,26 +181,26 @@ static int list_group(const sc_rehearsal *plan, sc_seat own, sc_lane lane, int *
 
 static void join(sc_lanes *lanes, sc_engine *engine, const sc_rehearsal *plan, sc_lane lane)
 {
-    const int rank = sc_team_rank(lanes->team);
+    const int rank = sc_world_rank(lanes->world);
     lane_state *l = &lanes->lanes[lane];
     lanes->joined[lanes->n_joined++] = lane;
-    l->members = sc_alloc(sc_team_size(lanes->team), sizeof *l->members);
-    l->circle = (sc_circle){.team = lanes->team, .members = l->members};
-    l->circle.count = (lane <= SC_LANE_RING_OUT ? list_pair : list_group)(
+    l->members = sc_alloc(sc_world_size(lanes->world), sizeof *l->members);
+    l->subgroup = (sc_subgroup){.world = lanes->world, .members = l->members};
+    l->subgroup.count = (lane <= SC_LANE_RING_OUT ? list_pair : list_group)(
         plan, sc_rehearsal_seat(plan, rank), lane, l->members);
-    while (l->members[l->circle.place] != rank)
-        l->circle.place++;
+    while (l->members[l->subgroup.place] != rank)
+        l->subgroup.place++;
 
     /* Longer parcels go in buckets, as in frameworks; links level off well before these sizes. */
     const int64_t bucket_bytes = engine->info.shares_memory ? 64 << 20 : 256 << 20;
     for (int i = 0; i < l->n_parcels; i++)
         l->capacity_bytes = SC_MAX(l->capacity_bytes, SC_MIN(l->parcels[i].bytes, bucket_bytes));
-    l->capacity_bytes = sc_round_up(l->capacity_bytes, 16 * (int64_t)l->circle.count);
+    l->capacity_bytes = sc_round_up(l->capacity_bytes, 16 * (int64_t)l->subgroup.count);
 
     sc_error err;
     int64_t overhead_bytes;
-    sc_peers peers = sc_circle_peers(&l->circle);
-    sc_send_route route = {l->members[l->circle.place == 0], 1 + (int)lane / 2};
+    sc_peers peers = sc_subgroup_peers(&l->subgroup);
+    sc_send_route route = {l->members[l->subgroup.place == 0], 1 + (int)lane / 2};
     l->api = sc_transports_of(engine->backend, &(int){0});
     if (l->api == &sc_mpi_transport && lane <= SC_LANE_RING_OUT) {
         l->api = &sc_send_transport;
@@ -208,7 +208,7 @@ static void join(sc_lanes *lanes, sc_engine *engine, const sc_rehearsal *plan, s
     }
     if (l->api->join(engine->device, &peers, l->capacity_bytes, &l->channel, &overhead_bytes,
                      &err) != SC_OK)
-        sc_team_abort(lanes->team, err.message);
+        sc_world_abort(lanes->world, err.message);
 }
 
 static void start_helper(sc_lanes *lanes)
@@ -220,7 +220,7 @@ static void start_helper(sc_lanes *lanes)
     pthread_mutex_init(&lanes->lock, NULL);
     pthread_mutex_lock(&lanes->lock);
     if (pthread_create(&lanes->helper, NULL, help, lanes) != 0)
-        sc_team_abort(lanes->team, "cannot start a thread; raise the limit on processes");
+        sc_world_abort(lanes->world, "cannot start a thread; raise the limit on processes");
     lanes->has_helper = true;
 }
 
@@ -239,14 +239,14 @@ sc_status sc_lanes_check(const sc_backend *backend, const sc_script *script, sc_
     return SC_OK;
 }
 
-sc_lanes *sc_lanes_join(sc_team *team, sc_engine *engine, const sc_rehearsal *plan,
+sc_lanes *sc_lanes_join(sc_world *world, sc_engine *engine, const sc_rehearsal *plan,
                         const sc_script *script)
 {
     const sc_backend *backend = engine->backend;
     const sc_mesh mesh = plan->layout.mesh;
-    const sc_seat own = sc_rehearsal_seat(plan, sc_team_rank(team));
+    const sc_seat own = sc_rehearsal_seat(plan, sc_world_rank(world));
     sc_lanes *lanes = sc_alloc(1, sizeof *lanes);
-    lanes->team = team;
+    lanes->world = world;
     for (sc_lane turn = 0; turn < SC_N_LANES; turn++) {
         /* Joining waits for the neighbour, so the first rank of a ring starts with its next. */
         const int in_ring = is_ring(turn) ? own.place / mesh.tp % mesh.cp : own.pipeline;
@@ -256,7 +256,7 @@ sc_lanes *sc_lanes_join(sc_team *team, sc_engine *engine, const sc_rehearsal *pl
         if (script->n_parcels[lane] > 0)
             join(lanes, engine, plan, lane);
     }
-    if (!backend->n_transports && sc_team_size(team) > 1)
+    if (!backend->n_transports && sc_world_size(world) > 1)
         start_helper(lanes);
     return lanes;
 }

@@ -10,7 +10,7 @@ typedef struct sc_lanes sc_lanes;
 sc_status sc_lanes_check(const sc_backend *backend, const sc_script *script, sc_error *err);
 
 /* Collective. The script outlives the lanes. */
-sc_lanes *sc_lanes_join(sc_team *team, sc_engine *engine, const sc_rehearsal *plan,
+sc_lanes *sc_lanes_join(sc_world *world, sc_engine *engine, const sc_rehearsal *plan,
                         const sc_script *script);
 void sc_lanes_leave(sc_lanes *lanes);
 

@@ -5,8 +5,8 @@
 #include "base/arith.h"
 #include "base/clock.h"
 #include "base/stats.h"
-#include "mpi/circle.h"
 #include "mpi/rehearse/lanes.h"
+#include "mpi/subgroup.h"
 
 #define PULSE_S 0.05
 
@@ -17,7 +17,7 @@ typedef struct {
 } prepared_op;
 
 typedef struct {
-    sc_team *team;
+    sc_world *world;
     sc_engine *engine;
     const sc_device_api *api;
     const sc_rehearsal_hooks *hooks;
@@ -26,7 +26,7 @@ typedef struct {
     void *memory, *workspace;
     prepared_op *ops;
     sc_lanes *lanes; /* NULL while it plays alone */
-    sc_circle everyone;
+    sc_subgroup everyone;
     bool launched; /* since the last wait for the device */
     double pulse_s;
 } player;
@@ -45,7 +45,7 @@ static sc_status fill_blocks(player *p, bool lasting, sc_error *err)
         if (lasting ? use->holders > 0 : !use->inside)
             SC_TRY(sc_filling_apply(&use->filling, p->engine, address_of(p, block),
                                     sc_random_next(&seed), err));
-        sc_team_pulse(p->team, true);
+        sc_world_pulse(p->world, true);
     }
     return SC_OK;
 }
@@ -89,7 +89,7 @@ static sc_status set_up(player *p, sc_rehearsed *out, sc_error *err)
     for (int i = 0; i < script->n_ops; i++) {
         SC_TRY(prepare(p, &script->ops[i], &p->ops[i], err));
         workspace_bytes = SC_MAX(workspace_bytes, p->ops[i].workspace_bytes);
-        sc_team_pulse(p->team, true);
+        sc_world_pulse(p->world, true);
     }
     out->allocated_bytes += workspace_bytes;
     return workspace_bytes
@@ -109,7 +109,7 @@ static sc_status launch(player *p, const sc_cue *cue, sc_error *err)
         sc_lanes_return(p->lanes);
     p->launched = true;
     if (sc_clock_now_s() > p->pulse_s + PULSE_S) {
-        sc_team_pulse(p->team, false);
+        sc_world_pulse(p->world, false);
         p->pulse_s = sc_clock_now_s();
     }
     return status;
@@ -139,7 +139,7 @@ static sc_status follow(player *p, const sc_cue *cue, double *idle_s, sc_error *
     else if (cue->kind == SC_CUE_WAIT)
         sc_lanes_wait(p->lanes, lane, (int)cue->amount);
     else
-        sc_circle_max(&p->everyone, &(double){0}, 1);
+        sc_subgroup_max(&p->everyone, &(double){0}, 1);
     if (cue->kind == SC_CUE_MEET || lane == SC_LANE_FORWARD_IN || lane == SC_LANE_BACKWARD_IN)
         *idle_s += sc_clock_now_s() - since_s;
     return SC_OK;
@@ -164,7 +164,7 @@ static sc_status play_step(player *p, int step, double *step_s, double *busy_s, 
 {
     p->launched = true;
     SC_TRY(wait_for_device(p, err));
-    sc_circle_max(&p->everyone, &(double){0}, 1);
+    sc_subgroup_max(&p->everyone, &(double){0}, 1);
     SC_TRY(mark_step(p, step, false, err));
     const double start_s = sc_clock_now_s();
     double idle_s = 0;
@@ -175,7 +175,7 @@ static sc_status play_step(player *p, int step, double *step_s, double *busy_s, 
     }
     *step_s = sc_clock_now_s() - start_s;
     *busy_s = *step_s - idle_s;
-    sc_circle_max(&p->everyone, step_s, 1);
+    sc_subgroup_max(&p->everyone, step_s, 1);
     return mark_step(p, step, true, err);
 }
 
@@ -188,7 +188,7 @@ static void play(player *p, const sc_rehearsal_steps *steps, sc_rehearsed *out)
         const double start_s = sc_clock_now_s();
         if ((step >= 0 && fill_blocks(p, true, &err) != SC_OK) ||
             play_step(p, step, &steps->times_s[at], &busy_s[at], &out->peak_bytes, &err) != SC_OK)
-            sc_team_abort(p->team, err.message);
+            sc_world_abort(p->world, err.message);
         if (steps->progress)
             steps->progress(steps->context, step + 1, steps->count,
                             (sc_clock_now_s() - start_s) * (steps->count - step - 1));
@@ -226,27 +226,27 @@ static void tear_down(player *p)
     sc_script_free(&p->script);
 }
 
-sc_status sc_rehearse(sc_team *team, sc_engine *engine, const sc_rehearsal *plan,
+sc_status sc_rehearse(sc_world *world, sc_engine *engine, const sc_rehearsal *plan,
                       const sc_rehearsal_steps *steps, sc_rehearsed *out, sc_error *err)
 {
-    const int rank = sc_team_rank(team), size = sc_team_size(team);
+    const int rank = sc_world_rank(world), size = sc_world_size(world);
     int *ranks = sc_alloc(size, sizeof *ranks);
     for (int i = 0; i < size; i++)
         ranks[i] = i;
-    player p = {.team = team,
+    player p = {.world = world,
                 .engine = engine,
                 .api = &engine->backend->device,
                 .hooks = plan->hooks,
-                .everyone = {team, ranks, size, rank}};
+                .everyone = {world, ranks, size, rank}};
     *out = (sc_rehearsed){.pipeline_rank = sc_rehearsal_seat(plan, rank).pipeline};
 
-    sc_team_set_phase(team, "rehearsal");
-    sc_status status = sc_team_meet(team, get_ready(&p, plan, out, err), err);
+    sc_world_set_phase(world, "rehearsal");
+    sc_status status = sc_world_meet(world, get_ready(&p, plan, out, err), err);
     if (status == SC_OK) {
-        p.lanes = sc_lanes_join(team, engine, plan, &p.script);
+        p.lanes = sc_lanes_join(world, engine, plan, &p.script);
         play(&p, steps, out);
         sc_lanes_leave(p.lanes);
-        status = sc_team_meet(team, SC_OK, err);
+        status = sc_world_meet(world, SC_OK, err);
     }
     tear_down(&p);
     free(ranks);

@@ -7,7 +7,7 @@
 #include "framework/layout.h"
 #include "kernels/loader.h"
 #include "model/model.h"
-#include "mpi/team.h"
+#include "mpi/world.h"
 
 /* Calls out of a step, with the device at rest. A failure ends the job. */
 typedef struct {
@@ -50,7 +50,7 @@ typedef struct {
 
 /* Collective. SC_ERR_RUN: a rank has too little memory. A failure once messages are under way ends
  * the job. */
-sc_status sc_rehearse(sc_team *team, sc_engine *engine, const sc_rehearsal *plan,
+sc_status sc_rehearse(sc_world *world, sc_engine *engine, const sc_rehearsal *plan,
                       const sc_rehearsal_steps *steps, sc_rehearsed *out, sc_error *err);
 
 #endif

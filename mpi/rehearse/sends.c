@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "mpi/circle.h"
+#include "mpi/subgroup.h"
 
 #include <string.h>
 

@@ -3,8 +3,8 @@
  * interface shows. */
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "mpi/circle.h"
 #include "mpi/launch.h"
+#include "mpi/subgroup.h"
 
 #include <stdio.h>
 
@@ -52,10 +52,10 @@ int main(int argc, char **argv)
     const sc_collective operations[] = {SC_SEND, SC_ALL_REDUCE, SC_ALL_GATHER, SC_ALL_TO_ALL};
     sc_error err;
     sc_status status = sc_launch_start(300, &err);
-    sc_team *team = sc_team_create(300);
-    const int rank = sc_team_rank(team);
-    const sc_circle pair = {team, (const int[]){0, 1}, 2, rank};
-    const sc_peers peers = sc_circle_peers(&pair);
+    sc_world *world = sc_world_create(300);
+    const int rank = sc_world_rank(world);
+    const sc_subgroup pair = {world, (const int[]){0, 1}, 2, rank};
+    const sc_peers peers = sc_subgroup_peers(&pair);
     sc_channel *channel = NULL;
     if (status == SC_OK)
         status = sc_mpi_transport.join(NULL, &peers, bytes, &channel, &(int64_t){0}, &err);
@@ -70,7 +70,7 @@ int main(int argc, char **argv)
     }
     if (channel)
         sc_mpi_transport.leave(channel, false);
-    sc_team_free(team);
+    sc_world_free(world);
     sc_launch_finish(300);
     return (int)status;
 }

@@ -48,12 +48,12 @@ static void print_verdict(const sc_profile *profile)
     sc_roster_free(&roster);
 }
 
-static void survey(sc_team *team, const char *plugin)
+static void survey(sc_world *world, const char *plugin)
 {
     const char *per_node = getenv("DOUBLE_GPUS_PER_NODE");
-    const sc_device_request request = {.rank = sc_team_rank(team),
-                                       .local_rank = sc_team_rank(team),
-                                       .local_ranks = sc_team_size(team),
+    const sc_device_request request = {.rank = sc_world_rank(world),
+                                       .local_rank = sc_world_rank(world),
+                                       .local_ranks = sc_world_size(world),
                                        .gpu_index = -1};
     sc_ledger ledger = {.profile = sc_profile_create(),
                         .run.id = 1,
@@ -66,8 +66,8 @@ static void survey(sc_team *team, const char *plugin)
     sc_engine engine;
     sc_error err;
     if (sc_engine_open(plugin, &request, &engine, &err) != SC_OK ||
-        sc_profiler_run(team, &engine, &links, &err) != SC_OK)
-        sc_team_abort(team, err.message);
+        sc_profiler_run(world, &engine, &links, &err) != SC_OK)
+        sc_world_abort(world, err.message);
     if (request.rank == 0)
         print_verdict(ledger.profile);
     sc_engine_close(&engine);
@@ -80,7 +80,7 @@ int main(int argc, char **argv)
     sc_error err;
     if (argc != 4 || sc_launch_start(300, &err) != SC_OK)
         return SC_ERR_INPUT;
-    sc_team *team = sc_team_create(300);
+    sc_world *world = sc_world_create(300);
     char *dash;
     for (long seed = strtol(argv[2], &dash, 10); *dash && seed <= strtol(dash + 1, NULL, 10);
          seed++) {
@@ -88,9 +88,9 @@ int main(int argc, char **argv)
         setenv("STAGECUT_SCRIPT", script, 1);
         setenv("DOUBLE_SEED", strrchr(script, '=') + 1, 1);
         free(script);
-        survey(team, argv[1]);
+        survey(world, argv[1]);
     }
-    sc_team_free(team);
+    sc_world_free(world);
     sc_launch_finish(300);
     return 0;
 }

@@ -58,46 +58,46 @@ static sc_status fetch(sc_clocked_run *run, const sc_rehearsal *plan, int pipeli
 static sc_status open_meter(sc_clocked_run *run, sc_engine *engine, sc_device_clocks *clocks,
                             sc_error *err)
 {
-    const int rank = sc_team_rank(run->team);
+    const int rank = sc_world_rank(run->world);
     run->locks = engine->backend->meter && engine->backend->meter->lock;
     if (!run->locks && rank == 0)
         sc_print_warning("only a GPU's clock can be locked, so the clocks are fetched but not set");
     if (run->locks) {
         const sc_status status = sc_meter_open(engine, &run->meter, err);
-        SC_TRY(sc_team_meet(
-            run->team, status == SC_OK ? sc_meter_try_clocks(&run->meter, clocks, err) : status,
+        SC_TRY(sc_world_meet(
+            run->world, status == SC_OK ? sc_meter_try_clocks(&run->meter, clocks, err) : status,
             err));
     } else {
-        SC_TRY(sc_meter_open_on_all(run->team, engine,
+        SC_TRY(sc_meter_open_on_all(run->world, engine,
                                     "energy cannot be read, so no joules will be reported",
                                     &run->meter, err));
     }
     run->counts = run->meter.counter &&
-                  (!engine->info.shares_memory || sc_team_first_on_host(run->team, rank) == rank);
+                  (!engine->info.shares_memory || sc_world_first_on_host(run->world, rank) == rank);
     return SC_OK;
 }
 
 /* The ranks meet after each request, or one that failed would leave the others waiting on HTTP. */
-sc_status sc_clocked_open(const char *url, sc_team *team, sc_engine *engine,
+sc_status sc_clocked_open(const char *url, sc_world *world, sc_engine *engine,
                           const sc_rehearsal *plan, int n_steps, sc_clocked_run *out, sc_error *err)
 {
     const sc_mesh mesh = plan->layout.mesh;
-    const int rank = sc_team_rank(team);
+    const int rank = sc_world_rank(world);
     const sc_job_axes place = place_of(plan, rank), degrees = {mesh.dp * mesh.cp, mesh.pp, mesh.tp};
     sc_device_clocks clocks = {0};
     *out = (sc_clocked_run){
-        .team = team,
-        .client = {.url = url, .timeout_s = sc_team_timeout_s(team) / 2, .rank = rank},
+        .world = world,
+        .client = {.url = url, .timeout_s = sc_world_timeout_s(world) / 2, .rank = rank},
         .steps_j = sc_alloc(n_steps, sizeof(double)),
         .hooks = {set_clock, count_joules, out}};
-    sc_team_set_phase(team, "fetching clocks");
+    sc_world_set_phase(world, "fetching clocks");
     SC_TRY(open_meter(out, engine, &clocks, err));
-    SC_TRY(sc_team_meet(
-        team, rank == 0 ? sc_client_register_job(&out->client, degrees, err) : SC_OK, err));
-    sc_team_share(team, out->client.job_id, sizeof out->client.job_id);
-    SC_TRY(sc_team_meet(
-        team, sc_client_register_rank(&out->client, place, clocks.mhz, clocks.count, err), err));
-    return sc_team_meet(team, fetch(out, plan, place.pp, err), err);
+    SC_TRY(sc_world_meet(
+        world, rank == 0 ? sc_client_register_job(&out->client, degrees, err) : SC_OK, err));
+    sc_world_share(world, out->client.job_id, sizeof out->client.job_id);
+    SC_TRY(sc_world_meet(
+        world, sc_client_register_rank(&out->client, place, clocks.mhz, clocks.count, err), err));
+    return sc_world_meet(world, fetch(out, plan, place.pp, err), err);
 }
 
 void sc_clocked_close(sc_clocked_run *run)
@@ -110,25 +110,25 @@ void sc_clocked_close(sc_clocked_run *run)
 sc_status sc_clocked_finish(sc_clocked_run *run, const double *times_s, int n_steps, double *step_j,
                             sc_error *err)
 {
-    const int n_ranks = sc_team_size(run->team);
+    const int n_ranks = sc_world_size(run->world);
     double own_j = 0, *all_j = sc_alloc(n_ranks, sizeof *all_j);
     sc_meter_unlock();
     for (int step = 0; step < n_steps; step++)
         own_j += run->steps_j[step] / n_steps;
-    sc_team_gather(run->team, &own_j, sizeof own_j, all_j);
+    sc_world_gather(run->world, &own_j, sizeof own_j, all_j);
     *step_j = 0;
     for (int rank = 0; rank < n_ranks; rank++)
         *step_j += all_j[rank];
     free(all_j);
 
-    const bool leads = sc_team_rank(run->team) == 0;
+    const bool leads = sc_world_rank(run->world) == 0;
     if (leads && run->locks && times_s[0] < SHORT_STEP_S)
         sc_print_warning("steps this short have rough joules, as the counter may update only every "
                          "100 ms; more --steps even that out");
     sc_error cause = {""};
     const sc_status own =
         sc_client_report(&run->client, times_s, run->counts ? run->steps_j : NULL, n_steps, &cause);
-    SC_TRY(sc_team_meet(run->team, SC_OK, err));
-    sc_all_succeed(run->team, own, &cause, "the server did not get the results");
-    return sc_team_meet(run->team, SC_OK, err);
+    SC_TRY(sc_world_meet(run->world, SC_OK, err));
+    sc_all_succeed(run->world, own, &cause, "the server did not get the results");
+    return sc_world_meet(run->world, SC_OK, err);
 }

@@ -7,7 +7,7 @@
 
 /* Starts as {0}, and stays where it was opened. */
 typedef struct {
-    sc_team *team;
+    sc_world *world;
     sc_frequency_client client;
     sc_clock_list list;
     sc_meter meter;
@@ -18,7 +18,7 @@ typedef struct {
 
 /* Collective. The caller closes it, also on failure. SC_ERR_INPUT: the clocks are not this plan's,
  * or there is no permission to set them. */
-sc_status sc_clocked_open(const char *url, sc_team *team, sc_engine *engine,
+sc_status sc_clocked_open(const char *url, sc_world *world, sc_engine *engine,
                           const sc_rehearsal *plan, int n_steps, sc_clocked_run *out,
                           sc_error *err);
 void sc_clocked_close(sc_clocked_run *run);

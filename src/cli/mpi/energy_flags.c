@@ -3,31 +3,31 @@
 #include "base/alloc.h"
 #include "cli/output.h"
 
-bool sc_all_succeed(sc_team *team, sc_status own, const sc_error *cause, const char *warning)
+bool sc_all_succeed(sc_world *world, sc_status own, const sc_error *cause, const char *warning)
 {
-    const int n_ranks = sc_team_rank(team) == 0 ? sc_team_size(team) : 0;
+    const int n_ranks = sc_world_rank(world) == 0 ? sc_world_size(world) : 0;
     sc_error *causes = sc_alloc(n_ranks, sizeof *causes);
-    sc_team_gather(team, own == SC_OK ? &(sc_error){""} : cause, sizeof *causes, causes);
+    sc_world_gather(world, own == SC_OK ? &(sc_error){""} : cause, sizeof *causes, causes);
     int failed = 0;
     while (failed < n_ranks && !causes[failed].message[0])
         failed++;
     if (failed < n_ranks)
         sc_print_warning("%s: %s", warning, causes[failed].message);
     bool all = failed == n_ranks;
-    sc_team_share(team, &all, sizeof all);
+    sc_world_share(world, &all, sizeof all);
     free(causes);
     return all;
 }
 
-sc_status sc_meter_open_on_all(sc_team *team, sc_engine *engine, const char *warning, sc_meter *out,
-                               sc_error *err)
+sc_status sc_meter_open_on_all(sc_world *world, sc_engine *engine, const char *warning,
+                               sc_meter *out, sc_error *err)
 {
     sc_error cause = {""};
     const sc_status own = sc_meter_open(engine, out, &cause);
-    SC_TRY(sc_team_meet(team, SC_OK, err));
-    if (!sc_all_succeed(team, own, &cause, warning))
+    SC_TRY(sc_world_meet(world, SC_OK, err));
+    if (!sc_all_succeed(world, own, &cause, warning))
         sc_meter_close(out);
-    return sc_team_meet(team, SC_OK, err);
+    return sc_world_meet(world, SC_OK, err);
 }
 
 static sc_status read_flags(const sc_args *args, bool has_layers, sc_energy_request *out,
@@ -56,16 +56,16 @@ static sc_status prepare_sweep(sc_engine *engine, sc_energy_request *out, sc_err
     return status;
 }
 
-sc_status sc_energy_request_open(const sc_args *args, bool has_layers, sc_team *team,
+sc_status sc_energy_request_open(const sc_args *args, bool has_layers, sc_world *world,
                                  sc_engine *engine, sc_energy_request *out, sc_error *err)
 {
     const bool sweeps = sc_args_has(args, "sweep-clocks");
     *out = (sc_energy_request){.window_s = 1};
     if (!sweeps && !sc_args_has(args, "energy") && !sc_args_has(args, "energy-window"))
         return SC_OK;
-    SC_TRY(sc_team_meet(team, read_flags(args, has_layers, out, err), err));
-    return sweeps ? sc_team_meet(team, prepare_sweep(engine, out, err), err)
-                  : sc_meter_open_on_all(team, engine,
+    SC_TRY(sc_world_meet(world, read_flags(args, has_layers, out, err), err));
+    return sweeps ? sc_world_meet(world, prepare_sweep(engine, out, err), err)
+                  : sc_meter_open_on_all(world, engine,
                                          "energy cannot be read, so no joules will be stored",
                                          &out->meter, err);
 }

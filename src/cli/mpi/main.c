@@ -63,9 +63,9 @@ int main(int argc, char **argv)
     if (sc_launch_start(timeout_s, &err) != SC_OK)
         code = sc_finish_on_first_rank(SC_ERR_INPUT, &err);
     else if (rehearses)
-        code = sc_rehearse_command(args, sc_team_create(timeout_s), status, &err);
+        code = sc_rehearse_command(args, sc_world_create(timeout_s), status, &err);
     else
-        code = sc_profile_command(args, sc_team_create(timeout_s), started_s, status, &err);
+        code = sc_profile_command(args, sc_world_create(timeout_s), started_s, status, &err);
     sc_args_free(args);
     return code;
 }

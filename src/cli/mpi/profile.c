@@ -18,7 +18,7 @@
 typedef struct {
     const sc_args *args;
     double started_s;
-    sc_team *team;
+    sc_world *world;
     bool leads;
     sc_request request;
     sc_request_files files;
@@ -46,25 +46,25 @@ static sc_status settle_terms(command_state *s, terms *t, sc_error *err)
     t->node_gpus = s->engine.info.shares_memory ? 0
                    : s->request.gpus_per_node
                        ? s->request.gpus_per_node
-                       : sc_team_count_on_host(s->team, 0, sc_team_size(s->team));
+                       : sc_world_count_on_host(s->world, 0, sc_world_size(s->world));
     return s->leads ? sc_request_job(s->args, &s->files, &s->engine.info, &t->job, err) : SC_OK;
 }
 
 /* Collective. Every rank lowers the model itself, and so comes to the same tasks. */
 static sc_status agree_on_tasks(command_state *s, terms *t, sc_error *err)
 {
-    sc_team_share(s->team, t, sizeof *t);
-    sc_status status = sc_ranks_share_model(s->team, &s->files.model, err);
+    sc_world_share(s->world, t, sizeof *t);
+    sc_status status = sc_ranks_share_model(s->world, &s->files.model, err);
     if (status == SC_OK && s->request.compute)
         status =
             sc_request_wanted(&s->request, s->files.model, &t->job, t->node_gpus, &s->wanted, err);
-    return sc_team_meet(s->team, status, err);
+    return sc_world_meet(s->world, status, err);
 }
 
 static void introduce(const command_state *s)
 {
     const sc_device_info *device = &s->engine.info;
-    const int n_ranks = sc_team_size(s->team);
+    const int n_ranks = sc_world_size(s->world);
     char *job = s->request.compute ? sc_job_describe(&s->wanted.job) : sc_strdup("links only");
     if (s->engine.choice[0])
         fprintf(stderr, "device: %s\n", s->engine.choice);
@@ -89,7 +89,7 @@ static sc_status save(void *context, sc_error *err)
 {
     const command_state *s = context;
     return sc_profile_save_from(sc_args_operand(s->args, 0), s->files.path, s->files.profile,
-                                sc_team_timeout_s(s->team), err);
+                                sc_world_timeout_s(s->world), err);
 }
 
 static void show_progress(void *context, const char *phase, int done, int total, double left_s)
@@ -126,7 +126,7 @@ static sc_status measure(command_state *s, sc_error *err)
     const sc_profiling request = {s->request.compute ? &s->wanted : NULL, s->request.links,
                                   s->request.gpus_per_node, &s->ledger,
                                   s->energy.meter.counter ? &s->energy : NULL};
-    const sc_status status = sc_profiler_run(s->team, &s->engine, &request, err);
+    const sc_status status = sc_profiler_run(s->world, &s->engine, &request, err);
     sc_progress_end(&s->progress);
     free(libraries);
     free(hdf5);
@@ -140,15 +140,15 @@ static sc_status run(command_state *s, sc_status status, sc_error *err)
 {
     terms t = {0};
     status = status == SC_OK ? read_request(s, err) : status;
-    SC_TRY(sc_ranks_open_device(s->args, s->team, status, &s->engine, err));
-    SC_TRY(sc_team_meet(s->team, settle_terms(s, &t, err), err));
-    SC_TRY(sc_ranks_agree(s->args, s->team, err));
+    SC_TRY(sc_ranks_open_device(s->args, s->world, status, &s->engine, err));
+    SC_TRY(sc_world_meet(s->world, settle_terms(s, &t, err), err));
+    SC_TRY(sc_ranks_agree(s->args, s->world, err));
     SC_TRY(agree_on_tasks(s, &t, err));
     SC_TRY(sc_ranks_check_devices(
-        s->team, &s->engine,
+        s->world, &s->engine,
         s->request.compute ? t.job.precision : s->engine.info.default_precision, &s->wanted, err));
     SC_TRY(
-        sc_energy_request_open(s->args, s->request.compute, s->team, &s->engine, &s->energy, err));
+        sc_energy_request_open(s->args, s->request.compute, s->world, &s->engine, &s->energy, err));
     return measure(s, err);
 }
 
@@ -191,17 +191,17 @@ static sc_status report(const command_state *s, sc_status status, sc_error *err)
     return status;
 }
 
-int sc_profile_command(const sc_args *args, sc_team *team, double started_s, sc_status status,
+int sc_profile_command(const sc_args *args, sc_world *world, double started_s, sc_status status,
                        sc_error *err)
 {
     command_state s = {
-        .args = args, .started_s = started_s, .team = team, .leads = sc_team_rank(team) == 0};
+        .args = args, .started_s = started_s, .world = world, .leads = sc_world_rank(world) == 0};
     status = run(&s, status, err);
     sc_meter_close(&s.energy.meter);
-    sc_ranks_close_device(team, &s.engine, status);
+    sc_ranks_close_device(world, &s.engine, status);
     if (s.leads && status == SC_STOPPED && s.files.path)
         report(&s, status, err);
-    int code = sc_ranks_leave(team, status, err);
+    int code = sc_ranks_leave(world, status, err);
     if (s.leads && status == SC_OK) { /* Planning can take its time, with no rank waiting. */
         sc_launch_release_signals();
         code = sc_finish(report(&s, status, err), err);

@@ -15,7 +15,7 @@ enum { MAX_STEPS = 10000 };
 
 typedef struct {
     const sc_args *args;
-    sc_team *team;
+    sc_world *world;
     bool leads;
     int n_steps;
     sc_stored_plan plan; /* beyond rank 0, only what a rehearsal needs */
@@ -52,7 +52,7 @@ static sc_status read_plan(command_state *s, int pick, sc_error *err)
 {
     const char *path = sc_args_operand(s->args, 0);
     SC_TRY(sc_plan_read(path, pick, &s->plan, err));
-    const sc_status status = check_plan(&s->plan, sc_team_size(s->team), err);
+    const sc_status status = check_plan(&s->plan, sc_world_size(s->world), err);
     if (status != SC_OK)
         sc_error_prefix(err, "%s", path);
     return status;
@@ -70,11 +70,11 @@ static sc_status set_up(command_state *s, sc_error *err)
 static sc_status share_plan(command_state *s, sc_error *err)
 {
     sc_stored_plan *plan = &s->plan;
-    sc_team_share(s->team, &plan->job, sizeof plan->job);
-    sc_team_share(s->team, &plan->layout, sizeof plan->layout);
+    sc_world_share(s->world, &plan->job, sizeof plan->job);
+    sc_world_share(s->world, &plan->layout, sizeof plan->layout);
     int n_bounds = sc_layout_stages(&plan->layout) + 1;
-    plan->cut = sc_team_share_array(s->team, plan->cut, &n_bounds, sizeof *plan->cut);
-    return sc_team_meet(s->team, sc_ranks_share_model(s->team, &plan->model, err), err);
+    plan->cut = sc_world_share_array(s->world, plan->cut, &n_bounds, sizeof *plan->cut);
+    return sc_world_meet(s->world, sc_ranks_share_model(s->world, &plan->model, err), err);
 }
 
 /* Collective. */
@@ -83,11 +83,11 @@ static sc_status check_devices(command_state *s, sc_error *err)
     const sc_stored_plan *plan = &s->plan;
     const sc_shard shard = sc_layout_shard(&plan->layout);
     sc_wanted ops;
-    sc_status status = sc_team_meet(
-        s->team, sc_wanted_create(plan->model, &plan->job, &shard, 1, &(sc_ints){0}, &ops, err),
+    sc_status status = sc_world_meet(
+        s->world, sc_wanted_create(plan->model, &plan->job, &shard, 1, &(sc_ints){0}, &ops, err),
         err);
     if (status == SC_OK)
-        status = sc_ranks_check_devices(s->team, &s->engine, plan->job.precision, &ops, err);
+        status = sc_ranks_check_devices(s->world, &s->engine, plan->job.precision, &ops, err);
     sc_wanted_free(&ops);
     return status;
 }
@@ -132,21 +132,21 @@ static sc_status rehearse(command_state *s, sc_error *err)
     sc_progress progress = {0};
     const sc_rehearsal_steps steps = {s->n_steps, sc_alloc(s->n_steps, sizeof(double)),
                                       s->leads ? show_progress : NULL, &progress};
-    const int n_ranks = sc_team_size(s->team);
+    const int n_ranks = sc_world_size(s->world);
     sc_rehearsed mine, *all = sc_alloc(n_ranks, sizeof *all);
     if (s->leads)
         introduce(s);
-    sc_status status =
-        server ? sc_clocked_open(server, s->team, &s->engine, &rehearsal, s->n_steps, &clocked, err)
-               : SC_OK;
+    sc_status status = server ? sc_clocked_open(server, s->world, &s->engine, &rehearsal,
+                                                s->n_steps, &clocked, err)
+                              : SC_OK;
     if (status == SC_OK)
-        status = sc_rehearse(s->team, &s->engine, &rehearsal, &steps, &mine, err);
+        status = sc_rehearse(s->world, &s->engine, &rehearsal, &steps, &mine, err);
     sc_progress_end(&progress);
     if (status == SC_OK && server)
         status = sc_clocked_finish(&clocked, steps.times_s, s->n_steps, &step_j, err);
     sc_clocked_close(&clocked);
     if (status == SC_OK)
-        sc_team_gather(s->team, &mine, sizeof mine, all);
+        sc_world_gather(s->world, &mine, sizeof mine, all);
     if (status == SC_OK && s->leads)
         sc_rehearsal_print(&(sc_rehearsal_outcome){plan, &s->engine.info, steps.times_s, all,
                                                    s->n_steps, n_ranks, step_j},
@@ -160,21 +160,22 @@ static sc_status rehearse(command_state *s, sc_error *err)
 static sc_status run(command_state *s, sc_status status, sc_error *err)
 {
     status = status == SC_OK ? set_up(s, err) : status;
-    SC_TRY(sc_ranks_open_device(s->args, s->team, status, &s->engine, err));
-    SC_TRY(sc_ranks_agree(s->args, s->team, err));
+    SC_TRY(sc_ranks_open_device(s->args, s->world, status, &s->engine, err));
+    SC_TRY(sc_ranks_agree(s->args, s->world, err));
     SC_TRY(share_plan(s, err));
     SC_TRY(check_devices(s, err));
     return rehearse(s, err);
 }
 
-int sc_rehearse_command(const sc_args *args, sc_team *team, sc_status status, sc_error *err)
+int sc_rehearse_command(const sc_args *args, sc_world *world, sc_status status, sc_error *err)
 {
-    command_state s = {.args = args, .team = team, .leads = sc_team_rank(team) == 0, .n_steps = 5};
+    command_state s = {
+        .args = args, .world = world, .leads = sc_world_rank(world) == 0, .n_steps = 5};
     sc_launch_release_signals();
     status = run(&s, status, err);
     if (s.leads && status == SC_STOPPED)
         sc_error_set(err, "stopped at the start, as a signal came; run the command again");
-    sc_ranks_close_device(team, &s.engine, status);
+    sc_ranks_close_device(world, &s.engine, status);
     sc_stored_plan_free(&s.plan);
-    return sc_ranks_leave(team, status, err);
+    return sc_ranks_leave(world, status, err);
 }

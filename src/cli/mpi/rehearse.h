@@ -5,9 +5,9 @@
 #include "io/plan_file.h"
 #include "mpi/rehearse/rehearse.h"
 
-/* Collective. `status` and `err` tell how this rank's command line was read. It leaves the team,
+/* Collective. `status` and `err` tell how this rank's command line was read. It leaves the world,
  * and gives the exit status. */
-int sc_rehearse_command(const sc_args *args, sc_team *team, sc_status status, sc_error *err);
+int sc_rehearse_command(const sc_args *args, sc_world *world, sc_status status, sc_error *err);
 
 /* What a rehearsal found. */
 typedef struct {

@@ -1,6 +1,6 @@
-/* How ranks first find each other, before a team watches over them. For use inside mpi/. */
-#ifndef SC_MUSTER_H
-#define SC_MUSTER_H
+/* How ranks first find each other, before the world watches over them. For use inside mpi/. */
+#ifndef SC_RENDEZVOUS_H
+#define SC_RENDEZVOUS_H
 #include <mpi.h>
 
 typedef struct {
@@ -10,6 +10,6 @@ typedef struct {
 
 /* Collective. Gives every rank's row, which the caller frees, and with several ranks a communicator
  * of their own. If one does not report within patience_s, it ends the job with status 1. */
-sc_member *sc_muster(int rank, int size, double patience_s, MPI_Comm *comm);
+sc_member *sc_rendezvous(int rank, int size, double patience_s, MPI_Comm *comm);
 
 #endif

@@ -1,4 +1,4 @@
-#include "mpi/muster.h"
+#include "mpi/rendezvous.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -32,7 +32,7 @@ static void take_roll_call(sc_member *members, int size, double patience_s)
     free(requests);
 }
 
-sc_member *sc_muster(int rank, int size, double patience_s, MPI_Comm *comm)
+sc_member *sc_rendezvous(int rank, int size, double patience_s, MPI_Comm *comm)
 {
     sc_member *members = sc_alloc(size, sizeof *members), me = {0};
     gethostname(me.host, sizeof me.host - 1);
