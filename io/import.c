@@ -191,7 +191,7 @@ static sc_status import_text(const char *text, importer *in, sc_import_report *r
         return sc_fail(err, SC_ERR_INPUT,
                        "it is no profile, layer table (with a column 'cutpoint'), link table (with "
                        "a column 'operation'), PipeDream graph, nccl-tests log or OSU log; see "
-                       "docs/profiles.md");
+                       "docs/reference.md");
     return SC_OK;
 }
 

@@ -120,7 +120,7 @@ static sc_status read_rows(const sc_csv *csv, const sc_runs_options *options, sc
     if (!csv)
         return sc_fail(err, SC_ERR_INPUT,
                        "it has no column 'hidden', so it is no table of runs; put commas, "
-                       "semicolons or tabs between the columns that docs/calibration.md lists");
+                       "semicolons or tabs between the columns that docs/reference.md lists");
     SC_TRY(sc_csv_check(csv, (const char *[]){"layers", "heads", "seq", NULL}, err));
     for (sc_row row = {csv, 0}; row.index < sc_csv_n_rows(csv); row.index++) {
         bool selected;

@@ -1,4 +1,4 @@
-/* Tables of training runs. docs/calibration.md gives the columns. */
+/* Tables of training runs. docs/reference.md gives the columns. */
 #ifndef SC_RUNS_FILE_H
 #define SC_RUNS_FILE_H
 #include "plan/runs.h"

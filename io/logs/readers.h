@@ -23,7 +23,7 @@ int sc_log_find(const sc_log_line *line, const char *word); /* -1 if it is not t
 double sc_log_real(const sc_log_line *line, int at);
 int64_t sc_log_whole(const sc_log_line *line, int at);
 
-#define SC_FOREIGN_TEST "plans do not use what it measures; docs/profiles.md lists what serves"
+#define SC_FOREIGN_TEST "plans do not use what it measures; docs/reference.md lists what serves"
 
 /* The test that a heading describes: the last, or a new one if that has results already. */
 sc_log_test *sc_log_heading(sc_log *log);

@@ -212,7 +212,7 @@ static sc_status read_head(sc_transformer *t, json_t *file, sc_error *err)
         return SC_OK;
     return sc_fail(err, SC_ERR_INPUT,
                    "the head of '%.80s' is not known; change \"architectures\", or list the "
-                   "model's ops in stagecut's own JSON format (docs/models.md)",
+                   "model's ops in stagecut's own JSON format (docs/reference.md)",
                    name);
 }
 
@@ -232,7 +232,7 @@ static sc_status refuse_variants(json_t *file, sc_error *err)
         if (stated != settings[i].usual)
             return sc_fail(err, SC_ERR_INPUT,
                            "\"%s\": %s is not supported; list the model's ops in stagecut's own "
-                           "JSON format (docs/models.md)",
+                           "JSON format (docs/reference.md)",
                            settings[i].key, stated ? "true" : "false");
     }
     return SC_OK;
@@ -269,7 +269,7 @@ sc_status sc_read_config(json_t *config, sc_model *model, sc_error *err)
     if (!type)
         return sc_fail(err, SC_ERR_INPUT,
                        "it has neither \"model_type\" nor \"cutpoints\"; give a Hugging Face "
-                       "config.json or a model in stagecut's JSON format (docs/models.md)");
+                       "config.json or a model in stagecut's JSON format (docs/reference.md)");
     if (is_given(text) && !json_is_object(text))
         return sc_fail(err, SC_ERR_INPUT,
                        "\"text_config\" is no {...} object; put the text model's settings there");
@@ -279,7 +279,7 @@ sc_status sc_read_config(json_t *config, sc_model *model, sc_error *err)
     if (!family)
         return sc_fail(err, SC_ERR_INPUT,
                        "the model type '%.80s' is not known; list its cutpoints and ops in "
-                       "stagecut's own JSON format (docs/models.md)",
+                       "stagecut's own JSON format (docs/reference.md)",
                        type);
     if (json_is_object(text))
         sc_notes_add(&model->notes,

@@ -1,4 +1,4 @@
-/* Our own format: a list of cutpoints, each a list of ops. docs/models.md describes it. */
+/* Our own format: a list of cutpoints, each a list of ops. docs/reference.md describes it. */
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "io/models/readers.h"
@@ -203,7 +203,7 @@ sc_status sc_read_custom(json_t *document, sc_model *model, sc_error *err)
     json_t *cutpoints = json_object_get(document, "cutpoints");
     if (json_array_size(cutpoints) == 0)
         return sc_fail(err, SC_ERR_INPUT,
-                       "\"cutpoints\" should be a list of at least one; see docs/models.md");
+                       "\"cutpoints\" should be a list of at least one; see docs/reference.md");
     model->max_seq_len = h.max_seq_len;
     reader r = {.model = model, .width = h.input_width};
     for (size_t i = 0; i < json_array_size(cutpoints); i++)

@@ -9,7 +9,7 @@
 
 #define GIB 0x1p30
 
-/* Estimates are within a factor of 3 of nearly every published run (docs/accuracy.md), and the
+/* Estimates are within a factor of 3 of nearly every published run (docs/evidence.md), and the
  * closest units that get mixed up, seconds and minutes, are 60 apart. */
 #define NEAR_FACTOR 4.0
 #define FAR_FACTOR 30.0

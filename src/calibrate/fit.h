@@ -1,4 +1,4 @@
-/* Fits the factors to measured runs. docs/calibration.md explains the method. */
+/* Fits the factors to measured runs. docs/planning.md explains the method. */
 #ifndef SC_FIT_H
 #define SC_FIT_H
 #include "plan/runs.h"

@@ -55,7 +55,7 @@ sc_factors sc_factors_usual(void)
     return factors;
 }
 
-/* Round figures from the runs of docs/accuracy.md. */
+/* Round figures from the runs of docs/evidence.md. */
 void sc_factors_make_eager(sc_factors *factors)
 {
     factors->of[SC_FACTOR_SCORES] /= 2;

@@ -1,4 +1,4 @@
-/* A kind of GPU and its node, by their datasheets. docs/planning.md gives the file format. */
+/* A kind of GPU and its node, by their datasheets. docs/reference.md gives the file format. */
 #ifndef SC_HARDWARE_H
 #define SC_HARDWARE_H
 #include "cluster/factors.h"

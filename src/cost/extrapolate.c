@@ -1,6 +1,6 @@
 /* Three things change when a group grows: how many messages follow one another, how much of the
  * traffic leaves a node, and which algorithm NCCL picks. The constants come from the nccl-tests
- * logs of Alps and Polaris; docs/accuracy.md has the errors that remain. */
+ * logs of Alps and Polaris; docs/evidence.md has the errors that remain. */
 #include "cost/extrapolate.h"
 
 #include <math.h>

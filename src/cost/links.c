@@ -17,7 +17,7 @@
 #define UNMEASURED_DOUBT 2.0
 
 /* Inside a host, TCP's cost is the CPU's. gloo hands each segment of 1 MiB from thread to thread,
- * and DDP first divides the gradients. docs/pytorch.md has the measurement. */
+ * and DDP first divides the gradients. docs/evidence.md has the measurement. */
 #define GLOO_SLOWDOWN 1.6
 
 /* A CPU also does the Python around each of a pipeline's sends: the schedule's books, and the next

@@ -8,7 +8,7 @@
 /* The host's time for one ATen operator, with Python and autograd around it. The factor `dispatch`
  * is larger, since a fused op of a GPU trainer stands for several calls and their wrappers. With
  * tiny tensors an operator takes 15 us, to which a GPU's launch adds about 5. On a CPU the tensors
- * push the interpreter out of the caches, which doubles it. docs/pytorch.md has the method. */
+ * push the interpreter out of the caches, which doubles it. docs/evidence.md has the method. */
 #define GPU_OPERATOR_S 20e-6
 #define CPU_OPERATOR_S 30e-6
 

@@ -35,7 +35,7 @@ typedef enum { SC_QK_PLAIN, SC_QK_BY_HEAD, SC_QK_WHOLE } sc_qk_norm;
 
 extern const char *const sc_part_names[], *const sc_activation_names[], *const sc_qk_norm_names[];
 
-/* Each kind reads the fields that concern it. docs/models.md describes them. */
+/* Each kind reads the fields that concern it. docs/reference.md describes them. */
 typedef struct {
     sc_part_kind kind;
     int width; /* of an embedding or a linear's result; inside an MLP or an expert */

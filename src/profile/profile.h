@@ -1,5 +1,5 @@
 /* A profile in memory: a growing set of observations, keyed by what ran and on which class of
- * device. Each row type is a table of the file; docs/profiles.md describes the columns.
+ * device. Each row type is a table of the file; docs/reference.md describes the columns.
  * Ids are hashes of content, or random for runs, so that merging is a union of sets. */
 #ifndef SC_PROFILE_H
 #define SC_PROFILE_H

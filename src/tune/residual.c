@@ -6,7 +6,7 @@
 #include <math.h>
 
 /* Standard deviations of a logarithm. Together they make a miss about as large as those of
- * docs/accuracy.md. */
+ * docs/evidence.md. */
 #define OFFSET 10.0 /* common to all layouts: the metric's unit is not known */
 #define TREND 0.03  /* for each doubling of one dimension */
 #define LOCAL 0.04  /* shared by neighbours */

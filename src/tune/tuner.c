@@ -10,7 +10,7 @@
 
 #define WIN 0.01         /* a gain that is worth a trial */
 #define HOPE 0.1         /* the least chance of that gain */
-#define MEMORY_ERROR 0.1 /* of a peak that no reading has corrected; see docs/accuracy.md */
+#define MEMORY_ERROR 0.1 /* of a peak that no reading has corrected; see docs/evidence.md */
 
 enum { FEWEST_METRICS = 5 }; /* before the model is trusted to end the search */
 

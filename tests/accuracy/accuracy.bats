@@ -10,10 +10,10 @@ worse() {
     }' "$1" "$2"
 }
 
-@test "no figure is worse than docs/accuracy.md says" {
+@test "no figure is worse than docs/evidence.md says" {
     need_data
     "$ROOT/scripts/accuracy" "$STAGECUT_TEST_DATA" >now.md
-    sed -n '/^<!-- tables -->$/,/^<!-- end -->$/p' "$ROOT/docs/accuracy.md" >stated.md
+    sed -n '/^<!-- tables -->$/,/^<!-- end -->$/p' "$ROOT/docs/evidence.md" >stated.md
     [ "$(grep -c % now.md)" -eq "$(grep -c % stated.md)" ]
     run -0 worse stated.md now.md
     [ -z "$output" ]

@@ -150,7 +150,7 @@ rejects() {
     rejects "line 2, column operation" $LINKS gossip,2,1,1,1
     rejects "line 2, column nodes" $LINKS send,2,3,1,1
     rejects "no transfer takes 0 s" $LINKS send,2,1,1,0
-    rejects "see docs/profiles.md" "Dear diary,"
+    rejects "see docs/reference.md" "Dear diary,"
 }
 
 @test "one bad file among several, or no room, leaves the profile as it was" {

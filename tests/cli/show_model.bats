@@ -49,7 +49,7 @@ one_layer() { # FILE
 }
 
 @test "the example in the manual is a model of the size that it states" {
-    sed -n '/^{$/,/^}$/p' "$ROOT/docs/models.md" >example.json
+    sed -n '/^{$/,/^}$/p' "$ROOT/docs/reference.md" >example.json
     # 32000 H + 4 (4 H^2 + 3 x 1408 H + 2 H) + H, with H = 512
     stagecut show example.json --json | holds '.name == "tiny-llama" and .parameters == 29233664'
 }

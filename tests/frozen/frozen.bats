@@ -34,13 +34,13 @@ datasets() {
     done <columns
 }
 
-@test "docs/profiles.md names every column that is written today" {
+@test "docs/reference.md names every column that is written today" {
     command -v h5dump || skip "needs h5dump"
     stagecut import "$PROFILE" -o today.h5
     datasets today.h5 | grep -Ev '/(status|median_s|min_s|spread_s|samples)$' >columns
     [ -s columns ]
     while IFS=/ read -r _ table column; do
-        grep -q "^| \`$table\` |.*\`$column\`" "$ROOT/docs/profiles.md"
+        grep -q "^| \`$table\` |.*\`$column\`" "$ROOT/docs/reference.md"
     done <columns
 }
 
