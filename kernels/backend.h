@@ -33,10 +33,10 @@ typedef struct {
     int64_t memory_bytes;
     double power_limit_w; /* 0 if not known */
     bool shares_memory;   /* memory_bytes is the host's, shared among its ranks */
-    bool synthetic;       /* a test double: nothing that it reports is a measurement */
+    bool synthetic;       /* a mock: nothing that it reports is a measurement */
 
     char uuid[64];       /* empty if ranks may share the device, as they do a CPU */
-    char host[64];       /* empty, unless a test double plays another host */
+    char host[64];       /* empty, unless a mock plays another host */
     char libraries[256]; /* every library's version, for the record */
     char caveat[160];    /* what the user should know that this build cannot measure, or empty */
     bool fp32_only;      /* every float tensor is stored and computed in fp32 */

@@ -40,7 +40,7 @@ static sc_filling filling_of(const sc_work *work, int t, bool gradient, bool fp3
                           .high = 1,
                           .limit = tensor->limit};
     if (!gradient && parameter && tensor->rows > 1) {
-        /* so that a product keeps its input's variance */
+        /* so that a GEMM keeps its input's variance */
         filling.high = sqrtf(3 / (float)tensor->cols);
         filling.low = -filling.high;
     } else if (!gradient && tensor->role == SC_STATE) {

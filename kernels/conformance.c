@@ -50,15 +50,15 @@ static bool has_form(const sc_work *work, sc_form form)
     const sc_op_kind kind = work->ops[0].kind;
     const bool norm = kind == SC_OP_LAYERNORM || kind == SC_OP_RMSNORM || kind == SC_OP_GAIN;
     /* In these, a count of columns is also a count of rows. */
-    const bool product = kind == SC_OP_LINEAR || kind == SC_OP_SCORES || kind == SC_OP_MIX;
-    bool halves = !product;
+    const bool gemm = kind == SC_OP_LINEAR || kind == SC_OP_SCORES || kind == SC_OP_MIX;
+    bool halves = !gemm;
     for (const sc_tensor *t = work->tensors + 1; t < work->tensors + work->n_tensors; t++)
         halves &= t->cols < FEATURES || t->cols % 8 == 0;
     switch (form) {
     case SC_FORM_TWICE:
         return work->output != 0;
     case SC_FORM_WIDE:
-        return !product;
+        return !gemm;
     case SC_FORM_HUGE:
         return norm || kind == SC_OP_CROSS_ENTROPY || kind == SC_OP_UPDATE;
     case SC_FORM_TALL:

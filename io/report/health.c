@@ -87,12 +87,12 @@ char *sc_report_health(const char *title, const sc_profile *profile, const sc_ro
 {
     const sc_class_row *device = sc_profile_class(profile, roster->devices[0]->class_id);
     const sc_job_row *job = sc_profile_job(profile, roster->run);
-    char *subtitle = sc_format(
-        "Run %s of %s: %s x %s on %s.%s", sc_label_id(roster->run).text,
-        job ? sc_profile_model(profile, job->model)->name : "the links alone",
-        sc_label_int(roster->n_ranks).text, device->name,
-        sc_words_count(roster->n_nodes, "node", "nodes").text,
-        device->synthetic ? " A test double made these figures: none is a measurement." : "");
+    char *subtitle =
+        sc_format("Run %s of %s: %s x %s on %s.%s", sc_label_id(roster->run).text,
+                  job ? sc_profile_model(profile, job->model)->name : "the links alone",
+                  sc_label_int(roster->n_ranks).text, device->name,
+                  sc_words_count(roster->n_nodes, "node", "nodes").text,
+                  device->synthetic ? " A mock made these figures: none is a measurement." : "");
     sc_text page = sc_page_start(title, subtitle);
     int n_links;
     sc_link_speed *links = sc_link_speeds_of(profile, roster, SC_LINK_TRAINING, &n_links);

@@ -5,7 +5,7 @@
 #include "kernels/backend.h"
 
 /* Gives it info->threads threads and a kernel fit for this processor, and fills in library, kernel
- * and libraries. No product may be running. */
+ * and libraries. No GEMM may be running. */
 void sc_blas_set_up(sc_device_info *info);
 
 #endif

@@ -70,7 +70,7 @@ find_nvidia(NCCL nccl.h nccl libnccl.so.2)
 option(STAGECUT_CUDNN "Use cuDNN 9 for fused attention if it is found" ON)
 option(STAGECUT_NCCL "Use NCCL for links if it is found" ON)
 
-# sc_cuda_libraries: the runtime and cuBLASLt, shared, so that the tests' doubles can stand in.
+# sc_cuda_libraries: the runtime and cuBLASLt, shared, so that the tests' mocks can stand in.
 add_library(sc_cuda_libraries INTERFACE)
 target_include_directories(sc_cuda_libraries SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(sc_cuda_libraries INTERFACE ${CUDA_cudart_LIBRARY} ${CUDA_cublasLt_LIBRARY})

@@ -1,9 +1,9 @@
-/* Plans for attention: its two products as ops of their own, and the whole of it, which is made of
- * those products wherever cuDNN has no fused engine. */
+/* Plans for attention: its two GEMMs as ops of their own, and the whole of it, which is made of
+ * those GEMMs wherever cuDNN has no fused engine. */
 #include "kernels/cuda/ops.h"
 
 #include "kernels/cuda/fused.h"
-#include "kernels/cuda/product.h"
+#include "kernels/cuda/gemm.h"
 
 #include <math.h>
 
@@ -11,7 +11,7 @@ enum {
     MOST_SCORES = 1 << 28
 }; /* that unfused attention holds at a time, unless one head has more */
 
-/* Heads first, first + step, ... of one sequence: a batched product's worth. */
+/* Heads first, first + step, ... of one sequence: a batched GEMM's worth. */
 typedef struct {
     int sequence, first, step, count;
 } head_range;
@@ -37,11 +37,11 @@ typedef enum { A_B, A_BT, AT_B } form;
 static void multiply(sc_cuda_plan *plan, head_range range, sc_cuda_matrix c, float scale, form f,
                      sc_cuda_matrix a, sc_cuda_matrix b)
 {
-    sc_cuda_add_product(plan, (sc_cuda_product){.c = c,
-                                                .a = {.m = a, .transposed = f == AT_B},
-                                                .b = {.m = b, .transposed = f == A_BT},
-                                                .count = range.count,
-                                                .scale = scale});
+    sc_cuda_add_gemm(plan, (sc_cuda_gemm){.c = c,
+                                          .a = {.m = a, .transposed = f == AT_B},
+                                          .b = {.m = b, .transposed = f == A_BT},
+                                          .count = range.count,
+                                          .scale = scale});
 }
 
 void sc_cuda_plan_scores(sc_cuda_plan *plan, const sc_cuda_operands *o)

@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "kernels/cuda/channel.h"
 #include "kernels/cuda/fused.h"
+#include "kernels/cuda/gemm.h"
 #include "kernels/cuda/power.h"
-#include "kernels/cuda/product.h"
 #include "model/traits.h"
 
 enum { REVISION = 3, EMPTY_LAUNCHES = 200 };
@@ -12,7 +12,7 @@ enum { REVISION = 3, EMPTY_LAUNCHES = 200 };
 #define HEAD_START_S 50e-6 /* in which the host queues a pass's first kernels */
 #define START_UP_S 60.0
 
-/* Under products, clocks swing for about this long before they settle at the power limit (CUTLASS,
+/* Under GEMMs, clocks swing for about this long before they settle at the power limit (CUTLASS,
  * "GEMM Performance Measurement Methodology Guidelines"). */
 #define SETTLE_S 3.0
 
@@ -27,17 +27,17 @@ static sc_status timer_start(sc_device *device, sc_error *err)
     const sc_cuda_launch evict =
         sc_cuda_over_elements(&sc_cuda_evict, (sc_cuda_task){.in = {zeros_of(device)}});
     SC_TRY(sc_cuda_report_late(device, err));
-    SC_TRY(sc_cuda_queue(&evict, NULL, device->lane.stream, err));
-    SC_TRY(sc_cuda_queue_delay(device, HEAD_START_S, device->lane.stream, err));
-    return SC_CUDA(cudaEventRecord(device->lane.started, device->lane.stream), err);
+    SC_TRY(sc_cuda_queue(&evict, NULL, device->stream.handle, err));
+    SC_TRY(sc_cuda_queue_delay(device, HEAD_START_S, device->stream.handle, err));
+    return SC_CUDA(cudaEventRecord(device->stream.started, device->stream.handle), err);
 }
 
 static sc_status timer_stop(sc_device *device, double timeout_s, double *elapsed_s, sc_error *err)
 {
-    SC_TRY(SC_CUDA(cudaEventRecord(device->lane.ended, device->lane.stream), err));
+    SC_TRY(SC_CUDA(cudaEventRecord(device->stream.ended, device->stream.handle), err));
     const double since_s = sc_clock_now_s();
     for (bool done, in_time = true;; in_time = sc_cuda_keep_waiting(since_s, timeout_s)) {
-        SC_TRY(sc_cuda_lane_poll(&device->lane, &done, elapsed_s, err));
+        SC_TRY(sc_cuda_stream_poll(&device->stream, &done, elapsed_s, err));
         if (done)
             return SC_OK;
         if (!in_time) {
@@ -56,7 +56,7 @@ static sc_status time_empty_launch(sc_device *device, double *launch_s, sc_error
     for (int round = 0; round < 2; round++) { /* The first loads the kernels. */
         SC_TRY(timer_start(device, err));
         for (int i = 0; i < EMPTY_LAUNCHES; i++)
-            SC_TRY(sc_cuda_queue_delay(device, 0, device->lane.stream, err));
+            SC_TRY(sc_cuda_queue_delay(device, 0, device->stream.handle, err));
         SC_TRY(timer_stop(device, START_UP_S, launch_s, err));
     }
     *launch_s /= EMPTY_LAUNCHES;
@@ -67,8 +67,8 @@ static sc_status start_up(const sc_device_request *request, sc_device *device, s
                           sc_error *err)
 {
     SC_TRY(sc_cuda_choose(request, device, info, err));
-    SC_TRY(sc_cuda_lane_open(&device->lane, false, err));
-    SC_TRY(sc_cuda_products_open(device, info, err));
+    SC_TRY(sc_cuda_stream_open(&device->stream, false, err));
+    SC_TRY(sc_cuda_gemms_open(device, info, err));
     SC_TRY(sc_cuda_fused_open(device, info, err));
     SC_CUDA_NOTE(info->libraries, "; %.100s", info->library);
 #ifdef SC_HAVE_NCCL
@@ -83,7 +83,7 @@ static sc_status start_up(const sc_device_request *request, sc_device *device, s
 
     const int64_t bytes = zeros_of(device).cols * (int64_t)sizeof(float);
     SC_TRY(sc_cuda_allocate(device, bytes, &device->zeros, err));
-    SC_TRY(SC_CUDA(cudaMemsetAsync(device->zeros, 0, (size_t)bytes, device->lane.stream), err));
+    SC_TRY(SC_CUDA(cudaMemsetAsync(device->zeros, 0, (size_t)bytes, device->stream.handle), err));
     return time_empty_launch(device, &info->launch_s, err);
 }
 
@@ -93,9 +93,9 @@ static sc_status finish(sc_device *device, sc_error *err)
     sc_cuda_release(device, device->zeros);
     if (!device->hung) {
         sc_cuda_fused_close(device);
-        sc_cuda_products_close(device);
+        sc_cuda_gemms_close(device);
     }
-    sc_cuda_lane_close(device, &device->lane);
+    sc_cuda_stream_close(device, &device->stream);
     const sc_status status = sc_cuda_report_late(device, err);
     free(device);
     return status;
@@ -135,7 +135,7 @@ static sc_status check_precision(sc_device *device, sc_dtype precision, sc_error
 static sc_status download(sc_device *device, void *to, const void *from, int64_t bytes,
                           sc_error *err)
 {
-    cudaStream_t stream = device->lane.stream;
+    cudaStream_t stream = device->stream.handle;
     SC_TRY(SC_CUDA(cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDefault, stream), err));
     return SC_CUDA(cudaStreamSynchronize(stream), err);
 }
@@ -152,7 +152,7 @@ static sc_status fill(sc_device *device, void *to, int64_t count, sc_dtype dtype
 {
     device->writes++;
     return sc_cuda_queue_fill(sc_cuda_dense(to, 1, count, dtype), low, high, seed,
-                              device->lane.stream, err);
+                              device->stream.handle, err);
 }
 
 static sc_status prepare(sc_device *device, const sc_call *call, sc_kernel **out,

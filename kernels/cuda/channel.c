@@ -7,14 +7,14 @@
 
 static sc_status open_buffers(sc_channel *channel, int64_t bytes, sc_error *err)
 {
-    SC_TRY(sc_cuda_lane_open(&channel->lane, true, err));
+    SC_TRY(sc_cuda_stream_open(&channel->stream, true, err));
     SC_TRY(sc_cuda_allocate(channel->device, bytes, &channel->outgoing, err));
     SC_TRY(sc_cuda_allocate(channel->device, bytes, &channel->incoming, err));
     const sc_cuda_matrix floats =
         sc_cuda_dense(channel->outgoing, 1, bytes / (int64_t)sizeof(float), SC_FP32);
-    SC_TRY(sc_cuda_queue_fill(floats, -1, 1, (uint64_t)channel->peers.rank, channel->lane.stream,
+    SC_TRY(sc_cuda_queue_fill(floats, -1, 1, (uint64_t)channel->peers.rank, channel->stream.handle,
                               err));
-    return SC_CUDA(cudaStreamSynchronize(channel->lane.stream), err);
+    return SC_CUDA(cudaStreamSynchronize(channel->stream.handle), err);
 }
 
 sc_status sc_cuda_channel_join(sc_device *device, const sc_peers *peers, int64_t capacity_bytes,
@@ -43,7 +43,7 @@ void sc_cuda_channel_free(sc_channel *channel)
 {
     sc_cuda_release(channel->device, channel->incoming);
     sc_cuda_release(channel->device, channel->outgoing);
-    sc_cuda_lane_close(channel->device, &channel->lane);
+    sc_cuda_stream_close(channel->device, &channel->stream);
     free(channel);
 }
 
@@ -56,12 +56,12 @@ sc_status sc_cuda_channel_begin(sc_channel *channel, const sc_message *message, 
     channel->since_s = sc_clock_now_s();
     if (!message->at_once)
         SC_TRY(sc_cuda_queue_delay(channel->device, (message->repeats + 1) * each_s,
-                                   channel->lane.stream, err));
-    return SC_CUDA(cudaEventRecord(channel->lane.started, channel->lane.stream), err);
+                                   channel->stream.handle, err));
+    return SC_CUDA(cudaEventRecord(channel->stream.started, channel->stream.handle), err);
 }
 
 sc_status sc_cuda_channel_end(sc_channel *channel, sc_error *err)
 {
     channel->timed = true;
-    return SC_CUDA(cudaEventRecord(channel->lane.ended, channel->lane.stream), err);
+    return SC_CUDA(cudaEventRecord(channel->stream.ended, channel->stream.handle), err);
 }

@@ -6,7 +6,7 @@
 struct sc_channel {
     sc_device *device;
     sc_peers peers;
-    sc_cuda_lane lane;
+    sc_cuda_stream stream;
     void *outgoing, *incoming; /* device memory; the first holds random floats */
 
     sc_message message;

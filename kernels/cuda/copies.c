@@ -125,12 +125,12 @@ sc_status sc_cuda_copies_start(sc_channel *channel, const sc_message *message, s
     SC_TRY(sc_cuda_channel_begin(channel, message, QUEUE_S, err));
     for (int i = 0; to && i < message->repeats; i++)
         SC_TRY(SC_CUDA(cudaMemcpyAsync(to, from, (size_t)message->bytes, cudaMemcpyDefault,
-                                       channel->lane.stream),
+                                       channel->stream.handle),
                        err));
     return sc_cuda_channel_end(channel, err);
 }
 
 sc_status sc_cuda_copies_poll(sc_channel *channel, bool *done, double *elapsed_s, sc_error *err)
 {
-    return sc_cuda_lane_poll(&channel->lane, done, elapsed_s, err);
+    return sc_cuda_stream_poll(&channel->stream, done, elapsed_s, err);
 }

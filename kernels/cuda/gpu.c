@@ -94,7 +94,7 @@ sc_status sc_cuda_choose(const sc_device_request *request, sc_device *device, sc
              runtime / 1000, runtime % 1000 / 10, driver / 1000, driver % 1000 / 10);
     info->memory_bytes = (int64_t)gpu->totalGlobalMem;
     info->default_precision = device->capability >= 80 ? SC_BF16 : SC_FP16;
-    info->synthetic = strstr(gpu->name, "test double") != NULL;
+    info->synthetic = strstr(gpu->name, "mock GPU") != NULL;
     return identify(device, info, err);
 }
 
@@ -131,33 +131,34 @@ void sc_cuda_release(sc_device *device, void *buffer)
         SC_CUDA(cudaFree(buffer), &device->late);
 }
 
-sc_status sc_cuda_lane_open(sc_cuda_lane *lane, bool urgent, sc_error *err)
+sc_status sc_cuda_stream_open(sc_cuda_stream *stream, bool urgent, sc_error *err)
 {
     int lowest = 0, highest = 0;
     SC_TRY(SC_CUDA(cudaDeviceGetStreamPriorityRange(&lowest, &highest), err));
-    SC_TRY(SC_CUDA(cudaStreamCreateWithPriority(&lane->stream, cudaStreamNonBlocking,
+    SC_TRY(SC_CUDA(cudaStreamCreateWithPriority(&stream->handle, cudaStreamNonBlocking,
                                                 urgent ? highest : lowest),
                    err));
-    SC_TRY(SC_CUDA(cudaEventCreate(&lane->started), err));
-    return SC_CUDA(cudaEventCreate(&lane->ended), err);
+    SC_TRY(SC_CUDA(cudaEventCreate(&stream->started), err));
+    return SC_CUDA(cudaEventCreate(&stream->ended), err);
 }
 
-void sc_cuda_lane_close(sc_device *device, sc_cuda_lane *lane)
+void sc_cuda_stream_close(sc_device *device, sc_cuda_stream *stream)
 {
-    if (lane->ended)
-        SC_CUDA(cudaEventDestroy(lane->ended), &device->late);
-    if (lane->started)
-        SC_CUDA(cudaEventDestroy(lane->started), &device->late);
-    if (lane->stream)
-        SC_CUDA(cudaStreamDestroy(lane->stream), &device->late);
+    if (stream->ended)
+        SC_CUDA(cudaEventDestroy(stream->ended), &device->late);
+    if (stream->started)
+        SC_CUDA(cudaEventDestroy(stream->started), &device->late);
+    if (stream->handle)
+        SC_CUDA(cudaStreamDestroy(stream->handle), &device->late);
 }
 
-sc_status sc_cuda_lane_poll(const sc_cuda_lane *lane, bool *done, double *elapsed_s, sc_error *err)
+sc_status sc_cuda_stream_poll(const sc_cuda_stream *stream, bool *done, double *elapsed_s,
+                              sc_error *err)
 {
     float elapsed_ms = 0;
-    SC_TRY(sc_cuda_has_happened(lane->ended, done, err));
+    SC_TRY(sc_cuda_has_happened(stream->ended, done, err));
     if (*done)
-        SC_TRY(SC_CUDA(cudaEventElapsedTime(&elapsed_ms, lane->started, lane->ended), err));
+        SC_TRY(SC_CUDA(cudaEventElapsedTime(&elapsed_ms, stream->started, stream->ended), err));
     *elapsed_s = 1e-3 * elapsed_ms;
     return SC_OK;
 }

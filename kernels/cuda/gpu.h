@@ -14,9 +14,9 @@
 
 /* A stream, and the two events that time a span of it. */
 typedef struct {
-    cudaStream_t stream;
+    cudaStream_t handle;
     cudaEvent_t started, ended;
-} sc_cuda_lane;
+} sc_cuda_stream;
 
 struct sc_device {
     int index; /* among the visible GPUs */
@@ -24,7 +24,7 @@ struct sc_device {
     int capability; /* 90 for sm_90 */
     double clock_hz;
     char bus_id[32];
-    sc_cuda_lane lane;
+    sc_cuda_stream stream;
     struct cublasLtContext *cublas;
     struct cudnnContext *cudnn; /* NULL if there is no fused attention */
     sc_nvml *nvml;              /* may be NULL */
@@ -46,11 +46,12 @@ sc_status sc_cuda_report_late(sc_device *device, sc_error *err);
 sc_status sc_cuda_allocate(sc_device *device, int64_t bytes, void **out, sc_error *err);
 void sc_cuda_release(sc_device *device, void *buffer);
 
-/* An `urgent` lane's kernels go first, as a trainer's communication does. */
-sc_status sc_cuda_lane_open(sc_cuda_lane *lane, bool urgent, sc_error *err);
-void sc_cuda_lane_close(sc_device *device, sc_cuda_lane *lane); /* Accepts a half-open one. */
+/* An `urgent` stream's kernels go first, as a trainer's communication does. */
+sc_status sc_cuda_stream_open(sc_cuda_stream *stream, bool urgent, sc_error *err);
+void sc_cuda_stream_close(sc_device *device, sc_cuda_stream *stream); /* Accepts a half-open one. */
 
 /* Whether the span has ended and, if so, its length. It does not wait. */
-sc_status sc_cuda_lane_poll(const sc_cuda_lane *lane, bool *done, double *elapsed_s, sc_error *err);
+sc_status sc_cuda_stream_poll(const sc_cuda_stream *stream, bool *done, double *elapsed_s,
+                              sc_error *err);
 
 #endif

@@ -7,10 +7,10 @@
 #include <limits.h>
 
 enum {
-    PIECE = 4096,        /* elements that a team takes from a row that has no structure */
+    PIECE = 4096,        /* elements that a thread group takes from a row that has no structure */
     PACKS_EACH = 4,      /* as many as a thread fetches at once */
     LINE_LANES = 8,      /* whose packs make a cache line */
-    BLOCK_THREADS = 128, /* small teams share a block of this size */
+    BLOCK_THREADS = 128, /* small thread groups share a block of this size */
     N_PACKED = 2 * SC_CUDA_OPERANDS,
 };
 
@@ -43,16 +43,16 @@ static bool is_aligned(sc_cuda_task *task, int pack)
     return task->width % pack == 0 && task->cols % pack == 0;
 }
 
-void sc_cuda_size_teams(sc_cuda_launch *launch, int packs)
+void sc_cuda_size_groups(sc_cuda_launch *launch, int packs)
 {
     const int64_t in_segment = sc_ceil_div(launch->task.width, launch->pack);
     const int64_t wanted = SC_MAX(sc_ceil_div(in_segment, packs), SC_MIN(in_segment, LINE_LANES));
     int64_t lanes = 1;
     while (lanes < wanted && lanes < SC_CUDA_MAX_THREADS)
         lanes += SC_MIN(lanes, SC_CUDA_WARP);
-    const int64_t teams = SC_MAX(BLOCK_THREADS / lanes, 1);
-    const int64_t blocks = sc_ceil_div(launch->task.rows * launch->task.heads, teams);
-    launch->block = (dim3){(unsigned)lanes, (unsigned)teams, 1};
+    const int64_t groups = SC_MAX(BLOCK_THREADS / lanes, 1);
+    const int64_t blocks = sc_ceil_div(launch->task.rows * launch->task.heads, groups);
+    launch->block = (dim3){(unsigned)lanes, (unsigned)groups, 1};
     launch->grid = (dim3){(unsigned)SC_MIN(blocks, UINT_MAX), 1, 1}; /* CUDA refuses too many. */
 }
 
@@ -73,7 +73,7 @@ sc_cuda_launch sc_cuda_over(const sc_cuda_kernel *kernel, sc_cuda_matrix extent,
                              .function = wide ? variant->wide : variant->narrow,
                              .pack = wide ? variant->pack : 1,
                              .task = task};
-    sc_cuda_size_teams(&launch, PACKS_EACH);
+    sc_cuda_size_groups(&launch, PACKS_EACH);
     return launch;
 }
 
@@ -130,7 +130,7 @@ sc_status sc_cuda_queue(const sc_cuda_launch *launch, char *workspace, cudaStrea
 
 static sc_status run_launch(sc_device *device, const void *state, char *workspace, sc_error *err)
 {
-    return sc_cuda_queue(state, workspace, device->lane.stream, err);
+    return sc_cuda_queue(state, workspace, device->stream.handle, err);
 }
 
 void sc_cuda_add_launch(sc_cuda_plan *plan, sc_cuda_launch launch)

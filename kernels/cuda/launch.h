@@ -11,14 +11,14 @@ typedef struct {
     sc_cuda_task task;
 } sc_cuda_launch;
 
-/* A team for each segment of `extent`: for each row, if it has no pitch. */
+/* A thread group for each segment of `extent`: for each row, if it has no pitch. */
 sc_cuda_launch sc_cuda_over(const sc_cuda_kernel *kernel, sc_cuda_matrix extent, sc_cuda_task task);
 
 /* For operands of one shape, where a place in a row means nothing to the kernel. */
 sc_cuda_launch sc_cuda_over_elements(const sc_cuda_kernel *kernel, sc_cuda_task task);
 
-/* Sizes the teams anew, so that a thread has about that many packs. */
-void sc_cuda_size_teams(sc_cuda_launch *launch, int packs);
+/* Sizes the thread groups anew, so that a thread has about that many packs. */
+void sc_cuda_size_groups(sc_cuda_launch *launch, int packs);
 
 /* How many of its blocks the GPU runs at one time. Asking also loads the kernel. */
 int sc_cuda_resident_blocks(sc_cuda_plan *plan, const sc_cuda_launch *launch);

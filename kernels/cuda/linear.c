@@ -1,10 +1,10 @@
-/* Plans for linear layers. A layer's experts are one batched product. */
+/* Plans for linear layers. A layer's experts are one batched GEMM. */
 #include "kernels/cuda/ops.h"
 
 #include "base/arith.h"
-#include "kernels/cuda/product.h"
+#include "kernels/cuda/gemm.h"
 
-/* A tensor as the left factor of a product, split among the experts, and the same transposed. */
+/* A tensor as the left factor of a GEMM, split among the experts, and the same transposed. */
 typedef struct {
     sc_cuda_factor plain, transposed;
 } factors;
@@ -64,11 +64,11 @@ static void multiply(sc_cuda_plan *plan, const sc_cuda_operands *o, sc_cuda_matr
                      sc_cuda_factor a, sc_cuda_factor b)
 {
     const int groups = o->op->groups;
-    sc_cuda_product product = {
+    sc_cuda_gemm gemm = {
         .c = sc_cuda_split_rows(c, groups), .a = a, .b = flipped(b), .count = groups, .scale = 1};
     if (plan->pass == SC_FORWARD)
-        product.bias = o->x[2];
-    sc_cuda_add_product(plan, product);
+        gemm.bias = o->x[2];
+    sc_cuda_add_gemm(plan, gemm);
 }
 
 void sc_cuda_plan_linear(sc_cuda_plan *plan, const sc_cuda_operands *o)
@@ -76,7 +76,7 @@ void sc_cuda_plan_linear(sc_cuda_plan *plan, const sc_cuda_operands *o)
     const int groups = o->op->groups;
     const bool fp8 = o->op->fp8 && suits_fp8(o);
     if (o->op->fp8 && !fp8)
-        plan->needs.fallback = "a bf16 product (fp8 needs sizes that 16 divides)";
+        plan->needs.fallback = "a bf16 GEMM (fp8 needs sizes that 16 divides)";
 
     const factors x = fp8 ? in_fp8(plan, o->x[0], groups, false) : as_stored(o->x[0], groups);
     const factors w = fp8 ? in_fp8(plan, o->x[1], groups, true) : as_stored(o->x[1], groups);

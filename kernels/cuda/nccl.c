@@ -91,11 +91,11 @@ static sc_status exchange(const sc_channel *channel, int to, int from, size_t fi
 {
     if (to >= 0)
         SC_TRY(NCCL(ncclSend((float *)channel->outgoing + first, count, ncclFloat, to,
-                             channel->communicator, channel->lane.stream),
+                             channel->communicator, channel->stream.handle),
                     err));
     if (from >= 0)
         SC_TRY(NCCL(ncclRecv((float *)channel->incoming + first, count, ncclFloat, from,
-                             channel->communicator, channel->lane.stream),
+                             channel->communicator, channel->stream.handle),
                     err));
     return SC_OK;
 }
@@ -123,7 +123,7 @@ static sc_status queue_once(const sc_channel *channel, sc_error *err)
     const size_t share = count / (size_t)channel->peers.n_ranks;
     void *from = channel->outgoing, *to = channel->incoming;
     ncclComm_t all = channel->communicator;
-    cudaStream_t stream = channel->lane.stream;
+    cudaStream_t stream = channel->stream.handle;
     switch (channel->message.operation) {
     case SC_ALL_REDUCE:
         return NCCL(ncclAllReduce(from, to, count, ncclFloat, ncclSum, all, stream), err);
@@ -177,7 +177,7 @@ sc_status sc_cuda_nccl_poll(sc_channel *channel, bool *done, double *elapsed_s, 
     *done = false;
     sc_status status = advance(channel, err);
     if (status == SC_OK && channel->timed)
-        status = sc_cuda_lane_poll(&channel->lane, done, elapsed_s, err);
+        status = sc_cuda_stream_poll(&channel->stream, done, elapsed_s, err);
     if (status == SC_OK && !*done && sc_clock_now_s() - channel->since_s > patience_of(channel))
         status = overdue(channel, name_of(&channel->message), err);
     return abort_on_failure(channel, status);

@@ -3,7 +3,8 @@
 
 #include "base/arith.h"
 
-/* As many teams as the GPU runs at once go through all segments, each keeping a row of sums. */
+/* As many thread groups as the GPU runs at once go through all segments, each keeping a row of
+ * sums. */
 static void plan_norm_backward(sc_cuda_plan *plan, const sc_cuda_operands *o, sc_cuda_matrix mean,
                                sc_cuda_matrix rstd)
 {
@@ -14,17 +15,17 @@ static void plan_norm_backward(sc_cuda_plan *plan, const sc_cuda_operands *o, sc
                                .side = {mean, rstd}};
     sc_cuda_launch launch =
         sc_cuda_over(mean.rows ? &sc_cuda_layernorm_backward : &sc_cuda_rmsnorm_backward, x, task);
-    sc_cuda_size_teams(&launch, SC_CUDA_NORM_PACKS);
+    sc_cuda_size_groups(&launch, SC_CUDA_NORM_PACKS);
     const int64_t slices =
         sc_ceil_div(x.pitch, (int64_t)launch.pack * SC_CUDA_NORM_PACKS * launch.block.x);
     const int64_t resident = SC_MAX(sc_cuda_resident_blocks(plan, &launch) / slices, 1);
     launch.grid = (dim3){(unsigned)SC_MIN(launch.grid.x, resident), (unsigned)slices, 1};
 
-    const int64_t teams = (int64_t)launch.grid.x * launch.block.y;
+    const int64_t groups = (int64_t)launch.grid.x * launch.block.y;
     const int n_sums = o->dx[2].rows ? 2 : 1; /* side by side, so that one launch adds both up */
-    const sc_cuda_matrix partial = sc_cuda_scratch(plan, teams, n_sums * x.pitch, SC_FP32);
+    const sc_cuda_matrix partial = sc_cuda_scratch(plan, groups, n_sums * x.pitch, SC_FP32);
     for (int i = 0; i < n_sums; i++)
-        launch.task.side[2 + i] = sc_cuda_block(partial, 0, i * x.pitch, teams, x.pitch);
+        launch.task.side[2 + i] = sc_cuda_block(partial, 0, i * x.pitch, groups, x.pitch);
     sc_cuda_add_launch(plan, launch);
     sc_cuda_add_column_sums(plan, o->dx[1], o->dx[2], partial);
 }

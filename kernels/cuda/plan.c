@@ -90,9 +90,9 @@ sc_cuda_matrix sc_cuda_hold(sc_cuda_plan *plan, int64_t rows, int64_t cols, sc_d
 static sc_status run_clear(sc_device *device, const void *state, char *workspace, sc_error *err)
 {
     const sc_cuda_matrix *m = state;
-    return SC_CUDA(
-        cudaMemsetAsync(sc_cuda_address(m, workspace), 0, (size_t)bytes_of(m), device->lane.stream),
-        err);
+    return SC_CUDA(cudaMemsetAsync(sc_cuda_address(m, workspace), 0, (size_t)bytes_of(m),
+                                   device->stream.handle),
+                   err);
 }
 
 sc_cuda_matrix sc_cuda_clear(sc_cuda_plan *plan, sc_cuda_matrix m)

@@ -60,7 +60,7 @@ static sc_status read_counter(sc_counter *c, double *energy_j, sc_error *err)
 /* A stage that waits in NCCL's receive has a kernel spinning, too. */
 static sc_status wait_spinning(sc_counter *c, double duration_s, sc_error *err)
 {
-    return sc_cuda_queue_delay(c->device, duration_s, c->device->lane.stream, err);
+    return sc_cuda_queue_delay(c->device, duration_s, c->device->stream.handle, err);
 }
 
 /* Zeus's client sets the power limit back to the default, and clocks that were chosen under another

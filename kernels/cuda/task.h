@@ -23,8 +23,8 @@ enum {
     SC_CUDA_TILE_THREADS = 256,
 };
 
-/* The work is `rows` x `cols`, with each row cut into `heads` segments of at most `width`. A team
- * of blockDim.x threads takes one segment. */
+/* The work is `rows` x `cols`, with each row cut into `heads` segments of at most `width`. A thread
+ * group of blockDim.x threads takes one segment. */
 typedef struct {
     sc_cuda_matrix in[SC_CUDA_OPERANDS], out[SC_CUDA_OPERANDS]; /* moved in packs of 16 bytes */
     sc_cuda_matrix side[SC_CUDA_OPERANDS];                      /* indexes and statistics */

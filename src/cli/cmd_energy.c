@@ -179,10 +179,9 @@ static sc_status price_plan(command_state *s, sc_stored_plan *plan, int kind, sc
     if (status == SC_OK)
         s->subject =
             sc_format("%s on %s%s", planner.source.model_name, planner.source.class_row->name,
-                      planner.source.class_row->synthetic ? ", a test double" : "");
+                      planner.source.class_row->synthetic ? ", a mock" : "");
     if (status == SC_OK && planner.source.class_row->synthetic)
-        sc_print_warning(
-            "the profile is of a test double, so none of its figures is a measurement");
+        sc_print_warning("the profile is of a mock, so none of its figures is a measurement");
     if (status == SC_OK && s->problem.table->costs[0].points[0].mhz == 0)
         sc_print_warning("the profile has no locked clocks to choose from; add them with 'stagecut "
                          "profile --energy --sweep-clocks --add-to-existing'");

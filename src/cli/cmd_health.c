@@ -152,7 +152,7 @@ static sc_status judge(const sc_args *args, const sc_profile *profile, sc_error 
     if (!sc_args_has(args, "run"))
         recall_earlier_findings(profile, run);
     if (sc_profile_class(profile, roster.devices[0]->class_id)->synthetic)
-        sc_print_warning("this run used a test double, so none of its figures is a measurement");
+        sc_print_warning("this run used a mock, so none of its figures is a measurement");
     const int n_faults = health.n_devices + health.n_throttled + health.n_links +
                          changes.n_devices + changes.n_links;
     sc_health_free(&changes);

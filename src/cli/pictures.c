@@ -57,11 +57,10 @@ sc_status sc_pictures_write(const sc_args *args, const sc_planner *planner,
         return SC_OK;
     char *planned = sc_planner_describe(planner, sc_plan_list_gpus(list).text, ' ');
     const sc_class_row *device = planner->source.class_row;
-    char *subtitle =
-        sc_format("%s%s", planned,
-                  device && device->synthetic
-                      ? ". A test double made the profile: nothing here is a measurement."
-                      : "");
+    char *subtitle = sc_format("%s%s", planned,
+                               device && device->synthetic
+                                   ? ". A mock made the profile: nothing here is a measurement."
+                                   : "");
     char *page = sc_report_plans(planner->source.model_name, subtitle, list, &planner->context);
     free(subtitle);
     free(planned);

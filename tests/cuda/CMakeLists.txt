@@ -1,5 +1,5 @@
-# The emulated kernels are built twice: plainly for the doubles, and under GCC's ASan and UBSan for
-# the test programs, whose own copy the doubles then find first.
+# The emulated kernels are built twice: plainly for the mocks, and under GCC's ASan and UBSan for
+# the test programs, whose own copy the mocks then find first.
 if(STAGECUT_BARE OR NOT TARGET stagecut-cuda OR NOT CMAKE_C_COMPILER_ID STREQUAL GNU)
   return()
 endif()
@@ -106,7 +106,7 @@ set(device ${PROJECT_SOURCE_DIR}/kernels/cuda/device)
 add_custom_command(OUTPUT planted.cpp
                    COMMAND ${CMAKE_COMMAND} -DFROM=${device} -DOUT=planted.cpp -P
                            ${CMAKE_CURRENT_SOURCE_DIR}/plant_bugs.cmake
-                   DEPENDS plant_bugs.cmake ${device}/teams.cuh ${device}/norms.cu)
+                   DEPENDS plant_bugs.cmake ${device}/groups.cuh ${device}/norms.cu)
 emulated_kernels(cuda_planted ${CMAKE_CURRENT_BINARY_DIR}/planted.cpp)
 add_executable(planted test_conformance.c)
 target_compile_definitions(planted PRIVATE ${plugins})

@@ -5,7 +5,7 @@ load cuda
 
 # gpus_are UUID-ENDINGS: with the ranks bound as $EACH_RANK says.
 gpus_are() {
-    MODEL=gpt2 on_doubles 4 --only compute --cutpoints 0 --microbatch 1 --tp 1 --remeasure
+    MODEL=gpt2 on_mocks 4 --only compute --cutpoints 0 --microbatch 1 --tp 1 --remeasure
     shown "[.devices[-4:][].uuid[-2:]] == $1"
 }
 
@@ -21,7 +21,7 @@ gpus_are() {
 
 @test "a kernel that faults costs only the models that use it their profile" {
     export DOUBLE_FAULT=layernorm_backward
-    MODEL=gpt2 refused 1 "failed its self-check at 'layernorm'" on_doubles 1 --microbatch 1
-    MODEL=llama-3.2-1b on_doubles 1 --microbatch 1 --cutpoints 1
+    MODEL=gpt2 refused 1 "failed its self-check at 'layernorm'" on_mocks 1 --microbatch 1
+    MODEL=llama-3.2-1b on_mocks 1 --microbatch 1 --cutpoints 1
     shown '.layers | length == 1'
 }

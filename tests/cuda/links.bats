@@ -7,7 +7,7 @@ load cuda
 setup_file() {
     [ -e "$DOUBLES/libnccl.so" ] || return 0
     cd "$BATS_FILE_TMPDIR" || return
-    DOUBLE_GPUS_PER_NODE=4 on_doubles 8 --gpus-per-node 4 --tp 1 --microbatch 1 2>log
+    DOUBLE_GPUS_PER_NODE=4 on_mocks 8 --gpus-per-node 4 --tp 1 --microbatch 1 2>log
 }
 
 setup() {
@@ -55,7 +55,7 @@ verdict() {
 }
 
 @test "a size whose first transfer makes a connection is still repeated, to outlast the ranks' skew" {
-    DOUBLE_SEED=1 on_doubles 3 --only links
+    DOUBLE_SEED=1 on_mocks 3 --only links
     # The latency is 7 us, and ranks start 20 to 40 us apart.
     shown '[.links[], .collectives[] | select(.bytes < 100)] | length >= 6 + 2 * 4 and
         all(.[]; .time_s | near(7e-6; 0.15))'
@@ -69,13 +69,13 @@ verdict() {
 }
 
 @test "one degraded NVLink is named, in a job of several nodes" {
-    DOUBLE_SEED=2 DOUBLE_GPUS_PER_NODE=3 DOUBLE_SLOW_NVLINK=3,5 on_doubles 6 --gpus-per-node 3 --only links
+    DOUBLE_SEED=2 DOUBLE_GPUS_PER_NODE=3 DOUBLE_SLOW_NVLINK=3,5 on_mocks 6 --gpus-per-node 3 --only links
     verdict '([.slow_links[] | [.from, .to]] | sort) == [[3, 5], [5, 3]] and all(.slow_links[];
         .confirmed and .transport == "nccl" and .bad_rank == null and (.slowdown | near(2; 0.1)))'
 }
 
 @test "a GPU whose NVLinks are degraded is named by its raw copies too" {
-    DOUBLE_SEED=3 DOUBLE_SLOW_NVLINK=1 on_doubles 4 --only links --device "$DOUBLES/liblean.so"
+    DOUBLE_SEED=3 DOUBLE_SLOW_NVLINK=1 on_mocks 4 --only links --device "$DOUBLES/liblean.so"
     verdict '(.slow_links | length) == 6 and
         all(.slow_links[]; .bad_rank == 1 and .transport == "p2p" and .confirmed)'
     run -4 --separate-stderr stagecut health p.h5
@@ -85,7 +85,7 @@ verdict() {
 @test "a hot GPU is named, a slow one gets its cause, and the power cap of the others is none" {
     EACH_RANK='case $RANK in 1) export DOUBLE_THROTTLE=0x20 ;;
         2) export DOUBLE_THROTTLE=0x88 DOUBLE_SLOWDOWN=9 ;; esac' \
-        run -0 --separate-stderr on_doubles 5 --only compute --tp 1 --microbatch 1
+        run -0 --separate-stderr on_mocks 5 --only compute --tp 1 --microbatch 1
     [[ $stderr == *"warning: rank 1 on $(hostname) was throttled, as it was too hot"* ]]
     verdict '[.throttled_devices[] | [.rank, .clock_hz, .cause]] ==
             [[1, 501e6, "sw_thermal_slowdown"], [2, 502e6, "hw_power_brake_slowdown"]] and

@@ -1,6 +1,6 @@
 # Copies the norm kernels with bugs in them, each of which PLANTED=NAME switches on.
 #   cmake -DFROM=kernels/cuda/device -DOUT=FILE -P this
-file(READ ${FROM}/teams.cuh text)
+file(READ ${FROM}/groups.cuh text)
 file(READ ${FROM}/norms.cu kernels)
 string(APPEND text "${kernels}")
 
@@ -19,7 +19,7 @@ plant("sweep<N>(s.width, visit, x, " "sweep<N>(s.width + N * planted(overrun), v
 plant("results + threadIdx.y * warps" "results + threadIdx.y * warps + 15 * planted(shared-overrun)")
 plant("sweep<N>(s.width, add_up, x)" "sweep<N>(s.width, add_up, x + planted(misaligned))")
 plant("distance > 0" "distance > planted(short-reduction)")
-plant("sums = team_sum(sums);" "if (s.width || !planted(divergence)) sums = team_sum(sums);")
+plant("sums = group_sum(sums);" "if (s.width || !planted(divergence)) sums = group_sum(sums);")
 
 file(WRITE ${OUT} "#include <stdlib.h>
 static const char *bug = getenv(\"PLANTED\");

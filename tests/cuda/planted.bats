@@ -23,7 +23,7 @@ caught() {
 }
 
 @test "a missing barrier before a write gives wrong numbers" {
-    caught first-barrier "and the CPU gives" "teams_*"
+    caught first-barrier "and the CPU gives" "groups_*"
 }
 
 @test "a reduction that stops early gives wrong numbers" {
@@ -39,6 +39,6 @@ caught() {
     caught misaligned "misaligned address"
 }
 
-@test "a team that skips a shuffle is caught" {
+@test "a thread group that skips a shuffle is caught" {
     caught divergence "a lane is missing from a shuffle"
 }

@@ -1,12 +1,12 @@
 #!/usr/bin/env bats
-# Whole jobs on the real plug-in, with doubles in place of NVIDIA's libraries.
+# Whole jobs on the real plug-in, with mocks in place of NVIDIA's libraries.
 # shellcheck disable=SC2016,SC2154  # jq has variables of its own; bats sets stderr.
 load cuda
 
 # Two nodes of two GPUs, for the tests that only read the result.
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
-    on_doubles 4 --gpus-per-node 2 --tp 1 2>log
+    on_mocks 4 --gpus-per-node 2 --tp 1 2>log
 }
 
 use_the_cluster() {
@@ -18,16 +18,16 @@ column() {
     h5dump -y -w 1 -m %.6g -d "$1" p.h5 | sed -n '/DATA {/,/}/{/[{}]/d;s/[ ,"]//g;p}' | sort -u | xargs
 }
 
-@test "auto chooses the GPU, and both the job and the profile say that it is a double" {
+@test "auto chooses the GPU, and both the job and the profile say that it is a mock" {
     use_the_cluster
     grep "using CUDA, since a GPU was found" log
-    grep "warning: this device is a test double" log
+    grep "warning: this device is a mock" log
     shown '(.devices | map(.uuid) | unique | length) == 4 and
         all(.devices[]; .synthetic and .backend == "cuda")'
     stagecut show p.h5 | grep "these are no measurements"
 }
 
-@test "products run at the double's 400 TFLOP/s" {
+@test "GEMMs run at the mock's 400 TFLOP/s" {
     use_the_cluster
     shown '(.layers | length) == 8 * 3 and all(.layers[];
         ({"0": [8192], "7": [12288]}[.cutpoint | tostring] // [16384, 16384]) as $widths |
@@ -66,25 +66,25 @@ column() {
 }
 
 @test "with a GPU for each task, as Slurm binds them, peers are still reached" {
-    EACH_RANK='export CUDA_VISIBLE_DEVICES=$((RANK + 4))' on_doubles 2 --only links
+    EACH_RANK='export CUDA_VISIBLE_DEVICES=$((RANK + 4))' on_mocks 2 --only links
     shown '[.devices[].uuid[-2:]] == ["04", "05"] and any(.copies[]; .transport == "p2p")'
 }
 
 @test "a lack of peer access is a result" {
-    DOUBLE_QUIRK=no-peer-access on_doubles 2 --only links
+    DOUBLE_QUIRK=no-peer-access on_mocks 2 --only links
     shown 'all(.copies[]; .transport == "host")'
     h5dump -d transfers/status p.h5 | grep -i unreachable
 }
 
 @test "two ranks on one GPU are both named" {
-    DOUBLE_GPUS=2 run -2 --separate-stderr on_doubles 3
+    DOUBLE_GPUS=2 run -2 --separate-stderr on_mocks 3
     said "ranks 0 and 2 on"
 }
 
 @test "models of three families run in fp8, with no fallback" {
     need cudnn
     for file in "$ROOT"/profiles/models/{deepseek-v3,gemma-2-9b,gpt2}.json; do
-        MODEL=$file DOUBLE_MEMORY=1e12 on_doubles 1 --microbatch 2 --add-to-existing --only compute \
+        MODEL=$file DOUBLE_MEMORY=1e12 on_mocks 1 --microbatch 2 --add-to-existing --only compute \
             --precision fp8
     done
     shown '.out_of_memory == [] and (.layers | map(.model) | unique | length) == 3 and
@@ -92,12 +92,12 @@ column() {
 }
 
 @test "a microbatch that does not fit is stored, and the sweep goes on" {
-    MODEL=llama-3-8b DOUBLE_MEMORY=12e9 on_doubles 1 --microbatch 1,16,2 --cutpoints 33
+    MODEL=llama-3-8b DOUBLE_MEMORY=12e9 on_mocks 1 --microbatch 1,16,2 --cutpoints 33
     shown '[.out_of_memory[].microbatch] == [16] and [.layers[].microbatch] == [1, 2]'
 }
 
 @test "without cuDNN and NCCL, the job warns of both and the profile records the fallback" {
-    MODEL=gpt2 run -0 --separate-stderr on_doubles 2 --device "$DOUBLES/liblean.so" --microbatch 4 --tp 1
+    MODEL=gpt2 run -0 --separate-stderr on_mocks 2 --device "$DOUBLES/liblean.so" --microbatch 4 --tp 1
     [[ $stderr == *"warning: this build has no NCCL"* ]]
     [[ $stderr == *"warning: unfused attention stood in"* ]]
     shown '.layers[1].fallback == "unfused attention" and .links == [] and
@@ -105,7 +105,7 @@ column() {
 }
 
 @test "a wrong result on one rank stops the job before it measures, and names the op" {
-    EACH_RANK='[ $RANK = 0 ] || export DOUBLE_QUIRK=wrong-product' run -1 --separate-stderr on_doubles 2
+    EACH_RANK='[ $RANK = 0 ] || export DOUBLE_QUIRK=wrong-product' run -1 --separate-stderr on_mocks 2
     said "rank 1 on $(hostname)"
     said "failed its self-check at 'linear' in bf16"
     [ ! -e p.h5 ]
@@ -114,39 +114,39 @@ column() {
 @test "a failed call is reported with its rank, host and name" {
     need nccl
     EACH_RANK='export DOUBLE_FAIL=none; [ $RANK = 0 ] || DOUBLE_FAIL=ncclAllGather' \
-        run -1 --separate-stderr on_doubles 2 --only links
+        run -1 --separate-stderr on_mocks 2 --only links
     said "rank 1 on $(hostname)"
     said "ncclAllGather failed: an injected fault"
-    DOUBLE_FAIL=a-link run -1 --separate-stderr on_doubles 2 --only links --remeasure
+    DOUBLE_FAIL=a-link run -1 --separate-stderr on_mocks 2 --only links --remeasure
     said "ncclAllReduce failed: an injected fault"
 }
 
 @test "a failure in closing the GPU is a warning, and the results stand" {
     EACH_RANK='export DOUBLE_FAIL=none; [ $RANK = 0 ] || DOUBLE_FAIL=cublasLtDestroy' \
-        run -0 --separate-stderr on_doubles 2 --only links
+        run -0 --separate-stderr on_mocks 2 --only links
     [[ $stderr == *"warning: rank 1 on $(hostname): closing the device: cublasLtDestroy failed"* ]]
     shown '.copies != []'
 }
 
 @test "a GPU or a communicator that hangs ends the job" {
-    DOUBLE_HANG=cublasLtMatmul run -1 --separate-stderr on_doubles 1 --timeout 1s
+    DOUBLE_HANG=cublasLtMatmul run -1 --separate-stderr on_mocks 1 --timeout 1s
     said "the GPU did not finish a pass in 1 s"
     need nccl
     for call in ncclCommInitRankConfig ncclReduceScatter; do
         rm -f p.h5
-        DOUBLE_HANG=$call run -1 --separate-stderr on_doubles 2 --only links --timeout 10s
+        DOUBLE_HANG=$call run -1 --separate-stderr on_mocks 2 --only links --timeout 10s
         said "$call did not finish in 8 s"
     done
 }
 
 @test "a precision or an index that the GPU lacks is refused" {
-    DOUBLE_SM=80 refused 2 "the GPU test double is sm_80, and fp8 needs sm_89" \
-        on_doubles 1 --precision fp8
-    refused 2 "--gpu-index 8 is beyond the 8 GPUs" on_doubles 1 --device cuda --gpu-index 8
+    DOUBLE_SM=80 refused 2 "the mock GPU is sm_80, and fp8 needs sm_89" \
+        on_mocks 1 --precision fp8
+    refused 2 "--gpu-index 8 is beyond the 8 GPUs" on_mocks 1 --device cuda --gpu-index 8
 }
 
 @test "--device cuda says whether the driver, the GPU or the plug-in is missing" {
-    DOUBLE_GPUS=0 refused 2 "sees no GPU" on_doubles 1 --device cuda
+    DOUBLE_GPUS=0 refused 2 "sees no GPU" on_mocks 1 --device cuda
     cp "$BUILD"/stagecut "$BUILD"/stagecut-mpi .
     LD_LIBRARY_PATH=$DOUBLES refused 2 "no CUDA plug-in" ./stagecut profile gpt2 --device cuda
     echo broken >libstagecut-cuda.so
@@ -158,6 +158,6 @@ column() {
 }
 
 @test "auto falls back to the CPU, and says why" {
-    CUDA_VISIBLE_DEVICES='' run -0 --separate-stderr on_doubles 1 --only links
+    CUDA_VISIBLE_DEVICES='' run -0 --separate-stderr on_mocks 1 --only links
     [[ $stderr == *"using the CPU: no GPU is visible"* ]]
 }

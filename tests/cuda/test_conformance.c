@@ -1,4 +1,4 @@
-/* The kernels, emulated, and the host code, on doubles that compute, against the CPU reference.
+/* The kernels, emulated, and the host code, on mocks that compute, against the CPU reference.
  * An argument picks tests by name, and CASES picks cases by the start of theirs. */
 #include "base/alloc.h"
 #include "base/text.h"
@@ -56,7 +56,7 @@ TEST(the_order_of_threads_does_not_matter)
     unsetenv("EMULATOR_ORDER");
 }
 
-TEST(teams_that_take_many_segments_agree)
+TEST(groups_that_take_many_segments_agree)
 {
     setenv("DOUBLE_MULTIPROCESSORS", "1", 1);
     check(PLUGIN, "layernorm", SC_FP16, SC_FORM_TALL);
@@ -255,7 +255,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_case_agrees_in_every_form_and_precision),
         cmocka_unit_test(the_order_of_threads_does_not_matter),
-        cmocka_unit_test(teams_that_take_many_segments_agree),
+        cmocka_unit_test(groups_that_take_many_segments_agree),
         cmocka_unit_test(attention_is_unfused_only_where_cudnn_cannot_do_it),
         cmocka_unit_test(gemms_that_cublaslt_refuses_are_done_in_pieces_as_a_fallback),
         cmocka_unit_test(masks_suit_the_release_of_cudnn),

@@ -19,7 +19,7 @@ static int forget_settings(void **state)
     return 0;
 }
 
-/* The double's GPU n has a UUID that ends in n, a clock of 1000 + n MHz, and an energy counter
+/* The mock's GPU n has a UUID that ends in n, a clock of 1000 + n MHz, and an energy counter
  * that starts at n + 1 MJ. */
 static void assert_gets(const char *visible, int local_rank, int gpu_index, int number)
 {
@@ -74,7 +74,7 @@ TEST(what_is_missing_is_named)
     assert_cannot_open("DOUBLE_DRIVER", "11080", "the NVIDIA driver supports CUDA 11.8");
     assert_cannot_open("DOUBLE_GPUS", "0", "sees no GPU");
     assert_cannot_open("CUDA_VISIBLE_DEVICES", "", "CUDA_VISIBLE_DEVICES=''");
-    assert_cannot_open("DOUBLE_SM", "61", "the GPU test double is sm_61");
+    assert_cannot_open("DOUBLE_SM", "61", "the mock GPU is sm_61");
 }
 
 /* Such a node has GPUs, so --device auto must not take it for one without. */
@@ -99,7 +99,7 @@ TEST(fp8_needs_ada_or_newer)
     sc_engine engine = open_gpu(PLUGIN);
     assert_ok(engine.backend->device.check_precision(engine.device, SC_BF16, &err));
     assert_refused(engine.backend->device.check_precision(engine.device, SC_FP8, &err),
-                   "the GPU test double is sm_86, and fp8 needs sm_89");
+                   "the mock GPU is sm_86, and fp8 needs sm_89");
     close_gpu(&engine);
 }
 
@@ -140,7 +140,7 @@ static sc_sample sample_of(sc_engine *engine, sc_op op, int64_t side)
     return sample;
 }
 
-/* The two passes of a map both start from x, and fit in the double's cache. */
+/* The two passes of a map both start from x, and fit in the mock's cache. */
 TEST(a_pass_finds_nothing_in_the_cache)
 {
     sc_engine engine = open_gpu(PLUGIN);
@@ -163,12 +163,12 @@ TEST(the_gpu_works_for_three_seconds_before_it_is_timed)
 TEST(fp8_casts_activations_for_each_microbatch_and_weights_once)
 {
     sc_engine engine = open_gpu(PLUGIN);
-    const double n = 8192, product_s = DOUBLE_LAUNCH_S + 2 * n * n * n / (2 * DOUBLE_FLOPS);
+    const double n = 8192, gemm_s = DOUBLE_LAUNCH_S + 2 * n * n * n / (2 * DOUBLE_FLOPS);
     const double cast_s = DOUBLE_LAUNCH_S + (2 + 1 + 1) * n * n / DOUBLE_MEMORY_RATE;
     const sc_sample fp8 = sample_of(&engine, (sc_op){.kind = SC_OP_LINEAR, .fp8 = true}, 8192);
-    assert_near(fp8.passes[SC_FORWARD].median_s, cast_s + product_s, 1e-5);
-    assert_near(fp8.passes[SC_INPUT_GRAD].median_s, cast_s + product_s, 1e-5);
-    assert_near(fp8.passes[SC_WEIGHT_GRAD].median_s, product_s, 1e-5);
+    assert_near(fp8.passes[SC_FORWARD].median_s, cast_s + gemm_s, 1e-5);
+    assert_near(fp8.passes[SC_INPUT_GRAD].median_s, cast_s + gemm_s, 1e-5);
+    assert_near(fp8.passes[SC_WEIGHT_GRAD].median_s, gemm_s, 1e-5);
 
     /* The weights both ways, the transposes of x and dy, and one cast in the workspace. */
     const sc_sample bf16 = sample_of(&engine, (sc_op){.kind = SC_OP_LINEAR}, 8192);
@@ -360,12 +360,12 @@ TEST(the_embedding_adds_four_floats_at_a_time_from_sm_90_on)
     }
 }
 
-/* Four teams take two rows each, and the dx of a team's first row is written over the x of its
- * second. With dy = 1 and a mean of 0, dgain sums x: only a team that has fetched its second row
- * before it finishes the first still finds the 1 that was there. */
+/* Four thread groups take two rows each, and the dx of a thread group's first row is written over
+ * the x of its second. With dy = 1 and a mean of 0, dgain sums x: only a thread group that has
+ * fetched its second row before it finishes the first still finds the 1 that was there. */
 TEST(layernorms_backward_pass_fetches_a_row_ahead)
 {
-    enum { TEAMS = 4, ROWS = 2 * TEAMS, WIDTH = 2048, ALL = ROWS * WIDTH };
+    enum { GROUPS = 4, ROWS = 2 * GROUPS, WIDTH = 2048, ALL = ROWS * WIDTH };
     setenv("DOUBLE_MULTIPROCESSORS", "1", 1);
     sc_engine engine = open_gpu(PLUGIN);
     float *ones = double_allocate(3 * ALL * sizeof *ones, ON_DEVICE), *dy = ones + 2 * ALL;
@@ -375,7 +375,7 @@ TEST(layernorms_backward_pass_fetches_a_row_ahead)
     memset(zeros, 0, 2 * WIDTH * sizeof *zeros);
     const sc_call call = {
         .op = {.kind = SC_OP_LAYERNORM, .heads = 1},
-        .in = {{ones, ones + TEAMS * WIDTH, .rows = ROWS, .cols = WIDTH, .stride = WIDTH},
+        .in = {{ones, ones + GROUPS * WIDTH, .rows = ROWS, .cols = WIDTH, .stride = WIDTH},
                {dy, dgain, .rows = 1, .cols = WIDTH, .stride = WIDTH, .accumulate = true}},
         .out = {{dy, dy, .rows = ROWS, .cols = WIDTH, .stride = WIDTH},
                 {zeros, .rows = ROWS, .cols = 1, .stride = 1},
@@ -385,7 +385,7 @@ TEST(layernorms_backward_pass_fetches_a_row_ahead)
     sc_kernel_needs needs;
     sc_error err;
     assert_ok(api->prepare(engine.device, &call, &kernel, &needs, &err));
-    assert_int_equal(needs.workspace_bytes, TEAMS * WIDTH * sizeof(float));
+    assert_int_equal(needs.workspace_bytes, GROUPS * WIDTH * sizeof(float));
     void *workspace = double_allocate(needs.workspace_bytes, ON_DEVICE);
     assert_ok(api->launch(engine.device, kernel, SC_INPUT_GRAD, workspace, &err));
     assert_near(dgain[WIDTH - 1], ROWS, 0);

@@ -25,7 +25,7 @@ static sc_status kernels(sc_engine *engine, sc_error *err)
     return run_case(engine, "lamb", SC_BF16, err);
 }
 
-static sc_status products(sc_engine *engine, sc_error *err)
+static sc_status gemms(sc_engine *engine, sc_error *err)
 {
     return run_case(engine, "linear, for experts", SC_FP8, err);
 }
@@ -116,9 +116,9 @@ TEST(in_our_own_kernels)
     fail_every_call(kernels, 450);
 }
 
-TEST(in_products)
+TEST(in_gemms)
 {
-    fail_every_call(products, 500);
+    fail_every_call(gemms, 500);
 }
 
 TEST(in_attention)
@@ -131,7 +131,7 @@ TEST(in_links)
     fail_every_call(links, 480);
 }
 
-/* As a rehearsal's lanes do, while the first is still making its connections. */
+/* As a rehearsal's streams do, while the first is still making its connections. */
 TEST(a_communicator_waits_while_another_is_queueing)
 {
     doubles = (double_state){0};
@@ -166,7 +166,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(in_our_own_kernels),
-        cmocka_unit_test(in_products),
+        cmocka_unit_test(in_gemms),
         cmocka_unit_test(in_attention),
         cmocka_unit_test(in_links),
         cmocka_unit_test(a_communicator_waits_while_another_is_queueing),

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The real CUDA plug-in on the doubles, whose power curve is in cuda/doubles/power.h.
+# The real CUDA plug-in on the mocks, whose power curve is in cuda/doubles/power.h.
 # shellcheck disable=SC2016,SC2154  # jq has its own names, and bats sets others.
 load kills
 load serving

@@ -17,7 +17,7 @@ static bool started_slow(void)
 #endif
 }
 
-static double *product(rig *r)
+static double *gemm(rig *r)
 {
     rig_run(r, SC_FORWARD);
     return rig_read(r, r->work->output, VALUE);
@@ -31,11 +31,11 @@ TEST(a_fallback_kernel_is_replaced_unless_the_user_chose_it)
         skip();
     rig *chosen = rig_create(sc_case_create(linear, SC_FP32, false), true);
     assert_string_equal(chosen->engine.info.kernel, "Prescott");
-    double *before = product(chosen);
+    double *before = gemm(chosen);
     unsetenv("OPENBLAS_CORETYPE");
     rig *replaced = rig_create(sc_case_create(linear, SC_FP32, false), true);
     assert_string_not_equal(replaced->engine.info.kernel, "Prescott");
-    double *after = product(replaced);
+    double *after = gemm(replaced);
     for (int64_t i = 0; i < rig_count(replaced, replaced->work->output); i++)
         assert_true(fabs(after[i] - before[i]) < 1e-5);
     free(after);

@@ -162,7 +162,7 @@ static void assert_lively(rig *r, int tensor, bool gradient)
     free(x);
 }
 
-/* Zeros make a GPU's products faster than training's, and denormal numbers a CPU's slower. */
+/* Zeros make a GPU's GEMMs faster than training's, and denormal numbers a CPU's slower. */
 TEST(operands_stay_finite_and_varied_to_the_last_iteration)
 {
     for (int i = 0; i < 6; i++) {

@@ -20,10 +20,10 @@ static sc_status time_copies(const sc_check *check, char *buffer, double *rate, 
 {
     double times_s[SC_CHECK_ROUNDS];
     for (int round = 0; round < SC_CHECK_ROUNDS; round++) {
-        SC_TRY(SC_CUDA(cudaEventRecord(check->lane.started, check->lane.stream), err));
+        SC_TRY(SC_CUDA(cudaEventRecord(check->stream.started, check->stream.handle), err));
         for (int i = 0; i < SC_CHECK_REPEATS; i++)
             SC_TRY(SC_CUDA(cudaMemcpyAsync(buffer + COPY_BYTES, buffer, COPY_BYTES,
-                                           cudaMemcpyDefault, check->lane.stream),
+                                           cudaMemcpyDefault, check->stream.handle),
                            err));
         SC_TRY(sc_check_stop(check, &times_s[round], err));
     }

@@ -11,12 +11,12 @@ sc_status sc_check_open(sc_check *check, const char *device, sc_error *err)
     SC_TRY(sc_engine_open(device, &request, &check->engine, err));
     if (strcmp(check->engine.backend->name, "cuda") != 0)
         return sc_fail(err, SC_ERR_INPUT, "%s is not the CUDA plug-in", device);
-    return sc_cuda_lane_open(&check->lane, false, err);
+    return sc_cuda_stream_open(&check->stream, false, err);
 }
 
 sc_status sc_check_close(sc_check *check, sc_status so_far, sc_error *err)
 {
-    sc_cuda_lane_close(check->engine.device, &check->lane);
+    sc_cuda_stream_close(check->engine.device, &check->stream);
     const sc_status status =
         sc_engine_finish(&check->engine, so_far == SC_OK ? err : &(sc_error){0});
     return so_far == SC_OK ? status : so_far;
@@ -63,11 +63,11 @@ sc_status sc_check_time(sc_check *check, sc_program *program, sc_pass pass, doub
 
 sc_status sc_check_stop(const sc_check *check, double *each_s, sc_error *err)
 {
-    SC_TRY(SC_CUDA(cudaEventRecord(check->lane.ended, check->lane.stream), err));
+    SC_TRY(SC_CUDA(cudaEventRecord(check->stream.ended, check->stream.handle), err));
     const double since_s = sc_clock_now_s();
     bool done = false;
     while (!done && sc_cuda_keep_waiting(since_s, SC_CHECK_TIMEOUT_S))
-        SC_TRY(sc_cuda_lane_poll(&check->lane, &done, each_s, err));
+        SC_TRY(sc_cuda_stream_poll(&check->stream, &done, each_s, err));
     if (!done)
         return sc_fail(err, SC_ERR_RUN, "the GPU hangs");
     *each_s /= SC_CHECK_REPEATS;

@@ -12,7 +12,7 @@ enum { SC_CHECK_ROUNDS = 5, SC_CHECK_REPEATS = 10 }; /* medians over batches of 
 
 typedef struct {
     sc_engine engine;
-    sc_cuda_lane lane; /* for the yardsticks, which do not go through the plug-in */
+    sc_cuda_stream stream; /* for the yardsticks, which do not go through the plug-in */
 } sc_check;
 
 /* `check` starts as {0}, and is closed also after a failure. Closing gives `so_far` if that is one.
@@ -33,7 +33,7 @@ void sc_check_print(const sc_check_tally *tally, const char *yardstick);
 /* If the GPU lacks the precision, prints a row that says so. */
 bool sc_check_skips(const sc_engine *engine, sc_dtype precision);
 
-/* Each gives the time of one launch in a batch. The second ends a batch on the check's lane. */
+/* Each gives the time of one launch in a batch. The second ends a batch on the check's stream. */
 sc_status sc_check_time(sc_check *check, sc_program *program, sc_pass pass, double *each_s,
                         sc_error *err);
 sc_status sc_check_stop(const sc_check *check, double *each_s, sc_error *err);
@@ -53,7 +53,7 @@ sc_status sc_check_conformance(const char *device, sc_dtype precision, char *con
                                sc_error *err);
 
 sc_status sc_check_bandwidth(sc_check *check, sc_error *err);
-sc_status sc_check_products(sc_check *check, sc_error *err);
-sc_status sc_check_fp8_products(sc_check *check, sc_error *err);
+sc_status sc_check_gemms(sc_check *check, sc_error *err);
+sc_status sc_check_fp8_gemms(sc_check *check, sc_error *err);
 
 #endif

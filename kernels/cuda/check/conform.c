@@ -87,7 +87,8 @@ static bool run_trial(suite *s, sc_check *check, const sc_work *work, sc_form fo
     s->running = true;
     alarm(CASE_TIMEOUT_S);
     const sc_status status = sc_conformance_compare(&check->engine, work, &agreement, &err);
-    const bool usable = status == SC_OK || cudaStreamSynchronize(check->lane.stream) == cudaSuccess;
+    const bool usable =
+        status == SC_OK || cudaStreamSynchronize(check->stream.handle) == cudaSuccess;
     alarm(0);
     s->running = false;
     if (status != SC_OK)

@@ -39,9 +39,9 @@ static sc_status run_part(sc_check *check, const char *part, sc_error *err)
     if (strcmp(part, "kernels") == 0)
         return sc_check_bandwidth(check, err);
     if (strcmp(part, "products") == 0)
-        return sc_check_products(check, err);
+        return sc_check_gemms(check, err);
     if (strcmp(part, "fp8-speed") == 0)
-        return sc_check_fp8_products(check, err);
+        return sc_check_fp8_gemms(check, err);
     if (strcmp(part, "block") == 0)
         return time_block(&check->engine, err);
     if (strcmp(part, "gpu") != 0)

@@ -41,9 +41,9 @@ static tensor apply(sc_cudnn_graph *g, sc_cudnn_formula formula)
     return apply_as(g, formula, CUDNN_DATA_FLOAT);
 }
 
-static tensor product(sc_cudnn_graph *g, tensor a, tensor b, cudnnDataType_t type)
+static tensor gemm(sc_cudnn_graph *g, tensor a, tensor b, cudnnDataType_t type)
 {
-    return sc_cudnn_product(g, a, b, sc_cudnn_virtual(g, with_cols(a, b.shape.dims[3]), type));
+    return sc_cudnn_gemm(g, a, b, sc_cudnn_virtual(g, with_cols(a, b.shape.dims[3]), type));
 }
 
 static tensor along_rows(sc_cudnn_graph *g, cudnnReduceTensorOp_t how, tensor x)
@@ -105,7 +105,7 @@ void sc_cudnn_attention(sc_cudnn_graph *g, const sc_cuda_operands *o)
     const tensor v = stored(g, op, o->x[2], op->kv_heads), y = stored(g, op, o->y[0], op->heads);
     const tensor logsumexp = sc_cudnn_stored(g, with_cols(q, 1), o->y[1]), scale = scale_for(g, q);
 
-    const tensor raw = product(g, q, kt, CUDNN_DATA_FLOAT);
+    const tensor raw = gemm(g, q, kt, CUDNN_DATA_FLOAT);
     const tensor scores = masked(g, op, apply(g, FORMULA(MUL, .x = raw, .b = scale)));
     const tensor largest = along_rows(g, CUDNN_REDUCE_TENSOR_MAX, scores);
     const tensor shifted = apply(g, FORMULA(SUB, .x = scores, .b = largest));
@@ -114,7 +114,7 @@ void sc_cudnn_attention(sc_cudnn_graph *g, const sc_cuda_operands *o)
     const tensor log_sum = apply(g, FORMULA(LOG, .x = sum));
     sc_cudnn_pointwise(g, FORMULA(ADD, .x = largest, .b = log_sum), logsumexp);
     const tensor p = apply_as(g, FORMULA(DIV, .x = powers, .b = sum), sc_cudnn_type(o->x[0].dtype));
-    sc_cudnn_product(g, p, v, y);
+    sc_cudnn_gemm(g, p, v, y);
 }
 
 /* gradient = left' right, summed over the heads of q that share a head of k and v. */
@@ -124,9 +124,9 @@ static void key_gradient(sc_cudnn_graph *g, const sc_op *op, tensor left, tensor
     const cudnnDataType_t type = sc_cudnn_type(gradient.dtype);
     const tensor to = stored(g, op, gradient, op->kv_heads), turned = transposed(g, left, type);
     if (op->kv_heads == op->heads)
-        sc_cudnn_product(g, turned, right, to);
+        sc_cudnn_gemm(g, turned, right, to);
     else
-        sc_cudnn_reduce(g, CUDNN_REDUCE_TENSOR_ADD, product(g, turned, right, type), to);
+        sc_cudnn_reduce(g, CUDNN_REDUCE_TENSOR_ADD, gemm(g, turned, right, type), to);
 }
 
 void sc_cudnn_attention_backward(sc_cudnn_graph *g, const sc_cuda_operands *o,
@@ -145,13 +145,13 @@ void sc_cudnn_attention_backward(sc_cudnn_graph *g, const sc_cuda_operands *o,
     const tensor mean = sc_cudnn_stored(g, with_cols(q, 1), row_sums);
     sc_cudnn_pointwise(g, FORMULA(MUL, .x = dot, .b = sc_cudnn_real(g, 1)), mean);
 
-    const tensor raw = product(g, q, kt, CUDNN_DATA_FLOAT);
+    const tensor raw = gemm(g, q, kt, CUDNN_DATA_FLOAT);
     const tensor scores = apply(g, FORMULA(MUL, .x = raw, .b = scale));
     const tensor log_p = masked(g, op, apply(g, FORMULA(SUB, .x = scores, .b = logsumexp)));
     const tensor p = apply(g, FORMULA(EXP, .x = log_p));
     key_gradient(g, op, p, dy, o->dx[2]);
 
-    const tensor dp = product(g, dy, vt, CUDNN_DATA_FLOAT);
+    const tensor dp = gemm(g, dy, vt, CUDNN_DATA_FLOAT);
     const tensor centred = apply(g, FORMULA(SUB, .x = dp, .b = mean));
     const tensor unscaled = apply(g, FORMULA(MUL, .x = centred, .b = p));
     const tensor ds = apply(g, FORMULA(MUL, .x = unscaled, .b = scale));
@@ -159,5 +159,5 @@ void sc_cudnn_attention_backward(sc_cudnn_graph *g, const sc_cuda_operands *o,
 
     const tensor k = transposed(g, kt, sc_cudnn_type(o->x[1].dtype));
     const tensor exact = sc_cudnn_stored(g, with_cols(q, q.shape.dims[3]), exact_dq);
-    sc_cudnn_pointwise(g, FORMULA(IDENTITY, .x = sc_cudnn_product(g, ds, k, exact)), dq);
+    sc_cudnn_pointwise(g, FORMULA(IDENTITY, .x = sc_cudnn_gemm(g, ds, k, exact)), dq);
 }

@@ -16,7 +16,7 @@ sc_status sc_cuda_fused_open(sc_device *device, sc_device_info *info, sc_error *
     if (device->capability < 80) /* Its fused attention begins with Ampere. */
         return SC_OK;
     SC_TRY(SC_CUDNN(cudnnCreate(&device->cudnn), err));
-    return SC_CUDNN(cudnnSetStream(device->cudnn, device->lane.stream), err);
+    return SC_CUDNN(cudnnSetStream(device->cudnn, device->stream.handle), err);
 }
 
 void sc_cuda_fused_close(sc_device *device)

@@ -138,8 +138,8 @@ sc_cudnn_tensor sc_cudnn_pointwise(sc_cudnn_graph *graph, sc_cudnn_formula formu
     return out;
 }
 
-sc_cudnn_tensor sc_cudnn_product(sc_cudnn_graph *graph, sc_cudnn_tensor a, sc_cudnn_tensor b,
-                                 sc_cudnn_tensor out)
+sc_cudnn_tensor sc_cudnn_gemm(sc_cudnn_graph *graph, sc_cudnn_tensor a, sc_cudnn_tensor b,
+                              sc_cudnn_tensor out)
 {
     descriptor how = create(graph, CUDNN_BACKEND_MATMUL_DESCRIPTOR);
     SET(graph, how, MATMUL_COMP_TYPE, DATA_TYPE, 1, &(cudnnDataType_t){CUDNN_DATA_FLOAT});

@@ -61,8 +61,8 @@ typedef struct {
 /* Each adds an operation, and gives `out` back. */
 sc_cudnn_tensor sc_cudnn_pointwise(sc_cudnn_graph *graph, sc_cudnn_formula formula,
                                    sc_cudnn_tensor out);
-sc_cudnn_tensor sc_cudnn_product(sc_cudnn_graph *graph, sc_cudnn_tensor a, sc_cudnn_tensor b,
-                                 sc_cudnn_tensor out);
+sc_cudnn_tensor sc_cudnn_gemm(sc_cudnn_graph *graph, sc_cudnn_tensor a, sc_cudnn_tensor b,
+                              sc_cudnn_tensor out);
 sc_cudnn_tensor sc_cudnn_reduce(sc_cudnn_graph *graph, cudnnReduceTensorOp_t how, sc_cudnn_tensor x,
                                 sc_cudnn_tensor out);
 sc_cudnn_tensor sc_cudnn_reshape(sc_cudnn_graph *graph, sc_cudnn_tensor x, sc_cudnn_tensor out);

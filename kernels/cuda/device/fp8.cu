@@ -1,6 +1,6 @@
 /* Casts to fp8 with one scale for each tensor. cuBLASLt wants the summed dimension of both
- * factors contiguous, so the cast also writes the transpose, for the product that needs it. */
-#include "kernels/cuda/device/teams.cuh"
+ * factors contiguous, so the cast also writes the transpose, for the GEMM that needs it. */
+#include "kernels/cuda/device/groups.cuh"
 
 #include <cuda_fp8.h>
 
@@ -14,7 +14,7 @@ SC_KERNEL(find_largest)
             largest = fmaxf(largest, fabsf(x[k]));
     };
     sweep<N>(s.width, visit, s.of<T>(task.in[0]));
-    largest = team_max(largest);
+    largest = group_max(largest);
     if (s.leads())
         atomicMax(at<int>(task.side[0], 0), __float_as_int(largest));
 }

@@ -1,5 +1,5 @@
 /* Kernels that move heads and rows: copies, rotary embedding, lookups and expert routing. */
-#include "kernels/cuda/device/teams.cuh"
+#include "kernels/cuda/device/groups.cuh"
 
 /* x -> y. Each head of x goes to `copies` heads of y. */
 SC_KERNEL(copy)
@@ -187,7 +187,7 @@ SC_KERNEL(combine_backward)
         put(dx, i, dy, task.out[0].accumulate);
     };
     sweep<N>(s.width, visit, at<T>(task.in[0], slot), at<T>(task.in[1], s.row));
-    dot = team_sum(dot);
+    dot = group_sum(dot);
     if (s.leads())
         set(task.side[2], s.row, s.head, dot);
 }

@@ -1,5 +1,5 @@
 /* Norms, fused and in the pieces that Hugging Face's RMSNorm is made of. */
-#include "kernels/cuda/device/teams.cuh"
+#include "kernels/cuda/device/groups.cuh"
 
 /* x, gain, [bias] -> y. Side: [mean], [rstd]. With neither statistic it only applies the gain.
  * The second sweep finds the segment in the L1 cache, so memory is read once. */
@@ -20,7 +20,7 @@ SC_KERNEL(norm)
             }
         };
         sweep<N>(s.width, add_up, x);
-        sums = team_sum(sums);
+        sums = group_sum(sums);
         const float count = static_cast<float>(task.width), shift = means.rows ? sums.x / count : 0;
         mean = origin + shift;
         rstd = rsqrtf(fmaxf(sums.y / count - shift * shift, 0) + SC_NORM_EPSILON);
@@ -85,13 +85,13 @@ template <int N> struct bias_sums {
 };
 
 /* x, dy, gain -> dx. Side: [mean], [rstd], partial dgain, [partial dbias].
- * Each team takes many segments, and sums its share of dgain and dbias; the partial sums have a row
- * for each team. A segment too wide for one block is sliced along gridDim.y. */
+ * Each thread group takes many segments, and sums its share of dgain and dbias; the partial sums
+ * have a row for each thread group. A segment too wide for one block is sliced along gridDim.y. */
 template <class T, int N, bool Centred> SC_INLINE void differentiate_norm(const sc_cuda_task &task)
 {
     constexpr int held = SC_CUDA_NORM_PACKS;
     const int first = N * static_cast<int>(blockIdx.y * held * blockDim.x + threadIdx.x);
-    const int64_t teams = static_cast<int64_t>(gridDim.x) * blockDim.y;
+    const int64_t groups = static_cast<int64_t>(gridDim.x) * blockDim.y;
     const bool normalised = task.side[1].rows > 0;
     floats<N> dgain[held] = {};
     if constexpr (Centred)
@@ -100,14 +100,15 @@ template <class T, int N, bool Centred> SC_INLINE void differentiate_norm(const 
 
     /* Few blocks fit beside all these registers, so each fetches a segment ahead, and the bus stays
      * busy while it waits at a barrier. There is room for that only with dbias out of them. */
-    auto next = fetch_saved<T, N, Centred>(task, my_team(), first);
-    for (int64_t index = my_team(); index - threadIdx.y < task.rows * task.heads; index += teams) {
+    auto next = fetch_saved<T, N, Centred>(task, my_group(), first);
+    for (int64_t index = my_group(); index - threadIdx.y < task.rows * task.heads;
+         index += groups) {
         const saved<T, N> now = next;
         const segment &s = now.place;
         T *dx = s.of<T>(task.out[0]);
         const auto olds = fetch_batch<N, held>(dx, first, task.out[0].accumulate ? s.width : 0);
         const auto gains = fetch_batch<N, held>(at<T>(task.in[2], 0), first, s.width);
-        next = fetch_saved<T, N, Centred>(task, index + teams, first);
+        next = fetch_saved<T, N, Centred>(task, index + groups, first);
         const float mean = Centred ? widen(now.mean)[0] : 0;
         const float rstd = normalised ? widen(now.rstd)[0] : 1;
 
@@ -127,7 +128,7 @@ template <class T, int N, bool Centred> SC_INLINE void differentiate_norm(const 
                     project(i, widen(fetch<N>(s.of<T>(task.in[0]), i)),
                             widen(fetch<N>(s.of<T>(task.in[1]), i)),
                             widen(fetch<N>(at<T>(task.in[2], 0), i)));
-            along = team_sum(along);
+            along = group_sum(along);
         }
         const float share = 1 / static_cast<float>(task.width);
         SC_EACH(u, held) {
@@ -148,10 +149,10 @@ template <class T, int N, bool Centred> SC_INLINE void differentiate_norm(const 
     SC_EACH(u, held) {
         if (place<N>(first, u) >= task.width)
             continue;
-        store(at<float>(task.side[2], my_team()), place<N>(first, u), dgain[u]);
+        store(at<float>(task.side[2], my_group()), place<N>(first, u), dgain[u]);
         if constexpr (Centred)
             if (task.side[3].rows)
-                bias_sums<N>::write(u, at<float>(task.side[3], my_team(), place<N>(first, u)));
+                bias_sums<N>::write(u, at<float>(task.side[3], my_group(), place<N>(first, u)));
     }
 }
 
@@ -217,7 +218,7 @@ SC_KERNEL(mean_rsqrt)
             sum += x[k];
     };
     sweep<N>(s.width, visit, s.of<T>(task.in[0]));
-    const float mean = team_sum(sum) / static_cast<float>(task.width);
+    const float mean = group_sum(sum) / static_cast<float>(task.width);
     if (s.leads())
         set(task.side[0], s.row, s.head, rsqrtf(mean + SC_NORM_EPSILON));
 }
@@ -265,7 +266,7 @@ SC_KERNEL(scale_rows_backward)
         put(dx, i, dy, task.out[0].accumulate);
     };
     sweep<N>(s.width, visit, s.of<T>(task.in[0]), s.of<T>(task.in[1]));
-    dot = team_sum(dot);
+    dot = group_sum(dot);
     if (s.leads())
         set(task.side[1], s.row, s.head, dot);
 }

@@ -1,5 +1,5 @@
 /* Kernels in which each result depends on the same place in the inputs. */
-#include "kernels/cuda/device/teams.cuh"
+#include "kernels/cuda/device/groups.cuh"
 
 SC_INLINE float sigmoid(float x)
 {

@@ -1,5 +1,5 @@
 /* Softmax, the losses that are built on it, and the choice of experts. A segment is a row. */
-#include "kernels/cuda/device/teams.cuh"
+#include "kernels/cuda/device/groups.cuh"
 
 #include <float.h>
 
@@ -18,10 +18,10 @@ struct normaliser {
             sum += expf(x[k] - largest);
     }
 
-    __device__ __forceinline__ float team_logsumexp() const
+    __device__ __forceinline__ float group_logsumexp() const
     {
-        const float overall = team_max(largest);
-        return overall + logf(team_sum(sum * expf(largest - overall)));
+        const float overall = group_max(largest);
+        return overall + logf(group_sum(sum * expf(largest - overall)));
     }
 };
 
@@ -48,7 +48,7 @@ SC_KERNEL(softmax)
     normaliser n;
     const auto add_up = [&](int i, floats<N> values) { n.add(masked(from + i, values)); };
     sweep<N>(to - from, add_up, x + from);
-    const float logsumexp = n.team_logsumexp();
+    const float logsumexp = n.group_logsumexp();
     if (s.leads())
         set(task.side[0], s.row / task.copies, query, logsumexp);
 
@@ -82,7 +82,7 @@ SC_KERNEL(softmax_backward)
         sweep<N>(s.width, add_up, dys);
     else
         sweep<N>(s.width, add_weighted, ys, dys);
-    sum = team_sum(sum);
+    sum = group_sum(sum);
 
     const auto visit = [&](int i, floats<N> y, floats<N> dy) {
         SC_EACH(k, N)
@@ -100,7 +100,7 @@ SC_KERNEL(cross_entropy)
     normaliser n;
     const auto add_up = [&](int, floats<N> x) { n.add(x); };
     sweep<N>(s.width, add_up, s.of<T>(task.in[0]));
-    const float logsumexp = n.team_logsumexp();
+    const float logsumexp = n.group_logsumexp();
     if (!s.leads())
         return;
     const float chosen = get(task.in[0], s.row, *at<int64_t>(task.side[0], s.row));
@@ -156,7 +156,7 @@ SC_KERNEL(top_k)
                 best = candidate;
         };
         sweep<N>(s.width, visit, s.of<T>(task.in[0]));
-        last = team_reduce(best, [](float2 a, float2 b) { return precedes(a, b) ? a : b; });
+        last = group_reduce(best, [](float2 a, float2 b) { return precedes(a, b) ? a : b; });
         if (s.leads()) {
             set(task.side[0], s.row, round, last.x);
             *at<int64_t>(task.side[1], s.row, round) = static_cast<int64_t>(last.y);

@@ -1,6 +1,6 @@
 /* Optimizer steps, whose formulas model/op.h gives, and the small kernels that timing needs.
  * In the steps, side[0] is a flag that is set if a gradient overflowed; it may be absent. */
-#include "kernels/cuda/device/teams.cuh"
+#include "kernels/cuda/device/groups.cuh"
 
 /* gradient. Side: the flag. */
 SC_KERNEL(find_overflow)
@@ -55,7 +55,7 @@ SC_KERNEL(update)
 
     if (task.mode != SC_CUDA_LAMB_MOMENTS)
         return;
-    squares = team_sum(squares);
+    squares = group_sum(squares);
     if (s.leads()) {
         atomicAdd(at<float>(task.side[1], 0, 0), squares.x);
         atomicAdd(at<float>(task.side[1], 0, 1), squares.y);

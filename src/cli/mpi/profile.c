@@ -80,7 +80,7 @@ static void introduce(const command_state *s)
     if (device->caveat[0])
         sc_print_warning("%s", device->caveat);
     if (device->synthetic)
-        sc_print_warning("this device is a test double, so none of its figures is a measurement");
+        sc_print_warning("this device is a mock, so none of its figures is a measurement");
     if (n_ranks == 1 && s->request.links)
         sc_print_warning("with one rank, links were not measured; use mpirun -np 2 or more");
 }

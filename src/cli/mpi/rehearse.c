@@ -108,7 +108,7 @@ static void introduce(const command_state *s)
             "%.0f%% of the predicted time is estimated or stated, and not from a profile",
             100 * s->plan.estimated_share);
     if (device->synthetic)
-        sc_print_warning("this device is a test double, so none of its times is a measurement");
+        sc_print_warning("this device is a mock, so none of its times is a measurement");
 }
 
 static void show_progress(void *context, int done, int total, double left_s)

@@ -114,7 +114,7 @@ static void warn_of_other_choices(const sc_args *args, const sc_plan_source *sou
                          "class %s (choose with --class)",
                          source->path, n_classes, row->name, sc_label_id(row->id).text);
     if (row && row->synthetic)
-        sc_print_warning("%s was made with a test double, so none of its figures is a measurement",
+        sc_print_warning("%s was made with a mock, so none of its figures is a measurement",
                          source->path);
     if (row && row->shares_memory && source->hardware)
         sc_print_warning("times measured on a CPU are mixed with estimates for %s",

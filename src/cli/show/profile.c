@@ -110,7 +110,7 @@ static void print_text(const sc_profile *profile)
     for (const sc_class_row *c = profile->classes; c < profile->classes + profile->n_classes; c++) {
         sc_print("\nClass %s: %s, %s%s%s %s%s\n", sc_label_id(c->id).text, c->name, c->backend,
                  c->library[0] ? ", " : "", c->library, c->kernel,
-                 c->synthetic ? " (a test double: these are no measurements)" : "");
+                 c->synthetic ? " (a mock: these are no measurements)" : "");
         for (const sc_covered_layer *l = layers; l < layers + n_layers; l++) {
             const sc_covered_layer *first = layers;
             while (!same_job(first, l))

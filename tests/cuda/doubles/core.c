@@ -15,7 +15,7 @@ static int n_buffers;
 
 void double_violation(const char *call, const char *rule)
 {
-    fprintf(stderr, "double: %s requires %s\n", call, rule);
+    fprintf(stderr, "mock: %s requires %s\n", call, rule);
     abort();
 }
 
@@ -59,7 +59,7 @@ __attribute__((destructor)) static void check_for_leaks(void)
 {
     if (doubles.handles == 0 || doubles.faulted || getenv("DOUBLE_FAIL") || getenv("DOUBLE_HANG"))
         return;
-    fprintf(stderr, "double: %ld handles or buffers were leaked\n", doubles.handles);
+    fprintf(stderr, "mock: %ld handles or buffers were leaked\n", doubles.handles);
     _exit(99);
 }
 

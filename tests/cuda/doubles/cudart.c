@@ -82,7 +82,7 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int devic
                                           .l2CacheSize = DOUBLE_L2,
                                           .multiProcessorCount =
                                               (int)double_setting("DOUBLE_MULTIPROCESSORS", 132)};
-    snprintf(properties->name, sizeof properties->name, "GPU test double%s",
+    snprintf(properties->name, sizeof properties->name, "mock GPU%s",
              gpu.slice >= 0 ? " MIG 1g.10gb" : "");
     memset(properties->uuid.bytes, 0xab, sizeof properties->uuid.bytes);
     properties->uuid.bytes[15] = (char)gpu.number;

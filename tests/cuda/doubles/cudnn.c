@@ -66,7 +66,7 @@ const char *cudnnGetErrorString(cudnnStatus_t status)
 
 void cudnnGetLastErrorString(char *message, size_t size)
 {
-    snprintf(message, size, "the double's own words");
+    snprintf(message, size, "the mock's own words");
 }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t *out)
@@ -309,7 +309,7 @@ static void multiply(const float *a, const float *b, float *c, int64_t m, int64_
                 c[i * n + j] += a[i * k + l] * b[l * n + j];
 }
 
-static void run_product(run *r, const descriptor *operation)
+static void run_gemm(run *r, const descriptor *operation)
 {
     const tensor a = tensor_of(r, LINK(operation, OPERATION_MATMUL_ADESC));
     const tensor b = tensor_of(r, LINK(operation, OPERATION_MATMUL_BDESC));
@@ -375,7 +375,7 @@ static void run_all(run *r, const attribute *operations)
         if (operation->type == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
             run_pointwise(r, operation);
         else if (operation->type == CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR)
-            run_product(r, operation);
+            run_gemm(r, operation);
         else if (operation->type == CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR)
             run_reduction(r, operation);
         else

@@ -1,4 +1,4 @@
-/* Doubles of NVIDIA's libraries, built from their headers, for the real plug-in to load through
+/* Mocks of NVIDIA's libraries, built from their headers, for the real plug-in to load through
  * LD_LIBRARY_PATH. Time is virtual and follows the rates below. Small buffers are host memory, and
  * work on them is really done; large ones are only addresses. A call that breaks a documented rule
  * ends the process. They test our side, and show nothing about NVIDIA's.

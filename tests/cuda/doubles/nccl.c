@@ -74,7 +74,7 @@ const char *ncclGetErrorString(ncclResult_t result)
 const char *ncclGetLastError(ncclComm_t comm)
 {
     (void)comm;
-    return "the double's own words";
+    return "the mock's own words";
 }
 
 ncclResult_t ncclGetVersion(int *version)

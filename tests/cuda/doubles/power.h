@@ -1,4 +1,4 @@
-/* The doubles' GPU draws power by a known curve, in its virtual time. At a share x of the top clock
+/* The mocks' GPU draws power by a known curve, in its virtual time. At a share x of the top clock
  * a kernel takes 1 / x of its time and draws 100 + 200 x^3 W, so its energy is least at x = 0.63.
  * A kernel that only waits draws 60 W. The counter moves every 100 ms, as an A100's does.
  *

@@ -1,4 +1,4 @@
-/* Matrix products: linear layers, and the two products of unfused attention. */
+/* GEMMs: linear layers, and the two GEMMs of unfused attention. */
 #include "kernels/cpu/loops.h"
 
 #ifdef SC_HAVE_BLAS

@@ -1,7 +1,8 @@
-/* The shape that our kernels share: a team of blockDim.x threads sweeps one segment of a row.
- * A team is a power of two up to a warp, or whole warps. Segments are found with 64-bit indexes. */
-#ifndef SC_CUDA_TEAMS_CUH
-#define SC_CUDA_TEAMS_CUH
+/* The shape that our kernels share: a thread group of blockDim.x threads sweeps one segment of a
+ * row. A thread group is a power of two up to a warp, or whole warps. Segments are found with
+ * 64-bit indexes. */
+#ifndef SC_CUDA_GROUPS_CUH
+#define SC_CUDA_GROUPS_CUH
 #include "kernels/cuda/device/packs.cuh"
 
 /* Begins a kernel: T is the operands' type, and N the elements in a pack. It may take 64 registers,
@@ -28,7 +29,7 @@
 
 struct segment {
     int64_t row, head;
-    int width; /* 0 for a team beyond the end, which must still take part in reductions */
+    int width; /* 0 for a thread group beyond the end, which must still take part in reductions */
 
     template <class T> __device__ __forceinline__ pointer<T> of(const matrix &m) const
     {
@@ -51,14 +52,14 @@ SC_INLINE segment segment_at(const sc_cuda_task &task, int64_t index)
     return {row, head, left < task.width ? static_cast<int>(left) : task.width};
 }
 
-SC_INLINE int64_t my_team()
+SC_INLINE int64_t my_group()
 {
     return static_cast<int64_t>(blockIdx.x) * blockDim.y + threadIdx.y;
 }
 
 SC_INLINE segment my_segment(const sc_cuda_task &task)
 {
-    return segment_at(task, my_team());
+    return segment_at(task, my_group());
 }
 
 /* The place of a thread's u-th pack from `first`. */
@@ -110,8 +111,8 @@ SC_INLINE float2 exchange(float2 x, int distance)
     return {exchange(x.x, distance), exchange(x.y, distance)};
 }
 
-/* Gives every thread its team's result. All threads of the block must call it. */
-template <class V, class Combine> SC_INLINE V team_reduce(V x, Combine combine)
+/* Gives every thread its thread group's result. All threads of the block must call it. */
+template <class V, class Combine> SC_INLINE V group_reduce(V x, Combine combine)
 {
     const int lanes = static_cast<int>(blockDim.x), warps = lanes / SC_CUDA_WARP;
     for (int distance = (warps ? SC_CUDA_WARP : lanes) / 2; distance > 0; distance /= 2)
@@ -131,19 +132,19 @@ template <class V, class Combine> SC_INLINE V team_reduce(V x, Combine combine)
     return x;
 }
 
-SC_INLINE float team_sum(float x)
+SC_INLINE float group_sum(float x)
 {
-    return team_reduce(x, [](float a, float b) { return a + b; });
+    return group_reduce(x, [](float a, float b) { return a + b; });
 }
 
-SC_INLINE float2 team_sum(float2 x)
+SC_INLINE float2 group_sum(float2 x)
 {
-    return team_reduce(x, [](float2 a, float2 b) { return float2{a.x + b.x, a.y + b.y}; });
+    return group_reduce(x, [](float2 a, float2 b) { return float2{a.x + b.x, a.y + b.y}; });
 }
 
-SC_INLINE float team_max(float x)
+SC_INLINE float group_max(float x)
 {
-    return team_reduce(x, [](float a, float b) { return fmaxf(a, b); });
+    return group_reduce(x, [](float a, float b) { return fmaxf(a, b); });
 }
 
 #endif

@@ -1,6 +1,6 @@
-/* Matrix products through cuBLASLt, with fp32 accumulation. */
-#ifndef SC_CUDA_PRODUCT_H
-#define SC_CUDA_PRODUCT_H
+/* GEMMs through cuBLASLt, with fp32 accumulation. */
+#ifndef SC_CUDA_GEMM_H
+#define SC_CUDA_GEMM_H
 #include "kernels/cuda/plan.h"
 
 /* A factor as it is stored. Its pitch is the distance to the next one of a batch. */
@@ -17,16 +17,16 @@ typedef struct {
     sc_cuda_factor a, b;
     int64_t count;
     float scale;
-    sc_cuda_matrix bias; /* a row for each product, or absent */
-} sc_cuda_product;
+    sc_cuda_matrix bias; /* a row for each GEMM, or absent */
+} sc_cuda_gemm;
 
 /* Adds the library's version to `info`. Closing accepts a device that was not opened. */
-sc_status sc_cuda_products_open(sc_device *device, sc_device_info *info, sc_error *err);
-void sc_cuda_products_close(sc_device *device);
+sc_status sc_cuda_gemms_open(sc_device *device, sc_device_info *info, sc_error *err);
+void sc_cuda_gemms_close(sc_device *device);
 
 /* Takes the algorithm that the heuristics rank first, as PyTorch and Transformer Engine do.
- * A product with an absent c is left out. */
-void sc_cuda_add_product(sc_cuda_plan *plan, sc_cuda_product product);
+ * A GEMM with an absent c is left out. */
+void sc_cuda_add_gemm(sc_cuda_plan *plan, sc_cuda_gemm gemm);
 
 /* The first of `count` equal shares of the rows or of the columns, with its pitch. */
 sc_cuda_matrix sc_cuda_split_rows(sc_cuda_matrix m, int64_t count);

@@ -53,7 +53,7 @@ static sc_status add_floats(sc_check *check, bare *b, int i, const int64_t *shap
                                               shape[0] * shape[1], dtype, -1, 1, (uint64_t)i, err);
 }
 
-/* Spread evenly over the format's range, as a cast leaves them: a product's power, and so its
+/* Spread evenly over the format's range, as a cast leaves them: a GEMM's power, and so its
  * clock, depends on the values. E5M2 is the top byte of fp16. E4M3 is the sign and the seven bits
  * after the first, of a value 256 times smaller. */
 static sc_status add_fp8(sc_check *check, bare *b, int i, const int64_t *shape, bool e5m2,
@@ -162,14 +162,14 @@ static sc_status tear_down(sc_check *check, const bare *b, sc_error *err)
 static sc_status queue_bare(const sc_check *check, const bare *b, sc_error *err)
 {
     if (b->uncast)
-        SC_TRY(
-            SC_CUDA(cudaMemcpyAsync((char *)b->uncast + b->uncast_bytes, b->uncast,
-                                    (size_t)b->uncast_bytes, cudaMemcpyDefault, check->lane.stream),
-                    err));
+        SC_TRY(SC_CUDA(cudaMemcpyAsync((char *)b->uncast + b->uncast_bytes, b->uncast,
+                                       (size_t)b->uncast_bytes, cudaMemcpyDefault,
+                                       check->stream.handle),
+                       err));
     CUBLAS(cublasLtMatmul(b->handle, b->operation, &(float){1}, b->matrices[0], b->layouts[0],
                           b->matrices[1], b->layouts[1], &b->beta, b->matrices[2], b->layouts[2],
                           b->matrices[2], b->layouts[2], &b->best.algo, b->workspace,
-                          WORKSPACE_BYTES, check->lane.stream));
+                          WORKSPACE_BYTES, check->stream.handle));
     return SC_OK;
 }
 
@@ -180,7 +180,7 @@ static sc_status race(sc_check *check, sc_program *program, sc_pass pass, const 
     double shares[SC_CHECK_ROUNDS], ours_s, bare_s;
     for (int round = 0; round < SC_CHECK_ROUNDS; round++) {
         SC_TRY(sc_check_time(check, program, pass, &ours_s, err));
-        SC_TRY(SC_CUDA(cudaEventRecord(check->lane.started, check->lane.stream), err));
+        SC_TRY(SC_CUDA(cudaEventRecord(check->stream.started, check->stream.handle), err));
         for (int i = 0; i < SC_CHECK_REPEATS; i++)
             SC_TRY(queue_bare(check, b, err));
         SC_TRY(sc_check_stop(check, &bare_s, err));
@@ -233,7 +233,7 @@ static sc_status compare_block(sc_check *check, sc_dtype precision, sc_check_tal
     return status;
 }
 
-sc_status sc_check_products(sc_check *check, sc_error *err)
+sc_status sc_check_gemms(sc_check *check, sc_error *err)
 {
     sc_check_tally tally = {.target = 0.97};
     for (sc_dtype dtype = SC_FP32; dtype <= check->engine.info.default_precision; dtype++)
@@ -242,8 +242,8 @@ sc_status sc_check_products(sc_check *check, sc_error *err)
     return SC_OK;
 }
 
-/* The products' target and the kernels', where a cast takes up to a quarter of a pass. */
-sc_status sc_check_fp8_products(sc_check *check, sc_error *err)
+/* The GEMMs' target and the kernels', where a cast takes up to a quarter of a pass. */
+sc_status sc_check_fp8_gemms(sc_check *check, sc_error *err)
 {
     sc_check_tally tally = {.target = 0.93};
     if (sc_check_skips(&check->engine, SC_FP8))

@@ -1,6 +1,6 @@
 /* cuBLASLt is column-major, and reads a row-major matrix as its transpose. So it is asked for
  * c' = b' a': its A is our b, and its B our a. */
-#include "kernels/cuda/product.h"
+#include "kernels/cuda/gemm.h"
 
 #include "base/alloc.h"
 #include "kernels/cuda/launch.h"
@@ -16,7 +16,7 @@ enum { WORKSPACE_BYTES = 32 << 20 }; /* what NVIDIA recommends from Hopper on */
     CUBLAS(cublasLt##kind##SetAttribute(descriptor, attribute, &(type){value}, sizeof(type)), err)
 
 typedef struct {
-    sc_cuda_product product;
+    sc_cuda_gemm gemm;
     cublasLtMatmulDesc_t operation;
     cublasLtMatrixLayout_t a, b, c;
     cublasLtMatmulAlgo_t algorithm;
@@ -31,7 +31,7 @@ static sc_status check(cublasStatus_t result, const char *call, sc_error *err)
                          cublasLtGetStatusName(result), "CUBLASLT_LOG_LEVEL=1 shows why", err);
 }
 
-sc_status sc_cuda_products_open(sc_device *device, sc_device_info *info, sc_error *err)
+sc_status sc_cuda_gemms_open(sc_device *device, sc_device_info *info, sc_error *err)
 {
     const size_t version = cublasLtGetVersion();
     const char *override = getenv("NVIDIA_TF32_OVERRIDE"); /* The library itself obeys it. */
@@ -43,7 +43,7 @@ sc_status sc_cuda_products_open(sc_device *device, sc_device_info *info, sc_erro
     return CUBLAS(cublasLtCreate(&device->cublas), err);
 }
 
-void sc_cuda_products_close(sc_device *device)
+void sc_cuda_gemms_close(sc_device *device)
 {
     if (device->cublas)
         CUBLAS(cublasLtDestroy(device->cublas), &device->late);
@@ -71,8 +71,8 @@ static sc_status lay_out(const sc_cuda_factor *f, int64_t count, cublasLtMatrixL
 
 static sc_status describe(const sc_device *device, prepared *p, sc_error *err)
 {
-    const sc_cuda_product *product = &p->product;
-    const sc_cuda_factor *a = &product->a, *b = &product->b;
+    const sc_cuda_gemm *gemm = &p->gemm;
+    const sc_cuda_factor *a = &gemm->a, *b = &gemm->b;
     const bool tf32 = a->m.dtype == SC_FP32 && device->capability >= 80;
     SC_TRY(CUBLAS(cublasLtMatmulDescCreate(&p->operation,
                                            tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
@@ -85,15 +85,15 @@ static sc_status describe(const sc_device *device, prepared *p, sc_error *err)
         DESCRIBE(B_SCALE_POINTER, void *, a->unscale);
         DESCRIBE(FAST_ACCUM, int8_t, (int8_t)(a->e5m2 ? 0 : 1)); /* Gradients need the precision. */
     }
-    if (product->bias.rows) {
+    if (gemm->bias.rows) {
         DESCRIBE(EPILOGUE, uint32_t, CUBLASLT_EPILOGUE_BIAS);
-        DESCRIBE(BIAS_POINTER, void *, sc_cuda_address(&product->bias, NULL));
-        if (product->count > 1)
-            DESCRIBE(BIAS_BATCH_STRIDE, int64_t, product->bias.stride);
+        DESCRIBE(BIAS_POINTER, void *, sc_cuda_address(&gemm->bias, NULL));
+        if (gemm->count > 1)
+            DESCRIBE(BIAS_BATCH_STRIDE, int64_t, gemm->bias.stride);
     }
-    SC_TRY(lay_out(a, product->count, &p->a, err));
-    SC_TRY(lay_out(b, product->count, &p->b, err));
-    return lay_out(&(sc_cuda_factor){.m = product->c}, product->count, &p->c, err);
+    SC_TRY(lay_out(a, gemm->count, &p->a, err));
+    SC_TRY(lay_out(b, gemm->count, &p->b, err));
+    return lay_out(&(sc_cuda_factor){.m = gemm->c}, gemm->count, &p->c, err);
 }
 
 #define PREFER(attribute, type, value)                                                             \
@@ -105,10 +105,10 @@ static sc_status consult(const sc_device *device, const prepared *p,
                          cublasLtMatmulHeuristicResult_t *best, int *found, sc_error *err)
 {
     PREFER(MAX_WORKSPACE_BYTES, uint64_t, WORKSPACE_BYTES);
-    PREFER(MIN_ALIGNMENT_A_BYTES, uint32_t, sc_cuda_alignment(&p->product.b.m));
-    PREFER(MIN_ALIGNMENT_B_BYTES, uint32_t, sc_cuda_alignment(&p->product.a.m));
-    PREFER(MIN_ALIGNMENT_C_BYTES, uint32_t, sc_cuda_alignment(&p->product.c));
-    PREFER(MIN_ALIGNMENT_D_BYTES, uint32_t, sc_cuda_alignment(&p->product.c));
+    PREFER(MIN_ALIGNMENT_A_BYTES, uint32_t, sc_cuda_alignment(&p->gemm.b.m));
+    PREFER(MIN_ALIGNMENT_B_BYTES, uint32_t, sc_cuda_alignment(&p->gemm.a.m));
+    PREFER(MIN_ALIGNMENT_C_BYTES, uint32_t, sc_cuda_alignment(&p->gemm.c));
+    PREFER(MIN_ALIGNMENT_D_BYTES, uint32_t, sc_cuda_alignment(&p->gemm.c));
     const cublasStatus_t result = cublasLtMatmulAlgoGetHeuristic(
         device->cublas, p->operation, p->b, p->a, p->c, p->c, preference, 1, best, found);
     if (result != CUBLAS_STATUS_NOT_SUPPORTED && result != CUBLAS_STATUS_INVALID_VALUE)
@@ -130,23 +130,23 @@ static void release(sc_device *device, void *state)
 static sc_status run(sc_device *device, const void *state, char *workspace, sc_error *err)
 {
     const prepared *p = state;
-    const sc_cuda_product *product = &p->product;
-    const float beta = product->c.accumulate ? 1 : 0;
-    void *c = sc_cuda_address(&product->c, workspace);
-    return CUBLAS(cublasLtMatmul(device->cublas, p->operation, &product->scale,
-                                 sc_cuda_address(&product->b.m, workspace), p->b,
-                                 sc_cuda_address(&product->a.m, workspace), p->a, &beta, c, p->c, c,
+    const sc_cuda_gemm *gemm = &p->gemm;
+    const float beta = gemm->c.accumulate ? 1 : 0;
+    void *c = sc_cuda_address(&gemm->c, workspace);
+    return CUBLAS(cublasLtMatmul(device->cublas, p->operation, &gemm->scale,
+                                 sc_cuda_address(&gemm->b.m, workspace), p->b,
+                                 sc_cuda_address(&gemm->a.m, workspace), p->a, &beta, c, p->c, c,
                                  p->c, &p->algorithm, sc_cuda_address(&p->workspace, workspace),
-                                 (size_t)p->workspace.cols, device->lane.stream),
+                                 (size_t)p->workspace.cols, device->stream.handle),
                   err);
 }
 
 /* False if the library has no algorithm for it, or the plan has failed. */
-static bool try_product(sc_cuda_plan *plan, const sc_cuda_product *product)
+static bool try_gemm(sc_cuda_plan *plan, const sc_cuda_gemm *gemm)
 {
     if (plan->status != SC_OK)
         return false;
-    prepared p = {.product = *product};
+    prepared p = {.gemm = *gemm};
     cublasLtMatmulPreference_t preference = NULL;
     cublasLtMatmulHeuristicResult_t best;
     int found = 0;
@@ -176,40 +176,40 @@ static sc_cuda_matrix member(sc_cuda_matrix m, int64_t i)
 }
 
 /* Where the library cannot do it all in one call, a batch goes one by one, and a bias first. */
-void sc_cuda_add_product(sc_cuda_plan *plan, sc_cuda_product product)
+void sc_cuda_add_gemm(sc_cuda_plan *plan, sc_cuda_gemm gemm)
 {
-    const bool bias_suits = !product.bias.rows || sc_cuda_alignment(&product.bias) >= 16;
-    if (!product.c.rows || (bias_suits && try_product(plan, &product)) || plan->status != SC_OK)
+    const bool bias_suits = !gemm.bias.rows || sc_cuda_alignment(&gemm.bias) >= 16;
+    if (!gemm.c.rows || (bias_suits && try_gemm(plan, &gemm)) || plan->status != SC_OK)
         return;
-    if (!plan->needs.fallback && (product.count > 1 || bias_suits))
-        plan->needs.fallback = product.count > 1 ? "a GEMM for each member of a batch"
-                                                 : "a pass of its own for the bias";
-    if (product.count > 1) {
-        for (int64_t i = 0; i < product.count; i++) {
-            sc_cuda_product one = product;
+    if (!plan->needs.fallback && (gemm.count > 1 || bias_suits))
+        plan->needs.fallback =
+            gemm.count > 1 ? "a GEMM for each member of a batch" : "a pass of its own for the bias";
+    if (gemm.count > 1) {
+        for (int64_t i = 0; i < gemm.count; i++) {
+            sc_cuda_gemm one = gemm;
             one.count = 1;
-            one.a.m = member(product.a.m, i);
-            one.b.m = member(product.b.m, i);
-            one.c = member(product.c, i);
-            one.bias = sc_cuda_block(product.bias, i, 0, 1, product.bias.cols);
-            sc_cuda_add_product(plan, one);
+            one.a.m = member(gemm.a.m, i);
+            one.b.m = member(gemm.b.m, i);
+            one.c = member(gemm.c, i);
+            one.bias = sc_cuda_block(gemm.bias, i, 0, 1, gemm.bias.cols);
+            sc_cuda_add_gemm(plan, one);
         }
-    } else if (product.bias.rows) {
-        sc_cuda_matrix repeated = product.bias;
-        repeated.rows = product.c.rows;
+    } else if (gemm.bias.rows) {
+        sc_cuda_matrix repeated = gemm.bias;
+        repeated.rows = gemm.c.rows;
         repeated.stride = 0;
-        sc_cuda_add_put(plan, product.c, repeated);
-        product.c.accumulate = true;
-        product.bias = (sc_cuda_matrix){0};
-        sc_cuda_add_product(plan, product);
+        sc_cuda_add_put(plan, gemm.c, repeated);
+        gemm.c.accumulate = true;
+        gemm.bias = (sc_cuda_matrix){0};
+        sc_cuda_add_gemm(plan, gemm);
     } else {
-        plan->status = sc_fail(
-            plan->err, SC_ERR_RUN,
-            "cuBLASLt has no algorithm for a %s product of %lld x %lld x %lld on the %s; try "
-            "another --precision, or CUBLASLT_LOG_LEVEL=1 to see why",
-            sc_dtype_names[product.a.m.dtype], (long long)product.c.rows, (long long)product.c.cols,
-            (long long)(product.a.transposed ? product.a.m.rows : product.a.m.cols),
-            plan->device->properties.name);
+        plan->status =
+            sc_fail(plan->err, SC_ERR_RUN,
+                    "cuBLASLt has no algorithm for a %s GEMM of %lld x %lld x %lld on the %s; try "
+                    "another --precision, or CUBLASLT_LOG_LEVEL=1 to see why",
+                    sc_dtype_names[gemm.a.m.dtype], (long long)gemm.c.rows, (long long)gemm.c.cols,
+                    (long long)(gemm.a.transposed ? gemm.a.m.rows : gemm.a.m.cols),
+                    plan->device->properties.name);
     }
 }
 
