@@ -5,20 +5,17 @@
 #include "base/limits.h"
 #include "cost/estimate.h"
 #include "energy/pricing.h"
+#include "framework/settings.h"
 #include "io/calibration_file.h"
 #include "io/graph_plan_file.h"
 #include "io/hardware_file.h"
 #include "io/model_file.h"
 #include "plan/range.h"
 
-const sc_field sc_job_fields[] = {
-    {"seq_len", SC_FIELD_INT, offsetof(sc_job, seq_len), NULL},
-    {"precision", SC_FIELD_CHOICE, offsetof(sc_job, precision), sc_precision_names},
-    {"optimizer", SC_FIELD_CHOICE, offsetof(sc_job, optimizer), sc_optimizer_names},
-    {"attention", SC_FIELD_CHOICE, offsetof(sc_job, attention), sc_attention_names},
-    {"target", SC_FIELD_CHOICE, offsetof(sc_job, framework), sc_framework_names},
-    {"dropout", SC_FIELD_NUMBER, offsetof(sc_job, dropout), NULL},
-    {0}};
+#define SC_FIELD_SHARE SC_FIELD_NUMBER
+#define SETTING(member, flag, key, type, choices, ...)                                             \
+    {key, SC_FIELD_##type, offsetof(sc_job, member), choices},
+const sc_field sc_job_fields[] = {SC_SETTING_ROWS(SETTING){0}};
 
 #define COUNT(key, field)                                                                          \
     {                                                                                              \

@@ -51,14 +51,6 @@ static const sc_framework_traits frameworks[SC_N_FRAMEWORKS] = {
                     .fp16_optimizer_extra_bytes = 4},
 };
 
-bool sc_job_equal(const sc_job *a, const sc_job *b)
-{
-    return a->seq_len == b->seq_len && a->precision == b->precision &&
-           a->optimizer == b->optimizer && a->attention == b->attention &&
-           a->framework == b->framework && a->dropout == b->dropout &&
-           a->no_sequence_parallel == b->no_sequence_parallel;
-}
-
 const sc_framework_traits *sc_framework_traits_of(sc_framework_id framework)
 {
     return &frameworks[framework];

@@ -36,8 +36,6 @@ typedef struct {
                                   `predict` */
 } sc_job;
 
-bool sc_job_equal(const sc_job *a, const sc_job *b);
-
 /* The piece of a cutpoint that one device runs at a time. All are at least 1. */
 typedef struct {
     int microbatch, tp, cp, ep;

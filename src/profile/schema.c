@@ -1,6 +1,8 @@
 /* These names are the file format: add to them, and never change one. */
 #include "profile/schema.h"
 
+#include "framework/settings.h"
+
 static const char *const origins[] = {"measured", "imported", NULL};
 static const char *const results[] = {"ok", "out_of_memory", "unreachable", NULL};
 static const char *const loads[] = {"quiet", "busy", NULL};
@@ -24,13 +26,10 @@ static const sc_column models[] = {
     COLUMN(ID, id), COLUMN(TEXT, name), COLUMN(TEXT, definition), {0}};
 #undef ROW
 #define ROW sc_job_row
-static const sc_column jobs[] = {
-    COLUMN(ID, run), COLUMN(ID, model), AS("seq_len", INT, settings.seq_len, 0),
-    CHOICE("precision", settings.precision, sc_precision_names),
-    CHOICE("optimizer", settings.optimizer, sc_optimizer_names),
-    CHOICE("attention", settings.attention, sc_attention_names),
-    CHOICE("target", settings.framework, sc_framework_names),
-    AS("dropout", REAL, settings.dropout, 0), {0}};
+#define SETTING(member, flag, key, type, choices, ...)                                             \
+    {key, SC_COLUMN_##type, offsetof(ROW, settings.member), 0, choices},
+#define SC_COLUMN_SHARE SC_COLUMN_REAL
+static const sc_column jobs[] = {COLUMN(ID, run), COLUMN(ID, model), SC_SETTING_ROWS(SETTING) {0}};
 #undef ROW
 #define ROW sc_layer_row
 static const sc_column layers[] = {

@@ -6,6 +6,7 @@
 #include "cli/pictures.h"
 #include "cli/plan/doubts.h"
 #include "cli/plan/text.h"
+#include "framework/settings.h"
 #include "model/lower.h"
 #include "plan/range.h"
 

@@ -1,0 +1,155 @@
+#include "framework/settings.h"
+
+#include "base/text.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <string.h>
+
+#define ROW(member, flag, key, type, choices, absent, kind, ...)                                   \
+    {flag,                                                                                         \
+     key,                                                                                          \
+     SC_VALUE_##type,                                                                              \
+     choices,                                                                                      \
+     offsetof(sc_job, member),                                                                     \
+     sizeof((sc_job){0}.member),                                                                   \
+     absent,                                                                                       \
+     SC_KIND_##kind},
+const sc_setting sc_settings[SC_N_SETTINGS] = {SC_SETTING_ROWS(ROW)};
+
+const sc_setting *sc_setting_named(const char *name)
+{
+    for (const sc_setting *s = sc_settings; s < sc_settings + SC_N_SETTINGS; s++)
+        if (strcmp(s->flag, name) == 0 || strcmp(s->key, name) == 0)
+            return s;
+    return NULL;
+}
+
+static const void *value_in(const sc_job *job, const sc_setting *setting)
+{
+    return (const char *)job + setting->offset;
+}
+
+static bool agree(const sc_setting *setting, const sc_job *a, const sc_job *b)
+{
+    return memcmp(value_in(a, setting), value_in(b, setting), setting->bytes) == 0;
+}
+
+sc_status sc_setting_parse(const sc_setting *setting, const char *text, sc_job *job, sc_error *err)
+{
+    void *to = (char *)job + setting->offset;
+    int64_t count;
+    double share;
+    switch (setting->type) {
+    case SC_VALUE_INT:
+        SC_TRY(sc_parse_int(text, 1, SC_MAX_DIMENSION, &count, err));
+        *(int *)to = (int)count;
+        break;
+    case SC_VALUE_SHARE:
+        SC_TRY(sc_parse_number(text, &share, err));
+        if (share >= 1)
+            return sc_fail(err, SC_ERR_INPUT, "%g leaves nothing; give less than 1", share);
+        *(double *)to = share > 0 ? share : 0; /* Not -0, whose bytes differ. */
+        break;
+    case SC_VALUE_CHOICE:
+        return sc_name_parse(setting->choices, text, to, err);
+    }
+    return SC_OK;
+}
+
+sc_label sc_setting_label(const sc_setting *setting, const sc_job *job)
+{
+    const void *at = value_in(job, setting);
+    sc_label label;
+    switch (setting->type) {
+    case SC_VALUE_INT:
+        snprintf(label.text, sizeof label.text, "%d", *(const int *)at);
+        break;
+    case SC_VALUE_SHARE:
+        snprintf(label.text, sizeof label.text, "%g", *(const double *)at);
+        break;
+    case SC_VALUE_CHOICE:
+        snprintf(label.text, sizeof label.text, "%s", setting->choices[*(const int *)at]);
+        break;
+    }
+    return label;
+}
+
+sc_status sc_given_set(sc_given *given, const char *name, const char *text, sc_error *err)
+{
+    const sc_setting *setting = sc_setting_named(name);
+    assert(setting);
+    SC_TRY(sc_setting_parse(setting, text, &given->job, err));
+    given->has[setting - sc_settings] = true;
+    return SC_OK;
+}
+
+sc_given sc_given_all(const sc_job *job)
+{
+    sc_given given = {.job = *job};
+    for (int i = 0; i < SC_N_SETTINGS; i++)
+        given.has[i] = true;
+    return given;
+}
+
+void sc_given_apply(const sc_given *given, sc_job *job)
+{
+    for (const sc_setting *s = sc_settings; s < sc_settings + SC_N_SETTINGS; s++)
+        if (given->has[s - sc_settings])
+            memcpy((char *)job + s->offset, value_in(&given->job, s), s->bytes);
+}
+
+sc_status sc_job_fit_model(sc_job *job, const sc_model *model, sc_error *err)
+{
+    if (!model)
+        return SC_OK;
+    if (job->seq_len == 0)
+        job->seq_len = sc_model_default_seq_len(model);
+    if (model->has_position_table && job->seq_len > model->max_seq_len)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "%s has a table of %d positions, so it cannot take %d tokens; use "
+                       "--seq-len %d or less, or enlarge the table in its config",
+                       model->name, model->max_seq_len, job->seq_len, model->max_seq_len);
+    return SC_OK;
+}
+
+bool sc_job_equal(const sc_job *a, const sc_job *b)
+{
+    for (const sc_setting *s = sc_settings; s < sc_settings + SC_N_SETTINGS; s++)
+        if (!agree(s, a, b))
+            return false;
+    return a->no_sequence_parallel == b->no_sequence_parallel;
+}
+
+static bool is_default(const sc_setting *setting, const sc_job *job)
+{
+    return agree(setting, job, &(sc_job){0});
+}
+
+char *sc_job_describe(const sc_job *job)
+{
+    /* These are always said, and need no name: what follows their value. */
+    static const char *const always[SC_N_SETTINGS] = {[SC_SETTING_precision] = "",
+                                                      [SC_SETTING_attention] = " attention",
+                                                      [SC_SETTING_optimizer] = ""};
+    sc_text text = {0};
+    for (const sc_setting *s = sc_settings; s < sc_settings + SC_N_SETTINGS; s++) {
+        const char *comma = text.length ? ", " : "", *after = always[s - sc_settings];
+        if (after)
+            sc_text_add(&text, "%s%s%s", comma, sc_setting_label(s, job).text, after);
+        else if (!is_default(s, job))
+            sc_text_add(&text, "%s%s %s", comma, s->flag, sc_setting_label(s, job).text);
+    }
+    return sc_text_take(&text);
+}
+
+char *sc_job_as_flags(const sc_job *job)
+{
+    sc_text text = {0};
+    for (const sc_setting *s = sc_settings; s < sc_settings + SC_N_SETTINGS; s++)
+        /* The default precision depends on the device, so it is always said. */
+        if (s == &sc_settings[SC_SETTING_precision] || !is_default(s, job))
+            sc_text_add(&text, "%s--%s %s", text.length ? " " : "", s->flag,
+                        sc_setting_label(s, job).text);
+    return sc_text_take(&text);
+}

@@ -1,0 +1,91 @@
+/* A job's settings as one table. The flags, a plan's "job", a profile's `jobs` table, comparing
+ * and describing all follow from it. So a new setting is a member of sc_job, a row here, its effect
+ * in one module, and its spelling in each framework that has it. */
+#ifndef SC_SETTINGS_H
+#define SC_SETTINGS_H
+#include "base/limits.h"
+#include "base/units.h"
+#include "model/job.h"
+#include "model/model.h"
+
+#include <stddef.h>
+
+typedef enum {
+    SC_VALUE_INT,    /* an int, from 1 to SC_MAX_DIMENSION */
+    SC_VALUE_SHARE,  /* a double, from 0 to less than 1 */
+    SC_VALUE_CHOICE, /* an enum, by the names in `choices` */
+} sc_value_type;
+
+/* What the search may do with a setting. */
+typedef enum {
+    SC_KIND_JOB,      /* nothing: it says which job this is */
+    SC_KIND_LAYOUT,   /* try each value that the framework has */
+    SC_KIND_EXTRA,    /* try it only if allowed: it needs a package, host memory or compiling */
+    SC_KIND_NUMERICS, /* nothing: it changes what is trained */
+} sc_setting_kind;
+
+typedef struct {
+    const char *flag; /* without the dashes */
+    const char *key;  /* in files: the flag with _ for -, except that --for is "target" */
+    sc_value_type type;
+    const char *const *choices;
+    size_t offset, bytes; /* in sc_job */
+    /* Its value in a file that lacks it, which is how jobs ran before it was a setting. NULL if
+     * every release wrote it: a file without it is then damaged. */
+    const char *absent;
+    sc_setting_kind kind;
+} sc_setting;
+
+/* A list that a macro expands, since flags and columns are constant tables of other modules.
+ * ROW(member of sc_job, flag, key, type, choices, absent, kind, the value's name in --help, help)
+ */
+/* clang-format off */
+#define SC_SETTING_ROWS(ROW)                                                                       \
+    ROW(seq_len, "seq-len", "seq_len", INT, NULL, NULL, JOB,                                       \
+        "N", "tokens in a sequence (the model's longest, at most 2048)")                           \
+    ROW(precision, "precision", "precision", CHOICE, sc_precision_names, NULL, NUMERICS,           \
+        "NAME", "fp32, fp16, bf16 or fp8 (bf16 on GPUs, fp32 on CPUs)")                            \
+    ROW(attention, "attention", "attention", CHOICE, sc_attention_names, NULL, JOB,                \
+        "NAME", "flash or standard (flash)")                                                       \
+    ROW(optimizer, "optimizer", "optimizer", CHOICE, sc_optimizer_names, NULL, NUMERICS,           \
+        "NAME", "adamw, sgd or lamb (adamw)")                                                      \
+    ROW(dropout, "dropout", "dropout", SHARE, NULL, NULL, NUMERICS,                                \
+        "P", "dropout probability (0, whatever the config.json says)")                             \
+    ROW(framework, "for", "target", CHOICE, sc_framework_names, NULL, JOB,                         \
+        "FRAMEWORK", "megatron, torchtitan, deepspeed, nanotron, pytorch, pipedream, ...")
+
+#define SC_SETTING_ID(member, ...) SC_SETTING_##member,
+typedef enum { SC_SETTING_ROWS(SC_SETTING_ID) SC_N_SETTINGS } sc_setting_id;
+/* clang-format on */
+
+extern const sc_setting sc_settings[SC_N_SETTINGS];
+
+/* By its flag or its key; NULL if there is none. */
+const sc_setting *sc_setting_named(const char *name);
+
+/* An error names the values that the setting takes, but not the setting. */
+sc_status sc_setting_parse(const sc_setting *setting, const char *text, sc_job *job, sc_error *err);
+sc_label sc_setting_label(const sc_setting *setting, const sc_job *job); /* the reverse */
+
+/* The settings that someone gave, as against those left to a default. Starts as {0}. */
+typedef struct {
+    sc_job job;
+    bool has[SC_N_SETTINGS]; /* has[SC_SETTING_precision] */
+} sc_given;
+
+/* `name` is a setting's flag or key. The caller says in an error where the text came from. */
+sc_status sc_given_set(sc_given *given, const char *name, const char *text, sc_error *err);
+sc_given sc_given_all(const sc_job *job);
+void sc_given_apply(const sc_given *given, sc_job *job); /* Leaves the others as they are. */
+
+/* A seq_len of 0 becomes the model's default, and one that the model cannot take is refused.
+ * `model` is NULL for an imported layer table. */
+sc_status sc_job_fit_model(sc_job *job, const sc_model *model, sc_error *err);
+
+bool sc_job_equal(const sc_job *a, const sc_job *b);
+
+/* The caller frees these. */
+char *sc_job_describe(const sc_job *job); /* "seq-len 256, fp32, flash attention, adamw" */
+char *sc_job_as_flags(const sc_job *job); /* "--seq-len 256 --precision fp32" */
+
+#endif
