@@ -4,7 +4,6 @@
 #include "base/arith.h"
 #include "io/save.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -74,17 +73,22 @@ static sc_status read_document(json_t *document, sc_calibration *out, sc_error *
                        "it is no calibration; give a file that 'stagecut calibrate' wrote");
     SC_TRY(sc_json_store(&version_field, stated, &version, err));
     if (version > SC_CALIBRATION_FORMAT)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "its format, %d, is newer than this stagecut reads; upgrade stagecut",
-                       version);
-    out->factors = (sc_factors){0};
+        return sc_fail(
+            err, SC_ERR_INPUT,
+            "its format, %d, is newer than the %d that this stagecut reads; upgrade stagecut",
+            version, SC_CALIBRATION_FORMAT);
+    json_t *usual = json_object_get(document, "usual");
+    *out = (sc_calibration){.has_usual = json_is_object(usual),
+                            .own_trainer = json_is_true(json_object_get(document, "own_trainer"))};
     for (int i = 0; i < SC_N_FACTORS; i++)
         if (!json_object_get(factors, sc_factor_table[i].name) && !sc_factor_table[i].optional)
             return sc_fail(err, SC_ERR_INPUT, "it lacks the factor \"%s\"; calibrate again",
                            sc_factor_table[i].name);
     snprintf(out->hardware, sizeof out->hardware, "%s", hardware);
     SC_TRY(sc_factors_check_units(factors, err));
-    return sc_factors_from_json(factors, &out->factors, err);
+    SC_TRY(sc_factors_from_json(factors, &out->factors, err));
+    out->usual = out->factors;
+    return sc_factors_from_json(usual, &out->usual, err);
 }
 
 sc_status sc_calibration_read(const char *path, sc_calibration *out, sc_error *err)
@@ -98,26 +102,6 @@ sc_status sc_calibration_read(const char *path, sc_calibration *out, sc_error *e
     return status;
 }
 
-/* "NVIDIA A100-SXM4-80GB" names the chip A100, but "NVIDIA GH200" does not name H200. */
-static bool names_chip(const char *device, const char *chip)
-{
-    const char *at = strcasestr(device, chip);
-    return at && (at == device || !isalnum((unsigned char)at[-1])) &&
-           !isalnum((unsigned char)at[strlen(chip)]);
-}
-
-sc_status sc_calibration_check(const sc_calibration *calibration, const sc_hardware *hardware,
-                               const sc_class_row *class_row, sc_error *err)
-{
-    if (hardware ? strcasecmp(hardware->chip, calibration->hardware) == 0
-                 : names_chip(class_row->name, calibration->hardware))
-        return SC_OK;
-    return sc_fail(err, SC_ERR_INPUT,
-                   "the calibration is for %s, not %s; calibrate on runs of this hardware, or "
-                   "leave out --calibration",
-                   calibration->hardware, hardware ? hardware->chip : class_row->name);
-}
-
 static json_t *errors_json(const sc_fit_errors *e)
 {
     const double values[] = {e->before, e->after, e->cross_validated};
@@ -128,15 +112,18 @@ static json_t *errors_json(const sc_fit_errors *e)
     return object;
 }
 
-json_t *sc_calibration_json(const char *hardware, const sc_notes *cluster, const sc_fit *fit)
+json_t *sc_calibration_json(const sc_calibration *calibration, const sc_notes *cluster,
+                            const sc_fit *fit)
 {
     json_t *lines = json_array();
     for (int i = 0; i < cluster->count; i++)
         json_array_append_new(lines, sc_json_text(cluster->lines[i]));
-    return json_pack("{ss si so so so so so si}", "format", FORMAT, "format_version",
-                     SC_CALIBRATION_FORMAT, "hardware", sc_json_text(hardware), "cluster", lines,
-                     "factors", sc_factors_json(&fit->factors), "time", errors_json(&fit->time),
-                     "memory", errors_json(&fit->memory), "out_of_memory_runs", fit->out_of_memory);
+    return json_pack("{ss si so so so so sb so so si}", "format", FORMAT, "format_version",
+                     SC_CALIBRATION_FORMAT, "hardware", sc_json_text(calibration->hardware),
+                     "cluster", lines, "factors", sc_factors_json(&calibration->factors), "usual",
+                     sc_factors_json(&calibration->usual), "own_trainer", calibration->own_trainer,
+                     "time", errors_json(&fit->time), "memory", errors_json(&fit->memory),
+                     "out_of_memory_runs", fit->out_of_memory);
 }
 
 /* What an earlier calibration is for, if that is another cluster; or NULL. One that does not

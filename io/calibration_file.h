@@ -6,19 +6,11 @@
 
 enum { SC_CALIBRATION_FORMAT = 1 };
 
-typedef struct {
-    char hardware[128]; /* a chip, or the name of a profile's class */
-    sc_factors factors;
-} sc_calibration;
-
 sc_status sc_calibration_read(const char *path, sc_calibration *out, sc_error *err);
 
-/* SC_ERR_INPUT: it is for other hardware. One of the two may be NULL. */
-sc_status sc_calibration_check(const sc_calibration *calibration, const sc_hardware *hardware,
-                               const sc_class_row *class_row, sc_error *err);
-
 /* `cluster` describes what the runs were on, in a line for each kind of node and network. */
-json_t *sc_calibration_json(const char *hardware, const sc_notes *cluster, const sc_fit *fit);
+json_t *sc_calibration_json(const sc_calibration *calibration, const sc_notes *cluster,
+                            const sc_fit *fit);
 
 /* SC_ERR_INPUT: the path has a file that a calibration of this cluster must not replace. */
 sc_status sc_calibration_check_place(const char *path, const char *hardware,

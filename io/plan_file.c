@@ -35,20 +35,21 @@ static const sc_field layout_fields[] = {
     {"schedule", SC_FIELD_CHOICE, offsetof(sc_layout, schedule), sc_schedule_names},
     {0}};
 
-sc_plan_rates sc_plan_rates_of(const sc_plan *plan, const sc_plan_context *context)
+sc_plan_rates sc_plan_rates_of(const sc_plan *plan, const sc_planner *planner)
 {
-    sc_costs *costs = context->problem->costs;
+    sc_costs *costs = planner->problem.costs;
     const sc_cost_sources *sources = &costs->sources;
     sc_plan_rates rates = {0};
     if (plan->step_s <= 0)
         return rates;
-    rates.energy_j = sc_plan_energy_j(context->problem, &plan->layout, plan->cut, plan->step_s);
-    rates.tokens_per_s = (double)context->global_batch * sources->job.seq_len / plan->step_s;
+    rates.energy_j = sc_plan_energy_j(&planner->problem, &plan->layout, plan->cut, plan->step_s);
+    rates.tokens_per_s =
+        (double)planner->request.options.global_batch * sources->job.seq_len / plan->step_s;
     if (rates.tokens_per_s > 0)
-        rates.days = context->tokens / rates.tokens_per_s / 86400;
+        rates.days = planner->request.options.tokens / rates.tokens_per_s / 86400;
     if (sources->hardware && sources->model) { /* An unsharded sequence has no padding or copies. */
-        const double flops =
-            sc_costs_of(costs, (sc_shard){1, 1, 1, 1}, 1)->flops * context->global_batch;
+        const double flops = sc_costs_of(costs, (sc_shard){1, 1, 1, 1}, 1)->flops *
+                             planner->request.options.global_batch;
         rates.mfu = flops / plan->step_s / sc_mesh_gpus(plan->layout.mesh) /
                     sc_estimate_peak_flops(sources->hardware, sources->job.precision);
     }
@@ -112,30 +113,30 @@ static json_t *ranks_json(const sc_plan *plan)
     return ranks;
 }
 
-static json_t *cluster_json(const sc_plan_context *context)
+static json_t *cluster_json(const sc_planner *planner)
 {
-    const sc_cluster *cluster = &context->problem->cluster;
-    const sc_link_sources *links = context->links;
-    const sc_id class_id = context->problem->costs->sources.class_id;
+    const sc_cluster *cluster = &planner->problem.cluster;
+    const sc_link_sources *links = &planner->link_sources;
+    const sc_id class_id = planner->problem.costs->sources.class_id;
     return json_pack("{si so sI so so* s[oo] s[ff] so ss* so* so*}", "gpus_per_node",
                      cluster->gpus_per_node, "memory_bytes",
                      cluster->memory_bytes < SC_NO_LIMIT ? json_integer(cluster->memory_bytes)
                                                          : json_null(),
                      "reserve_bytes", (json_int_t)cluster->reserve_bytes, "bytes_per_parameter",
-                     sc_json_known(context->problem->bytes_per_parameter), "hardware",
+                     sc_json_known(planner->problem.bytes_per_parameter), "hardware",
                      links->hardware ? sc_hardware_json(links->hardware) : NULL, "bandwidth",
                      sc_json_known(links->bytes_per_s[0]), sc_json_known(links->bytes_per_s[1]),
                      "latency_s", links->latency_s[0], links->latency_s[1], "factors",
-                     sc_factors_json(&context->problem->costs->factors), "class",
+                     sc_factors_json(&planner->problem.costs->factors), "class",
                      class_id ? sc_label_id(class_id).text : NULL, "device",
-                     device_json(&context->problem->costs->sources), "exclude",
-                     context->exclude ? sc_json_text(context->exclude) : NULL);
+                     device_json(&planner->problem.costs->sources), "exclude",
+                     planner->request.exclude ? sc_json_text(planner->request.exclude) : NULL);
 }
 
-json_t *sc_plan_json(const sc_plan *plan, const sc_plan_context *context, bool detailed)
+json_t *sc_plan_json(const sc_plan *plan, const sc_planner *planner, bool detailed)
 {
-    const sc_cost_sources *sources = &context->problem->costs->sources;
-    const sc_plan_rates rates = sc_plan_rates_of(plan, context);
+    const sc_cost_sources *sources = &planner->problem.costs->sources;
+    const sc_plan_rates rates = sc_plan_rates_of(plan, planner);
     json_t *object =
         json_pack("{si si si}", "format_version", SC_PLAN_FORMAT, "gpus",
                   sc_mesh_gpus(plan->layout.mesh), "gpus_available", plan->gpus_available);
@@ -144,18 +145,18 @@ json_t *sc_plan_json(const sc_plan *plan, const sc_plan_context *context, bool d
     sc_json_add_all(sc_job_fields, &sources->job, job);
     json_t *rest = json_pack(
         "{ss si sf sf sI sb so so so so s{sf sf sf} so* s{so so*} so so so*}", "recompute",
-        sc_recompute_label(plan->layout.recompute).text, "global_batch", context->global_batch,
-        "step_s", plan->step_s, "best_cut_at_least_s", SC_MIN(plan->lower_bound_s, plan->step_s),
-        "peak_bytes", (json_int_t)plan->peak_bytes, "fits", plan->fits, "tokens_per_s",
-        sc_json_known(rates.tokens_per_s), "mfu", sc_json_known(rates.mfu), "days",
-        sc_json_known(rates.days), "stages", stages_json(plan), "sources", "measured",
-        sc_tally_share(&plan->sources, SC_MEASURED), "interpolated",
+        sc_recompute_label(plan->layout.recompute).text, "global_batch",
+        planner->request.options.global_batch, "step_s", plan->step_s, "best_cut_at_least_s",
+        SC_MIN(plan->lower_bound_s, plan->step_s), "peak_bytes", (json_int_t)plan->peak_bytes,
+        "fits", plan->fits, "tokens_per_s", sc_json_known(rates.tokens_per_s), "mfu",
+        sc_json_known(rates.mfu), "days", sc_json_known(rates.days), "stages", stages_json(plan),
+        "sources", "measured", sc_tally_share(&plan->sources, SC_MEASURED), "interpolated",
         sc_tally_share(&plan->sources, SC_INTERPOLATED), "datasheet",
         sc_tally_share(&plan->sources, SC_DATASHEET), "ranks", detailed ? ranks_json(plan) : NULL,
-        "model", "name", sc_json_text(context->model_name), "definition",
+        "model", "name", sc_json_text(planner->request.model_name), "definition",
         sources->model ? json_loads(sources->model->definition, 0, NULL) : NULL, "job", job,
-        "cluster", cluster_json(context), "profile",
-        context->profile_path ? sc_json_text(context->profile_path) : NULL);
+        "cluster", cluster_json(planner), "profile",
+        planner->request.path ? sc_json_text(planner->request.path) : NULL);
     json_object_update(object, rest);
     if (rates.energy_j > 0)
         json_object_set_new(object, "energy_j", json_real(rates.energy_j));

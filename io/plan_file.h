@@ -3,28 +3,19 @@
 #define SC_PLAN_FILE_H
 #include "io/json.h"
 #include "plan/plan.h"
+#include "plan/planner.h"
 
 enum { SC_PLAN_FORMAT = 1 };
-
-/* What plans were made for. All borrowed. */
-typedef struct {
-    const sc_problem *problem;
-    const char *model_name, *profile_path; /* the second may be NULL */
-    const sc_link_sources *links;
-    int global_batch;
-    double tokens;       /* to train on; 0 if not given */
-    const char *exclude; /* the hosts left out, or NULL */
-} sc_plan_context;
 
 /* 0 where it cannot be known. */
 typedef struct {
     double tokens_per_s, mfu, days, energy_j;
 } sc_plan_rates;
 
-sc_plan_rates sc_plan_rates_of(const sc_plan *plan, const sc_plan_context *context);
+sc_plan_rates sc_plan_rates_of(const sc_plan *plan, const sc_planner *planner);
 
 /* With `detailed`, each rank's time and memory part by part. The caller owns it. */
-json_t *sc_plan_json(const sc_plan *plan, const sc_plan_context *context, bool detailed);
+json_t *sc_plan_json(const sc_plan *plan, const sc_planner *planner, bool detailed);
 
 /* What was predicted for a stage's pipeline rank. */
 typedef struct {

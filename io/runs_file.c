@@ -7,50 +7,26 @@
 
 #include <string.h>
 
-/* A site with all that it borrows. */
-typedef struct {
-    sc_model *model;
-    sc_hardware hardware;
-    sc_links *links;
-    sc_costs *costs;
-    sc_pricer *pricer;
-} owned_pricer;
-
 struct sc_runs_store {
-    owned_pricer **pricers;
+    sc_pricer **pricers;
     int n_pricers;
     sc_map pricer_at, model_at;
 };
 
-static void free_pricer(owned_pricer *owned)
+static void free_planner(sc_planner *planner)
 {
-    sc_pricer_free(owned->pricer);
-    sc_costs_free(owned->costs);
-    sc_links_free(owned->links);
-    sc_model_free(owned->model);
-    free(owned);
+    sc_planner_close(planner);
+    free(planner);
 }
 
-static sc_status build_pricer(sc_row row, const sc_hardware *given, int model, owned_pricer *out,
-                              sc_error *err)
+static sc_status open_planner(sc_row row, const sc_hardware *given, sc_planner *out, sc_error *err)
 {
-    sc_job job;
-    sc_problem problem = {0};
-    sc_hardware *hardware = &out->hardware;
-    SC_TRY(sc_row_hardware(row, given, &out->hardware, err));
-    SC_TRY(sc_row_job(row, hardware, &job, &problem.runtime, err));
-    SC_TRY(sc_row_model(row, job.seq_len, &out->model, err));
-    out->links = sc_links_create(&(sc_link_sources){.hardware = hardware});
-    out->costs = problem.costs =
-        sc_costs_create(&(sc_cost_sources){.model = out->model,
-                                           .job = job,
-                                           .hardware = hardware,
-                                           .links = out->links,
-                                           .gpus_per_node = hardware->gpus_per_node});
-    problem.cluster = (sc_cluster){.gpus_per_node = hardware->gpus_per_node,
-                                   .memory_bytes = hardware->memory_bytes};
-    out->pricer = sc_pricer_create(problem, model);
-    return SC_OK;
+    sc_request *request = &out->request;
+    *request = (sc_request){.hardware = sc_alloc(1, sizeof(sc_hardware)), .options = SC_NO_OPTIONS};
+    SC_TRY(sc_row_hardware(row, given, request->hardware, err));
+    SC_TRY(sc_row_job(row, request, err));
+    SC_TRY(sc_row_model(row, request->job.seq_len, &request->model, err));
+    return sc_planner_open(out, err);
 }
 
 static sc_status find_pricer(struct sc_runs_store *store, sc_row row, const sc_hardware *given,
@@ -63,16 +39,16 @@ static sc_status find_pricer(struct sc_runs_store *store, sc_row row, const sc_h
     if (sc_map_get(&store->model_at, model) < 0)
         sc_map_put(&store->model_at, model, store->model_at.count);
     if (sc_map_get(&store->pricer_at, key) < 0) {
-        owned_pricer *owned = sc_alloc(1, sizeof *owned);
-        if (build_pricer(row, given, (int)sc_map_get(&store->model_at, model), owned, err) !=
-            SC_OK) {
-            free_pricer(owned);
+        sc_planner *planner = sc_alloc(1, sizeof *planner);
+        if (open_planner(row, given, planner, err) != SC_OK) {
+            free_planner(planner);
             return SC_ERR_INPUT;
         }
         sc_map_put(&store->pricer_at, key, store->n_pricers);
-        SC_APPEND(store->pricers, store->n_pricers, owned);
+        SC_APPEND(store->pricers, store->n_pricers,
+                  sc_pricer_create(planner, (int)sc_map_get(&store->model_at, model)));
     }
-    *out = store->pricers[sc_map_get(&store->pricer_at, key)]->pricer;
+    *out = store->pricers[sc_map_get(&store->pricer_at, key)];
     return SC_OK;
 }
 
@@ -157,8 +133,11 @@ void sc_runs_free(sc_runs_table *table)
         free(table->rows[i].run.cut);
     }
     if (table->store) {
-        for (int i = 0; i < table->store->n_pricers; i++)
-            free_pricer(table->store->pricers[i]);
+        for (int i = 0; i < table->store->n_pricers; i++) {
+            sc_planner *planner = table->store->pricers[i]->planner;
+            sc_pricer_free(table->store->pricers[i]);
+            free_planner(planner);
+        }
         sc_map_free(&table->store->pricer_at);
         sc_map_free(&table->store->model_at);
         free(table->store->pricers);

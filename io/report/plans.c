@@ -8,10 +8,10 @@
 
 enum { MAX_ROWS = 200, PASSES_IN_A_LANE = 256 };
 
-static void add_ranking(sc_text *page, const sc_plan_list *list, const sc_plan_context *context)
+static void add_ranking(sc_text *page, const sc_plan_list *list, const sc_planner *planner)
 {
     const sc_plan *pictured = sc_plan_list_pictured(list);
-    char *rows = sc_plan_list_rows(list, context), *rest = rows;
+    char *rows = sc_plan_list_rows(list, planner), *rest = rows;
     char *key = sc_plan_list_key(list), *sources = sc_words_sources(pictured);
     sc_page_element(page, "h2", list->count > 1 ? "Plans" : "Layout");
     for (int row = 0; rest && row <= MAX_ROWS; row++)
@@ -104,28 +104,28 @@ static void add_cutpoints(sc_text *page, const sc_plan *plan, sc_costs *costs)
 }
 
 /* The tiers that were measured, and those others that the plan crosses. */
-static void add_links(sc_text *page, const sc_plan *plan, const sc_plan_context *context)
+static void add_links(sc_text *page, const sc_plan *plan, const sc_planner *planner)
 {
-    const sc_link_sources *links = context->links;
+    const sc_link_sources *links = &planner->link_sources;
     const int gpus = sc_mesh_gpus(plan->layout.mesh),
-              per_node = context->problem->cluster.gpus_per_node;
+              per_node = planner->problem.cluster.gpus_per_node;
     for (int nodes = 1; nodes <= 2; nodes++) {
         const bool drawn = links->bytes_per_s[0] == 0 &&
                            sc_report_measured_links(page, links->profile, links->class_id, nodes);
         if (!drawn && (nodes == 1 ? SC_MIN(gpus, per_node) > 1 : gpus > per_node))
-            sc_report_priced_links(page, context->problem->costs->sources.links, nodes);
+            sc_report_priced_links(page, planner->problem.costs->sources.links, nodes);
     }
 }
 
 char *sc_report_plans(const char *title, const char *subtitle, const sc_plan_list *list,
-                      const sc_plan_context *context)
+                      const sc_planner *planner)
 {
     const sc_plan *plan = sc_plan_list_pictured(list);
     sc_text page = sc_page_start(title, subtitle);
-    add_ranking(&page, list, context);
-    add_timeline(&page, plan, context->problem);
-    add_ranks(&page, plan, &context->problem->cluster);
-    add_cutpoints(&page, plan, context->problem->costs);
-    add_links(&page, plan, context);
+    add_ranking(&page, list, planner);
+    add_timeline(&page, plan, &planner->problem);
+    add_ranks(&page, plan, &planner->problem.cluster);
+    add_cutpoints(&page, plan, planner->problem.costs);
+    add_links(&page, plan, planner);
     return sc_text_take(&page);
 }

@@ -35,11 +35,11 @@ typedef struct {
     bool gpus, tp, cp, ep, tokens, mfu, days, joules;
 } columns;
 
-static columns columns_of(const sc_plan_list *list, const sc_plan_context *context)
+static columns columns_of(const sc_plan_list *list, const sc_planner *planner)
 {
     columns shown = {.gpus = list->by_count};
     for (const sc_plan *p = list->plans; p < list->plans + list->count; p++) {
-        const sc_plan_rates rates = sc_plan_rates_of(p, context);
+        const sc_plan_rates rates = sc_plan_rates_of(p, planner);
         shown.gpus |= sc_mesh_gpus(p->layout.mesh) != p->gpus_available;
         shown.tp |= p->layout.mesh.tp > 1;
         shown.cp |= p->layout.mesh.cp > 1;
@@ -88,10 +88,10 @@ static void add_prediction(sc_text *text, const sc_plan *plan, sc_plan_rates rat
                 plan->fits ? "" : ", too much");
 }
 
-char *sc_plan_list_rows(const sc_plan_list *list, const sc_plan_context *context)
+char *sc_plan_list_rows(const sc_plan_list *list, const sc_planner *planner)
 {
     const sc_plan *plans = list->plans, *end = plans + list->count;
-    const columns shown = columns_of(list, context);
+    const columns shown = columns_of(list, planner);
     sc_text text = {0};
     sc_text_add(
         &text, "#\t%s%sdp\t%spp\t%s%smbs\t<schedule\tzero\t<recompute\tstep\t%s%s%s%sfullest",
@@ -109,7 +109,7 @@ char *sc_plan_list_rows(const sc_plan_list *list, const sc_plan_context *context
                         p->gpus_available);
         }
         add_layout(&text, &p->layout, shown);
-        add_prediction(&text, p, sc_plan_rates_of(p, context), shown);
+        add_prediction(&text, p, sc_plan_rates_of(p, planner), shown);
     }
     return sc_text_take(&text);
 }

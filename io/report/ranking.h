@@ -20,7 +20,7 @@ bool sc_plans_tie(const sc_plan *best, const sc_plan *other);
 
 /* Lines of cells with tabs between. The first has the headings, with a '<' before those of words.
  */
-char *sc_plan_list_rows(const sc_plan_list *list, const sc_plan_context *context);
+char *sc_plan_list_rows(const sc_plan_list *list, const sc_planner *planner);
 char *sc_plan_list_key(const sc_plan_list *list); /* to the table's signs */
 
 #endif

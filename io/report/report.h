@@ -11,7 +11,7 @@
 
 /* Lists the plans, and draws one. */
 char *sc_report_plans(const char *title, const char *subtitle, const sc_plan_list *list,
-                      const sc_plan_context *context);
+                      const sc_planner *planner);
 
 char *sc_report_graph(const char *title, const sc_graph *graph, const sc_graph_problem *problem,
                       const sc_graph_plan *plan);

@@ -31,22 +31,6 @@ sc_label sc_words_joules(double energy_j)
     return label;
 }
 
-void sc_words_add_argument(sc_text *command, const char *word)
-{
-    bool plain = word[0] != '\0';
-    for (const char *at = word; *at; at++)
-        plain &= isalnum((unsigned char)*at) || strchr("%+,-./:=@_", *at);
-    sc_text_add(command, "%s", plain ? word : "'");
-    for (const char *at = word; !plain && *at; at++)
-        if (*at == '\'')
-            sc_text_add(command, "'\\''");
-        else if (iscntrl((unsigned char)*at)) /* Messages would blank it. */
-            sc_text_add(command, "'$'\\x%02x''", *at);
-        else
-            sc_text_add(command, "%c", *at);
-    sc_text_add(command, "%s", plain ? "" : "'");
-}
-
 const char *sc_words_schedule(const sc_layout *layout)
 {
     const bool matters = layout->mesh.pp > 1 || sc_schedule_traits_of(layout->schedule).no_flush;
@@ -196,7 +180,7 @@ static void add_hosts(sc_text *text, const sc_health *health, const char *cut_at
         char *host =
             sc_format("%.*s", (int)strcspn(health->exclude[i], cut_at), health->exclude[i]);
         sc_text_add(text, "%s", i ? "," : "");
-        sc_words_add_argument(text, host);
+        sc_text_add_argument(text, host);
         free(host);
     }
 }

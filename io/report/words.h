@@ -10,9 +10,6 @@
 sc_label sc_words_count(int count, const char *one, const char *several); /* "2,048 nodes" */
 sc_label sc_words_joules(double energy_j);                                /* "19.587 MJ" */
 
-/* Adds a word to a command that the user may paste into bash, in quotes if it needs them. */
-void sc_words_add_argument(sc_text *command, const char *word);
-
 /* Borrowed. "-" where one rank runs the microbatches in turn, whatever the schedule. */
 const char *sc_words_schedule(const sc_layout *layout);
 

@@ -2,29 +2,31 @@
 #include "io/runs/row.h"
 
 #include "base/alloc.h"
-#include "framework/abilities.h"
 
 #include <string.h>
+
+/* Megatron's layers under DeepSpeed's engine, which overlaps nothing. */
+static const sc_runtime on_deepspeed = {.scatters_sends = true};
 
 /* The first whose word is in a framework's name says whose layers it has, and whose runtime. */
 static const struct {
     const char *word;
-    sc_framework_id layers, runtime;
-} frameworks[] = {
-    {"megatrondeepspeed", SC_FOR_MEGATRON, SC_FOR_DEEPSPEED},
-    {"deepspeedmegatron", SC_FOR_MEGATRON, SC_FOR_DEEPSPEED},
-    {"gptneox", SC_FOR_MEGATRON, SC_FOR_DEEPSPEED},
-    {"deepspeed", SC_FOR_DEEPSPEED, SC_FOR_DEEPSPEED},
-    {"automodel", SC_FOR_PYTORCH, SC_FOR_PYTORCH}, /* NeMo's, with no Megatron in it */
-    {"megatron", SC_FOR_MEGATRON, SC_FOR_MEGATRON},
-    {"flagscale", SC_FOR_MEGATRON, SC_FOR_MEGATRON},
-    {"torchtitan", SC_FOR_TORCHTITAN, SC_FOR_TORCHTITAN},
-    {"nanotron", SC_FOR_NANOTRON, SC_FOR_NANOTRON},
-    {"varuna", SC_FOR_VARUNA, SC_FOR_VARUNA},
-    {"mcore", SC_FOR_MEGATRON, SC_FOR_MEGATRON},
-    {"nemo", SC_FOR_MEGATRON, SC_FOR_MEGATRON},
-    {"titan", SC_FOR_TORCHTITAN, SC_FOR_TORCHTITAN},
-    {"pytorch", SC_FOR_PYTORCH, SC_FOR_PYTORCH}};
+    sc_framework_id layers;
+    const sc_runtime *runtime; /* NULL for the framework's own */
+} frameworks[] = {{"megatrondeepspeed", SC_FOR_MEGATRON, &on_deepspeed},
+                  {"deepspeedmegatron", SC_FOR_MEGATRON, &on_deepspeed},
+                  {"gptneox", SC_FOR_MEGATRON, &on_deepspeed},
+                  {"deepspeed", SC_FOR_DEEPSPEED, NULL},
+                  {"automodel", SC_FOR_PYTORCH, NULL}, /* NeMo's, with no Megatron in it */
+                  {"megatron", SC_FOR_MEGATRON, NULL},
+                  {"flagscale", SC_FOR_MEGATRON, NULL},
+                  {"torchtitan", SC_FOR_TORCHTITAN, NULL},
+                  {"nanotron", SC_FOR_NANOTRON, NULL},
+                  {"varuna", SC_FOR_VARUNA, NULL},
+                  {"mcore", SC_FOR_MEGATRON, NULL},
+                  {"nemo", SC_FOR_MEGATRON, NULL},
+                  {"titan", SC_FOR_TORCHTITAN, NULL},
+                  {"pytorch", SC_FOR_PYTORCH, NULL}};
 
 /* Words that say that a trainer is someone's own, and trainers built on plain PyTorch modules.
  * Scaling is Aleph Alpha's. */
@@ -63,22 +65,7 @@ static sc_status check_words(const char *name, bool *is_own, sc_error *err)
                  : SC_OK;
 }
 
-/* Gradients have the weights' type, norms save fp32 copies, the loss gathers all logits and copies
- * them, and little overlaps. */
-static void make_plain_pytorch(const sc_job *job, sc_factors *out)
-{
-    const sc_state_bytes state = sc_job_state_bytes(job);
-    double *factors = out->of;
-    sc_factors_make_eager(out);
-    factors[SC_FACTOR_GRADIENTS] *= state.weights / state.gradients;
-    factors[SC_FACTOR_STREAM] += 2;
-    factors[SC_FACTOR_LOGITS] += 26;
-    factors[SC_FACTOR_WORKING] *= 2;
-    factors[SC_FACTOR_OVERLAP] /= 2;
-}
-
-sc_status sc_row_framework(sc_row row, sc_hardware *hardware, sc_job *job, sc_runtime *runtime,
-                           sc_error *err)
+sc_status sc_row_framework(sc_row row, sc_request *request, sc_error *err)
 {
     const char *name = sc_row_cell(row, "framework");
     const int at = find_framework(name);
@@ -90,10 +77,8 @@ sc_status sc_row_framework(sc_row row, sc_hardware *hardware, sc_job *job, sc_ru
                          "varuna or pytorch, or custom for a trainer of plain PyTorch layers",
                          name);
     SC_TRY(sc_csv_place(row.csv, row.index, "framework", status, err));
-    job->framework = at >= 0 ? frameworks[at].layers : SC_FOR_ANY;
-    *runtime = sc_framework_abilities_of(at >= 0 ? frameworks[at].runtime : SC_FOR_ANY)->runtime;
-    runtime->scatters_sends = job->framework == SC_FOR_MEGATRON;
-    if (at < 0 && is_own)
-        make_plain_pytorch(job, &hardware->factors);
+    request->job.framework = at >= 0 ? frameworks[at].layers : SC_FOR_ANY;
+    request->runtime = at >= 0 ? frameworks[at].runtime : NULL;
+    request->own_trainer = at < 0 && is_own;
     return SC_OK;
 }

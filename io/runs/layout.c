@@ -127,9 +127,7 @@ sc_status sc_row_layout(sc_row row, sc_run *run, sc_error *err)
     const char *cut = sc_row_cell(row, "stage_layers"), *split = sc_row_cell(row, "split");
     if (cut[0] || isdigit((unsigned char)split[0])) /* Our flag's name may also label "train". */
         return read_cut(cut[0] ? cut : split, costs->n_cutpoints, n_stages, run->cut, err);
-    /* DeepSpeed's split is a choice of the model's code, which for transformers counts blocks. */
-    if (costs->sources.job.framework == SC_FOR_DEEPSPEED ||
-        !sc_plan_dictated_cut(problem, &(sc_ints){0}, n_stages, run->cut))
+    if (!sc_plan_dictated_cut(problem, &(sc_ints){0}, n_stages, run->cut))
         cut_evenly(costs->n_cutpoints, n_stages, run->cut);
     for (int s = 1; s < n_stages;
          s++) /* A stage that the framework leaves empty gets a cutpoint. */

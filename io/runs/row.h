@@ -40,15 +40,12 @@ sc_status sc_row_hardware(sc_row row, const sc_hardware *given, sc_hardware *out
 
 sc_status sc_row_network(sc_row row, sc_hardware *hardware, sc_error *err);
 
-/* Sets the job's target, given the rest of it. It may also move the hardware's factors. */
-sc_status sc_row_framework(sc_row row, sc_hardware *hardware, sc_job *job, sc_runtime *runtime,
-                           sc_error *err);
+sc_status sc_row_framework(sc_row row, sc_request *request, sc_error *err);
 
-/* With the framework. */
-sc_status sc_row_job(sc_row row, sc_hardware *hardware, sc_job *job, sc_runtime *runtime,
-                     sc_error *err);
+/* With the framework, given the request's hardware. */
+sc_status sc_row_job(sc_row row, sc_request *request, sc_error *err);
 
-/* The run's layout and cut, given its site. */
+/* The run's layout and cut, given its pricer. */
 sc_status sc_row_layout(sc_row row, sc_run *run, sc_error *err);
 
 sc_status sc_row_memory_metric(sc_row row, sc_run *run, sc_error *err);
@@ -56,7 +53,7 @@ sc_status sc_row_memory_metric(sc_row row, sc_run *run, sc_error *err);
 /* SC_ERR_INPUT: a size or time is one that no run has. */
 sc_status sc_row_check_units(sc_row row, sc_error *err);
 
-/* Given the run's site and layout, since a measurement is also held against the estimate. */
+/* Given the run's pricer and layout, since a measurement is also held against the estimate. */
 sc_status sc_row_measurements(sc_row row, sc_run *run, sc_error *err);
 
 #endif

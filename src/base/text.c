@@ -3,7 +3,9 @@
 #include "base/alloc.h"
 
 #include <assert.h>
+#include <ctype.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -77,6 +79,12 @@ void sc_notes_add(sc_notes *notes, const char *format, ...)
     SC_APPEND(notes->lines, notes->count, line);
 }
 
+void sc_notes_add_all(sc_notes *notes, const sc_notes *more)
+{
+    for (int i = 0; i < more->count; i++)
+        sc_notes_add(notes, "%s", more->lines[i]);
+}
+
 void sc_notes_free(sc_notes *notes)
 {
     for (int i = 0; i < notes->count; i++)
@@ -106,4 +114,20 @@ sc_status sc_name_parse(const char *const *names, const char *name, int *out, sc
     sc_error_set(err, "'%.80s' is not known; use %s", name, choices.data);
     free(choices.data);
     return SC_ERR_INPUT;
+}
+
+void sc_text_add_argument(sc_text *command, const char *word)
+{
+    bool plain = word[0] != '\0';
+    for (const char *at = word; *at; at++)
+        plain &= isalnum((unsigned char)*at) || strchr("%+,-./:=@_", *at);
+    sc_text_add(command, "%s", plain ? word : "'");
+    for (const char *at = word; !plain && *at; at++)
+        if (*at == '\'')
+            sc_text_add(command, "'\\''");
+        else if (iscntrl((unsigned char)*at)) /* Messages would blank it. */
+            sc_text_add(command, "'$'\\x%02x''", *at);
+        else
+            sc_text_add(command, "%c", *at);
+    sc_text_add(command, "%s", plain ? "" : "'");
 }

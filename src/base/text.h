@@ -14,6 +14,9 @@ typedef struct {
 
 void sc_text_add(sc_text *text, const char *format, ...) SC_PRINTF(2, 3);
 
+/* Adds a word of a shell command, quoted if it needs that. */
+void sc_text_add_argument(sc_text *command, const char *word);
+
 /* Gives the string, never NULL, to the caller and leaves `text` empty. */
 char *sc_text_take(sc_text *text);
 
@@ -29,6 +32,7 @@ typedef struct {
 
 /* Drops a line that is there already. `notes` may be NULL. */
 void sc_notes_add(sc_notes *notes, const char *format, ...) SC_PRINTF(2, 3);
+void sc_notes_add_all(sc_notes *notes, const sc_notes *more);
 void sc_notes_free(sc_notes *notes);
 
 /* `names` is indexed by an enum and ends with NULL. Gives -1 if `name` is not in it. */

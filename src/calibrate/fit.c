@@ -8,6 +8,7 @@
 #include "base/plausible.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #define NOISE 0.04      /* what the model misses in a typical run */
@@ -33,6 +34,7 @@ typedef struct {
 typedef struct {
     bool of_memory;
     sc_factors start;
+    const sc_factors *usual; /* of the first run, whose factors are the ones fitted */
     evidence *items;
     int count;
     double *jacobian;                    /* count x N: of each miss, by each coordinate */
@@ -92,13 +94,20 @@ static sc_factors factors_at(const least_squares *p, const position *x)
     return factors;
 }
 
+/* A run of another framework has other usual factors, which the fit changes alike. */
+static void set_factors(const sc_run *run, const sc_factors *fitted, const sc_factors *usual)
+{
+    const sc_factors own = sc_factors_rebase(fitted, usual, &run->pricer->planner->usual);
+    sc_costs_set_factors(run->pricer->problem.costs, &own);
+}
+
 /* The logarithm of predicted over stated, for every item. */
 static void find_residuals(const least_squares *p, const position *x, double *residuals)
 {
     const sc_factors factors = factors_at(p, x);
     for (int i = 0; i < p->count; i++) {
         const evidence *e = &p->items[i];
-        sc_costs_set_factors(e->run->pricer->problem.costs, &factors);
+        set_factors(e->run, &factors, p->usual);
         const sc_run_memory memory = p->of_memory ? sc_run_memory_of(e->run) : (sc_run_memory){0};
         const double predicted = !p->of_memory           ? sc_run_step_s(e->run)
                                  : e->relation == EQUALS ? memory.reported_bytes
@@ -334,7 +343,9 @@ static sc_fit_errors solve_and_judge(least_squares *p, sc_factors *factors)
 static least_squares least_squares_of(const sc_run *runs, int n_runs, const sc_factors *start,
                                       bool of_memory)
 {
-    least_squares p = {.of_memory = of_memory, .start = *start};
+    least_squares p = {.of_memory = of_memory,
+                       .start = *start,
+                       .usual = n_runs ? &runs->pricer->planner->usual : NULL};
     for (const sc_run *run = runs; run < runs + n_runs; run++) {
         const double room = log((double)run->pricer->problem.cluster.memory_bytes);
         const double measured = of_memory ? run->peak_bytes : run->step_s;
@@ -360,7 +371,7 @@ static void free_least_squares(least_squares *p)
 static void apply(const sc_run *runs, int n_runs, const sc_factors *factors)
 {
     for (int i = 0; i < n_runs; i++)
-        sc_costs_set_factors(runs[i].pricer->problem.costs, factors);
+        set_factors(&runs[i], factors, &runs->pricer->planner->usual);
 }
 
 sc_fit sc_fit_factors(const sc_run *runs, int n_runs, const sc_factors *start)
@@ -385,4 +396,19 @@ void sc_fit_cross_validate(const sc_run *runs, int n_runs, const sc_factors *sta
         free_least_squares(&p);
     }
     apply(runs, n_runs, &fit->factors);
+}
+
+sc_calibration sc_fit_calibration(const sc_fit *fit, const sc_run *runs, const sc_factors *start,
+                                  const char *hardware)
+{
+    const sc_planner *planner = runs->pricer->planner;
+    sc_calibration out = {.factors = fit->factors,
+                          .usual = planner->usual,
+                          .has_usual = true,
+                          .own_trainer = planner->request.own_trainer};
+    snprintf(out.hardware, sizeof out.hardware, "%s", hardware);
+    /* The fit starts from a reserve that may have been stated or measured, and so is not learnt. */
+    if (!planner->calibrated && fit->factors.of[SC_FACTOR_RESERVE] == start->of[SC_FACTOR_RESERVE])
+        out.usual.of[SC_FACTOR_RESERVE] = start->of[SC_FACTOR_RESERVE];
+    return out;
 }

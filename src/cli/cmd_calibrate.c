@@ -3,8 +3,9 @@
 #include "base/limits.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/plan/planner.h"
 #include "cli/runs_flags.h"
+#include "io/calibration_file.h"
+#include "io/plan_request.h"
 #include "io/report/words.h"
 
 #include <math.h>
@@ -78,16 +79,16 @@ static void describe_cluster(const sc_run *runs, int n_runs, const char *device,
 }
 
 static sc_status save(const sc_args *args, const sc_fit *fit, const sc_factors *start,
-                      const char *hardware, const sc_notes *cluster, sc_error *err)
+                      const sc_calibration *calibration, const sc_notes *cluster, sc_error *err)
 {
     const char *path = sc_args_text(args, "output");
-    json_t *document = sc_calibration_json(hardware, cluster, fit);
+    json_t *document = sc_calibration_json(calibration, cluster, fit);
     const sc_status status = sc_calibration_write(path, document, sc_args_operand(args, 0), err);
     if (status == SC_OK && sc_args_has(args, "json")) {
         sc_print_json(json_incref(document));
     } else if (status == SC_OK) {
         print_fit(fit, start);
-        sc_print("Wrote %s, for %s; use it with --calibration.\n", path, hardware);
+        sc_print("Wrote %s, for %s; use it with --calibration.\n", path, calibration->hardware);
     }
     json_decref(document);
     return status;
@@ -103,7 +104,8 @@ static sc_status fit_cluster(const sc_args *args, const sc_run *runs, int n_runs
     SC_TRY(check_fit("peak memory", &fit.memory, err));
     if (!sc_args_has(args, "no-cross-validation"))
         sc_fit_cross_validate(runs, n_runs, &start, &fit);
-    return save(args, &fit, &start, hardware, cluster, err);
+    const sc_calibration calibration = sc_fit_calibration(&fit, runs, &start, hardware);
+    return save(args, &fit, &start, &calibration, cluster, err);
 }
 
 static sc_status fit_and_save(const sc_args *args, const sc_run *runs, int n_runs,
@@ -178,16 +180,13 @@ static sc_status check_flag(const sc_args *args, const char *name, sc_quantity q
     return SC_ERR_INPUT;
 }
 
-static sc_status fit_plan(const sc_args *args, const sc_planner *p, sc_run run, sc_error *err)
+static sc_status fit_plan(const sc_args *args, sc_planner *p, sc_run run, sc_error *err)
 {
     sc_costs *costs = p->problem.costs;
     const sc_shard_cost *cost = sc_layout_cost(costs, &run.layout);
     if (cost->coverage != SC_COVERED)
         return sc_fail(err, SC_ERR_INPUT, "%s; plan again", cost->why);
-    sc_factors factors = costs->factors;
-    factors.of[SC_FACTOR_RESERVE] = (double)p->problem.cluster.reserve_bytes;
-    sc_costs_set_factors(costs, &factors);
-    run.pricer = sc_pricer_create(p->problem, 0);
+    run.pricer = sc_pricer_create(p, 0);
     sc_status status = check_flag(args, "step-time", SC_STEP_TIME, sc_run_step_s(&run), err);
     if (status == SC_OK)
         status =
@@ -195,7 +194,7 @@ static sc_status fit_plan(const sc_args *args, const sc_planner *p, sc_run run, 
     if (status == SC_OK)
         status = fit_and_save(
             args, &run, 1,
-            p->source.hardware ? p->source.hardware->chip : p->source.class_row->name, err);
+            p->request.hardware ? p->request.hardware->chip : p->request.class_row->name, err);
     sc_pricer_free(run.pricer);
     return status;
 }

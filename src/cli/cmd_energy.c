@@ -9,7 +9,9 @@
 #include "io/energy/server.h"
 #include "io/energy/table_file.h"
 #include "io/graph_plan_file.h"
+#include "io/plan_request.h"
 #include "io/report/report.h"
+#include "io/source.h"
 #include "io/text_file.h"
 
 #include <stdlib.h>
@@ -178,9 +180,9 @@ static sc_status price_plan(command_state *s, sc_stored_plan *plan, int kind, sc
                                          &s->problem.table, err);
     if (status == SC_OK)
         s->subject =
-            sc_format("%s on %s%s", planner.source.model_name, planner.source.class_row->name,
-                      planner.source.class_row->synthetic ? ", a mock" : "");
-    if (status == SC_OK && planner.source.class_row->synthetic)
+            sc_format("%s on %s%s", planner.request.model_name, planner.request.class_row->name,
+                      planner.request.class_row->synthetic ? ", a mock" : "");
+    if (status == SC_OK && planner.request.class_row->synthetic)
         sc_print_warning("the profile is of a mock, so none of its figures is a measurement");
     if (status == SC_OK && s->problem.table->costs[0].points[0].mhz == 0)
         sc_print_warning("the profile has no locked clocks to choose from; add them with 'stagecut "

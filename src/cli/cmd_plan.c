@@ -5,6 +5,7 @@
 #include "cli/pipedream/commands.h"
 #include "cli/plan/flags.h"
 #include "cli/plan/ranking.h"
+#include "io/source.h"
 
 static sc_status run(const sc_args *args, sc_error *err)
 {

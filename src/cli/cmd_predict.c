@@ -29,9 +29,7 @@ static sc_status apply_calibration(const char *path, sc_runs_table *table, sc_er
     for (sc_table_run *row = table->rows; row < table->rows + table->n_rows; row++) {
         if (row->error)
             continue;
-        sc_costs *costs = row->run.pricer->problem.costs;
-        if (sc_calibration_check(&calibration, costs->sources.hardware, NULL, err) == SC_OK) {
-            sc_costs_set_factors(costs, &calibration.factors);
+        if (sc_planner_calibrate(row->run.pricer->planner, &calibration, err) == SC_OK) {
             suited++;
         } else {
             row->error = sc_strdup(err->message);

@@ -1,8 +1,8 @@
 #include "cli/commands.h"
 #include "cli/job_flags.h"
 #include "cli/pipedream/commands.h"
-#include "cli/plan/source.h"
 #include "cli/show/show.h"
+#include "io/source.h"
 
 static const sc_flag_group shard_flags = {
     "One device's share of a model",

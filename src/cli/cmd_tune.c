@@ -348,7 +348,8 @@ static void close_tuning(sc_tuning *t)
     free(t->tuner.candidates);
     sc_pricer_free(t->pricers[0]);
     sc_pricer_free(t->pricers[1]);
-    sc_costs_free(t->no_sequence_parallel_costs);
+    t->without_sp.request = (sc_request){0};
+    sc_planner_close(&t->without_sp);
     sc_planner_close(&t->planner);
     sc_stored_plan_free(&t->plan);
     sc_study_free(&t->study);

@@ -229,7 +229,7 @@ char *sc_args_command_line(const sc_args *args)
     sc_text_add(&line, "stagecut");
     for (int i = 0; i < args->argc; i++) {
         sc_text_add(&line, " ");
-        sc_words_add_argument(&line, args->argv[i]);
+        sc_text_add_argument(&line, args->argv[i]);
     }
     return sc_text_take(&line);
 }

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "cli/output.h"
+#include "cli/plan/text.h"
 #include "io/report/report.h"
 #include "io/save.h"
 
@@ -56,12 +57,12 @@ sc_status sc_pictures_write(const sc_args *args, const sc_planner *planner,
     if (!sc_args_has(args, "report"))
         return SC_OK;
     char *planned = sc_planner_describe(planner, sc_plan_list_gpus(list).text, ' ');
-    const sc_class_row *device = planner->source.class_row;
+    const sc_class_row *device = planner->request.class_row;
     char *subtitle = sc_format("%s%s", planned,
                                device && device->synthetic
                                    ? ". A mock made the profile: nothing here is a measurement."
                                    : "");
-    char *page = sc_report_plans(planner->source.model_name, subtitle, list, &planner->context);
+    char *page = sc_report_plans(planner->request.model_name, subtitle, list, planner);
     free(subtitle);
     free(planned);
     return sc_pictures_save_page(args, page, err);

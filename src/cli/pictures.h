@@ -1,8 +1,9 @@
 /* --report and --trace. */
 #ifndef SC_PICTURES_H
 #define SC_PICTURES_H
-#include "cli/plan/planner.h"
+#include "cli/options.h"
 #include "io/report/ranking.h"
+#include "plan/planner.h"
 
 extern const sc_flag_group sc_picture_flags;
 

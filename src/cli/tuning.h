@@ -1,7 +1,8 @@
 /* What the parts of `stagecut tune` share. */
 #ifndef SC_CLI_TUNING_H
 #define SC_CLI_TUNING_H
-#include "cli/plan/planner.h"
+#include "cli/plan/source.h"
+#include "io/plan_request.h"
 #include "io/tune/trial.h"
 
 /* Candidate i is the study's option i. It points into itself, so it stays where it was opened. */
@@ -9,8 +10,8 @@ typedef struct {
     sc_study study;
     sc_stored_plan plan; /* the first, where the candidates are plans */
     sc_planner planner;
-    sc_costs *no_sequence_parallel_costs; /* or NULL */
-    sc_pricer *pricers[2];                /* with sequence parallelism, and without */
+    sc_planner without_sp; /* the same with no sequence parallelism; it borrows the request */
+    sc_pricer *pricers[2]; /* of those two; the second may be NULL */
     sc_tuner tuner;
     sc_trial_command command;
     sc_history history;

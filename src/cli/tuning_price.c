@@ -64,56 +64,57 @@ static sc_status settle_shape(const sc_args *args, sc_study *study, int usual_pe
     return SC_OK;
 }
 
-static sc_status build_model(const sc_args *args, sc_study *study, sc_plan_source *source,
+static sc_status build_model(const sc_args *args, sc_study *study, sc_request *request,
                              sc_error *err)
 {
     if (sc_args_has(args, "model")) {
-        SC_TRY(sc_model_load(sc_args_text(args, "model"), &source->model, err));
+        SC_TRY(sc_model_load(sc_args_text(args, "model"), &request->model, err));
     } else {
-        source->model = sc_model_create("the file's model", "custom");
-        SC_TRY(sc_transformer_build(study->model, source->model, err));
+        request->model = sc_model_create("the file's model", "custom");
+        SC_TRY(sc_transformer_build(study->model, request->model, err));
     }
-    source->model_name = source->model->name;
-    source->job = study->job;
-    source->job.no_sequence_parallel = false; /* That is a choice of each option. */
-    if (source->hardware->bf16_tflops == 0 && source->job.precision == SC_BF16)
-        source->job.precision = source->hardware->fp16_tflops > 0 ? SC_FP16 : SC_FP32;
-    SC_TRY(sc_job_from_flags(args, source->model, &source->job, err));
+    request->model_name = request->model->name;
+    request->job = study->job;
+    request->job.no_sequence_parallel = false; /* That is a choice of each option. */
+    if (request->job.precision == SC_BF16 && request->hardware->bf16_tflops == 0)
+        request->job.precision = sc_usual_precision(request->hardware, request->job.framework);
+    SC_TRY(sc_job_from_flags(args, request->model, &request->job, err));
     if (!study->job.seq_len && !sc_args_has(args, "seq-len"))
         sc_notes_add(&study->notes,
                      "the file gives no seq_length, so predictions assume %d; give --seq-len",
-                     source->job.seq_len);
-    return sc_estimate_check(source->hardware, &source->job, err);
+                     request->job.seq_len);
+    return sc_estimate_check(request->hardware, &request->job, err);
 }
 
-static sc_status open_datasheet(const sc_args *args, sc_study *study, sc_plan_source *source,
+static sc_status open_datasheet(const sc_args *args, sc_study *study, sc_request *request,
                                 sc_error *err)
 {
     const char *name = sc_args_text(args, "hardware");
-    source->hardware = sc_alloc(1, sizeof *source->hardware);
-    SC_TRY(sc_hardware_load(name ? name : "a100-80gb", source->hardware, err));
+    request->hardware = sc_alloc(1, sizeof *request->hardware);
+    SC_TRY(sc_hardware_load(name ? name : "a100-80gb", request->hardware, err));
     if (!name)
         sc_notes_add(&study->notes, "assuming %s GPUs; give --hardware or --profile",
-                     source->hardware->name);
-    SC_TRY(settle_shape(args, study, source->hardware->gpus_per_node, err));
-    return build_model(args, study, source, err);
+                     request->hardware->name);
+    SC_TRY(settle_shape(args, study, request->hardware->gpus_per_node, err));
+    return build_model(args, study, request, err);
 }
 
-static sc_status open_profile(const sc_args *args, sc_study *study, sc_plan_source *source,
+static sc_status open_profile(const sc_args *args, sc_study *study, sc_planner *planner,
                               sc_error *err)
 {
+    const sc_request *request = &planner->request;
     const char *path = sc_args_text(args, "profile");
     if (!sc_source_is_profile(path))
         return sc_fail(err, SC_ERR_INPUT,
                        "--profile: %.200s is no profile; give what 'stagecut profile' wrote", path);
-    SC_TRY(sc_source_open(args, path, 0, source, err));
-    if (study->job.seq_len && source->job.seq_len && source->job.seq_len != study->job.seq_len &&
+    SC_TRY(sc_source_open(args, path, 0, planner, err));
+    if (study->job.seq_len && request->job.seq_len && request->job.seq_len != study->job.seq_len &&
         !sc_args_has(args, "seq-len"))
         return sc_fail(
             err, SC_ERR_INPUT,
             "%s trains on %d tokens a sequence, and %s would price %d; give --seq-len %d",
-            study->path, study->job.seq_len, path, source->job.seq_len, study->job.seq_len);
-    return settle_shape(args, study, source->hardware ? source->hardware->gpus_per_node : 8, err);
+            study->path, study->job.seq_len, path, request->job.seq_len, study->job.seq_len);
+    return settle_shape(args, study, request->hardware ? request->hardware->gpus_per_node : 8, err);
 }
 
 static sc_status open_tuner_file(const sc_args *args, sc_tuning *t, sc_error *err)
@@ -126,50 +127,45 @@ static sc_status open_tuner_file(const sc_args *args, sc_tuning *t, sc_error *er
                        "%s leaves global_batch_size to the tuner, but it changes what is learned; "
                        "give --global-batch",
                        study->path);
-    SC_TRY((sc_args_has(args, "profile") ? open_profile : open_datasheet)(args, study, &p->source,
-                                                                          err));
-    study->job.seq_len = p->source.job.seq_len;
-    p->exclude = "";
-    p->flags = (sc_plan_flags){.global_batch = study->global_batch,
-                               .gpus_per_node = study->shape.gpus_per_node,
-                               .memory_bytes = study->shape.memory_bytes,
-                               .reserve_bytes = -1};
-    SC_TRY(sc_planner_assemble(p, err));
-    const sc_transformer *found = p->source.model ? p->source.model->transformer : NULL;
+    SC_TRY(sc_args_has(args, "profile") ? open_profile(args, study, p, err)
+                                        : open_datasheet(args, study, &p->request, err));
+    study->job.seq_len = p->request.job.seq_len;
+    sc_plan_options *options = &p->request.options;
+    *options = SC_NO_OPTIONS;
+    options->global_batch = study->global_batch;
+    options->gpus_per_node = study->shape.gpus_per_node;
+    options->memory_bytes = study->shape.memory_bytes;
+    SC_TRY(sc_planner_open(p, err));
+    const sc_transformer *found = p->request.model ? p->request.model->transformer : NULL;
     if (p->problem.costs->n_cutpoints != study->model->layers + 2 ||
         (found && found->hidden != study->model->hidden))
         return sc_fail(
             err, SC_ERR_INPUT, "%s has %d layers of width %d, and %s has not; give the same model",
-            study->path, study->model->layers, study->model->hidden, p->source.model_name);
+            study->path, study->model->layers, study->model->hidden, p->request.model_name);
     return SC_OK;
 }
 
 static sc_status create_pricers(const sc_args *args, sc_tuning *t, sc_error *err)
 {
-    sc_planner *p = &t->planner;
-    sc_problem problem = p->problem;
-    sc_factors factors = problem.costs->factors;
-    factors.of[SC_FACTOR_RESERVE] = (double)problem.cluster.reserve_bytes;
-    if (sc_args_has(args, "calibration")) {
-        SC_TRY(sc_calibration_read(sc_args_text(args, "calibration"), &p->calibration, err));
-        SC_TRY(sc_calibration_check(&p->calibration, p->source.hardware, p->source.class_row, err));
-        p->calibrated = true;
-        factors = p->calibration.factors;
-        p->problem.cluster.reserve_bytes = sc_whole(factors.of[SC_FACTOR_RESERVE]);
-    }
+    sc_planner *p = &t->planner, *other = &t->without_sp;
+    if (sc_args_has(args, "calibration")) /* A plan's reserve gives way to it. */
+        p->request.options.reserve_bytes = -1;
+    SC_TRY(sc_planner_read_calibration(args, p, err));
+    sc_factors factors = p->problem.costs->factors;
     if (t->study.frozen) {
         factors.of[SC_FACTOR_GRADIENTS] = sc_factor_table[SC_FACTOR_GRADIENTS].min;
         factors.of[SC_FACTOR_OPTIMIZER] = sc_factor_table[SC_FACTOR_OPTIMIZER].min;
     }
-    sc_costs_set_factors(problem.costs, &factors);
-    t->pricers[0] = sc_pricer_create(problem, 0);
-    if (p->source.profile) /* It has timed one of the two ways, which then stands for both. */
+    sc_costs_set_factors(p->problem.costs, &factors);
+    t->pricers[0] = sc_pricer_create(p, 0);
+    if (p->request.profile) /* It has timed one of the two ways, which then stands for both. */
         return SC_OK;
-    sc_cost_sources sources = problem.costs->sources;
-    sources.job.no_sequence_parallel = true;
-    problem.costs = t->no_sequence_parallel_costs = sc_costs_create(&sources);
-    sc_costs_set_factors(problem.costs, &factors);
-    t->pricers[1] = sc_pricer_create(problem, 0);
+    other->request = p->request;
+    other->request.job.no_sequence_parallel = true;
+    SC_TRY(sc_planner_open(other, err));
+    other->problem.cluster = p->problem.cluster;
+    sc_costs_set_factors(other->problem.costs, &factors);
+    t->pricers[1] = sc_pricer_create(other, 0);
     return SC_OK;
 }
 
@@ -194,8 +190,9 @@ static void create_candidates(sc_tuning *t)
 {
     sc_study *study = &t->study;
     const sc_costs *costs = t->planner.problem.costs;
-    const sc_rule_facts facts = sc_rule_facts_of(costs->sources.model, &costs->sources.job,
-                                                 costs->n_cutpoints, t->planner.flags.global_batch);
+    const sc_rule_facts facts =
+        sc_rule_facts_of(costs->sources.model, &costs->sources.job, costs->n_cutpoints,
+                         t->planner.request.options.global_batch);
     t->tuner = (sc_tuner){sc_alloc(study->n_options, sizeof(sc_candidate)), study->n_options,
                           .rules = study->rules};
     for (int i = 0; i < study->n_options; i++) {
@@ -237,8 +234,8 @@ static json_t *sizes_json(const sc_transformer *m, bool frozen)
 static json_t *subject_of(const sc_tuning *t)
 {
     const sc_study *study = &t->study;
-    const sc_plan_source *source = &t->planner.source;
-    const sc_job *job = &source->job;
+    const sc_request *request = &t->planner.request;
+    const sc_job *job = &request->job;
     json_t *subject = json_pack(
         "{so so ss si ss ss ss si}", "metric", sc_json_text(study->metric), "model",
         study->model ? sizes_json(study->model, study->frozen)
@@ -251,10 +248,10 @@ static json_t *subject_of(const sc_tuning *t)
         sc_tree_set(subject, "gpus", json_integer(study->shape.gpus));
     else
         json_object_set(subject, "bandwidth", sc_tree_get(t->plan.json, "cluster.bandwidth"));
-    if (source->class_row)
-        sc_tree_set(subject, "device", sc_json_text(source->class_row->name));
+    if (request->class_row)
+        sc_tree_set(subject, "device", sc_json_text(request->class_row->name));
     else
-        sc_tree_set(subject, "hardware", sc_json_text(source->hardware->name));
+        sc_tree_set(subject, "hardware", sc_json_text(request->hardware->name));
     return subject;
 }
 
@@ -262,6 +259,7 @@ sc_status sc_tuning_price(const sc_args *args, sc_tuning *t, sc_error *err)
 {
     SC_TRY((t->study.dialect == &sc_dialect_plans ? open_plans : open_tuner_file)(args, t, err));
     SC_TRY(create_pricers(args, t, err));
+    sc_notes_add_all(&t->study.notes, &t->planner.notes);
     SC_TRY(sc_study_list(&t->study, err));
     t->study.rules.capped = sc_args_has(args, "memory") || t->study.shape.memory_bytes > 0;
     t->study.rules.lean_gradients = lean_gradients(t);

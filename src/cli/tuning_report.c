@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "cli/output.h"
+#include "cli/plan/text.h"
 #include "io/tune/tree.h"
 
 #include <math.h>

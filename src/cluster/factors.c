@@ -1,5 +1,7 @@
 #include "cluster/factors.h"
 
+#include <math.h>
+
 #define GIB 0x1p30
 
 /* clang-format off */
@@ -64,6 +66,33 @@ void sc_factors_make_eager(sc_factors *factors)
     factors->of[SC_FACTOR_DISPATCH] *= 1.5;
     factors->of[SC_FACTOR_ACTIVATIONS] *= 1.35;
     factors->of[SC_FACTOR_WORKING] *= 1.5;
+}
+
+/* Gradients have the weights' type, norms save fp32 copies, the loss gathers all logits and copies
+ * them, and little overlaps. The figures rest on Aleph Alpha's runs alone. */
+void sc_factors_make_own_trainer(sc_factors *factors, double gradient_share)
+{
+    sc_factors_make_eager(factors);
+    factors->of[SC_FACTOR_GRADIENTS] *= gradient_share;
+    factors->of[SC_FACTOR_STREAM] += 2;
+    factors->of[SC_FACTOR_LOGITS] += 26;
+    factors->of[SC_FACTOR_WORKING] *= 2;
+    factors->of[SC_FACTOR_OVERLAP] /= 2;
+}
+
+sc_factors sc_factors_rebase(const sc_factors *fitted, const sc_factors *from, const sc_factors *to)
+{
+    sc_factors out = *fitted;
+    for (int i = 0; i < SC_N_FACTORS; i++) {
+        const sc_factor_traits *traits = &sc_factor_table[i];
+        if (fabs(to->of[i] - from->of[i]) <= 1e-12 * to->of[i]) /* JSON keeps 15 digits. */
+            continue;
+        const bool adds = traits->linear || from->of[i] == 0 || to->of[i] == 0;
+        const double value = adds ? to->of[i] + (fitted->of[i] - from->of[i])
+                                  : to->of[i] * (fitted->of[i] / from->of[i]);
+        out.of[i] = fmin(fmax(value, traits->min), traits->max);
+    }
+    return out;
 }
 
 sc_factors sc_factors_neutral(void)

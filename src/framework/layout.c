@@ -1,5 +1,6 @@
 #include "framework/layout.h"
 
+#include "base/alloc.h"
 #include "base/limits.h"
 #include "base/text.h"
 
@@ -30,4 +31,24 @@ sc_label sc_recompute_label(sc_recompute recompute)
     snprintf(label.text, sizeof label.text, recompute.blocks ? "%s:%d" : "%s",
              names[recompute.kind], recompute.blocks);
     return label;
+}
+
+char *sc_layout_describe(const sc_layout *l)
+{
+    const struct {
+        const char *name;
+        int value, usual;
+    } parts[] = {{"tp", l->mesh.tp, 1}, {"pp", l->mesh.pp, 0},    {"cp", l->mesh.cp, 1},
+                 {"ep", l->mesh.ep, 1}, {"chunks", l->chunks, 1}, {"microbatch", l->microbatch, 0},
+                 {"ZeRO", l->zero, 0}};
+    sc_text text = {0};
+    sc_text_add(&text, "dp %d", l->mesh.dp);
+    for (int i = 0; i < SC_COUNT(parts); i++)
+        if (parts[i].value != parts[i].usual)
+            sc_text_add(&text, ", %s %d", parts[i].name, parts[i].value);
+    if (l->mesh.pp > 1 || sc_schedule_traits_of(l->schedule).no_flush)
+        sc_text_add(&text, ", %s", sc_schedule_names[l->schedule]);
+    if (l->recompute.kind != SC_RECOMPUTE_NONE)
+        sc_text_add(&text, ", recompute %s", sc_recompute_label(l->recompute).text);
+    return sc_text_take(&text);
 }

@@ -29,6 +29,9 @@ typedef struct {
     sc_schedule_kind schedule;
 } sc_layout;
 
+/* "dp 2, pp 4, microbatch 1, 1f1b". The caller frees it. */
+char *sc_layout_describe(const sc_layout *layout);
+
 static inline int sc_layout_stages(const sc_layout *layout)
 {
     return layout->mesh.pp * layout->chunks;

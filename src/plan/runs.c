@@ -4,12 +4,13 @@
 
 #include <math.h>
 
-sc_pricer *sc_pricer_create(sc_problem problem, int model)
+sc_pricer *sc_pricer_create(sc_planner *planner, int model)
 {
-    sc_pricer *pricer = sc_alloc(1, sizeof *pricer);
+    sc_problem problem = planner->problem;
+    problem.costs->factors.of[SC_FACTOR_RESERVE] = (double)problem.cluster.reserve_bytes;
     problem.cluster.reserve_bytes = 0;
-    *pricer = (sc_pricer){problem, sc_sim_create(&problem), model};
-    return pricer;
+    return sc_copy(&(sc_pricer){planner, problem, sc_sim_create(&problem), model}, 1,
+                   sizeof(sc_pricer));
 }
 
 void sc_pricer_free(sc_pricer *pricer)

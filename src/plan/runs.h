@@ -1,7 +1,7 @@
 /* Training runs that somebody made or may make, priced by the simulator that ranks plans. */
 #ifndef SC_RUNS_H
 #define SC_RUNS_H
-#include "sim/sim.h"
+#include "plan/planner.h"
 
 /* What a memory reading counts: tensors; also what the allocator keeps; all that the driver sees.
  */
@@ -9,12 +9,12 @@ typedef enum { SC_METRIC_DEVICE, SC_METRIC_RESERVED, SC_METRIC_ALLOCATED } sc_me
 typedef enum { SC_SCOPE_ALL, SC_SCOPE_FIRST_RANK, SC_SCOPE_FIRST_NODE } sc_scope;
 typedef enum { SC_OUTCOME_UNKNOWN, SC_OUTCOME_RAN, SC_OUTCOME_OUT_OF_MEMORY } sc_outcome;
 
-/* One model, job and cluster, which runs share with all that was priced for them. It borrows the
- * setting's costs. */
+/* A planner's problem with a simulator of its own, which the runs of that problem share. */
 typedef struct {
-    sc_problem problem;
+    sc_planner *planner; /* borrowed */
+    sc_problem problem;  /* Its reserve is the factor, so that a fit can move it. */
     sc_sim *sim;
-    int model; /* equal for sites of one model */
+    int model; /* equal for pricers of one model */
 } sc_pricer;
 
 typedef struct {
@@ -29,8 +29,8 @@ typedef struct {
     double step_s, peak_bytes;
 } sc_run;
 
-/* The setting's reserve gives way to that of its costs' factors. The caller frees it. */
-sc_pricer *sc_pricer_create(sc_problem problem, int model);
+/* The caller frees it. */
+sc_pricer *sc_pricer_create(sc_planner *planner, int model);
 void sc_pricer_free(sc_pricer *pricer); /* Accepts NULL. */
 
 double sc_run_step_s(const sc_run *run);

@@ -89,8 +89,7 @@ static void replay_group(const sc_csv *csv, const sc_runs_table *table, int firs
             break;
         if (row->error)
             continue;
-        sc_costs *costs = row->run.pricer->problem.costs;
-        sc_costs_set_factors(costs, &costs->sources.hardware->factors);
+        sc_costs_set_factors(row->run.pricer->problem.costs, &row->run.pricer->planner->usual);
         candidates[count++] = (sc_candidate){.run = row->run, .held = row->run.layout};
     }
     qsort(candidates, (size_t)count, sizeof *candidates, by_grid);

@@ -20,8 +20,8 @@ typedef struct {
     double started_s;
     sc_world *world;
     bool leads;
-    sc_request request;
-    sc_request_files files;
+    sc_profile_request request;
+    sc_profile_request_files files;
     sc_engine engine;
     sc_energy_request energy;
     sc_wanted wanted;
@@ -37,8 +37,8 @@ typedef struct {
 
 static sc_status read_request(command_state *s, sc_error *err)
 {
-    SC_TRY(sc_request_read(s->args, &s->request, err));
-    return s->leads ? sc_request_open_files(s->args, &s->files, err) : SC_OK;
+    SC_TRY(sc_profile_request_read(s->args, &s->request, err));
+    return s->leads ? sc_profile_request_open_files(s->args, &s->files, err) : SC_OK;
 }
 
 static sc_status settle_terms(command_state *s, terms *t, sc_error *err)
@@ -47,7 +47,8 @@ static sc_status settle_terms(command_state *s, terms *t, sc_error *err)
                    : s->request.gpus_per_node
                        ? s->request.gpus_per_node
                        : sc_world_count_on_host(s->world, 0, sc_world_size(s->world));
-    return s->leads ? sc_request_job(s->args, &s->files, &s->engine.info, &t->job, err) : SC_OK;
+    return s->leads ? sc_profile_request_job(s->args, &s->files, &s->engine.info, &t->job, err)
+                    : SC_OK;
 }
 
 /* Collective. Every rank lowers the model itself, and so comes to the same tasks. */
@@ -56,8 +57,8 @@ static sc_status agree_on_tasks(command_state *s, terms *t, sc_error *err)
     sc_world_share(s->world, t, sizeof *t);
     sc_status status = sc_ranks_share_model(s->world, &s->files.model, err);
     if (status == SC_OK && s->request.compute)
-        status =
-            sc_request_wanted(&s->request, s->files.model, &t->job, t->node_gpus, &s->wanted, err);
+        status = sc_profile_request_wanted(&s->request, s->files.model, &t->job, t->node_gpus,
+                                           &s->wanted, err);
     return sc_world_meet(s->world, status, err);
 }
 
@@ -208,7 +209,7 @@ int sc_profile_command(const sc_args *args, sc_world *world, double started_s, s
     }
     sc_notes_free(&s.ledger.notes);
     sc_wanted_free(&s.wanted);
-    sc_request_close_files(&s.files);
-    sc_request_free(&s.request);
+    sc_profile_request_close_files(&s.files);
+    sc_profile_request_free(&s.request);
     return code;
 }

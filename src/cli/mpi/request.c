@@ -5,10 +5,10 @@
 #include "base/limits.h"
 #include "cli/job_flags.h"
 #include "cli/plan/flags.h"
-#include "cli/plan/planner.h"
 #include "framework/abilities.h"
 #include "io/model_file.h"
 #include "io/profile_file.h"
+#include "io/source.h"
 #include "model/lower.h"
 
 #include <math.h>
@@ -19,9 +19,9 @@ enum { MAX_SHARDS = 1024, MAX_DEFAULT_EP = 64 };
 
 static sc_status check_plan_flags(const sc_args *args, sc_error *err)
 {
-    sc_plan_flags flags;
+    sc_plan_options flags;
     const sc_status status = sc_plan_flags_read(args, &flags, err);
-    sc_plan_flags_free(&flags);
+    sc_plan_options_free(&flags);
     if (status == SC_OK && sc_args_has(args, "gpus") && !sc_args_has(args, "global-batch"))
         return sc_fail(
             err, SC_ERR_INPUT,
@@ -29,10 +29,10 @@ static sc_status check_plan_flags(const sc_args *args, sc_error *err)
     return status;
 }
 
-sc_status sc_request_read(const sc_args *args, sc_request *out, sc_error *err)
+sc_status sc_profile_request_read(const sc_args *args, sc_profile_request *out, sc_error *err)
 {
     int only = -1;
-    *out = (sc_request){.time_limit_s = INFINITY};
+    *out = (sc_profile_request){.time_limit_s = INFINITY};
     SC_TRY(check_plan_flags(args, err));
     SC_TRY(sc_args_choice(args, "only", (const char *[]){"compute", "links", NULL}, &only, err));
     SC_TRY(sc_args_int(args, "gpus-per-node", 1, SC_MAX_GPUS, &out->gpus_per_node, err));
@@ -51,7 +51,7 @@ sc_status sc_request_read(const sc_args *args, sc_request *out, sc_error *err)
     return SC_OK;
 }
 
-void sc_request_free(sc_request *request)
+void sc_profile_request_free(sc_profile_request *request)
 {
     const sc_ints *lists[] = {&request->microbatch, &request->tp, &request->cp, &request->ep,
                               &request->cutpoints};
@@ -59,7 +59,7 @@ void sc_request_free(sc_request *request)
         free(lists[i]->values);
 }
 
-static sc_status open_profile(const sc_args *args, sc_request_files *files, sc_error *err)
+static sc_status open_profile(const sc_args *args, sc_profile_request_files *files, sc_error *err)
 {
     if (access(files->path, F_OK) == 0 && !sc_args_has(args, "add-to-existing") &&
         !sc_args_has(args, "remeasure"))
@@ -71,7 +71,7 @@ static sc_status open_profile(const sc_args *args, sc_request_files *files, sc_e
 }
 
 /* A model that the profile holds needs no other file. Otherwise the error stays as it is. */
-static sc_status take_stored_model(const char *name, sc_request_files *files, sc_error *err)
+static sc_status take_stored_model(const char *name, sc_profile_request_files *files, sc_error *err)
 {
     sc_profile *profile;
     sc_error ignored;
@@ -85,10 +85,11 @@ static sc_status take_stored_model(const char *name, sc_request_files *files, sc
     return status;
 }
 
-sc_status sc_request_open_files(const sc_args *args, sc_request_files *out, sc_error *err)
+sc_status sc_profile_request_open_files(const sc_args *args, sc_profile_request_files *out,
+                                        sc_error *err)
 {
     const char *source = sc_args_operand(args, 0), *output = sc_args_text(args, "output");
-    *out = (sc_request_files){0};
+    *out = (sc_profile_request_files){0};
     sc_status status = sc_model_load(source, &out->model, err);
     out->path = output ? sc_strdup(output)
                        : sc_format("profiles/%s.h5", out->model ? out->model->name : source);
@@ -97,26 +98,28 @@ sc_status sc_request_open_files(const sc_args *args, sc_request_files *out, sc_e
     return status == SC_OK ? open_profile(args, out, err) : status;
 }
 
-void sc_request_close_files(sc_request_files *files)
+void sc_profile_request_close_files(sc_profile_request_files *files)
 {
     sc_model_free(files->model);
     sc_profile_free(files->profile);
     free(files->path);
 }
 
-sc_status sc_request_job(const sc_args *args, const sc_request_files *files,
-                         const sc_device_info *device, sc_job *out, sc_error *err)
+sc_status sc_profile_request_job(const sc_args *args, const sc_profile_request_files *files,
+                                 const sc_device_info *device, sc_job *out, sc_error *err)
 {
+    sc_given given;
+    SC_TRY(sc_given_from_flags(args, &given, err));
     const sc_job_row *earlier =
-        sc_source_choose_job(args, files->profile, files->model->name, device->backend);
+        sc_source_choose_job(&given, files->profile, files->model->name, device->backend);
     *out = earlier ? earlier->settings : (sc_job){.precision = device->default_precision};
     SC_TRY(sc_job_from_flags(args, files->model, out, err));
-    sc_plan_flags flags;
+    sc_plan_options flags;
     sc_status status = sc_plan_flags_read(args, &flags, err);
     if (status == SC_OK)
-        status = sc_planner_check_split(&flags.choices.split, files->model->n_cutpoints,
-                                        out->framework, err);
-    sc_plan_flags_free(&flags);
+        status =
+            sc_check_split(&flags.choices.split, files->model->n_cutpoints, out->framework, err);
+    sc_plan_options_free(&flags);
     return status;
 }
 
@@ -150,7 +153,7 @@ static sc_ints degrees(const sc_ints *asked, int most, const sc_model *model, co
 
 /* Every combination, but for cp that nobody asked for. That is tried with the smallest microbatch
  * alone: a larger one would do better with less cp, which has less traffic. */
-static int combine(const sc_request *request, const sc_model *model, const sc_job *job,
+static int combine(const sc_profile_request *request, const sc_model *model, const sc_job *job,
                    const sc_ints *sizes, const sc_ints *lists, sc_shard *shards)
 {
     const sc_ints *tp = &lists[SC_AXIS_TP], *cp = &lists[SC_AXIS_CP], *ep = &lists[SC_AXIS_EP];
@@ -168,8 +171,8 @@ static int combine(const sc_request *request, const sc_model *model, const sc_jo
     return count;
 }
 
-sc_status sc_request_wanted(const sc_request *request, const sc_model *model, const sc_job *job,
-                            int node_gpus, sc_wanted *out, sc_error *err)
+sc_status sc_profile_request_wanted(const sc_profile_request *request, const sc_model *model,
+                                    const sc_job *job, int node_gpus, sc_wanted *out, sc_error *err)
 {
     const sc_framework_abilities *can = sc_framework_abilities_of(job->framework);
     const bool has_experts = sc_model_find_part(model, SC_PART_EXPERTS) != NULL;

@@ -5,11 +5,11 @@
 #include "base/limits.h"
 #include "cli/job_flags.h"
 #include "cli/output.h"
-#include "cli/plan/source.h"
 #include "cost/links.h"
 #include "io/graph_file.h"
 #include "io/hardware_file.h"
 #include "io/profile_file.h"
+#include "io/source.h"
 #include "io/text_file.h"
 
 #include <string.h>
@@ -100,7 +100,7 @@ static sc_status restore(const sc_args *args, const char *path, const sc_profile
     return sc_graph_restore(row, &out->graph, err);
 }
 
-static sc_status check_flags(const sc_args *args, const sc_job *job, const sc_plan_flags *flags,
+static sc_status check_flags(const sc_args *args, const sc_job *job, const sc_plan_options *flags,
                              sc_error *err)
 {
     const char *foreign =
@@ -160,7 +160,7 @@ static sc_status set_links(const sc_profile *profile, const sc_hardware *hardwar
 static sc_status set_cluster(const sc_args *args, const sc_profile *profile, sc_graph_source *out,
                              sc_error *err)
 {
-    const sc_plan_flags *flags = &out->flags;
+    const sc_plan_options *flags = &out->flags;
     sc_hardware hardware = {.gpus_per_node = 8, .memory_bytes = SC_NO_LIMIT};
     sc_job job = {.precision = SC_FP32, .framework = SC_FOR_PIPEDREAM};
     const char *hardware_name = sc_args_text(args, "hardware");
@@ -169,7 +169,7 @@ static sc_status set_cluster(const sc_args *args, const sc_profile *profile, sc_
     if (hardware_name)
         SC_TRY(sc_hardware_load(hardware_name, &hardware, err));
     const sc_state_bytes own = sc_job_state_bytes(&job);
-    const double each = sc_plan_flags_state_bytes(flags, &job);
+    const double each = sc_plan_options_state_bytes(flags, &job);
     if (each < own.weights)
         return sc_fail(err, SC_ERR_INPUT,
                        "--bytes-per-parameter: a graph's weights alone take 4; give at least that");
@@ -209,5 +209,5 @@ void sc_graph_source_free(sc_graph_source *source)
 {
     free(source->name);
     sc_graph_free(&source->graph);
-    sc_plan_flags_free(&source->flags);
+    sc_plan_options_free(&source->flags);
 }

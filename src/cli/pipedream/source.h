@@ -8,7 +8,7 @@
 typedef struct {
     char *name;
     sc_graph graph;
-    sc_plan_flags flags;
+    sc_plan_options flags;
     sc_graph_problem problem; /* for the most GPUs that the flags name */
     sc_source link_source;
 } sc_graph_source;

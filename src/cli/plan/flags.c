@@ -54,10 +54,10 @@ const sc_flag_group sc_ranking_flags = {
                       {"exhaustive", NULL, "prune nothing: simulate every layout", 0},
                       {0}}};
 
-typedef sc_status item_reader(const char *item, sc_plan_flags *out, sc_error *err);
+typedef sc_status item_reader(const char *item, sc_plan_options *out, sc_error *err);
 
 static sc_status read_items(const sc_args *args, const char *name, item_reader *read,
-                            sc_plan_flags *out, sc_error *err)
+                            sc_plan_options *out, sc_error *err)
 {
     if (!sc_args_has(args, name))
         return SC_OK;
@@ -71,7 +71,7 @@ static sc_status read_items(const sc_args *args, const char *name, item_reader *
     return status;
 }
 
-static sc_status read_schedule(const char *item, sc_plan_flags *out, sc_error *err)
+static sc_status read_schedule(const char *item, sc_plan_options *out, sc_error *err)
 {
     int kind;
     sc_ints *list = &out->choices.schedule;
@@ -81,7 +81,7 @@ static sc_status read_schedule(const char *item, sc_plan_flags *out, sc_error *e
     return SC_OK;
 }
 
-static sc_status read_recompute(const char *item, sc_plan_flags *out, sc_error *err)
+static sc_status read_recompute(const char *item, sc_plan_options *out, sc_error *err)
 {
     sc_recompute recompute;
     sc_choices *choices = &out->choices;
@@ -94,7 +94,7 @@ static sc_status read_recompute(const char *item, sc_plan_flags *out, sc_error *
     return SC_OK;
 }
 
-static sc_status read_stage_size(const char *item, sc_plan_flags *out, sc_error *err)
+static sc_status read_stage_size(const char *item, sc_plan_options *out, sc_error *err)
 {
     int64_t size;
     sc_ints *list = &out->choices.split;
@@ -126,7 +126,7 @@ static sc_status read_tiers(const sc_args *args, const char *name, sc_quantity q
     return status;
 }
 
-static sc_status read_memory(const sc_args *args, sc_plan_flags *out, sc_error *err)
+static sc_status read_memory(const sc_args *args, sc_plan_options *out, sc_error *err)
 {
     SC_TRY(sc_args_memory(args, "memory", SC_DEVICE_MEMORY, &out->memory_bytes, err));
     if (sc_args_has(args, "memory") && out->memory_bytes == 0)
@@ -138,7 +138,7 @@ static sc_status read_memory(const sc_args *args, sc_plan_flags *out, sc_error *
     return sc_args_memory(args, "reserve", SC_RESERVED_MEMORY, &out->reserve_bytes, err);
 }
 
-static sc_status read_choices(const sc_args *args, sc_plan_flags *out, sc_error *err)
+static sc_status read_choices(const sc_args *args, sc_plan_options *out, sc_error *err)
 {
     sc_choices *c = &out->choices;
     SC_TRY(sc_args_ints(args, "dp", 1, SC_MAX_GPUS, &c->dp, err));
@@ -154,9 +154,11 @@ static sc_status read_choices(const sc_args *args, sc_plan_flags *out, sc_error 
     return read_items(args, "split", read_stage_size, out, err);
 }
 
-sc_status sc_plan_flags_read(const sc_args *args, sc_plan_flags *out, sc_error *err)
+sc_status sc_plan_flags_read(const sc_args *args, sc_plan_options *out, sc_error *err)
 {
-    *out = (sc_plan_flags){.top = 10, .reserve_bytes = -1};
+    *out = SC_NO_OPTIONS;
+    out->exhaustive = sc_args_has(args, "exhaustive");
+    out->variants = sc_args_has(args, "variants");
     SC_TRY(sc_args_ints(args, "gpus", 1, SC_MAX_GPUS, &out->gpus, err));
     SC_TRY(sc_args_int(args, "global-batch", 1, SC_MAX_GLOBAL_BATCH, &out->global_batch, err));
     SC_TRY(sc_args_int(args, "gpus-per-node", 1, SC_MAX_GPUS, &out->gpus_per_node, err));
@@ -175,17 +177,4 @@ sc_status sc_plan_flags_read(const sc_args *args, sc_plan_flags *out, sc_error *
         return sc_fail(err, SC_ERR_INPUT,
                        "--latency describes the links of --bandwidth; give both");
     return read_choices(args, out, err);
-}
-
-double sc_plan_flags_state_bytes(const sc_plan_flags *flags, const sc_job *job)
-{
-    const sc_state_bytes own = sc_job_state_bytes(job);
-    return flags->bytes_per_parameter > 0 ? flags->bytes_per_parameter
-                                          : own.weights + own.gradients + own.optimizer;
-}
-
-void sc_plan_flags_free(sc_plan_flags *flags)
-{
-    free(flags->gpus.values);
-    sc_choices_free(&flags->choices);
 }

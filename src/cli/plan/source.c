@@ -1,204 +1,45 @@
 #include "cli/plan/source.h"
 
-#include "base/alloc.h"
 #include "cli/job_flags.h"
-#include "cli/output.h"
-#include "cost/estimate.h"
-#include "framework/abilities.h"
-#include "io/graph_file.h"
-#include "io/hardware_file.h"
-#include "io/json.h"
-#include "io/model_file.h"
-#include "io/profile_file.h"
+#include "cli/plan/flags.h"
+#include "io/calibration_file.h"
 
-#include <string.h>
-#include <sys/stat.h>
-
-bool sc_source_is_profile(const char *name)
-{
-    const char *ending = strrchr(name, '.');
-    return sc_profile_is_hdf5(name) ||
-           (ending && (strcmp(ending, ".h5") == 0 || strcmp(ending, ".hdf5") == 0));
-}
-
-bool sc_source_is_file(const char *name)
-{
-    struct stat found;
-    return stat(name, &found) == 0 && S_ISREG(found.st_mode);
-}
-
-bool sc_source_is_plan(const char *name)
-{
-    json_t *document;
-    sc_error ignored;
-    if (!sc_source_is_file(name) || sc_source_is_profile(name) ||
-        sc_json_read(name, &document, &ignored) != SC_OK)
-        return false;
-    const bool is_plan =
-        json_is_array(json_object_get(document, "plans")) ||
-        (json_object_get(document, "stages") && json_object_get(document, "step_s"));
-    json_decref(document);
-    return is_plan;
-}
-
-static bool matches_class(const sc_class_row *row, const char *wanted)
-{
-    return !wanted || strcasestr(row->name, wanted) || strcmp(row->backend, wanted) == 0 ||
-           strncmp(sc_label_id(row->id).text, wanted, strlen(wanted)) == 0;
-}
-
-/* The wanted class with the most devices in the run; of a layer table, its own. */
-static const sc_class_row *class_of_run(const sc_profile *profile, sc_id run, const char *wanted)
-{
-    const sc_class_row *best = NULL;
-    const bool imported = sc_profile_run(profile, run)->origin == SC_ORIGIN_IMPORTED;
-    int64_t most = 0;
-    for (const sc_class_row *row = profile->classes; row < profile->classes + profile->n_classes;
-         row++) {
-        int64_t count = imported && strcmp(row->backend, SC_IMPORTED) == 0;
-        for (int64_t i = 0; i < profile->n_devices; i++)
-            count += profile->devices[i].run == run && profile->devices[i].class_id == row->id;
-        if (count > most && matches_class(row, wanted)) {
-            most = count;
-            best = row;
-        }
-    }
-    return best;
-}
-
-const sc_job_row *sc_source_choose_job(const sc_args *args, const sc_profile *profile,
-                                       const char *model, const char *wanted_class)
-{
-    const sc_job_row *best = NULL;
-    bool best_agrees = false;
-    for (const sc_job_row *row = profile->jobs; row < profile->jobs + profile->n_jobs; row++) {
-        const sc_model_row *stored = sc_profile_model(profile, row->model);
-        if ((model && strcmp(stored->name, model) != 0) || sc_graph_is_stored_in(stored) ||
-            !class_of_run(profile, row->run, wanted_class))
-            continue;
-        sc_job flagged = row->settings;
-        sc_error ignored;
-        const bool agrees = sc_job_from_flags(args, NULL, &flagged, &ignored) == SC_OK &&
-                            sc_job_equal(&flagged, &row->settings);
-        if (!best || agrees > best_agrees ||
-            (agrees == best_agrees &&
-             sc_profile_run_time(profile, row->run) >= sc_profile_run_time(profile, best->run))) {
-            best = row;
-            best_agrees = agrees;
-        }
-    }
-    return best;
-}
-
-/* If the newest were taken, a colleague's next run would change what the same command plans. */
-static sc_status check_one_model(const sc_plan_source *source, sc_error *err)
-{
-    const sc_profile *profile = source->profile;
-    for (const sc_model_row *m = profile->models; m < profile->models + profile->n_models; m++)
-        if (strcmp(m->name, source->model_name) != 0 && !sc_graph_is_stored_in(m))
-            return sc_fail(err, SC_ERR_INPUT,
-                           "%s holds several models, such as %.80s and %.80s; choose with --model",
-                           source->path, source->model_name, m->name);
-    return SC_OK;
-}
-
-static void warn_of_other_choices(const sc_args *args, const sc_plan_source *source)
-{
-    const sc_profile *profile = source->profile;
-    int n_classes = 0;
-    for (int64_t i = 0; i < profile->n_classes; i++)
-        n_classes += strcmp(profile->classes[i].backend, SC_IMPORTED) != 0;
-    const sc_class_row *row = source->class_row;
-    if (row && n_classes > 1 && source->model && !sc_args_has(args, "class"))
-        sc_print_warning("%s holds %d classes of device, which are never pooled; planning for %s, "
-                         "class %s (choose with --class)",
-                         source->path, n_classes, row->name, sc_label_id(row->id).text);
-    if (row && row->synthetic)
-        sc_print_warning("%s was made with a mock, so none of its figures is a measurement",
-                         source->path);
-    if (row && row->shares_memory && source->hardware)
-        sc_print_warning("times measured on a CPU are mixed with estimates for %s",
-                         source->hardware->name);
-}
-
-static sc_status open_profile(const sc_args *args, sc_id run, sc_plan_source *source, sc_error *err)
-{
-    SC_TRY(sc_profile_read(source->path, &source->profile, err));
-    const sc_profile *profile = source->profile;
-    const char *wanted = sc_args_text(args, "model"), *wanted_class = sc_args_text(args, "class");
-    const sc_job_row *job = run ? sc_profile_job(profile, run)
-                                : sc_source_choose_job(args, profile, wanted, wanted_class);
-    if (wanted && !job) { /* A model from elsewhere may still have its layers here. */
-        SC_TRY(sc_model_load(wanted, &source->model, err));
-        job = sc_source_choose_job(args, profile, source->model->name, wanted_class);
-        job = job ? job : sc_source_choose_job(args, profile, NULL, wanted_class);
-    }
-    if (!job && wanted_class)
-        return sc_fail(
-            err, SC_ERR_INPUT,
-            "%s has no layers of a class like '%.80s'; 'stagecut show' lists its classes",
-            source->path, wanted_class);
-    if (!job && !(source->model && source->hardware))
-        return sc_fail(err, SC_ERR_INPUT,
-                       "%s holds no layers; add some with 'stagecut profile MODEL "
-                       "--add-to-existing', or estimate them with --model and --hardware (a graph "
-                       "needs --for pipedream)",
-                       source->path);
-    if (job) {
-        const sc_model_row *row = sc_profile_model(profile, job->model);
-        source->job = job->settings;
-        source->class_row = class_of_run(profile, job->run, wanted_class);
-        source->model_id = row->id;
-        source->model_name = row->name;
-        if (!source->model && row->definition[0])
-            SC_TRY(sc_model_parse(row->name, row->definition, &source->model, err));
-    }
-    return SC_OK;
-}
-
-sc_status sc_source_open(const sc_args *args, const char *name, sc_id run, sc_plan_source *out,
+sc_status sc_source_open(const sc_args *args, const char *name, sc_id run, sc_planner *out,
                          sc_error *err)
 {
-    *out = (sc_plan_source){.path = run || sc_source_is_profile(name) ? name : NULL,
-                            .job.precision = SC_BF16};
-    if (sc_args_has(args, "hardware")) {
-        out->hardware = sc_alloc(1, sizeof *out->hardware);
-        SC_TRY(sc_hardware_load(sc_args_text(args, "hardware"), out->hardware, err));
-        if (out->hardware->bf16_tflops == 0)
-            out->job.precision = out->hardware->fp16_tflops > 0 ? SC_FP16 : SC_FP32;
-    }
-    if (!out->path && sc_args_has(args, "model"))
-        return sc_fail(err, SC_ERR_INPUT,
-                       "--model picks a model for a profile, and %.200s is none; leave it out",
-                       name);
-    SC_TRY(out->path ? open_profile(args, run, out, err) : sc_model_load(name, &out->model, err));
-    if (out->path && !run && !sc_args_has(args, "model"))
-        SC_TRY(check_one_model(out, err));
-    if (!out->path && !out->hardware)
+    sc_source_names source = {.name = name,
+                              .hardware = sc_args_text(args, "hardware"),
+                              .model = sc_args_text(args, "model"),
+                              .device_class = sc_args_text(args, "class"),
+                              .run = run};
+    SC_TRY(sc_given_from_flags(args, &source.given, err));
+    return sc_source_load(&source, &out->request, &out->notes, err);
+}
+
+sc_status sc_planner_read_calibration(const sc_args *args, sc_planner *planner, sc_error *err)
+{
+    sc_calibration calibration;
+    if (!sc_args_has(args, "calibration"))
+        return SC_OK;
+    SC_TRY(sc_calibration_read(sc_args_text(args, "calibration"), &calibration, err));
+    return sc_planner_calibrate(planner, &calibration, err);
+}
+
+sc_status sc_planner_from_flags(const sc_args *args, const char *name, sc_id run, sc_planner *out,
+                                sc_error *err)
+{
+    const char *exclude = sc_args_text(args, "exclude");
+    *out = (sc_planner){.request.exclude = exclude && exclude[0] ? exclude : NULL};
+    SC_TRY(sc_plan_flags_read(args, &out->request.options, err));
+    SC_TRY(sc_source_open(args, name, run, out, err));
+    if (!out->request.path && !out->request.hardware)
         return sc_fail(err, SC_ERR_INPUT,
                        "%.200s is a model, which has no timings; add --hardware (such as "
                        "h100-sxm), or plan from a profile",
                        name);
-    if (out->model) {
-        out->model_name = out->model->name;
-        if (!run)
-            sc_print_notes(&out->model->notes);
-    }
-    SC_TRY(sc_job_from_flags(args, out->model, &out->job, err));
-    if (sc_framework_abilities_of(out->job.framework)->defaults_to_fp16 && !out->path &&
-        !sc_args_has(args, "precision"))
-        out->job.precision = SC_FP16;
-    if (out->hardware && out->model)
-        SC_TRY(sc_estimate_check(out->hardware, &out->job, err));
-    if (out->profile && !run)
-        warn_of_other_choices(args, out);
-    return SC_OK;
-}
-
-void sc_source_free(sc_plan_source *source)
-{
-    sc_profile_free(source->profile);
-    sc_model_free(source->model);
-    free(source->hardware);
-    *source = (sc_plan_source){0};
+    if (out->request.options.global_batch == 0)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--global-batch is missing; give the sequences in one step");
+    SC_TRY(sc_planner_open(out, err));
+    return sc_planner_read_calibration(args, out, err);
 }

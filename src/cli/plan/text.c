@@ -4,32 +4,13 @@
 #include "base/arith.h"
 #include "base/limits.h"
 #include "cli/output.h"
+#include "framework/settings.h"
 #include "io/report/ranking.h"
 #include "io/report/words.h"
 
 #include <string.h>
 
 enum { BAR = 84, MAX_RANKS = 32, SAMPLED_RANKS = 16 };
-
-char *sc_layout_describe(const sc_layout *l)
-{
-    const struct {
-        const char *name;
-        int value, usual;
-    } parts[] = {{"tp", l->mesh.tp, 1}, {"pp", l->mesh.pp, 0},    {"cp", l->mesh.cp, 1},
-                 {"ep", l->mesh.ep, 1}, {"chunks", l->chunks, 1}, {"microbatch", l->microbatch, 0},
-                 {"ZeRO", l->zero, 0}};
-    sc_text text = {0};
-    sc_text_add(&text, "dp %d", l->mesh.dp);
-    for (int i = 0; i < SC_COUNT(parts); i++)
-        if (parts[i].value != parts[i].usual)
-            sc_text_add(&text, ", %s %d", parts[i].name, parts[i].value);
-    if (strcmp(sc_words_schedule(l), "-") != 0)
-        sc_text_add(&text, ", %s", sc_schedule_names[l->schedule]);
-    if (l->recompute.kind != SC_RECOMPUTE_NONE)
-        sc_text_add(&text, ", recompute %s", sc_recompute_label(l->recompute).text);
-    return sc_text_take(&text);
-}
 
 static void print_sources(const sc_plan *plan)
 {
@@ -47,9 +28,9 @@ static void print_split(const sc_plan *plan)
         printf("%s%s%d", s ? "," : "", s % IN_A_LINE ? "" : start, plan->cut[s + 1] - plan->cut[s]);
 }
 
-static void print_table(const sc_plan_list *list, const sc_plan_context *context)
+static void print_table(const sc_plan_list *list, const sc_planner *planner)
 {
-    char *rows = sc_plan_list_rows(list, context), *rest = rows;
+    char *rows = sc_plan_list_rows(list, planner), *rest = rows;
     sc_table *table = sc_table_create(strsep(&rest, "\n"));
     while (rest)
         sc_table_add(table, "%s", strsep(&rest, "\n"));
@@ -57,12 +38,12 @@ static void print_table(const sc_plan_list *list, const sc_plan_context *context
     free(rows);
 }
 
-void sc_print_ranking(const sc_ranking *ranking, const sc_plan_context *context, bool by_count)
+void sc_print_ranking(const sc_ranking *ranking, const sc_planner *planner, bool by_count)
 {
     const sc_plan *best = ranking->plans;
     const sc_plan_list list = {best, ranking->n_plans, by_count};
     char *key = sc_plan_list_key(&list);
-    print_table(&list, context);
+    print_table(&list, planner);
     printf("\n%s\n", key);
     free(key);
     if (!by_count && best->layout.mesh.pp > 1) {
@@ -194,9 +175,9 @@ static void print_memory_bars(const sc_plan *plan, int64_t memory_bytes)
     }
 }
 
-void sc_print_explanation(const sc_plan *plan, const sc_plan_context *context)
+void sc_print_explanation(const sc_plan *plan, const sc_planner *planner)
 {
-    const sc_plan_rates rates = sc_plan_rates_of(plan, context);
+    const sc_plan_rates rates = sc_plan_rates_of(plan, planner);
     char *layout = sc_layout_describe(&plan->layout);
     printf("%s\n%s; cutpoints in each stage:", layout,
            sc_words_count(plan->layout.microbatches, "microbatch", "microbatches").text);
@@ -220,14 +201,41 @@ void sc_print_explanation(const sc_plan *plan, const sc_plan_context *context)
     if (!plan->fits)
         printf("It does not fit: the stage on rank %d needs %s, which is %s too much.\n",
                plan->fullest_rank, sc_label_bytes(plan->peak_bytes).text,
-               sc_label_bytes(plan->peak_bytes - context->problem->cluster.memory_bytes).text);
+               sc_label_bytes(plan->peak_bytes - planner->problem.cluster.memory_bytes).text);
     print_sources(plan);
     if (plan->layout.mesh.pp > MAX_RANKS)
         printf("Some of its %d pipeline ranks follow, the fullest among them; --json has all.\n",
                plan->layout.mesh.pp);
     print_times(plan);
     if (plan->layout.mesh.pp > 1)
-        print_timeline(plan, context->problem);
+        print_timeline(plan, &planner->problem);
     print_memory(plan);
-    print_memory_bars(plan, context->problem->cluster.memory_bytes);
+    print_memory_bars(plan, planner->problem.cluster.memory_bytes);
+}
+
+char *sc_planner_describe(const sc_planner *planner, const char *gpus, char gap)
+{
+    const sc_request *request = &planner->request;
+    const sc_cluster *cluster = &planner->problem.cluster;
+    sc_text text = {0};
+    char *job = sc_job_describe(&request->job);
+    sc_text_add(&text, "global batch %d: %s;%c%s x %s, %d to a node",
+                planner->request.options.global_batch, job, gap, gpus,
+                request->hardware ? request->hardware->name
+                : request->model  ? request->class_row->name
+                                  : "the layer table's device",
+                cluster->gpus_per_node);
+    if (cluster->memory_bytes < SC_NO_LIMIT)
+        sc_text_add(&text, ", %s each (%s reserved)", sc_label_bytes(cluster->memory_bytes).text,
+                    sc_label_bytes(cluster->reserve_bytes).text);
+    sc_text_add(&text, "%s", planner->calibrated ? ", calibrated" : "");
+    free(job);
+    return sc_text_take(&text);
+}
+
+void sc_planner_print_heading(const sc_planner *planner, const char *gpus)
+{
+    char *rest = sc_planner_describe(planner, gpus, '\n');
+    sc_print("%s, %s\n\n", planner->request.model_name, rest);
+    free(rest);
 }

@@ -4,13 +4,14 @@
 #include "io/plan_file.h"
 #include "plan/search.h"
 
-/* "dp 2, pp 4, microbatch 1, 1f1b". The caller frees it. */
-char *sc_layout_describe(const sc_layout *layout);
-
 /* With `by_count`, the plans are one for each GPU count. */
-void sc_print_ranking(const sc_ranking *ranking, const sc_plan_context *context, bool by_count);
+void sc_print_ranking(const sc_ranking *ranking, const sc_planner *planner, bool by_count);
 
 /* One plan, part by part and rank by rank. */
-void sc_print_explanation(const sc_plan *plan, const sc_plan_context *context);
+void sc_print_explanation(const sc_plan *plan, const sc_planner *planner);
+
+/* The job and the devices, with `gap` between the two. The caller frees it. */
+char *sc_planner_describe(const sc_planner *planner, const char *gpus, char gap);
+void sc_planner_print_heading(const sc_planner *planner, const char *gpus);
 
 #endif

@@ -2,11 +2,8 @@
 #include "base/limits.h"
 #include "cli/job_flags.h"
 #include "cli/output.h"
+#include "cli/plan/source.h"
 #include "cli/show/show.h"
-#include "cost/estimate.h"
-#include "cost/layers.h"
-#include "io/hardware_file.h"
-#include "io/model_file.h"
 #include "io/plan_file.h"
 #include "model/lifetime.h"
 #include "model/lower.h"
@@ -88,35 +85,25 @@ static void print_text(const sc_model *model, const sc_job *job, sc_shard shard,
         printf("\nThe times are estimates from a datasheet; 'stagecut profile' measures them.\n");
 }
 
-static sc_status estimate(const char *hardware_name, const sc_model *model, const sc_job *job,
-                          sc_shard shard, figures *layers, sc_error *err)
+static sc_status estimate(sc_planner *planner, sc_shard shard, figures *layers, sc_error *err)
 {
-    sc_hardware hardware;
-    SC_TRY(sc_hardware_load(hardware_name, &hardware, err));
-    SC_TRY(sc_estimate_check(&hardware, job, err));
-    sc_links *links = sc_links_create(&(sc_link_sources){.hardware = &hardware});
-    sc_costs *costs = sc_costs_create(&(sc_cost_sources){.model = model,
-                                                         .job = *job,
-                                                         .hardware = &hardware,
-                                                         .links = links,
-                                                         .gpus_per_node = hardware.gpus_per_node});
-    const sc_shard_cost *cost = sc_costs_of(costs, shard, shard.tp * shard.cp);
+    const sc_model *model = planner->request.model;
+    SC_TRY(sc_planner_open(planner, err));
+    const sc_shard_cost *cost = sc_costs_of(planner->problem.costs, shard, shard.tp * shard.cp);
     for (int i = 0; cost->coverage == SC_COVERED && i < model->n_layers; i++) {
         const double *pass_s = cost->layers[i].pass_s;
         layers[i].forward_s = pass_s[SC_FORWARD];
         layers[i].backward_s = pass_s[SC_INPUT_GRAD] + pass_s[SC_WEIGHT_GRAD];
     }
-    sc_costs_free(costs);
-    sc_links_free(links);
     return SC_OK;
 }
 
-static sc_status show(const sc_args *args, const sc_model *model, figures *layers, sc_error *err)
+static sc_status show(const sc_args *args, sc_planner *planner, figures *layers, sc_error *err)
 {
-    sc_job job = {.precision = SC_BF16};
+    const sc_model *model = planner->request.model;
+    const sc_job job = planner->request.job;
     sc_shard shard = {1, 1, 1, 1};
     sc_model_size size;
-    SC_TRY(sc_job_from_flags(args, model, &job, err));
     SC_TRY(sc_args_int(args, "microbatch", 1, SC_MAX_MICROBATCH, &shard.microbatch, err));
     SC_TRY(sc_args_int(args, "tp", 1, SC_MAX_SHARDS, &shard.tp, err));
     SC_TRY(sc_args_int(args, "cp", 1, SC_MAX_SHARDS, &shard.cp, err));
@@ -129,20 +116,22 @@ static sc_status show(const sc_args *args, const sc_model *model, figures *layer
                                   .forward_flops = sc_work_flops(work, SC_FORWARD)};
         sc_work_free(work);
     }
-    if (sc_args_has(args, "hardware"))
-        SC_TRY(estimate(sc_args_text(args, "hardware"), model, &job, shard, layers, err));
+    if (planner->request.hardware)
+        SC_TRY(estimate(planner, shard, layers, err));
     (sc_args_has(args, "json") ? print_json : print_text)(model, &job, shard, size, layers);
-    sc_print_notes(&model->notes);
     return SC_OK;
 }
 
 sc_status sc_show_model(const sc_args *args, const char *source, sc_error *err)
 {
-    sc_model *model;
-    SC_TRY(sc_model_load(source, &model, err));
-    figures *layers = sc_alloc(model->n_layers, sizeof *layers);
-    const sc_status status = show(args, model, layers, err);
+    sc_planner planner = {.request.options = SC_NO_OPTIONS};
+    sc_status status = sc_source_open(args, source, 0, &planner, err);
+    figures *layers =
+        sc_alloc(status == SC_OK ? planner.request.model->n_layers : 0, sizeof *layers);
+    if (status == SC_OK)
+        status = show(args, &planner, layers, err);
     free(layers);
-    sc_model_free(model);
+    sc_print_notes(&planner.notes);
+    sc_planner_close(&planner);
     return status;
 }

@@ -52,12 +52,12 @@ sc_status sc_row_hardware(sc_row row, const sc_hardware *given, sc_hardware *out
     return sc_row_network(row, out, err);
 }
 
-sc_status sc_row_job(sc_row row, sc_hardware *hardware, sc_job *job, sc_runtime *runtime,
-                     sc_error *err)
+sc_status sc_row_job(sc_row row, sc_request *request, sc_error *err)
 {
-    int precision = hardware->bf16_tflops > 0 ? SC_BF16 : SC_FP16, attention = SC_FLASH;
-    int optimizer = SC_ADAMW, splits_sequence;
-    *job = (sc_job){0};
+    sc_job *job = &request->job;
+    SC_TRY(sc_row_framework(row, request, err));
+    int precision = (int)sc_usual_precision(request->hardware, job->framework);
+    int attention = SC_FLASH, optimizer = SC_ADAMW, splits_sequence;
     SC_TRY(sc_row_int(row, "seq", 0, 1, SC_MAX_DIMENSION, &job->seq_len, err));
     SC_TRY(sc_row_choice(row, "precision", sc_precision_names, &precision, err));
     SC_TRY(sc_row_choice(row, "attention", sc_attention_names, &attention, err));
@@ -67,7 +67,6 @@ sc_status sc_row_job(sc_row row, sc_hardware *hardware, sc_job *job, sc_runtime 
     job->attention = (sc_attention)attention;
     job->optimizer = (sc_optimizer)optimizer;
     job->no_sequence_parallel = !splits_sequence;
-    SC_TRY(sc_row_framework(row, hardware, job, runtime, err));
 
     /* GPT-2's and GPT-3's recipes drop a tenth; those written for fused attention drop nothing. */
     if (job->attention == SC_STANDARD && sc_row_spells(row, "arch", "gpt"))
@@ -76,5 +75,5 @@ sc_status sc_row_job(sc_row row, sc_hardware *hardware, sc_job *job, sc_runtime 
         SC_TRY(sc_csv_number(row.csv, row.index, "dropout", 100, &job->dropout, err));
     if (job->dropout >= 1)
         return sc_fail(err, SC_ERR_INPUT, "its dropout drops everything; give less than 1");
-    return sc_estimate_check(hardware, job, err);
+    return sc_estimate_check(request->hardware, job, err);
 }

@@ -1,20 +1,20 @@
-/* A planner from a stored plan, in place of flags. */
-#include "cli/plan/planner.h"
+#include "io/plan_request.h"
 
 #include "base/alloc.h"
+#include "io/calibration_file.h"
 #include "io/hardware_file.h"
 #include "io/profile_file.h"
 
 #include <math.h>
 #include <string.h>
 
-static sc_status read_flags(json_t *cluster, sc_plan_flags *out, sc_error *err)
+static sc_status read_options(json_t *cluster, sc_plan_options *out, sc_error *err)
 {
     static const sc_field fields[] = {
-        {"gpus_per_node", SC_FIELD_INT, offsetof(sc_plan_flags, gpus_per_node), NULL},
-        {"memory_bytes", SC_FIELD_BYTES, offsetof(sc_plan_flags, memory_bytes), NULL},
-        {"reserve_bytes", SC_FIELD_BYTES, offsetof(sc_plan_flags, reserve_bytes), NULL},
-        {"bytes_per_parameter", SC_FIELD_NUMBER, offsetof(sc_plan_flags, bytes_per_parameter),
+        {"gpus_per_node", SC_FIELD_INT, offsetof(sc_plan_options, gpus_per_node), NULL},
+        {"memory_bytes", SC_FIELD_BYTES, offsetof(sc_plan_options, memory_bytes), NULL},
+        {"reserve_bytes", SC_FIELD_BYTES, offsetof(sc_plan_options, reserve_bytes), NULL},
+        {"bytes_per_parameter", SC_FIELD_NUMBER, offsetof(sc_plan_options, bytes_per_parameter),
          NULL},
         {0}};
     for (size_t tier = 0; tier < 2; tier++) {
@@ -26,18 +26,18 @@ static sc_status read_flags(json_t *cluster, sc_plan_flags *out, sc_error *err)
     return sc_json_store_all(fields, cluster, false, out, err);
 }
 
-static sc_status open_profile(const char *class_label, sc_plan_source *source, sc_error *err)
+static sc_status open_profile(const char *class_label, sc_request *request, sc_error *err)
 {
-    SC_TRY(sc_profile_read(source->path, &source->profile, err));
-    const sc_profile *profile = source->profile;
+    SC_TRY(sc_profile_read(request->path, &request->profile, err));
+    const sc_profile *profile = request->profile;
     double newest = 0;
-    source->class_row =
+    request->class_row =
         sc_profile_class(profile, class_label ? strtoull(class_label, NULL, 16) : 0);
     for (const sc_job_row *job = profile->jobs; job < profile->jobs + profile->n_jobs; job++)
-        if (strcmp(sc_profile_model(profile, job->model)->name, source->model_name) == 0 &&
+        if (strcmp(sc_profile_model(profile, job->model)->name, request->model_name) == 0 &&
             sc_profile_run_time(profile, job->run) >= newest) {
             newest = sc_profile_run_time(profile, job->run);
-            source->model_id = job->model;
+            request->model_id = job->model;
         }
     return SC_OK;
 }
@@ -54,7 +54,7 @@ static bool same_factors(const sc_factors *a, const sc_factors *b)
  * another usual `dispatch` for some jobs; if it was calibrated, its fit covers the framework. */
 static sc_status restore_factors(json_t *object, sc_planner *out, sc_error *err)
 {
-    const sc_factors usual = out->problem.costs->factors;
+    const sc_factors usual = out->usual;
     sc_factors stored = usual;
     SC_TRY(sc_factors_from_json(object, &stored, err));
     if (!json_object_get(object, sc_factor_table[SC_FACTOR_FRAMEWORK].name)) {
@@ -74,25 +74,26 @@ sc_status sc_planner_reopen(sc_stored_plan *stored, sc_planner *out, sc_error *e
     json_t *cluster = json_object_get(stored->json, "cluster");
     json_t *hardware = json_object_get(cluster, "hardware");
     const char *exclude = json_string_value(json_object_get(cluster, "exclude"));
-    *out =
-        (sc_planner){.exclude = exclude ? exclude : "",
-                     .flags.global_batch = stored->global_batch,
-                     .source = {.path = json_string_value(json_object_get(stored->json, "profile")),
-                                .model = stored->model,
-                                .model_name = stored->model_name,
-                                .job = stored->job}};
+    *out = (sc_planner){
+        .request = {.path = json_string_value(json_object_get(stored->json, "profile")),
+                    .model = stored->model,
+                    .model_name = stored->model_name,
+                    .job = stored->job,
+                    .options = SC_NO_OPTIONS,
+                    .exclude = exclude}};
+    out->request.options.global_batch = stored->global_batch;
     stored->model = NULL;
-    sc_plan_source *source = &out->source;
-    SC_TRY(read_flags(cluster, &out->flags, err));
+    sc_request *request = &out->request;
+    SC_TRY(read_options(cluster, &request->options, err));
     if (json_is_object(hardware)) {
-        source->hardware = sc_alloc(1, sizeof *source->hardware);
-        SC_TRY(sc_hardware_from_json(hardware, source->hardware, err));
+        request->hardware = sc_alloc(1, sizeof *request->hardware);
+        SC_TRY(sc_hardware_from_json(hardware, request->hardware, err));
     }
-    if (source->path)
-        SC_TRY(open_profile(json_string_value(json_object_get(cluster, "class")), source, err));
-    if (!source->class_row && !(source->hardware && source->model))
+    if (request->path)
+        SC_TRY(open_profile(json_string_value(json_object_get(cluster, "class")), request, err));
+    if (!request->class_row && !(request->hardware && request->model))
         return sc_fail(err, SC_ERR_INPUT, "what it was planned from is gone; plan again");
-    SC_TRY(sc_planner_assemble(out, err));
+    SC_TRY(sc_planner_open(out, err));
     SC_TRY(restore_factors(json_object_get(cluster, "factors"), out, err));
     if (out->problem.costs->n_cutpoints != stored->n_cutpoints)
         return sc_fail(err, SC_ERR_INPUT, "its model has changed; plan again");

@@ -1,0 +1,29 @@
+/* Loading a request's model, job, timings and hardware, from the names that the user gave. */
+#ifndef SC_SOURCE_H
+#define SC_SOURCE_H
+#include "framework/settings.h"
+#include "plan/request.h"
+
+typedef struct {
+    const char *name;                            /* of a profile or a model */
+    const char *hardware, *model, *device_class; /* NULL where none was given */
+    sc_id run;                                   /* unless 0, the profile's run whose job to plan */
+    sc_given given;
+} sc_source_names;
+
+/* Fills in a zeroed request, all but its options. The caller frees it, also on failure. */
+sc_status sc_source_load(const sc_source_names *source, sc_request *out, sc_notes *notes,
+                         sc_error *err);
+
+bool sc_source_is_profile(const char *name);
+bool sc_source_is_plan(const char *name); /* what --json printed */
+
+/* Whether it can be read twice, as a pipe cannot. */
+bool sc_source_is_file(const char *name);
+
+/* The newest job of that model and class, preferring one that the given settings leave as it is.
+ * NULL stands for any model or class, and for no such job. */
+const sc_job_row *sc_source_choose_job(const sc_given *given, const sc_profile *profile,
+                                       const char *model, const char *wanted_class);
+
+#endif

@@ -1,0 +1,55 @@
+#include "plan/doubts.h"
+
+#include "base/arith.h"
+
+#define WORTH_SAYING 0.01 /* of a step */
+
+static void warn_of_stand_ins(sc_planner *planner)
+{
+    for (int tier = 0; tier < 2; tier++)
+        if (sc_links_stand_in(planner->links, tier))
+            sc_notes_add(&planner->notes,
+                         "links %s were not measured, so they are an estimate (%s); profile on "
+                         "%s, or give --bandwidth",
+                         tier ? "between nodes" : "inside a node",
+                         sc_links_stand_in(planner->links, tier),
+                         tier ? "two nodes" : "two ranks of one node");
+}
+
+static void warn_of_nodes(sc_planner *planner, const sc_plan *plan)
+{
+    const int nodes =
+        (int)sc_ceil_div(sc_mesh_gpus(plan->layout.mesh), planner->problem.cluster.gpus_per_node);
+    const int measured = sc_links_measured_nodes(planner->links);
+    const double *range_s = plan->range_s[SC_DOUBT_NODES];
+    const bool moves = range_s[1] > range_s[0];
+    if (!planner->request.profile || planner->request.options.bytes_per_s[1] > 0 ||
+        (nodes <= measured && range_s[1] - range_s[0] < WORTH_SAYING * plan->step_s))
+        return;
+    sc_notes_add(&planner->notes,
+                 "links on %d nodes are extrapolated from %s%d, so a step of %s may take from "
+                 "%s to %s; profile on more nodes to narrow that",
+                 nodes, nodes <= measured ? "fewer than " : "", SC_MIN(measured, nodes),
+                 sc_label_seconds(plan->step_s).text,
+                 sc_label_seconds(moves ? range_s[0] : plan->step_s).text,
+                 sc_label_seconds(moves ? range_s[1] : plan->step_s).text);
+}
+
+static void warn_of_noise(sc_planner *planner, const sc_plan *plan)
+{
+    const double *range_s = plan->range_s[SC_DOUBT_NOISE];
+    if (range_s[1] - plan->step_s >= WORTH_SAYING * plan->step_s)
+        sc_notes_add(&planner->notes,
+                     "some points stayed noisy, so a step of %s may take from %s to %s "
+                     "(%+.0f%% to %+.0f%%); profile again with --remeasure on an idle machine",
+                     sc_label_seconds(plan->step_s).text, sc_label_seconds(range_s[0]).text,
+                     sc_label_seconds(range_s[1]).text, 100 * (range_s[0] / plan->step_s - 1),
+                     100 * (range_s[1] / plan->step_s - 1));
+}
+
+void sc_warn_of_doubts(sc_planner *planner, const sc_plan *plan)
+{
+    warn_of_stand_ins(planner);
+    warn_of_nodes(planner, plan);
+    warn_of_noise(planner, plan);
+}

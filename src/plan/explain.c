@@ -1,0 +1,102 @@
+/* The reply to `explain`: one layout, from what the user gave of it. */
+#include "plan/reply.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/limits.h"
+#include "framework/abilities.h"
+#include "plan/doubts.h"
+#include "plan/range.h"
+
+#include <string.h>
+
+static sc_status one_of(const sc_ints *list, const char *name, int usual, int *out, sc_error *err)
+{
+    *out = list->count ? list->values[0] : usual;
+    if (list->count > 1)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--%s: explain takes one value; 'stagecut plan' compares several", name);
+    return SC_OK;
+}
+
+/* What is not given is the plainest that agrees with what is. */
+static sc_status read_layout(const sc_planner *p, sc_layout *l, sc_error *err)
+{
+    const sc_choices *asked = &p->request.options.choices;
+    const bool interleaved = sc_ints_has(&asked->schedule, SC_INTERLEAVED);
+    const int n_stages = asked->split.count;
+    int schedule;
+    SC_TRY(one_of(&asked->tp, "tp", 1, &l->mesh.tp, err));
+    SC_TRY(one_of(&asked->cp, "cp", 1, &l->mesh.cp, err));
+    SC_TRY(one_of(&asked->ep, "ep", 1, &l->mesh.ep, err));
+    SC_TRY(one_of(&asked->microbatch, "microbatch", 1, &l->microbatch, err));
+    SC_TRY(one_of(&asked->zero, "zero", 0, &l->zero, err));
+    const int per_rank = asked->pp.count ? n_stages / asked->pp.values[0] : 0;
+    SC_TRY(
+        one_of(&asked->chunks, "chunks", interleaved ? SC_MAX(per_rank, 2) : 1, &l->chunks, err));
+    SC_TRY(one_of(&asked->pp, "pp", SC_MAX(n_stages / l->chunks, 1), &l->mesh.pp, err));
+    SC_TRY(one_of(&asked->schedule, "schedule",
+                  l->chunks > 1 ? SC_INTERLEAVED
+                                : (int)sc_framework_usual_schedule(p->request.job.framework),
+                  &schedule, err));
+    l->schedule = (sc_schedule_kind)schedule;
+    if (asked->n_recompute > 1)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--recompute: explain takes one value; 'stagecut plan' compares several");
+    if (asked->n_recompute)
+        l->recompute = asked->recompute[0];
+    else if (sc_schedule_traits_of(l->schedule).reruns_stages)
+        l->recompute.kind = SC_RECOMPUTE_FULL;
+    return SC_OK;
+}
+
+static sc_status derive_dp(const sc_planner *p, sc_layout *l, int *gpus, sc_error *err)
+{
+    const int64_t replica = (int64_t)l->mesh.tp * l->mesh.pp * l->mesh.cp;
+    SC_TRY(one_of(&p->request.options.choices.dp, "dp", 0, &l->mesh.dp, err));
+    SC_TRY(one_of(&p->request.options.gpus, "gpus",
+                  l->mesh.dp ? (int)SC_MIN(replica * l->mesh.dp, SC_MAX_GPUS) : p->machines.gpus,
+                  gpus, err));
+    if (*gpus == 0)
+        return sc_fail(err, SC_ERR_INPUT, "--gpus is missing; give it, or --dp");
+    if (l->mesh.dp == 0 && *gpus % replica != 0)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "tp x pp x cp is %lld, which does not divide %d GPUs; change one of them, "
+                       "or give --dp to leave some idle",
+                       (long long)replica, *gpus);
+    if (l->mesh.dp == 0)
+        l->mesh.dp = (int)(*gpus / replica);
+    if (replica * l->mesh.dp > *gpus)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "dp x tp x pp x cp is %lld, which is more than %d GPUs; change one of them",
+                       (long long)replica * l->mesh.dp, *gpus);
+    l->microbatches = (int)(p->request.options.global_batch / sc_mul(l->mesh.dp, l->microbatch));
+    return SC_OK;
+}
+
+sc_status sc_planner_price(sc_planner *p, sc_layout layout, int gpus, sc_plan *out, sc_error *err)
+{
+    if (sc_plan_explain(&p->problem, layout, &p->request.options.choices.split,
+                        p->request.options.global_batch, out, err) != SC_OK) {
+        const sc_shard_cost *cost = sc_layout_cost(p->problem.costs, &layout);
+        if (cost->coverage == SC_NOT_MEASURED && strcmp(cost->why, err->message) == 0) {
+            char *remedy = sc_request_remedy(&p->request, &cost->shard, 1);
+            sc_error_set(err, "%s; %s", cost->why, remedy);
+            free(remedy);
+        }
+        return SC_ERR_INPUT;
+    }
+    out->gpus_available = SC_MAX(gpus, sc_mesh_gpus(layout.mesh)); /* A file need not say. */
+    sc_plans_set_ranges(&p->problem, out, 1);
+    sc_warn_of_doubts(p, out);
+    return SC_OK;
+}
+
+sc_status sc_planner_explain(sc_planner *p, sc_plan *out, sc_error *err)
+{
+    sc_layout layout = {0};
+    int gpus;
+    SC_TRY(read_layout(p, &layout, err));
+    SC_TRY(derive_dp(p, &layout, &gpus, err));
+    return sc_planner_price(p, layout, gpus, out, err);
+}

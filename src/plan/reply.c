@@ -1,0 +1,202 @@
+#include "plan/reply.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "framework/settings.h"
+#include "model/lower.h"
+#include "plan/doubts.h"
+#include "plan/range.h"
+
+#include <string.h>
+
+static void add_state_fact(const sc_planner *p, int gpus, sc_text *text)
+{
+    sc_model_size size;
+    sc_error ignored;
+    if (!p->request.model || sc_model_size_of(p->request.model, &size, &ignored) != SC_OK)
+        return;
+    const double each = sc_plan_options_state_bytes(&p->request.options, &p->request.job);
+    const double state = each * (double)size.parameters,
+                 room = (double)p->problem.cluster.memory_bytes * gpus;
+    if (state > room && room >= 0x1p30)
+        sc_text_add(text,
+                    "; state alone is %.1f GiB at %g bytes a parameter, against %.1f GiB in all",
+                    state / 0x1p30, each, room / 0x1p30);
+}
+
+static sc_status refuse_for_memory(const sc_planner *p, const sc_query *query, int gpus,
+                                   sc_reply *reply, sc_error *err)
+{
+    int tried_up_to;
+    const sc_plan *nearest = &reply->nearest;
+    const int fewest = reply->fewest_gpus = sc_search_fewest_gpus(query, gpus, &tried_up_to);
+    const int64_t limit = p->problem.cluster.memory_bytes;
+    char *layout = sc_layout_describe(&nearest->layout);
+    sc_text text = {0};
+    sc_text_add(&text, "no plan fits in %d x %s: the nearest (%s) misses by %s in stage %d", gpus,
+                sc_label_bytes(limit).text, layout,
+                sc_label_bytes(nearest->peak_bytes - limit).text, nearest->fullest_rank);
+    add_state_fact(p, gpus, &text);
+    if (fewest)
+        sc_text_add(&text, "; %d GPUs would do", fewest);
+    else
+        sc_text_add(&text,
+                    "; no count up to %d GPUs would do either, so use more --memory, a shorter "
+                    "--seq-len or fewer layout flags",
+                    tried_up_to);
+    sc_error_set(err, "%s", text.data);
+    free(text.data);
+    free(layout);
+    return SC_ERR_NO_FIT;
+}
+
+static sc_status refuse_for_rules(const sc_planner *p, const sc_ranking *ranking, int gpus,
+                                  sc_error *err)
+{
+    if (ranking->n_rejections == 0)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "no layout on %d GPUs agrees with the layout flags: dp x tp x pp x cp "
+                       "cannot exceed --gpus, and --split needs pp x chunks stages; change them",
+                       gpus);
+    sc_text text = {0};
+    sc_status status = SC_ERR_INPUT;
+    for (int i = 0; i < ranking->n_rejections; i++) {
+        const sc_rejection *r = &ranking->rejections[i];
+        if (strcmp(r->name, "out-of-memory") == 0)
+            status = SC_ERR_NO_FIT;
+        if (ranking->n_gaps == 0 || strcmp(r->name, "not-measured") == 0)
+            sc_text_add(&text, "%s%s (rule '%s')", text.length ? "; " : "", r->reason, r->name);
+    }
+    char *remedy = ranking->n_gaps
+                       ? sc_request_remedy(&p->request, ranking->gaps, ranking->n_gaps)
+                       : sc_strdup(status == SC_ERR_NO_FIT
+                                       ? "profile smaller pieces, with --microbatch or --tp"
+                                       : "change the flags that these concern");
+    sc_error_set(err, "no layout of %s on %d GPUs is possible: %.600s; %s", p->request.model_name,
+                 gpus, text.data, remedy);
+    free(remedy);
+    free(text.data);
+    return ranking->n_gaps ? SC_ERR_INPUT : status;
+}
+
+static sc_status refuse(const sc_planner *p, const sc_query *query, int gpus, sc_reply *reply,
+                        sc_error *err)
+{
+    if (!sc_search_nearest(query, gpus, &reply->nearest))
+        return refuse_for_rules(p, &reply->ranking, gpus, err);
+    reply->nearest.gpus_available = gpus;
+    return refuse_for_memory(p, query, gpus, reply, err);
+}
+
+/* Whether the user or a run of this very job wanted the shard. Other jobs' shards are no gaps. */
+static bool was_wanted(const sc_planner *p, sc_shard shard)
+{
+    const sc_choices *asked = &p->request.options.choices;
+    const sc_profile *profile = p->request.profile;
+    for (int64_t i = 0; i < profile->n_layers; i++) {
+        const sc_job_row *job = sc_profile_job(profile, profile->layers[i].run);
+        if (job->model == p->request.model_id &&
+            memcmp(&profile->layers[i].shard, &shard, sizeof shard) == 0 &&
+            sc_job_equal(&job->settings, &p->request.job))
+            return true;
+    }
+    return asked->microbatch.count + asked->tp.count + asked->cp.count + asked->ep.count > 0;
+}
+
+static void warn_of_gaps(sc_planner *p, sc_ranking *ranking)
+{
+    int kept = 0;
+    for (int i = 0; i < ranking->n_gaps; i++)
+        if (was_wanted(p, ranking->gaps[i]))
+            ranking->gaps[kept++] = ranking->gaps[i];
+    if (kept == 0)
+        return;
+    char *remedy = sc_request_remedy(&p->request, ranking->gaps, kept);
+    sc_notes_add(&p->notes,
+                 "some layouts are not ranked, since their layers were not all measured; %s",
+                 remedy);
+    free(remedy);
+}
+
+/* Plans again without the slow hosts: on as many healthy GPUs, and on those that would be left. */
+static void weigh_stragglers(sc_planner *p, sc_query query, const sc_plan *best, const char *hosts,
+                             int their_gpus, sc_slow_hosts *out)
+{
+    sc_problem healthy = p->problem;
+    healthy.cluster.n_stragglers = 0;
+    query = (sc_query){.problem = &healthy,
+                       .choices = query.choices,
+                       .global_batch = query.global_batch,
+                       .top = 1};
+    const int counts[] = {best->gpus_available, best->gpus_available - their_gpus};
+    double steps_s[2] = {0};
+    for (int i = 0; i < 2 && counts[i] > 0; i++) {
+        sc_ranking ranking = sc_search_rank(&query, counts[i]);
+        steps_s[i] = ranking.n_plans ? ranking.plans[0].step_s : 0;
+        sc_ranking_free(&ranking);
+    }
+    char *without = sc_format(", and with --exclude %s (%d GPUs left) %s", hosts, counts[1],
+                              steps_s[1] > 0 ? sc_label_seconds(steps_s[1]).text : "nothing fits");
+    sc_notes_add(&p->notes,
+                 "slow hardware on %s is priced in, at %s a step; with healthy replacements it "
+                 "would be %s%s",
+                 hosts, sc_label_seconds(best->step_s).text, sc_label_seconds(steps_s[0]).text,
+                 counts[1] > 0 ? without : "");
+    free(without);
+    *out = (sc_slow_hosts){sc_strdup(hosts), steps_s[0], steps_s[1], counts[1]};
+}
+
+static void warn_of_stragglers(sc_planner *p, sc_query query, const sc_plan *best, sc_reply *reply)
+{
+    const int gpus = best->gpus_available;
+    int count;
+    char *hosts = sc_machines_slow_hosts(&p->machines, &p->fleet, 0, gpus, &count);
+    if (count > 0)
+        weigh_stragglers(p, query, best, hosts, count, &reply->slow);
+    free(hosts);
+    hosts = sc_machines_slow_hosts(&p->machines, &p->fleet, gpus, p->machines.n_ranks, &count);
+    if (count > 0)
+        sc_notes_add(&p->notes,
+                     "slow hardware on %s is not priced in, since %d GPUs can do without it; "
+                     "keep the job off it",
+                     hosts, gpus);
+    reply->avoid = count > 0 ? sc_strdup(hosts) : NULL;
+    free(hosts);
+}
+
+sc_status sc_planner_rank(sc_planner *p, sc_reply *out, sc_error *err)
+{
+    sc_plan_options *options = &p->request.options;
+    sc_ints *counts = &options->gpus;
+    *out = (sc_reply){.by_count = counts->count > 1};
+    if (counts->count == 0 && p->machines.gpus == 0)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "--gpus is missing; give the number of devices to plan for");
+    if (counts->count == 0)
+        SC_APPEND(counts->values, counts->count, p->machines.gpus);
+    const int gpus = counts->values[counts->count - 1];
+    const sc_query query = {&p->problem,  &options->choices,   options->global_batch,
+                            options->top, options->exhaustive, options->variants && !out->by_count};
+    sc_ranking *ranking = &out->ranking;
+    *ranking = out->by_count ? sc_search_morph(&query, counts) : sc_search_rank(&query, gpus);
+    if (ranking->n_plans == 0)
+        return refuse(p, &query, gpus, out, err);
+
+    sc_plans_set_ranges(&p->problem, ranking->plans, ranking->n_plans);
+    if (ranking->n_plans < counts->count)
+        sc_notes_add(&p->notes, "nothing fits on fewer than %d GPUs",
+                     ranking->plans[0].gpus_available);
+    sc_warn_of_doubts(p, &ranking->plans[out->by_count ? ranking->n_plans - 1 : 0]);
+    warn_of_gaps(p, ranking);
+    if (!out->by_count)
+        warn_of_stragglers(p, query, ranking->plans, out);
+    return SC_OK;
+}
+
+void sc_reply_free(sc_reply *reply)
+{
+    sc_ranking_free(&reply->ranking);
+    sc_plan_free(&reply->nearest);
+    free(reply->slow.hosts);
+    free(reply->avoid);
+}
