@@ -1,6 +1,7 @@
 # Shared by the command-line tests: `load ../helpers`. Each test runs in its own empty folder.
 # shellcheck disable=SC2154  # bats sets status, output and stderr.
 bats_require_minimum_version 1.5.0
+set -o pipefail # Or `stagecut ... | holds` would pass whatever the status of stagecut.
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 BUILD=${STAGECUT_BUILD:-$ROOT/build}

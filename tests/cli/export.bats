@@ -59,7 +59,7 @@ edit() { jq "$1" plan.json >edited.json && mv edited.json plan.json; }
 
     sed -i 's/500000/"500000"/' a.json
     layout a.json nanotron --gpus 1 --global-batch 1
-    stagecut export plan.json --inexact 2>/dev/null | grep -q "rope_theta: 500000"
+    stagecut export plan.json --inexact 2>/dev/null | grep "rope_theta: 500000"
 }
 
 @test "an export that would train something else is refused, unless it may be inexact" {
@@ -284,9 +284,9 @@ CASES
     # Of Qwen3-30B-A3B's size, but with half as many experts for each token.
     jq '.num_experts_per_tok = 4' "$ROOT/profiles/models/qwen3-30b-a3b.json" >config.json
     layout config.json torchtitan --gpus 1 --global-batch 8
-    stagecut export plan.json 2>/dev/null | grep -q 'config("planned '
+    stagecut export plan.json 2>/dev/null | grep 'config("planned '
     layout mixtral-8x7b nanotron --gpus 1 --global-batch 8
-    stagecut export plan.json | grep -q 'model_config: null'
+    stagecut export plan.json | grep 'model_config: null'
 }
 
 @test "a layout that does not fit is exported with a warning" {
@@ -309,7 +309,7 @@ CASES
     grep -q "took the split to be even" nanotron.warnings
     grep -qF "'Et*2|t*2L'" megatron/launch.sh
     run -1 grep -E -e '--seq-length [0-9]' megatron/launch.sh
-    stagecut export plan.json --layer-prefix net.blocks | grep -q '"net.blocks.2": SplitPoint'
+    stagecut export plan.json --layer-prefix net.blocks | grep '"net.blocks.2": SplitPoint'
 }
 
 @test "a name stays text in every target's shell script" {

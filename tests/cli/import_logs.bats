@@ -134,7 +134,7 @@ osu() {
 }
 
 @test "a time of two digits does not hide the operation, and the host's time is not the GPUs'" {
-    { nccl 8 4 1.75 | head -n 10 && echo "4294967296 1073741824 float sum -1 1.0e+07 0.41 0.72 0 1.0e+07 0.41 0.72 0"; } >log
+    { nccl 8 4 1.75 | sed -n 1,10p && echo "4294967296 1073741824 float sum -1 1.0e+07 0.41 0.72 0 1.0e+07 0.41 0.72 0"; } >log
     stagecut import log -o p.h5
     imported '. == [["all_reduce", 8, 2, 4294967296, 1e7]]'
     rm p.h5

@@ -99,7 +99,7 @@ rejects() {
 @test "a file that would take all memory or time is refused at once" {
     { echo $LAYERS && head -c 60000000 /dev/zero | tr '\0' ,; } >wide.csv
     refused 2 "over 4,194,304 cells" stagecut import wide.csv -o p.h5
-    { echo '{' && yes '/* ' | head -c 20000000; } >open.json
+    { echo '{' && head -c 20000000 <(yes '/* '); } >open.json
     refused 2 "cut short" stagecut show open.json
 }
 

@@ -66,7 +66,8 @@ commands() { stagecut --help | sed -n 's/^  \([a-z]*\) .*/\1/p'; }
 }
 
 @test "a closed pipe ends it quietly, a full disk does not, and nothing is coloured" {
-    stagecut plan gpt2 --hardware a40 --gpus 1-2000 --global-batch 64 --json 2>errors | head -c 1
+    stagecut plan gpt2 --hardware a40 --gpus 1-2000 --global-batch 64 --json 2>errors | head -c 1 ||
+        [ "${PIPESTATUS[0]}" -eq $((128 + 13)) ] # SIGPIPE
     [ ! -s errors ]
     run -1 bash -c 'stagecut show gpt2 >/dev/full'
     run -1 bash -c "stagecut explain gpt2 --hardware a40 --gpus 2 --pp 2 --global-batch 4 | grep -c $'\e'"
@@ -133,7 +134,7 @@ commands() { stagecut --help | sed -n 's/^  \([a-z]*\) .*/\1/p'; }
 # Under caps on time and memory. The sanitizers need far more of both.
 capped() {
     (
-        if ldd "$BUILD/stagecut" | grep -q asan; then ulimit -t 60; else ulimit -t 5 -v 1000000; fi
+        if [[ $(ldd "$BUILD/stagecut") == *asan* ]]; then ulimit -t 60; else ulimit -t 5 -v 1000000; fi
         "$@"
     )
 }

@@ -292,7 +292,7 @@ node1_in_2 Identity() node1 node1_in_1 node1_in_1 node1_in_2 node1 node2 node1_i
 @test "of the published conf.json files, only GNMT-16's for 16 GPUs hangs" {
     need_data
     for file in "$STAGECUT_TEST_DATA"/peers/pipedream/conf/*.json; do
-        stagecut explain --conf "$file" | head -1
+        stagecut explain --conf "$file" | sed -n 1p
     done >verdicts
     [ "$(grep -cE "will complete|has safe warm-ups" verdicts)" -eq 14 ]
     grep -q "gnmt_large_gpus16_hybrid_conf.json will hang" verdicts

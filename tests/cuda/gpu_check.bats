@@ -126,7 +126,7 @@ timeout_that() { command_that timeout "$1; exec $(command -v timeout) \"\$@\""; 
     command_that cmake false
     run -1 --separate-stderr check
     row "build +FAIL"
-    if ldconfig -p | grep -q libcuda.so.1; then skip "this machine has a driver"; fi
+    if [[ $(ldconfig -p) == *libcuda.so.1* ]]; then skip "this machine has a driver"; fi
     DOUBLES=/nowhere run -1 --separate-stderr check
     row "driver +FAIL +this machine has no GPU"
     [[ $output != *build* ]]

@@ -151,7 +151,7 @@ column() {
     LD_LIBRARY_PATH=$DOUBLES refused 2 "no CUDA plug-in" ./stagecut profile gpt2 --device cuda
     echo broken >libstagecut-cuda.so
     LD_LIBRARY_PATH=$DOUBLES refused 2 "cannot load the plug-in" ./stagecut profile gpt2 --device cuda
-    if ldconfig -p | grep -q libcuda.so.1; then skip "this machine has a driver"; fi
+    if [[ $(ldconfig -p) == *libcuda.so.1* ]]; then skip "this machine has a driver"; fi
     refused 2 "no NVIDIA driver" stagecut profile gpt2 --device cuda
     # This one loads NVIDIA's real libraries.
     refused 2 "no working NVIDIA driver" stagecut profile gpt2 --device "$BUILD/libstagecut-cuda.so"
