@@ -17,11 +17,13 @@
 #define UNMEASURED_DOUBT 2.0
 
 /* Inside a host, TCP's cost is the CPU's. gloo hands each segment of 1 MiB from thread to thread,
- * and DDP first divides the gradients. docs/evidence.md has the measurement. */
+ * and DDP first divides the gradients. With PyTorch 2.13 on a Zen 3, gloo all-reduces 12 to 64 MiB
+ * at 1.0 to 1.2 GB/s, and MPI over TCP at 1.6. */
 #define GLOO_SLOWDOWN 1.6
 
 /* A CPU also does the Python around each of a pipeline's sends: the schedule's books, and the next
- * stage's masks and rotary tables. A GPU's host does that while the GPU works. */
+ * stage's masks and rotary tables. A GPU's host does that while the GPU works. On a Zen 3, a model
+ * of width 16 takes 0.8 ms more for each further pass, with 8 chunks in place of one. */
 #define CPU_HANDOVER_S 1e-3
 
 /* How much longer each takes while both run. At 2 and 2, overlapping gains nothing. */

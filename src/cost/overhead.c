@@ -7,8 +7,9 @@
 
 /* The host's time for one ATen operator, with Python and autograd around it. The factor `dispatch`
  * is larger, since a fused op of a GPU trainer stands for several calls and their wrappers. With
- * tiny tensors an operator takes 15 us, to which a GPU's launch adds about 5. On a CPU the tensors
- * push the interpreter out of the caches, which doubles it. docs/evidence.md has the method. */
+ * PyTorch 2.13 on a Zen 3, Llama, Qwen3 and GPT-2 blocks of width 8 take 14 to 16 us an operator. A
+ * GPU's launch gets 5 more, which is not measured. On a CPU the tensors push the interpreter out of
+ * the caches: models of width 256 and 384 take 30 and 55 us an operator beyond their stand-ins. */
 #define GPU_OPERATOR_S 20e-6
 #define CPU_OPERATOR_S 30e-6
 

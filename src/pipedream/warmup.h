@@ -1,6 +1,13 @@
 /* When PipeDream's runtime hangs on stages with unequal numbers of replicas. The conditions come
  * from a model of its message routing, not from running it; docs/switching.md states them.
- * A stage's warm-up is the forward passes that each replica runs before it starts to alternate. */
+ * A stage's warm-up is the forward passes that each replica runs before it starts to alternate.
+ *
+ * Take p senders with a warm-up of w, and q receivers with one of v. Sender i sends its pass k to
+ * receiver (k + i) mod q. Let k(j, f) be the pass that receiver j's message f carries, ret(a) the
+ * largest f with k(j, f) <= a for some j, and need(F) the largest k(j, f) with f <= F. A layout
+ * completes if and only if need(ret(a) + v) <= a + w at every boundary, for a from 0 to q - 1. The
+ * smallest that hangs with the default warm-ups has 1, 3 and 1 replicas. The tests compare this
+ * with a simulation of every message. */
 #ifndef SC_WARMUP_H
 #define SC_WARMUP_H
 #include "base/text.h"

@@ -79,7 +79,10 @@ flagscale_rows() {
         "$STAGECUT_TEST_DATA/peers/expected/flagscale_qwen3.csv"
 }
 
-@test "state equals FlagScale's, and activations differ by what docs/planning.md says" {
+# FlagScale's model checks only the first stage, and so misses the logits. It also leaves out the
+# layer being recomputed, buffers and the reserve, applies the interleaving factor twice, and keeps
+# whole checkpoints under sequence parallelism. So only what both count is compared.
+@test "state equals FlagScale's, and activations differ only by dropout masks and QK norms" {
     need_data
     echo '{"model_type": "qwen3", "hidden_size": 5120, "num_hidden_layers": 64, "head_dim": 128,
         "num_attention_heads": 64, "num_key_value_heads": 8, "intermediate_size": 25600,
