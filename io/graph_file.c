@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/plausible.h"
 #include "base/text.h"
+#include "framework/framework.h"
 #include "io/json.h"
 
 #include <ctype.h>
@@ -337,7 +338,7 @@ sc_status sc_graph_store(sc_profile *profile, sc_id run, const char *name, const
     sc_graph_free(&graph);
     json_t *object = json_pack("{so}", STORED_KEY, sc_json_text(text));
     char *definition = json_dumps(object, JSON_COMPACT);
-    const sc_job job = {.precision = SC_FP32, .framework = SC_FOR_PIPEDREAM};
+    const sc_job job = {.precision = SC_FP32, .framework = &sc_pipedream.traits};
     sc_profile_add_job(profile,
                        (sc_job_row){run, sc_profile_add_model(profile, name, definition), job});
     free(definition);

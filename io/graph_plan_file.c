@@ -4,6 +4,7 @@
 #include "base/arith.h"
 #include "base/limits.h"
 #include "base/map.h"
+#include "framework/framework.h"
 #include "io/graph_file.h"
 #include "io/plan_file.h"
 
@@ -74,8 +75,8 @@ json_t *sc_graph_plan_json(const char *name, const sc_graph *graph, const sc_gra
         "1f1b", "step_s", plan->step_s, "peak_bytes", (json_int_t)plan->peak_bytes, "fits",
         plan->fits, "minibatch_multiple", (json_int_t)plan->minibatch_multiple, "minibatch_minimum",
         (json_int_t)plan->minibatch_minimum, "stages", stages_json(graph, plan), "model", "name",
-        sc_json_text(name), "job", "target", sc_framework_names[SC_FOR_PIPEDREAM], "cluster",
-        cluster, "graph", sc_json_text(text));
+        sc_json_text(name), "job", "target", sc_pipedream.traits.name, "cluster", cluster, "graph",
+        sc_json_text(text));
     free(text);
     return object;
 }

@@ -5,17 +5,30 @@
 #include "base/limits.h"
 #include "cost/estimate.h"
 #include "energy/pricing.h"
-#include "framework/settings.h"
 #include "io/calibration_file.h"
 #include "io/graph_plan_file.h"
 #include "io/hardware_file.h"
 #include "io/model_file.h"
 #include "plan/range.h"
 
-#define SC_FIELD_SHARE SC_FIELD_NUMBER
-#define SETTING(member, flag, key, type, choices, ...)                                             \
-    {key, SC_FIELD_##type, offsetof(sc_job, member), choices},
-const sc_field sc_job_fields[] = {SC_SETTING_ROWS(SETTING){0}};
+/* How JSON holds a setting. A framework is a pointer, so its name stands in for it. */
+static sc_field field_of(const sc_setting *setting)
+{
+    static const sc_field_type types[] = {[SC_VALUE_INT] = SC_FIELD_INT,
+                                          [SC_VALUE_SHARE] = SC_FIELD_NUMBER,
+                                          [SC_VALUE_CHOICE] = SC_FIELD_CHOICE,
+                                          [SC_VALUE_FRAMEWORK] = SC_FIELD_OTHER};
+    return (sc_field){setting->key, types[setting->type], setting->offset, setting->choices};
+}
+
+void sc_job_add_json(const sc_job *job, json_t *object)
+{
+    for (const sc_setting *s = sc_settings; s < sc_settings + SC_N_SETTINGS; s++)
+        if (s->type == SC_VALUE_FRAMEWORK)
+            json_object_set_new(object, s->key, json_string(sc_job_traits(job)->name));
+        else
+            sc_json_add_all((sc_field[]){field_of(s), {0}}, job, object);
+}
 
 #define COUNT(key, field)                                                                          \
     {                                                                                              \
@@ -142,7 +155,7 @@ json_t *sc_plan_json(const sc_plan *plan, const sc_planner *planner, bool detail
                   sc_mesh_gpus(plan->layout.mesh), "gpus_available", plan->gpus_available);
     json_t *job = json_object();
     sc_json_add_all(layout_fields, &plan->layout, object);
-    sc_json_add_all(sc_job_fields, &sources->job, job);
+    sc_job_add_json(&sources->job, job);
     json_t *rest = json_pack(
         "{ss si sf sf sI sb so so so so s{sf sf sf} so* s{so so*} so so so*}", "recompute",
         sc_recompute_label(plan->layout.recompute).text, "global_batch",
@@ -181,6 +194,21 @@ static sc_status store_every(const sc_field *fields, json_t *object, void *recor
         SC_TRY(sc_json_store(field, value, record, err));
     }
     return SC_OK;
+}
+
+sc_status sc_setting_from_json(const sc_setting *setting, json_t *object, sc_job *job,
+                               sc_error *err)
+{
+    const json_t *value = json_object_get(object, setting->key);
+    if (setting->absent && (!value || json_is_null(value)))
+        return sc_setting_parse(setting, setting->absent, job, err);
+    if (setting->type != SC_VALUE_FRAMEWORK)
+        return store_every((sc_field[]){field_of(setting), {0}}, object, job, err);
+    const sc_setting_values frameworks = sc_setting_choices(setting);
+    int index;
+    SC_TRY(store_every((sc_field[]){{setting->key, SC_FIELD_CHOICE, 0, frameworks.names}, {0}},
+                       object, &index, err));
+    return sc_setting_parse(setting, frameworks.names[index], job, err);
 }
 
 static bool layout_in_range(const sc_layout *l)
@@ -296,7 +324,8 @@ static sc_status read_plan(json_t *plan, sc_stored_plan *out, sc_error *err)
     SC_TRY(store_every(layout_fields, plan, &out->layout, err));
     SC_TRY(store_every(fields, plan, out, err));
     SC_TRY(store_every(cluster_fields, json_object_get(plan, "cluster"), out, err));
-    SC_TRY(store_every(sc_job_fields, json_object_get(plan, "job"), &out->job, err));
+    for (const sc_setting *s = sc_settings; s < sc_settings + SC_N_SETTINGS; s++)
+        SC_TRY(sc_setting_from_json(s, json_object_get(plan, "job"), &out->job, err));
     SC_TRY(sc_recompute_parse(recompute, &out->layout.recompute, err));
     SC_TRY(read_model(json_object_get(plan, "model"), out, err));
     if (!layout_in_range(&out->layout) || !out->gpus_per_node)

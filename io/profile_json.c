@@ -47,7 +47,7 @@ static json_t *layer_json(const sc_covered_layer *l, int cutpoint)
                   shard.cp, "ep", shard.ep, "microbatch", shard.microbatch, "parameters",
                   (json_int_t)l->row->parameters, "saved_bytes", (json_int_t)l->row->saved_bytes,
                   "output_bytes", (json_int_t)l->row->output_bytes);
-    sc_json_add_all(sc_job_fields, &l->job->settings, object);
+    sc_job_add_json(&l->job->settings, object);
     if (l->timing.out_of_memory)
         return object;
     const double *pass_s = l->timing.pass_s;

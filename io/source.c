@@ -164,7 +164,7 @@ sc_status sc_source_load(const sc_source_names *source, sc_request *out, sc_note
         out->hardware = sc_alloc(1, sizeof *out->hardware);
         SC_TRY(sc_hardware_load(source->hardware, out->hardware, err));
     }
-    out->job.precision = sc_usual_precision(out->hardware, SC_FOR_ANY);
+    out->job.precision = sc_usual_precision(out->hardware, NULL);
     if (!out->path && source->model)
         return sc_fail(err, SC_ERR_INPUT,
                        "--model picks a model for a profile, and %.200s is none; leave it out",

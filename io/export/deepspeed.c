@@ -7,7 +7,7 @@ static void set_precision(const sc_draft *d, json_t *config)
 {
     const sc_dtype precision = d->plan->job.precision;
     if (precision != SC_FP32)
-        json_object_set_new(config, sc_precision_names[precision],
+        json_object_set_new(config, sc_draft_spell(d, SC_SETTING_precision),
                             json_pack("{sb}", "enabled", true));
     /* Without ZeRO, DeepSpeed refuses gradients of another type than the weights. */
     if (precision == SC_BF16 && d->layout->zero > 0)
@@ -16,15 +16,15 @@ static void set_precision(const sc_draft *d, json_t *config)
 
 static void set_optimizer(const sc_draft *d, json_t *config)
 {
-    static const char *const types[] = {[SC_ADAMW] = "AdamW", [SC_SGD] = "SGD", [SC_LAMB] = "Lamb"};
     const sc_optimizer optimizer = d->plan->job.optimizer;
     json_t *settings = json_pack("{sf}", "lr", 1e-4);
     if (optimizer == SC_SGD) {
         json_object_set_new(settings, "momentum", json_real(0.9));
         json_object_set_new(config, "zero_allow_untested_optimizer", json_true());
     }
-    json_object_set_new(config, "optimizer",
-                        json_pack("{ss so}", "type", types[optimizer], "params", settings));
+    json_object_set_new(
+        config, "optimizer",
+        json_pack("{ss so}", "type", sc_draft_spell(d, SC_SETTING_optimizer), "params", settings));
 }
 
 static void set_pipeline(const sc_draft *d, json_t *config)

@@ -66,11 +66,10 @@ bool sc_draft_is_family(const sc_draft *d, const char *family)
     return d->shape && strcmp(d->plan->model->family, family) == 0;
 }
 
-const char *sc_draft_torch_dtype(const sc_draft *d)
+const char *sc_draft_spell(const sc_draft *d, sc_setting_id setting)
 {
-    static const char *const names[] = {
-        [SC_FP32] = "float32", [SC_FP16] = "float16", [SC_BF16] = "bfloat16"};
-    return names[sc_job_dtype(&d->plan->job)];
+    return sc_framework_spelling(d->framework, setting,
+                                 sc_setting_choice(&sc_settings[setting], &d->plan->job));
 }
 
 const char *sc_draft_torch_schedule(const sc_draft *d)

@@ -1,6 +1,7 @@
 /* An export in the making: what each framework's writer is given, and what the writers share. */
 #ifndef SC_EXPORT_DRAFT_H
 #define SC_EXPORT_DRAFT_H
+#include "framework/framework.h"
 #include "io/export/export.h"
 #include "io/models/numerics.h"
 #include "model/transformer.h"
@@ -8,6 +9,7 @@
 /* The plan keeps its framework's rules. */
 typedef struct {
     const sc_stored_plan *plan;
+    const sc_framework *framework; /* the generation to write for */
     const sc_export_options *options;
     const sc_layout *layout;
     sc_mesh mesh;
@@ -21,8 +23,7 @@ typedef struct {
 } sc_draft;
 
 typedef sc_status sc_export_writer(const sc_draft *draft, sc_error *err);
-sc_export_writer sc_write_megatron, sc_write_torchtitan_0_2, sc_write_torchtitan_0_3,
-    sc_write_torchtitan_0_4, sc_write_deepspeed, sc_write_nanotron_0_4, sc_write_nanotron_main,
+sc_export_writer sc_write_megatron, sc_write_torchtitan, sc_write_deepspeed, sc_write_nanotron,
     sc_write_pytorch, sc_write_varuna;
 
 /* Adds Megatron-LM's flags for the model. Gives what they cannot describe, or NULL. */
@@ -46,7 +47,8 @@ void sc_draft_check_fused_attention(const sc_draft *draft); /* which has no drop
 
 bool sc_draft_is_family(const sc_draft *draft, const char *family);
 
-const char *sc_draft_torch_dtype(const sc_draft *draft);    /* "bfloat16" */
+/* The plan's choice of a setting, as the framework spells it. */
+const char *sc_draft_spell(const sc_draft *draft, sc_setting_id setting);
 const char *sc_draft_torch_schedule(const sc_draft *draft); /* "Interleaved1F1B" */
 
 /* Adds the comment, in lines that start with '#', that says what was planned. */

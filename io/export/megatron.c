@@ -44,10 +44,6 @@ static void add_recomputation(sc_recompute recompute, sc_text *flags)
 
 static void add_job(const sc_draft *d, sc_text *flags)
 {
-    static const char *const precisions[] = {[SC_FP32] = "",
-                                             [SC_FP16] = " --fp16",
-                                             [SC_BF16] = " --bf16",
-                                             [SC_FP8] = " --bf16 --fp8-format hybrid"};
     const sc_job *job = &d->plan->job;
     sc_text_add(flags, "    --micro-batch-size %d --global-batch-size %d", d->layout->microbatch,
                 d->plan->global_batch);
@@ -55,8 +51,8 @@ static void add_job(const sc_draft *d, sc_text *flags)
         sc_text_add(flags, " --seq-length %d\n", job->seq_len);
     else
         sc_text_add(flags, "  # The layer table does not say: add --seq-length.\n");
-    sc_text_add(flags, "    --optimizer %s%s\n", job->optimizer == SC_SGD ? "sgd" : "adam",
-                precisions[job->precision]);
+    sc_text_add(flags, "    --optimizer %s%s\n", sc_draft_spell(d, SC_SETTING_optimizer),
+                sc_draft_spell(d, SC_SETTING_precision));
     /* The plan counts on these overlaps, which are off by default. */
     sc_text_add(flags, "    --overlap-grad-reduce%s\n",
                 d->layout->zero ? " --use-distributed-optimizer --overlap-param-gather" : "");

@@ -222,7 +222,7 @@ const char *sc_add_megatron_model(const sc_draft *d, sc_text *flags)
         sc_text_add(flags, "    --num-layers %d\n", d->n_blocks);
         return "a model without a config.json";
     }
-    const int64_t multiple = sc_framework_traits_of(SC_FOR_MEGATRON)->vocab_multiple;
+    const int64_t multiple = d->framework->traits.vocab_multiple;
     sc_text_add(flags, "    --num-layers %d --hidden-size %d --ffn-hidden-size %d\n", t->layers,
                 t->hidden, t->mlp.width);
     add_attention(d, flags);

@@ -55,7 +55,7 @@ static void add_model(const sc_draft *d, bool is_main)
     sc_text_add(text,
                 "model:\n  dtype: %s\n  make_vocab_size_divisible_by: 1\n"
                 "  init_method: {std: 0.02}\n",
-                sc_draft_torch_dtype(d));
+                sc_draft_spell(d, SC_SETTING_precision));
     if (is_llama(d)) {
         add_llama(d, is_main);
         return;
@@ -141,19 +141,9 @@ static void write_all(const sc_draft *d, bool is_main)
                                  "\"$here/stagecut_plan.yaml\" \"$@\"\n");
 }
 
-sc_status sc_write_nanotron_main(const sc_draft *d, sc_error *err)
+sc_status sc_write_nanotron(const sc_draft *d, sc_error *err)
 {
     (void)err;
-    write_all(d, true);
-    return SC_OK;
-}
-
-sc_status sc_write_nanotron_0_4(const sc_draft *d, sc_error *err)
-{
-    if (d->layout->recompute.kind != SC_RECOMPUTE_NONE)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "nanotron 0.4 cannot recompute; plan with --recompute none, or export for "
-                       "its main branch");
-    write_all(d, false);
+    write_all(d, d->framework->since >= SC_RELEASE(0, 5));
     return SC_OK;
 }

@@ -157,9 +157,9 @@ static void add_job(const sc_draft *d, sc_text *text)
                 "SEQ_LEN = %d\nDTYPE = torch.%s\nATTENTION = \"%s\"\nDROPOUT = %g\n"
                 "OPTIMIZER = \"%s\"\nOPTIMIZER_OPTIONS = {\"fused\": True}  # as it was priced\n"
                 "RECOMPUTE = %s  # every block\n",
-                sc_draft_seq_len(d), sc_draft_torch_dtype(d),
-                job->attention == SC_FLASH ? "sdpa" : "eager", job->dropout,
-                sc_optimizer_names[job->optimizer],
+                sc_draft_seq_len(d), sc_draft_spell(d, SC_SETTING_precision),
+                sc_draft_spell(d, SC_SETTING_attention), job->dropout,
+                sc_draft_spell(d, SC_SETTING_optimizer),
                 d->layout->recompute.kind == SC_RECOMPUTE_FULL ? "True" : "False");
     sc_text_add(text, "\n# The model's config.json, if it has one.\nCONFIG = ");
     add_literal(text, d->config, true);

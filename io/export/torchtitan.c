@@ -65,7 +65,7 @@ static void add_sequences(const sc_draft *d, const syntax *as)
     add_count(d, as, "local_batch_size",
               d->layout->microbatch * (d->mesh.pp > 1 ? d->layout->microbatches : 1));
     add_count(d, as, "global_batch_size", d->plan->global_batch);
-    add_word(d, as, "mixed_precision_param", sc_draft_torch_dtype(d));
+    add_word(d, as, "mixed_precision_param", sc_draft_spell(d, SC_SETTING_precision));
 }
 
 static void add_pipeline_of_sequences(const sc_draft *d, const syntax *as, const char *head)
@@ -135,7 +135,7 @@ static sc_status check_0_2(const sc_draft *d, sc_error *err)
     return SC_OK;
 }
 
-sc_status sc_write_torchtitan_0_2(const sc_draft *d, sc_error *err)
+static sc_status write_0_2(const sc_draft *d, sc_error *err)
 {
     SC_TRY(check_0_2(d, err));
     sc_text *text = &d->out->settings;
@@ -187,7 +187,7 @@ static void add_trainer(const sc_draft *d, const char *model_field, const char *
     write_launch(d, &python);
 }
 
-sc_status sc_write_torchtitan_0_3(const sc_draft *d, sc_error *err)
+static sc_status write_0_3(const sc_draft *d, sc_error *err)
 {
     (void)err;
     sc_text *text = &d->out->settings;
@@ -282,7 +282,7 @@ static void add_model_0_4(const sc_draft *d, const sc_titan_model *known, int se
                     swap.plain, swap.gathering);
 }
 
-sc_status sc_write_torchtitan_0_4(const sc_draft *d, sc_error *err)
+static sc_status write_0_4(const sc_draft *d, sc_error *err)
 {
     (void)err;
     sc_text *text = &d->out->settings;
@@ -308,7 +308,7 @@ sc_status sc_write_torchtitan_0_4(const sc_draft *d, sc_error *err)
     add_count(d, &python, "num_tokens_per_microbatch_per_dp_rank",
               (int64_t)d->layout->microbatch * seq_len);
     add_count(d, &python, "num_tokens_per_train_step", (int64_t)d->plan->global_batch * seq_len);
-    add_word(d, &python, "mixed_precision_param", sc_draft_torch_dtype(d));
+    add_word(d, &python, "mixed_precision_param", sc_draft_spell(d, SC_SETTING_precision));
     sc_text_add(text, NO_GRAPHS);
     add_model_0_4(d, known, seq_len);
     add_trainer(d, "model", "activation_remat", "FullActivationRematConfig()",
@@ -321,4 +321,11 @@ sc_status sc_write_torchtitan_0_4(const sc_draft *d, sc_error *err)
                 "            )\n"
                 "        ),\n");
     return SC_OK;
+}
+
+sc_status sc_write_torchtitan(const sc_draft *d, sc_error *err)
+{
+    if (d->framework->since >= SC_RELEASE(0, 4))
+        return write_0_4(d, err);
+    return d->framework->since >= SC_RELEASE(0, 3) ? write_0_3(d, err) : write_0_2(d, err);
 }

@@ -7,12 +7,11 @@ static void add_model_notes(const sc_draft *d, sc_text *script)
 {
     /* Every row of a layer table is one of its pieces; a model's ends go with their neighbours. */
     const int pieces = d->plan->n_cutpoints - (d->plan->model ? 2 : 0);
-    const bool half = d->plan->job.precision != SC_FP32;
     sc_text_add(script,
                 "# Your model needs exactly %d varuna.CutPoint modules, one between every two %s.\n"
                 "# Build it with Varuna(..., fp16=%s)%s.\n",
                 SC_MAX(pieces - 1, 0), d->plan->model ? "blocks" : "rows of the layer table",
-                half ? "True" : "False",
+                sc_draft_spell(d, SC_SETTING_precision),
                 d->shape && d->shape->tied ? ", and name the tied matrix in shared_weights" : "");
     if (d->plan->job.precision == SC_BF16) /* A layer table is bf16 unless it was told otherwise. */
         sc_notes_add(d->plan->model ? d->differences : &d->out->notes,

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "framework/settings.h"
 
 #include <hdf5.h>
 
@@ -17,7 +18,7 @@ typedef struct {
     sc_table_id table;
     const sc_column *column;
     int64_t file_bytes;
-} framework;
+} destination;
 
 static bool is_plausible(const sc_column *column, const char *cell)
 {
@@ -30,25 +31,31 @@ static bool is_plausible(const sc_column *column, const char *cell)
         return *(const double *)cell >= 0 && *(const double *)cell < 1e15;
     case SC_COLUMN_BOOL:
         return *(const uint8_t *)cell <= 1;
-    case SC_COLUMN_CHOICE:
-        return *(const int *)cell >= 0;
     default:
         return true;
     }
 }
 
-static void unpack_text(const framework *to, const char *packed, size_t width, char *cell)
+static bool unpack_text(const destination *to, const char *packed, size_t width, char *cell)
 {
     char *text = sc_alloc((int64_t)width + 1, 1);
     memcpy(text, packed, width);
-    if (to->column->type == SC_COLUMN_TEXT)
+    sc_job job = {0};
+    sc_error unused;
+    bool known = true;
+    if (to->column->type == SC_COLUMN_TEXT) {
         *(const char **)cell = sc_profile_intern(to->profile, text);
-    else
-        *(int *)cell = sc_name_index(to->column->choices, text);
+    } else if (to->column->type == SC_COLUMN_CHOICE) {
+        known = sc_name_parse(to->column->choices, text, (int *)cell, &unused) == SC_OK;
+    } else {
+        known = sc_setting_parse(&sc_settings[SC_SETTING_framework], text, &job, &unused) == SC_OK;
+        *(const sc_framework_traits **)cell = job.framework;
+    }
     free(text);
+    return known;
 }
 
-static bool unpack(const framework *to, const char *packed, size_t width)
+static bool unpack(const destination *to, const char *packed, size_t width)
 {
     const sc_column *column = to->column;
     const size_t stride = sc_tables[to->table].row_bytes, bytes = sc_column_bytes(column->type);
@@ -59,15 +66,15 @@ static bool unpack(const framework *to, const char *packed, size_t width)
             memcpy(cell, packed, bytes);
         else if (r > 0 && memcmp(packed, packed - width, width) == 0)
             memcpy(cell, cell - stride, bytes);
-        else
-            unpack_text(to, packed, width, cell);
+        else if (!unpack_text(to, packed, width, cell))
+            return false;
         if (!is_plausible(column, cell))
             return false;
     }
     return true;
 }
 
-static bool read_values(hid_t set, hid_t stored, int64_t n_rows, const framework *to)
+static bool read_values(hid_t set, hid_t stored, int64_t n_rows, const destination *to)
 {
     const bool is_text = to->column->type >= SC_COLUMN_TEXT;
     const H5T_class_t kind = H5Tget_class(stored);
@@ -90,7 +97,7 @@ static bool read_values(hid_t set, hid_t stored, int64_t n_rows, const framework
     return ok;
 }
 
-static sc_status read_column(hid_t file, const framework *to, sc_error *err)
+static sc_status read_column(hid_t file, const destination *to, sc_error *err)
 {
     char path[96];
     snprintf(path, sizeof path, "%s/%s", sc_tables[to->table].name, to->column->name);
@@ -172,7 +179,7 @@ sc_status sc_hdf5_read(const char *path, sc_profile *profile, int *minor, sc_err
         for (const sc_column *column = sc_tables[table].columns; status == SC_OK && column->name;
              column++)
             status =
-                read_column(file, &(framework){profile, table, column, (int64_t)file_bytes}, err);
+                read_column(file, &(destination){profile, table, column, (int64_t)file_bytes}, err);
     H5Fclose(file);
     return status == SC_OK ? check_references(profile, err) : status;
 }

@@ -30,6 +30,9 @@ static hid_t text_type(size_t width)
 
 static const char *text_at(const sc_column *column, const char *cell)
 {
+    if (column->type == SC_COLUMN_FRAMEWORK)
+        return sc_job_traits(&(sc_job){.framework = *(const sc_framework_traits *const *)cell})
+            ->name;
     return column->type == SC_COLUMN_TEXT ? *(const char *const *)cell
                                           : column->choices[*(const int *)cell];
 }

@@ -2,6 +2,7 @@
 #include "io/runs/row.h"
 
 #include "base/alloc.h"
+#include "framework/framework.h"
 
 #include <string.h>
 
@@ -11,22 +12,22 @@ static const sc_runtime on_deepspeed = {.scatters_sends = true};
 /* The first whose word is in a framework's name says whose layers it has, and whose runtime. */
 static const struct {
     const char *word;
-    sc_framework_id layers;
+    const sc_framework *layers;
     const sc_runtime *runtime; /* NULL for the framework's own */
-} frameworks[] = {{"megatrondeepspeed", SC_FOR_MEGATRON, &on_deepspeed},
-                  {"deepspeedmegatron", SC_FOR_MEGATRON, &on_deepspeed},
-                  {"gptneox", SC_FOR_MEGATRON, &on_deepspeed},
-                  {"deepspeed", SC_FOR_DEEPSPEED, NULL},
-                  {"automodel", SC_FOR_PYTORCH, NULL}, /* NeMo's, with no Megatron in it */
-                  {"megatron", SC_FOR_MEGATRON, NULL},
-                  {"flagscale", SC_FOR_MEGATRON, NULL},
-                  {"torchtitan", SC_FOR_TORCHTITAN, NULL},
-                  {"nanotron", SC_FOR_NANOTRON, NULL},
-                  {"varuna", SC_FOR_VARUNA, NULL},
-                  {"mcore", SC_FOR_MEGATRON, NULL},
-                  {"nemo", SC_FOR_MEGATRON, NULL},
-                  {"titan", SC_FOR_TORCHTITAN, NULL},
-                  {"pytorch", SC_FOR_PYTORCH, NULL}};
+} frameworks[] = {{"megatrondeepspeed", &sc_megatron, &on_deepspeed},
+                  {"deepspeedmegatron", &sc_megatron, &on_deepspeed},
+                  {"gptneox", &sc_megatron, &on_deepspeed},
+                  {"deepspeed", &sc_deepspeed, NULL},
+                  {"automodel", &sc_pytorch, NULL}, /* NeMo's, with no Megatron in it */
+                  {"megatron", &sc_megatron, NULL},
+                  {"flagscale", &sc_megatron, NULL},
+                  {"torchtitan", &sc_torchtitan, NULL},
+                  {"nanotron", &sc_nanotron, NULL},
+                  {"varuna", &sc_varuna, NULL},
+                  {"mcore", &sc_megatron, NULL},
+                  {"nemo", &sc_megatron, NULL},
+                  {"titan", &sc_torchtitan, NULL},
+                  {"pytorch", &sc_pytorch, NULL}};
 
 /* Words that say that a trainer is someone's own, and trainers built on plain PyTorch modules.
  * Scaling is Aleph Alpha's. */
@@ -77,7 +78,7 @@ sc_status sc_row_framework(sc_row row, sc_request *request, sc_error *err)
                          "varuna or pytorch, or custom for a trainer of plain PyTorch layers",
                          name);
     SC_TRY(sc_csv_place(row.csv, row.index, "framework", status, err));
-    request->job.framework = at >= 0 ? frameworks[at].layers : SC_FOR_ANY;
+    request->job.framework = at >= 0 ? &frameworks[at].layers->traits : NULL;
     request->runtime = at >= 0 ? frameworks[at].runtime : NULL;
     request->own_trainer = at < 0 && is_own;
     return SC_OK;

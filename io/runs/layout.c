@@ -112,7 +112,7 @@ sc_status sc_row_layout(sc_row row, sc_run *run, sc_error *err)
 
     /* Forks and older releases run what today's rules for their framework forbid. */
     sc_job any = costs->sources.job;
-    any.framework = SC_FOR_ANY;
+    any.framework = NULL;
     const sc_rule_facts facts =
         sc_rule_facts_of(costs->sources.model, &any, costs->n_cutpoints, global_batch);
     const sc_rule *broken = sc_rule_broken(&facts, &run->layout);

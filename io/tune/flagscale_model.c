@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "framework/framework.h"
 #include "io/tune/tree.h"
 
 #include <string.h>
@@ -190,7 +191,7 @@ sc_status sc_flagscale_read_model(sc_study *s, sc_error *err)
     SC_TRY(read_attention(train, t, err));
     SC_TRY(read_blocks(train, t, err));
     SC_TRY(read_flags(train, flags, SC_COUNT(flags), err));
-    s->job.framework = SC_FOR_MEGATRON;
+    s->job.framework = &sc_megatron.traits;
     s->job.precision = fp16 ? SC_FP16 : bf16 || !find(train, "bf16") ? SC_BF16 : SC_FP32;
     if (is_off(d, "experiment.envs.NVTE_FLASH_ATTN") &&
         is_off(d, "experiment.envs.NVTE_FUSED_ATTN"))

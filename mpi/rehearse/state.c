@@ -21,7 +21,7 @@ static void take_idle_state(sc_writer *w, int64_t gradients, int64_t states)
         sc_job_state_bytes(job).gradients - sc_dtype_bytes(sc_job_gradient_dtype(job));
     int64_t bytes = sc_whole(each * (double)gradients);
     if (job->precision == SC_FP16)
-        bytes += states * sc_framework_traits_of(job->framework)->fp16_optimizer_extra_bytes;
+        bytes += states * sc_job_traits(job)->fp16_optimizer_extra_bytes;
     if (bytes > 0)
         take_some(w, (sc_buffer){.filling.dtype = SC_MASK}, bytes);
 }

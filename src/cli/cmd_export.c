@@ -16,7 +16,7 @@ static const sc_flag_group flags = {
         {"head-module", "PATH", "for PyTorch, the first module after them (the family's)", 0},
         {0}}};
 
-static json_t *export_json(const sc_export *export, sc_framework_id framework, const char *folder)
+static json_t *export_json(const sc_export *export, const char *framework, const char *folder)
 {
     json_t *files = json_object();
     if (export->settings_name)
@@ -24,10 +24,10 @@ static json_t *export_json(const sc_export *export, sc_framework_id framework, c
     if (export->module_name)
         json_object_set_new(files, export->module_name, json_string(export->module.data));
     json_object_set_new(files, SC_LAUNCH_NAME, json_string(export->launch.data));
-    return json_pack("{ss ss si si so so so*}", "target", sc_framework_names[framework],
-                     "framework_version", export->version, "gpus", export->gpus, "nodes",
-                     export->nodes, "files", files, "warnings", sc_notes_json(&export->notes),
-                     "folder", folder ? sc_json_text(folder) : NULL);
+    return json_pack("{ss ss si si so so so*}", "target", framework, "framework_version",
+                     export->version, "gpus", export->gpus, "nodes", export->nodes, "files", files,
+                     "warnings", sc_notes_json(&export->notes), "folder",
+                     folder ? sc_json_text(folder) : NULL);
 }
 
 /* Standard output is one file, so that it can be redirected. */
@@ -53,7 +53,7 @@ static void print_saved(const sc_export *export, const sc_export_file *files, in
            export->gpus);
 }
 
-static sc_status deliver(const sc_args *args, sc_framework_id framework, sc_export *export,
+static sc_status deliver(const sc_args *args, const char *framework, sc_export *export,
                          sc_error *err)
 {
     const char *folder = sc_args_text(args, "output");
@@ -84,7 +84,7 @@ static sc_status export_layout(const sc_args *args, json_t *picked, sc_error *er
     SC_TRY(sc_plan_from_json(sc_args_operand(args, 0), picked, &plan, err));
     sc_status status = sc_export_plan(&plan, &options, &export, err);
     if (status == SC_OK)
-        status = deliver(args, plan.job.framework, &export, err);
+        status = deliver(args, sc_job_traits(&plan.job)->name, &export, err);
     sc_export_free(&export);
     sc_stored_plan_free(&plan);
     return status;

@@ -1,5 +1,6 @@
 #include "cli/manual.h"
 
+#include "framework/settings.h"
 #include "io/embedded.h"
 #include "model/job.h"
 #include "schedule/schedule.h"
@@ -79,10 +80,9 @@ void sc_print_completion(const sc_command *const *commands, int count)
         printf("' ;;\n");
     }
     printf("    esac\n  else\n    case ${COMP_WORDS[COMP_CWORD - 1]} in\n");
-    print_choices("for", sc_framework_names);
-    print_choices("precision", sc_precision_names);
-    print_choices("optimizer", sc_optimizer_names);
-    print_choices("attention", sc_attention_names);
+    for (const sc_setting *s = sc_settings; s < sc_settings + SC_N_SETTINGS; s++)
+        if (sc_setting_choices(s).names[0])
+            print_choices(s->flag, sc_setting_choices(s).names);
     print_choices("schedule", sc_schedule_names);
     print_built_ins("--hardware", sc_embedded_hardware);
     print_built_ins("profile | plan | explain | show | --model", sc_embedded_models);

@@ -215,7 +215,7 @@ static double lean_gradients(const sc_tuning *t)
     const sc_costs *costs = t->planner.problem.costs;
     const sc_state_bytes state = sc_job_state_bytes(&costs->sources.job);
     const double lean = state.weights / state.gradients;
-    const bool unknown = t->study.model && t->study.job.framework == SC_FOR_ANY;
+    const bool unknown = t->study.model && !t->study.job.framework;
     return unknown && lean < costs->factors.of[SC_FACTOR_GRADIENTS] ? lean : 0;
 }
 
@@ -236,14 +236,14 @@ static json_t *subject_of(const sc_tuning *t)
     const sc_study *study = &t->study;
     const sc_request *request = &t->planner.request;
     const sc_job *job = &request->job;
-    json_t *subject = json_pack(
-        "{so so ss si ss ss ss si}", "metric", sc_json_text(study->metric), "model",
-        study->model ? sizes_json(study->model, study->frozen)
-                     : json_incref(json_object_get(t->plan.json, "model")),
-        "precision", sc_precision_names[job->precision], "seq_len", job->seq_len, "attention",
-        sc_attention_names[job->attention], "optimizer", sc_optimizer_names[job->optimizer],
-        "framework", sc_framework_names[job->framework], "gpus_per_node",
-        t->planner.problem.cluster.gpus_per_node);
+    json_t *subject =
+        json_pack("{so so ss si ss ss ss si}", "metric", sc_json_text(study->metric), "model",
+                  study->model ? sizes_json(study->model, study->frozen)
+                               : json_incref(json_object_get(t->plan.json, "model")),
+                  "precision", sc_precision_names[job->precision], "seq_len", job->seq_len,
+                  "attention", sc_attention_names[job->attention], "optimizer",
+                  sc_optimizer_names[job->optimizer], "framework", sc_job_traits(job)->name,
+                  "gpus_per_node", t->planner.problem.cluster.gpus_per_node);
     if (study->model)
         sc_tree_set(subject, "gpus", json_integer(study->shape.gpus));
     else

@@ -23,8 +23,7 @@ static bool is_cpu(const sc_cost_sources *sources)
 /* With no framework named, a GPU is taken to run a usual trainer, and a CPU the stand-ins. */
 static double overhead(const sc_costs *costs)
 {
-    const bool has_framework =
-        costs->sources.job.framework != SC_FOR_ANY || !is_cpu(&costs->sources);
+    const bool has_framework = costs->sources.job.framework || !is_cpu(&costs->sources);
     return has_framework ? costs->factors.of[SC_FACTOR_FRAMEWORK] : 0;
 }
 
@@ -35,7 +34,7 @@ static sc_factors fused_factors(const sc_cost_sources *sources)
 
 sc_factors sc_overhead_factors(const sc_cost_sources *sources)
 {
-    const sc_framework_traits *framework = sc_framework_traits_of(sources->job.framework);
+    const sc_framework_traits *framework = sc_job_traits(&sources->job);
     sc_factors factors = fused_factors(sources);
     if (sources->profile)
         factors.of[SC_FACTOR_STEP] = 0; /* Loading and logging differ too much to be assumed. */
@@ -50,7 +49,7 @@ sc_factors sc_overhead_factors(const sc_cost_sources *sources)
 double sc_overhead_unfused_s(const sc_costs *costs, const sc_work *work, sc_pass pass,
                              double bytes_per_s)
 {
-    if (!sc_framework_traits_of(costs->sources.job.framework)->eager)
+    if (!sc_job_traits(&costs->sources.job)->eager)
         return 0;
     const sc_factors fused = fused_factors(&costs->sources);
     double extra_bytes = 0;
@@ -81,5 +80,5 @@ double sc_overhead_clearing_share(const sc_costs *costs, const sc_work *update)
 
 bool sc_overhead_uses_gloo(const sc_cost_sources *sources)
 {
-    return sources->job.framework != SC_FOR_ANY && is_cpu(sources);
+    return sources->job.framework && is_cpu(sources);
 }

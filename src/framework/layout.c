@@ -7,13 +7,13 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char *const names[] = {"none", "selective", "full", "block", NULL};
+const char *const sc_recompute_names[] = {"none", "selective", "full", "block", NULL};
 
 sc_status sc_recompute_parse(const char *text, sc_recompute *out, sc_error *err)
 {
     const char *prefix = "block:";
     int64_t blocks = 0;
-    int kind = sc_name_index(names, text);
+    int kind = sc_name_index(sc_recompute_names, text);
     if (strncmp(text, prefix, strlen(prefix)) == 0) {
         SC_TRY(sc_parse_int(text + strlen(prefix), 1, SC_MAX_CUTPOINTS, &blocks, err));
         kind = SC_RECOMPUTE_BLOCK;
@@ -29,7 +29,7 @@ sc_label sc_recompute_label(sc_recompute recompute)
 {
     sc_label label;
     snprintf(label.text, sizeof label.text, recompute.blocks ? "%s:%d" : "%s",
-             names[recompute.kind], recompute.blocks);
+             sc_recompute_names[recompute.kind], recompute.blocks);
     return label;
 }
 

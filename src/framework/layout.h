@@ -18,6 +18,8 @@ typedef struct {
     int blocks; /* of `block`: the first so many of each stage; 0 asks for the fewest that fit */
 } sc_recompute;
 
+extern const char *const sc_recompute_names[];
+
 /* none, selective, full, block or block:K */
 sc_status sc_recompute_parse(const char *text, sc_recompute *out, sc_error *err);
 sc_label sc_recompute_label(sc_recompute recompute);

@@ -1,29 +1,34 @@
-/* The rules that a layout must keep: one table for the search, `explain` and `export`. */
+/* The rules that a layout must keep, the same for the search, `explain` and `export`: those that
+ * every framework has, then what its record offers, then the record's own. */
 #ifndef SC_RULES_H
 #define SC_RULES_H
-#include "framework/layout.h"
-#include "model/model.h"
+#include "framework/framework.h"
 
-typedef struct {
+typedef struct sc_rule_facts sc_rule_facts;
+
+typedef struct sc_rule {
+    const char *name; /* static */
+    char reason[128];
+    bool (*holds)(const sc_rule_facts *facts, const sc_layout *layout);
+} sc_rule;
+
+/* What is the same for every layout of a job, worked out once. */
+struct sc_rule_facts {
     const sc_model *model; /* NULL for a layer table */
     sc_job job;
+    const sc_framework *framework;
     int n_cutpoints, global_batch;
     bool has_tied;
     int kv_heads, experts; /* 0 if it has none, or they are not known */
     bool windowed, has_encoder;
-    int max_seq_len; /* that the framework takes for this model; 0 if it sets no limit */
-} sc_rule_facts;
+    sc_rule broken_by_job; /* which no layout mends; its name is NULL if there is none */
+    sc_rule offers[3];     /* schedule, ZeRO, recomputation; their reasons list the choices */
+};
 
 sc_rule_facts sc_rule_facts_of(const sc_model *model, const sc_job *job, int n_cutpoints,
                                int global_batch);
 
-typedef struct {
-    const char *name, *reason;
-    unsigned frameworks; /* bits of those that have the rule */
-    bool (*holds)(const sc_rule_facts *facts, const sc_layout *layout);
-} sc_rule;
-
-/* The first rule that the layout breaks, or NULL. */
+/* The first rule that the layout breaks, or NULL. It lives as long as `facts`. */
 const sc_rule *sc_rule_broken(const sc_rule_facts *facts, const sc_layout *layout);
 
 /* The same as an SC_ERR_INPUT that names the rule. */

@@ -1,6 +1,7 @@
 #include "framework/settings.h"
 
 #include "base/text.h"
+#include "framework/framework.h"
 
 #include <assert.h>
 #include <stdio.h>
@@ -35,11 +36,27 @@ static bool agree(const sc_setting *setting, const sc_job *a, const sc_job *b)
     return memcmp(value_in(a, setting), value_in(b, setting), setting->bytes) == 0;
 }
 
+sc_setting_values sc_setting_choices(const sc_setting *setting)
+{
+    sc_setting_values values = {0};
+    for (int i = 0; setting->choices && setting->choices[i]; i++)
+        values.names[i] = setting->choices[i];
+    for (int i = 0; setting->type == SC_VALUE_FRAMEWORK && sc_frameworks[i]; i++)
+        values.names[i] = sc_frameworks[i]->traits.name;
+    return values;
+}
+
+int sc_setting_choice(const sc_setting *setting, const sc_job *job)
+{
+    return *(const int *)value_in(job, setting);
+}
+
 sc_status sc_setting_parse(const sc_setting *setting, const char *text, sc_job *job, sc_error *err)
 {
     void *to = (char *)job + setting->offset;
     int64_t count;
     double share;
+    int index;
     switch (setting->type) {
     case SC_VALUE_INT:
         SC_TRY(sc_parse_int(text, 1, SC_MAX_DIMENSION, &count, err));
@@ -53,6 +70,9 @@ sc_status sc_setting_parse(const sc_setting *setting, const char *text, sc_job *
         break;
     case SC_VALUE_CHOICE:
         return sc_name_parse(setting->choices, text, to, err);
+    case SC_VALUE_FRAMEWORK:
+        SC_TRY(sc_name_parse(sc_setting_choices(setting).names, text, &index, err));
+        sc_job_set_framework(job, sc_frameworks[index]);
     }
     return SC_OK;
 }
@@ -60,7 +80,7 @@ sc_status sc_setting_parse(const sc_setting *setting, const char *text, sc_job *
 sc_label sc_setting_label(const sc_setting *setting, const sc_job *job)
 {
     const void *at = value_in(job, setting);
-    sc_label label;
+    sc_label label = {0};
     switch (setting->type) {
     case SC_VALUE_INT:
         snprintf(label.text, sizeof label.text, "%d", *(const int *)at);
@@ -71,6 +91,8 @@ sc_label sc_setting_label(const sc_setting *setting, const sc_job *job)
     case SC_VALUE_CHOICE:
         snprintf(label.text, sizeof label.text, "%s", setting->choices[*(const int *)at]);
         break;
+    case SC_VALUE_FRAMEWORK:
+        snprintf(label.text, sizeof label.text, "%s", sc_job_traits(job)->name);
     }
     return label;
 }

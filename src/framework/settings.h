@@ -11,10 +11,13 @@
 #include <stddef.h>
 
 typedef enum {
-    SC_VALUE_INT,    /* an int, from 1 to SC_MAX_DIMENSION */
-    SC_VALUE_SHARE,  /* a double, from 0 to less than 1 */
-    SC_VALUE_CHOICE, /* an enum, by the names in `choices` */
+    SC_VALUE_INT,       /* an int, from 1 to SC_MAX_DIMENSION */
+    SC_VALUE_SHARE,     /* a double, from 0 to less than 1 */
+    SC_VALUE_CHOICE,    /* an enum, by the names in `choices` */
+    SC_VALUE_FRAMEWORK, /* the traits of one of sc_frameworks, by its name */
 } sc_value_type;
+
+enum { SC_MAX_CHOICES = 16 };
 
 /* What the search may do with a setting. */
 typedef enum {
@@ -51,7 +54,7 @@ typedef struct {
         "NAME", "adamw, sgd or lamb (adamw)")                                                      \
     ROW(dropout, "dropout", "dropout", SHARE, NULL, NULL, NUMERICS,                                \
         "P", "dropout probability (0, whatever the config.json says)")                             \
-    ROW(framework, "for", "target", CHOICE, sc_framework_names, NULL, JOB,                         \
+    ROW(framework, "for", "target", FRAMEWORK, NULL, NULL, JOB,                                    \
         "FRAMEWORK", "megatron, torchtitan, deepspeed, nanotron, pytorch, pipedream, ...")
 
 #define SC_SETTING_ID(member, ...) SC_SETTING_##member,
@@ -62,6 +65,13 @@ extern const sc_setting sc_settings[SC_N_SETTINGS];
 
 /* By its flag or its key; NULL if there is none. */
 const sc_setting *sc_setting_named(const char *name);
+
+typedef struct {
+    const char *names[SC_MAX_CHOICES + 1]; /* ends with NULL */
+} sc_setting_values;
+
+sc_setting_values sc_setting_choices(const sc_setting *setting);     /* none for a number */
+int sc_setting_choice(const sc_setting *setting, const sc_job *job); /* of an SC_VALUE_CHOICE */
 
 /* An error names the values that the setting takes, but not the setting. */
 sc_status sc_setting_parse(const sc_setting *setting, const char *text, sc_job *job, sc_error *err);

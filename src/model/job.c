@@ -6,59 +6,20 @@ const char *const sc_dtype_names[] = {"fp32", "fp16", "bf16", "fp8", "index", "m
 const char *const sc_precision_names[] = {"fp32", "fp16", "bf16", "fp8", NULL};
 const char *const sc_optimizer_names[] = {"adamw", "sgd", "lamb", NULL};
 const char *const sc_attention_names[] = {"flash", "standard", NULL};
-const char *const sc_framework_names[] = {"any",           "megatron", "torchtitan", "deepspeed",
-                                          "nanotron",      "pytorch",  "varuna",     "pipedream",
-                                          "pipedream-2bw", NULL};
 
-/* docs/planning.md gives the totals and their sources. */
-static const sc_framework_traits frameworks[SC_N_FRAMEWORKS] = {
-    [SC_FOR_ANY] = {.sequence_parallel = true,
-                    .vocab_multiple = 1,
-                    .bf16_gradient_bytes = 4,
-                    .fp16_gradient_bytes = 4},
-    [SC_FOR_MEGATRON] = {.sequence_parallel = true,
-                         .vocab_multiple = 128,
-                         .bf16_gradient_bytes = 4,
-                         .fp16_gradient_bytes = 2,
-                         .fp16_optimizer_extra_bytes = 4},
-    [SC_FOR_TORCHTITAN] = {.sequence_parallel = true,
-                           .vocab_multiple = 1,
-                           .bf16_gradient_bytes = 4,
-                           .fp16_gradient_bytes = 4},
-    [SC_FOR_DEEPSPEED] = {.eager = true,
-                          .vocab_multiple = 1,
-                          .bf16_gradient_bytes = 4,
-                          .fp16_gradient_bytes = 2,
-                          .fp16_optimizer_extra_bytes = 4},
-    [SC_FOR_NANOTRON] = {.eager = true,
-                         .sequence_parallel = true,
-                         .vocab_multiple = 1,
-                         .bf16_gradient_bytes = 6,
-                         .fp16_gradient_bytes = 6},
-    [SC_FOR_PYTORCH] = {.unfused = true,
-                        .vocab_multiple = 1,
-                        .no_master_weights = true,
-                        .bf16_gradient_bytes = 2,
-                        .fp16_gradient_bytes = 2},
-    [SC_FOR_VARUNA] = {.vocab_multiple = 1,
-                       .bf16_gradient_bytes = 2,
-                       .fp16_gradient_bytes = 2,
-                       .fp16_optimizer_extra_bytes = 4},
-    [SC_FOR_PIPEDREAM] = {.vocab_multiple = 1, .bf16_gradient_bytes = 4, .fp16_gradient_bytes = 4},
-    [SC_FOR_2BW] = {.vocab_multiple = 1,
-                    .bf16_gradient_bytes = 4,
-                    .fp16_gradient_bytes = 2,
-                    .fp16_optimizer_extra_bytes = 4},
-};
-
-const sc_framework_traits *sc_framework_traits_of(sc_framework_id framework)
+const sc_framework_traits *sc_job_traits(const sc_job *job)
 {
-    return &frameworks[framework];
+    static const sc_framework_traits usual = {.name = "any",
+                                              .sequence_parallel = true,
+                                              .vocab_multiple = 1,
+                                              .bf16_gradient_bytes = 4,
+                                              .fp16_gradient_bytes = 4};
+    return job->framework ? job->framework : &usual;
 }
 
 sc_state_bytes sc_job_state_bytes(const sc_job *job)
 {
-    const sc_framework_traits *framework = &frameworks[job->framework];
+    const sc_framework_traits *framework = sc_job_traits(job);
     const int moments = sc_optimizer_moments(job->optimizer);
     if (job->precision == SC_FP32)
         return (sc_state_bytes){.weights = 4, .gradients = 4, .optimizer = 4 * moments};

@@ -8,41 +8,13 @@
 typedef enum { SC_FP32, SC_FP16, SC_BF16, SC_FP8, SC_INDEX, SC_MASK } sc_dtype;
 typedef enum { SC_ADAMW, SC_SGD, SC_LAMB } sc_optimizer;
 typedef enum { SC_FLASH, SC_STANDARD } sc_attention;
-typedef enum {
-    SC_FOR_ANY,
-    SC_FOR_MEGATRON,
-    SC_FOR_TORCHTITAN,
-    SC_FOR_DEEPSPEED,
-    SC_FOR_NANOTRON,
-    SC_FOR_PYTORCH,
-    SC_FOR_VARUNA,
-    SC_FOR_PIPEDREAM,
-    SC_FOR_2BW,
-    SC_N_FRAMEWORKS
-} sc_framework_id;
 
 extern const char *const sc_dtype_names[], *const sc_precision_names[];
 extern const char *const sc_optimizer_names[], *const sc_attention_names[];
-extern const char *const sc_framework_names[];
 
+/* How a framework builds its layers and holds its parameters. src/framework has one for each. */
 typedef struct {
-    int seq_len;
-    sc_dtype precision;
-    sc_optimizer optimizer;
-    sc_attention attention;
-    sc_framework_id framework;
-    double dropout;            /* probability; a config.json's own figures are not used */
-    bool no_sequence_parallel; /* no sequence parallelism, whatever the framework offers; for
-                                  `predict` */
-} sc_job;
-
-/* The piece of a cutpoint that one device runs at a time. All are at least 1. */
-typedef struct {
-    int microbatch, tp, cp, ep;
-} sc_shard;
-
-/* How a framework builds its layers. */
-typedef struct {
+    const char *name;
     bool unfused; /* Hugging Face modules, op by op */
     bool eager;   /* plain PyTorch around fused attention; priced by factors, not by more ops */
     bool sequence_parallel; /* with tp > 1, norms and residuals hold 1/tp of the tokens */
@@ -52,7 +24,24 @@ typedef struct {
     int fp16_optimizer_extra_bytes; /* an fp32 copy of the gradient inside the optimizer */
 } sc_framework_traits;
 
-const sc_framework_traits *sc_framework_traits_of(sc_framework_id framework);
+/* framework/settings.h has a row for each member but the last. */
+typedef struct {
+    int seq_len;
+    sc_dtype precision;
+    sc_optimizer optimizer;
+    sc_attention attention;
+    const sc_framework_traits *framework; /* NULL: none is named */
+    double dropout;            /* probability; a config.json's own figures are not used */
+    bool no_sequence_parallel; /* whatever the framework offers */
+} sc_job;
+
+/* The piece of a cutpoint that one device runs at a time. All are at least 1. */
+typedef struct {
+    int microbatch, tp, cp, ep;
+} sc_shard;
+
+/* Its framework's, or without one, those of a usual trainer with fused kernels. */
+const sc_framework_traits *sc_job_traits(const sc_job *job);
 
 /* Bytes for each parameter, before any sharding. */
 typedef struct {
@@ -61,7 +50,7 @@ typedef struct {
 
 sc_state_bytes sc_job_state_bytes(const sc_job *job);
 
-/* What activations and weights are stored in: fp8 jobs keep bf16 outside their matrix products. */
+/* What activations and weights are stored in: fp8 jobs keep bf16 outside their GEMMs. */
 sc_dtype sc_job_dtype(const sc_job *job);
 sc_dtype sc_job_gradient_dtype(const sc_job *job); /* what weight gradients accumulate in */
 

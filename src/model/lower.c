@@ -197,7 +197,7 @@ static sc_status lower_layer(sc_builder *b, const sc_layer *layer, sc_error *err
 sc_status sc_lower(const sc_model *model, int layer, const sc_job *job, sc_shard shard,
                    sc_work **out, sc_error *err)
 {
-    const sc_framework_traits *framework = sc_framework_traits_of(job->framework);
+    const sc_framework_traits *framework = sc_job_traits(job);
     sc_builder builder = {
         .work = sc_work_create(shard.microbatch, job->seq_len, sc_job_gradient_dtype(job)),
         .job = job,

@@ -24,10 +24,10 @@ sc_status sc_calibration_check(const sc_calibration *calibration, const sc_hardw
 }
 
 sc_factors sc_calibration_apply(const sc_calibration *calibration, const sc_factors *usual,
-                                sc_framework_id framework)
+                                const sc_framework_traits *framework)
 {
     /* A job that names no framework is taken to run the trainer that was calibrated. */
-    if (!calibration->has_usual || (calibration->own_trainer && framework == SC_FOR_ANY))
+    if (!calibration->has_usual || (calibration->own_trainer && !framework))
         return calibration->factors;
     return sc_factors_rebase(&calibration->factors, &calibration->usual, usual);
 }

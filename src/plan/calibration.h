@@ -20,6 +20,6 @@ sc_status sc_calibration_check(const sc_calibration *calibration, const sc_hardw
 
 /* A factor is hardware x framework x calibration. `usual` is the product of the first two. */
 sc_factors sc_calibration_apply(const sc_calibration *calibration, const sc_factors *usual,
-                                sc_framework_id framework);
+                                const sc_framework_traits *framework);
 
 #endif

@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/limits.h"
-#include "framework/abilities.h"
+#include "framework/framework.h"
 #include "plan/doubts.h"
 #include "plan/range.h"
 
@@ -35,10 +35,10 @@ static sc_status read_layout(const sc_planner *p, sc_layout *l, sc_error *err)
     SC_TRY(
         one_of(&asked->chunks, "chunks", interleaved ? SC_MAX(per_rank, 2) : 1, &l->chunks, err));
     SC_TRY(one_of(&asked->pp, "pp", SC_MAX(n_stages / l->chunks, 1), &l->mesh.pp, err));
-    SC_TRY(one_of(&asked->schedule, "schedule",
-                  l->chunks > 1 ? SC_INTERLEAVED
-                                : (int)sc_framework_usual_schedule(p->request.job.framework),
-                  &schedule, err));
+    SC_TRY(
+        one_of(&asked->schedule, "schedule",
+               l->chunks > 1 ? SC_INTERLEAVED : (int)sc_framework_usual_schedule(&p->request.job),
+               &schedule, err));
     l->schedule = (sc_schedule_kind)schedule;
     if (asked->n_recompute > 1)
         return sc_fail(err, SC_ERR_INPUT,

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "framework/abilities.h"
+#include "framework/framework.h"
 #include "framework/rules.h"
 #include "sim/margins.h"
 
@@ -43,13 +43,13 @@ void sc_plan_free(sc_plan *plan)
 
 bool sc_plan_dictated_cut(const sc_problem *problem, const sc_ints *split, int n_stages, int *cut)
 {
-    const sc_framework_abilities *framework =
-        sc_framework_abilities_of(problem->costs->sources.job.framework);
+    const sc_framework *framework = sc_framework_of(&problem->costs->sources.job);
     cut[0] = 0;
     for (int s = 0; s < split->count; s++)
         cut[s + 1] = cut[s] + split->values[s];
     if (framework->own_cut)
-        framework->own_cut(problem->costs, n_stages, cut);
+        framework->own_cut(problem->costs->sources.model, problem->costs->n_cutpoints, n_stages,
+                           cut);
     return framework->own_cut || split->count > 0;
 }
 

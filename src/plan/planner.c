@@ -4,7 +4,7 @@
 #include "base/arith.h"
 #include "base/hostlist.h"
 #include "base/limits.h"
-#include "framework/abilities.h"
+#include "framework/framework.h"
 
 #include <string.h>
 
@@ -130,11 +130,10 @@ sc_status sc_planner_open(sc_planner *p, sc_error *err)
     p->links = sc_links_create(&p->link_sources);
     for (int i = 0; options->bytes_per_s[0] > 0 && i < p->machines.n_stragglers; i++)
         p->machines.stragglers[i].links[0] = p->machines.stragglers[i].links[1] = 1;
-    p->problem = (sc_problem){
-        .cluster = cluster_of(p),
-        .runtime = request->runtime ? *request->runtime
-                                    : sc_framework_abilities_of(request->job.framework)->runtime,
-        .bytes_per_parameter = options->bytes_per_parameter};
+    p->problem = (sc_problem){.cluster = cluster_of(p),
+                              .runtime = request->runtime ? *request->runtime
+                                                          : sc_framework_of(&request->job)->runtime,
+                              .bytes_per_parameter = options->bytes_per_parameter};
     SC_TRY(create_costs(p, err));
     SC_TRY(sc_check_split(&options->choices.split, p->problem.costs->n_cutpoints,
                           request->job.framework, err));

@@ -1,7 +1,7 @@
 #include "plan/request.h"
 
 #include "base/alloc.h"
-#include "framework/abilities.h"
+#include "framework/framework.h"
 #include "framework/settings.h"
 
 double sc_plan_options_state_bytes(const sc_plan_options *options, const sc_job *job)
@@ -26,15 +26,17 @@ void sc_request_free(sc_request *request)
     *request = (sc_request){0};
 }
 
-sc_dtype sc_usual_precision(const sc_hardware *hardware, sc_framework_id framework)
+sc_dtype sc_usual_precision(const sc_hardware *hardware, const sc_framework_traits *framework)
 {
     if (hardware && hardware->bf16_tflops == 0)
         return hardware->fp16_tflops > 0 ? SC_FP16 : SC_FP32;
-    return sc_framework_abilities_of(framework)->defaults_to_fp16 ? SC_FP16 : SC_BF16;
+    sc_job job = {.precision = SC_BF16, .framework = framework};
+    sc_framework_apply_defaults(&(sc_given){0}, &job);
+    return job.precision;
 }
 
-sc_status sc_check_split(const sc_ints *split, int n_cutpoints, sc_framework_id framework,
-                         sc_error *err)
+sc_status sc_check_split(const sc_ints *split, int n_cutpoints,
+                         const sc_framework_traits *framework, sc_error *err)
 {
     int64_t sum = 0;
     for (int i = 0; i < split->count; i++)
@@ -44,9 +46,9 @@ sc_status sc_check_split(const sc_ints *split, int n_cutpoints, sc_framework_id 
                        "--split adds up to %lld, but the model has %d cutpoints, its embedding and "
                        "head among them; make them agree",
                        (long long)sum, n_cutpoints);
-    if (split->count && sc_framework_abilities_of(framework)->own_cut)
+    if (split->count && sc_framework_of(&(sc_job){.framework = framework})->own_cut)
         return sc_fail(err, SC_ERR_INPUT, "%s picks its own split; leave out --split",
-                       sc_framework_names[framework]);
+                       framework->name);
     return SC_OK;
 }
 

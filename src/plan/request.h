@@ -44,11 +44,11 @@ typedef struct {
 void sc_request_free(sc_request *request);
 
 /* The precision of a job that states none. `hardware` may be NULL. */
-sc_dtype sc_usual_precision(const sc_hardware *hardware, sc_framework_id framework);
+sc_dtype sc_usual_precision(const sc_hardware *hardware, const sc_framework_traits *framework);
 
 /* SC_ERR_INPUT: --split does not suit the model or the framework. */
-sc_status sc_check_split(const sc_ints *split, int n_cutpoints, sc_framework_id framework,
-                         sc_error *err);
+sc_status sc_check_split(const sc_ints *split, int n_cutpoints,
+                         const sc_framework_traits *framework, sc_error *err);
 
 /* What would measure those shards: "run: stagecut profile ...". The caller frees it. */
 char *sc_request_remedy(const sc_request *request, const sc_shard *shards, int n_shards);

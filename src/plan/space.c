@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "framework/abilities.h"
+#include "framework/framework.h"
 
 /* Where a dimension is left to us. Flags reach beyond these. */
 enum {
@@ -55,7 +55,7 @@ static void choose_shards(sc_space *space)
     static const int sizes[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512};
     const sc_costs *costs = space->problem->costs;
     const sc_choices *asked = space->asked;
-    const sc_framework_abilities *can = sc_framework_abilities_of(space->facts.job.framework);
+    const sc_framework *can = sc_framework_of(&space->facts.job);
     const bool estimates = costs->sources.hardware && costs->sources.model;
 
     sc_choices *v = &space->values;
@@ -85,7 +85,7 @@ static void choose_shards(sc_space *space)
 sc_space sc_space_create(const sc_problem *problem, const sc_choices *asked, int global_batch)
 {
     const sc_cost_sources *sources = &problem->costs->sources;
-    const sc_framework_abilities *can = sc_framework_abilities_of(sources->job.framework);
+    const sc_framework *can = sc_framework_of(&sources->job);
     sc_space space = {.problem = problem,
                       .asked = asked,
                       .facts = sc_rule_facts_of(sources->model, &sources->job,
@@ -95,7 +95,7 @@ sc_space sc_space_create(const sc_problem *problem, const sc_choices *asked, int
     v->dp = asked_or_divisors(&asked->dp, global_batch);
     v->zero = asked_or_bits(&asked->zero, can->zero_stages & ~can->zero_on_request, 4);
 
-    unsigned schedules = SC_BIT(sc_framework_usual_schedule(sources->job.framework));
+    unsigned schedules = SC_BIT(sc_framework_usual_schedule(&sources->job));
     for (sc_schedule_kind kind = 0; kind < SC_N_SCHEDULES; kind++) {
         const sc_schedule_traits traits = sc_schedule_traits_of(kind);
         /* A table's backward pass is not split. */

@@ -12,7 +12,8 @@ typedef enum {
     SC_COLUMN_REAL,
     SC_COLUMN_BOOL,
     SC_COLUMN_TEXT,
-    SC_COLUMN_CHOICE, /* an enum, stored by name */
+    SC_COLUMN_CHOICE,    /* an enum, stored by name */
+    SC_COLUMN_FRAMEWORK, /* a job's, likewise */
 } sc_column_type;
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/limits.h"
 #include "base/units.h"
+#include "framework/framework.h"
 #include "io/model_file.h"
 #include "kernels/program.h"
 #include "model/lower.h"
@@ -25,8 +26,9 @@ static sc_status set_up(char **argv, block *b, sc_error *err)
     SC_TRY(sc_parse_int(argv[2], 1, SC_MAX_DIMENSION, &seq_len, err));
     SC_TRY(sc_parse_int(argv[3], 1, SC_MAX_MICROBATCH, &microbatch, err));
     SC_TRY(sc_name_parse(sc_attention_names, argv[4], &attention, err));
-    const sc_job job = {
-        .seq_len = (int)seq_len, .attention = (sc_attention)attention, .framework = SC_FOR_PYTORCH};
+    const sc_job job = {.seq_len = (int)seq_len,
+                        .attention = (sc_attention)attention,
+                        .framework = &sc_pytorch.traits};
     SC_TRY(sc_lower(b->model, b->model->n_layers > 1, &job, (sc_shard){(int)microbatch, 1, 1, 1},
                     &b->work, err));
     SC_TRY(sc_engine_open("cpu", &(sc_device_request){.threads = 1}, &b->engine, err));

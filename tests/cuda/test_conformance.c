@@ -2,6 +2,7 @@
  * An argument picks tests by name, and CASES picks cases by the start of theirs. */
 #include "base/alloc.h"
 #include "base/text.h"
+#include "framework/framework.h"
 #include "io/model_file.h"
 #include "kernels/cases.h"
 #include "kernels/conformance.h"
@@ -125,9 +126,10 @@ TEST(gradients_and_optimizer_state_may_have_16_bits)
     sc_job job = {0};
     for (job.precision = SC_FP32; job.precision <= SC_BF16; job.precision++)
         for (job.optimizer = SC_ADAMW; job.optimizer <= SC_LAMB; job.optimizer++)
-            for (job.framework = SC_FOR_ANY; job.framework < SC_N_FRAMEWORKS; job.framework++)
-                check_work(&engine, sc_work_create_update(&job, 5000),
-                           sc_framework_names[job.framework]);
+            for (int i = 0; sc_frameworks[i]; i++) {
+                sc_job_set_framework(&job, sc_frameworks[i]);
+                check_work(&engine, sc_work_create_update(&job, 5000), sc_job_traits(&job)->name);
+            }
     close_gpu(&engine);
 }
 
@@ -154,9 +156,11 @@ TEST(whole_cutpoints_of_every_family_agree)
     for (int i = 0; i < SC_COUNT(tiny_models); i++) {
         sc_model *model;
         assert_ok(sc_model_parse("tiny", tiny_models[i], &model, &err));
-        const sc_job jobs[] = {
-            {.seq_len = 8},
-            {.seq_len = 8, .framework = SC_FOR_PYTORCH, .attention = SC_STANDARD, .dropout = 0.1}};
+        const sc_job jobs[] = {{.seq_len = 8},
+                               {.seq_len = 8,
+                                .framework = &sc_pytorch.traits,
+                                .attention = SC_STANDARD,
+                                .dropout = 0.1}};
         for (int j = 0; j < 2 * model->n_layers; j++) {
             sc_work *work;
             assert_ok(sc_lower(model, j / 2, &jobs[j % 2], (sc_shard){2, 1, 1, 1}, &work, &err));
@@ -190,8 +194,8 @@ TEST(the_self_check_passes_for_every_family)
 {
     const sc_job jobs[] = {
         {.seq_len = 8, .precision = SC_FP8, .optimizer = SC_LAMB},
-        {.seq_len = 8, .precision = SC_FP16, .optimizer = SC_SGD, .framework = SC_FOR_PYTORCH},
-        {.seq_len = 8, .framework = SC_FOR_PYTORCH, .attention = SC_STANDARD, .dropout = 0.1}};
+        {.seq_len = 8, .precision = SC_FP16, .optimizer = SC_SGD, .framework = &sc_pytorch.traits},
+        {.seq_len = 8, .framework = &sc_pytorch.traits, .attention = SC_STANDARD, .dropout = 0.1}};
     sc_engine engine = open_gpu(PLUGIN);
     sc_map checked = {0};
     sc_error err;

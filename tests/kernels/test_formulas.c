@@ -1,6 +1,7 @@
 /* Forward passes and optimizer steps against the formulas of model/op.h, worked out in doubles one
  * element at a time. */
 #include "base/alloc.h"
+#include "framework/framework.h"
 #include "kernels/cases.h"
 #include "tests/kernels/rig.h"
 #include "tests/testing.h"
@@ -318,7 +319,7 @@ TEST(optimizers_follow_their_formulas)
         for (sc_dtype precision = SC_FP32; precision <= SC_BF16; precision++) {
             check_update(&(sc_job){.precision = precision, .optimizer = optimizer});
             check_update(&(sc_job){
-                .precision = precision, .optimizer = optimizer, .framework = SC_FOR_PYTORCH});
+                .precision = precision, .optimizer = optimizer, .framework = &sc_pytorch.traits});
         }
 }
 

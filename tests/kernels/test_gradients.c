@@ -1,6 +1,7 @@
 /* Backward passes against central differences of the forward pass, along random directions. */
 #include "base/alloc.h"
 #include "base/hash.h"
+#include "framework/framework.h"
 #include "io/model_file.h"
 #include "kernels/cases.h"
 #include "model/lower.h"
@@ -234,15 +235,15 @@ TEST(fused_cutpoints_match_their_differences)
 /* In bf16 the lists also have their casts, which the CPU runs as copies. */
 TEST(pytorch_cutpoints_match_their_differences)
 {
-    check_cutpoints((sc_job){.framework = SC_FOR_PYTORCH}, (sc_shard){2, 1, 1, 1});
+    check_cutpoints((sc_job){.framework = &sc_pytorch.traits}, (sc_shard){2, 1, 1, 1});
     check_cutpoints(
-        (sc_job){.framework = SC_FOR_PYTORCH, .attention = SC_STANDARD, .precision = SC_BF16},
+        (sc_job){.framework = &sc_pytorch.traits, .attention = SC_STANDARD, .precision = SC_BF16},
         (sc_shard){1, 1, 1, 1});
 }
 
 TEST(shards_of_cutpoints_match_their_differences)
 {
-    check_cutpoints((sc_job){.framework = SC_FOR_TORCHTITAN}, (sc_shard){1, 2, 1, 2});
+    check_cutpoints((sc_job){.framework = &sc_torchtitan.traits}, (sc_shard){1, 2, 1, 2});
 }
 
 int main(void)

@@ -1,6 +1,7 @@
 /* Programs: their shared buffers, the values that they run on, and running out of memory. */
 #include "base/alloc.h"
 #include "base/hash.h"
+#include "framework/framework.h"
 #include "io/model_file.h"
 #include "kernels/arena.h"
 #include "kernels/cases.h"
@@ -87,8 +88,8 @@ static void compare_with_own_buffers(const char *definition, int layer, sc_job j
 
 TEST(sharing_buffers_changes_no_result)
 {
-    const sc_job jobs[] = {{.seq_len = 4},
-                           {.seq_len = 4, .framework = SC_FOR_PYTORCH, .attention = SC_STANDARD}};
+    const sc_job jobs[] = {
+        {.seq_len = 4}, {.seq_len = 4, .framework = &sc_pytorch.traits, .attention = SC_STANDARD}};
     for (int i = 0; i < 2 * SC_COUNT(tiny_models); i++) {
         sc_work *work;
         for (int layer = 0; (work = lower(tiny_models[i / 2], layer, jobs[i % 2])); layer++) {
@@ -131,7 +132,8 @@ TEST(fused_and_pytorch_blocks_compute_the_same)
 {
     const char *const models[] = {TINY("gpt2", ""), TINY("gpt_neox", "")};
     for (int i = 0; i < SC_COUNT(models); i++) {
-        const sc_job job = {.seq_len = 8, .framework = SC_FOR_PYTORCH, .attention = SC_STANDARD};
+        const sc_job job = {
+            .seq_len = 8, .framework = &sc_pytorch.traits, .attention = SC_STANDARD};
         rig *fused = rig_create(lower(models[i], 1, (sc_job){.seq_len = 8}), true);
         rig *unfused = rig_create(lower(models[i], 1, job), true);
         for (int from = 1, to = 1; from < fused->work->n_tensors; from++)
@@ -166,7 +168,7 @@ static void assert_lively(rig *r, int tensor, bool gradient)
 TEST(operands_stay_finite_and_varied_to_the_last_iteration)
 {
     for (int i = 0; i < 6; i++) {
-        const sc_job job = {.seq_len = 256, .framework = i % 2 ? SC_FOR_PYTORCH : SC_FOR_ANY};
+        const sc_job job = {.seq_len = 256, .framework = i % 2 ? &sc_pytorch.traits : NULL};
         rig *r = rig_create(
             i < 4 ? lower(tiny_models[i / 2], 1, job) : sc_work_create_update(&job, 1000), true);
         for (int pass = 0; pass < 20 * SC_N_PASSES; pass++)

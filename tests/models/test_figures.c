@@ -1,5 +1,6 @@
 /* Parameters, FLOPs and bytes against closed forms. Most are figures that other tools got wrong. */
 #include "base/alloc.h"
+#include "framework/framework.h"
 #include "io/embedded.h"
 #include "model/traits.h"
 #include "model/transformer.h"
@@ -175,7 +176,7 @@ TEST(saved_bytes_follow_megatrons_formulas)
     const sc_footprint split = footprint_of("gpt-3-175b", 1, job, (sc_shard){1, (int)t, 1, 1});
     assert_int_equal(split.saved_bytes, (34 * s * h + scores + statistics) / t);
     assert_int_equal(split.selective_bytes, scores / t);
-    job.framework = SC_FOR_DEEPSPEED; /* without sequence parallelism */
+    job.framework = &sc_deepspeed.traits; /* without sequence parallelism */
     assert_int_equal(footprint_of("gpt-3-175b", 1, job, (sc_shard){1, (int)t, 1, 1}).saved_bytes,
                      10 * s * h + (24 * s * h + scores) / t + statistics);
 }
@@ -195,7 +196,7 @@ TEST(logits_are_saved_in_fp32_and_counted_in_64_bits)
 
 TEST(megatron_pads_the_vocabulary_once)
 {
-    const sc_job job = {.seq_len = 8192, .framework = SC_FOR_MEGATRON};
+    const sc_job job = {.seq_len = 8192, .framework = &sc_megatron.traits};
     assert_int_equal(footprint_of("llama-3-8b", 0, job, (sc_shard){1, 4, 1, 1}).parameters,
                      128512 / 4 * 4096);
     assert_int_equal(footprint_of("llama-3-8b", 0, job, (sc_shard){1, 8, 1, 1}).parameters,

@@ -1,6 +1,7 @@
 /* Our own format, and the model files that are refused. */
 #include "base/alloc.h"
 #include "base/hash.h"
+#include "framework/framework.h"
 #include "io/json.h"
 #include "kernels/program.h"
 #include "tests/kernels/tiny_models.h"
@@ -218,7 +219,7 @@ TEST(a_damaged_model_is_refused_or_runs)
         sc_model *model;
         const sc_job job = {.seq_len = 3,
                             .attention = sc_random_below(&seed, 2) ? SC_STANDARD : SC_FLASH,
-                            .framework = sc_random_below(&seed, 2) ? SC_FOR_PYTORCH : SC_FOR_ANY};
+                            .framework = sc_random_below(&seed, 2) ? &sc_pytorch.traits : NULL};
         if (sc_model_parse("test", text, &model, &err) == SC_OK) {
             run_small_layers(&engine, model, &job);
             accepted++;

@@ -1,5 +1,6 @@
 /* Against what transformers and PyTorch were measured to hold: the files of STAGECUT_TEST_DATA. */
 #include "base/text.h"
+#include "framework/framework.h"
 #include "io/csv.h"
 #include "io/json.h"
 #include "io/text_file.h"
@@ -74,7 +75,7 @@ static sc_footprint footprint_in(const json_t *file, const json_t *measured, int
     const sc_job job = {.seq_len = (int)number(measured, "seq"),
                         .precision = says(measured, "dtype", "bf16") ? SC_BF16 : SC_FP32,
                         .attention = says(measured, "attn", "eager") ? SC_STANDARD : SC_FLASH,
-                        .framework = SC_FOR_PYTORCH};
+                        .framework = &sc_pytorch.traits};
     const sc_footprint footprint =
         footprint_of(config, cutpoint, job, (sc_shard){(int)number(measured, "mbs"), 1, 1, 1});
     free(config);

@@ -3,7 +3,6 @@
 #include "tests/testing.h"
 
 #include "base/alloc.h"
-#include "framework/abilities.h"
 #include "framework/rules.h"
 #include "io/model_file.h"
 
@@ -25,54 +24,54 @@ typedef struct {
 
 #define JOB(name, ...)                                                                             \
     {                                                                                              \
-        .framework = SC_FOR_##name, __VA_ARGS__                                                    \
+        .framework = &sc_##name.traits, __VA_ARGS__                                                \
     }
 #define T5 "{\"model_type\": \"t5\"}"
 #define FULL .recompute.kind = SC_RECOMPUTE_FULL
 
 /* clang-format off */
 static const example examples[] = {
-    {"", "qwen3-30b-a3b", JOB(ANY), {.mesh.tp = 8}},
-    {"kv-heads", "qwen3-30b-a3b", JOB(MEGATRON), {.mesh.tp = 8}},
-    {"", "llama-3-8b", JOB(MEGATRON, .precision = SC_FP8), {.mesh.pp = 4, .microbatches = 1}},
-    {"schedule", "gpt2", JOB(MEGATRON), {.mesh.pp = 2, .schedule = SC_GPIPE}},
-    {"zero", "gpt2", JOB(MEGATRON), {.zero = 2}},
-    {"optimizer", "gpt2", JOB(MEGATRON, .optimizer = SC_LAMB), {.zero = 0}},
-    {"", "gpt2", JOB(MEGATRON, .optimizer = SC_SGD), {.zero = 0}},
-    {"sharded-optimizer", "gpt2", JOB(MEGATRON, .optimizer = SC_SGD), {.zero = 1}},
-    {"", T5, JOB(MEGATRON), {.mesh.tp = 2}},
-    {"encoder-decoder", T5, JOB(MEGATRON), {.mesh.pp = 2}},
-    {"", "mistral-7b", JOB(MEGATRON, .seq_len = 4096), {.mesh.cp = 2}},
-    {"window-ring", "mistral-7b", JOB(MEGATRON, .seq_len = 8192), {.mesh.cp = 2}},
+    {"", "qwen3-30b-a3b", {0}, {.mesh.tp = 8}},
+    {"kv-heads", "qwen3-30b-a3b", JOB(megatron), {.mesh.tp = 8}},
+    {"", "llama-3-8b", JOB(megatron, .precision = SC_FP8), {.mesh.pp = 4, .microbatches = 1}},
+    {"schedule", "gpt2", JOB(megatron), {.mesh.pp = 2, .schedule = SC_GPIPE}},
+    {"zero", "gpt2", JOB(megatron), {.zero = 2}},
+    {"optimizer", "gpt2", JOB(megatron, .optimizer = SC_LAMB), {.zero = 0}},
+    {"", "gpt2", JOB(megatron, .optimizer = SC_SGD), {.zero = 0}},
+    {"sharded-optimizer", "gpt2", JOB(megatron, .optimizer = SC_SGD), {.zero = 1}},
+    {"", T5, JOB(megatron), {.mesh.tp = 2}},
+    {"encoder-decoder", T5, JOB(megatron), {.mesh.pp = 2}},
+    {"", "mistral-7b", JOB(megatron, .seq_len = 4096), {.mesh.cp = 2}},
+    {"window-ring", "mistral-7b", JOB(megatron, .seq_len = 8192), {.mesh.cp = 2}},
 
-    {"precision", "llama-3-8b", JOB(TORCHTITAN, .precision = SC_FP16), {.zero = 0}},
-    {"tied-embeddings", "qwen3-4b", JOB(TORCHTITAN), {.mesh.pp = 2}},
-    {"", "llama-3-8b", JOB(TORCHTITAN), {.mesh.pp = 4, .microbatches = 4}},
-    {"few-microbatches", "llama-3-8b", JOB(TORCHTITAN), {.mesh.pp = 4, .microbatches = 3}},
-    {"", "llama-3-8b", JOB(TORCHTITAN, .seq_len = 131072), {.mesh.cp = 8, .zero = 3}},
-    {"model-length", "qwen3-8b", JOB(TORCHTITAN, .seq_len = 65536), {.zero = 0}},
-    {"sequence", "llama-3-8b", JOB(TORCHTITAN, .seq_len = 2050), {.mesh.tp = 2}},
-    {"fsdp", "llama-3-8b", JOB(TORCHTITAN), {.mesh = {.dp = 2, .tp = 2}}},
-    {"", "qwen3-30b-a3b", JOB(TORCHTITAN), {.mesh = {.tp = 4, .ep = 4}, .zero = 3}},
-    {"experts-over-tp", "qwen3-30b-a3b", JOB(TORCHTITAN), {.mesh = {.tp = 4, .ep = 2}, .zero = 3}},
+    {"precision", "llama-3-8b", JOB(torchtitan, .precision = SC_FP16), {.zero = 0}},
+    {"tied-embeddings", "qwen3-4b", JOB(torchtitan), {.mesh.pp = 2}},
+    {"", "llama-3-8b", JOB(torchtitan), {.mesh.pp = 4, .microbatches = 4}},
+    {"few-microbatches", "llama-3-8b", JOB(torchtitan), {.mesh.pp = 4, .microbatches = 3}},
+    {"", "llama-3-8b", JOB(torchtitan, .seq_len = 131072), {.mesh.cp = 8, .zero = 3}},
+    {"model-length", "qwen3-8b", JOB(torchtitan, .seq_len = 65536), {.zero = 0}},
+    {"sequence", "llama-3-8b", JOB(torchtitan, .seq_len = 2050), {.mesh.tp = 2}},
+    {"fsdp", "llama-3-8b", JOB(torchtitan), {.mesh = {.dp = 2, .tp = 2}}},
+    {"", "qwen3-30b-a3b", JOB(torchtitan), {.mesh = {.tp = 4, .ep = 4}, .zero = 3}},
+    {"experts-over-tp", "qwen3-30b-a3b", JOB(torchtitan), {.mesh = {.tp = 4, .ep = 2}, .zero = 3}},
 
-    {"", "gpt2", JOB(DEEPSPEED), {.mesh.pp = 2, .zero = 1}},
-    {"pipeline-zero", "gpt2", JOB(DEEPSPEED), {.mesh.pp = 2, .zero = 2}},
-    {"no-tp", "gpt2", JOB(DEEPSPEED), {.mesh.tp = 2}},
-    {"sharded-lamb", "gpt2", JOB(DEEPSPEED, .optimizer = SC_LAMB), {.zero = 1}},
+    {"", "gpt2", JOB(deepspeed), {.mesh.pp = 2, .zero = 1}},
+    {"pipeline-zero", "gpt2", JOB(deepspeed), {.mesh.pp = 2, .zero = 2}},
+    {"no-tp", "gpt2", JOB(deepspeed), {.mesh.tp = 2}},
+    {"sharded-lamb", "gpt2", JOB(deepspeed, .optimizer = SC_LAMB), {.zero = 1}},
 
-    {"", "llama-3-8b", JOB(NANOTRON), {.mesh.pp = 4, .microbatches = 3}},
-    {"few-microbatches", "llama-3-8b", JOB(NANOTRON), {.mesh.pp = 4, .microbatches = 2}},
-    {"", "llama-3-8b", JOB(NANOTRON), {.mesh.pp = 4, .microbatches = 2, .schedule = SC_GPIPE}},
-    {"no-cp", "llama-3-8b", JOB(NANOTRON), {.mesh.cp = 2}},
+    {"", "llama-3-8b", JOB(nanotron), {.mesh.pp = 4, .microbatches = 3}},
+    {"few-microbatches", "llama-3-8b", JOB(nanotron), {.mesh.pp = 4, .microbatches = 2}},
+    {"", "llama-3-8b", JOB(nanotron), {.mesh.pp = 4, .microbatches = 2, .schedule = SC_GPIPE}},
+    {"no-cp", "llama-3-8b", JOB(nanotron), {.mesh.cp = 2}},
 
-    {"", "gpt2", JOB(VARUNA), {.mesh.pp = 2, .schedule = SC_VARUNA, FULL}},
-    {"schedule", "gpt2", JOB(VARUNA), {.mesh.pp = 2, FULL}},
+    {"", "gpt2", JOB(varuna), {.mesh.pp = 2, .schedule = SC_VARUNA, FULL}},
+    {"schedule", "gpt2", JOB(varuna), {.mesh.pp = 2, FULL}},
 
-    {"graph", "gpt2", JOB(PIPEDREAM), {.mesh.pp = 2}},
-    {"", "gpt2", JOB(2BW), {.mesh.pp = 4, .microbatches = 4, .schedule = SC_2BW}},
-    {"two-versions", "gpt2", JOB(2BW), {.mesh.pp = 4, .microbatches = 3, .schedule = SC_2BW}},
-    {"whole-versions", "gpt2", JOB(ANY), {.zero = 3, .schedule = SC_2BW}},
+    {"graph", "gpt2", JOB(pipedream), {.mesh.pp = 2}},
+    {"", "gpt2", JOB(pipedream_2bw), {.mesh.pp = 4, .microbatches = 4, .schedule = SC_2BW}},
+    {"two-versions", "gpt2", JOB(pipedream_2bw), {.mesh.pp = 4, .microbatches = 3, .schedule = SC_2BW}},
+    {"whole-versions", "gpt2", {0}, {.zero = 3, .schedule = SC_2BW}},
 };
 /* clang-format on */
 
@@ -102,13 +101,12 @@ TEST(a_layout_breaks_the_rule_that_its_framework_enforces)
     }
 }
 
-static void assert_split(sc_framework_id framework, const char *source, int n_stages,
+static void assert_split(const sc_framework *framework, const char *source, int n_stages,
                          const int *cutpoints)
 {
     sc_model *model = load(source);
     int cut[9];
-    sc_framework_abilities_of(framework)->own_cut(
-        &(sc_costs){.sources.model = model, .n_cutpoints = model->n_cutpoints}, n_stages, cut);
+    framework->own_cut(model, model->n_cutpoints, n_stages, cut);
     assert_int_equal(cut[0], 0);
     for (int s = 0; s < n_stages; s++)
         assert_int_equal(cut[s + 1] - cut[s], cutpoints[s]);
@@ -117,15 +115,15 @@ static void assert_split(sc_framework_id framework, const char *source, int n_st
 
 TEST(a_framework_that_cuts_by_itself_gets_its_own_split)
 {
-    assert_split(SC_FOR_DEEPSPEED, "llama-3-8b", 4, (int[]){9, 9, 8, 8});
-    assert_split(SC_FOR_NANOTRON, "llama-3-8b", 4, (int[]){1 + 9, 9, 8, 6 + 1});
-    assert_split(SC_FOR_NANOTRON, "llama-3-70b", 8, (int[]){1 + 11, 10, 10, 10, 10, 10, 10, 9 + 1});
-    assert_split(SC_FOR_VARUNA, "gpt2", 5, (int[]){1 + 2, 2, 2, 2, 4 + 1});
+    assert_split(&sc_deepspeed, "llama-3-8b", 4, (int[]){9, 9, 8, 8});
+    assert_split(&sc_nanotron, "llama-3-8b", 4, (int[]){1 + 9, 9, 8, 6 + 1});
+    assert_split(&sc_nanotron, "llama-3-70b", 8, (int[]){1 + 11, 10, 10, 10, 10, 10, 10, 9 + 1});
+    assert_split(&sc_varuna, "gpt2", 5, (int[]){1 + 2, 2, 2, 2, 4 + 1});
 }
 
 TEST(varuna_has_no_split_for_more_stages_than_blocks)
 {
-    assert_split(SC_FOR_VARUNA, "{\"model_type\": \"gpt2\", \"n_layer\": 1}", 2, (int[]){0, 3});
+    assert_split(&sc_varuna, "{\"model_type\": \"gpt2\", \"n_layer\": 1}", 2, (int[]){0, 3});
 }
 
 int main(void)

@@ -119,8 +119,8 @@ static sc_status survey_all(survey *s, sc_error *err)
         {SC_CHECK_LLAMA, SC_CHECK_HEAD, 1, {0}},
         {SC_CHECK_GPT, SC_CHECK_BLOCK, 8, {.attention = SC_STANDARD, .dropout = 0.1}},
         {SC_CHECK_EXPERTS, SC_CHECK_BLOCK, 8, {0}},
-        {SC_CHECK_LLAMA, SC_CHECK_BLOCK, 8, {.framework = SC_FOR_PYTORCH}},
-        {SC_CHECK_LLAMA, SC_CHECK_HEAD, 1, {.framework = SC_FOR_PYTORCH}},
+        {SC_CHECK_LLAMA, SC_CHECK_BLOCK, 8, {.framework = &sc_check_unfused}},
+        {SC_CHECK_LLAMA, SC_CHECK_HEAD, 1, {.framework = &sc_check_unfused}},
     };
     const sc_dtype precision = s->check->engine.info.default_precision;
     for (int i = 0; i < SC_COUNT(layers); i++) {
@@ -135,7 +135,7 @@ static sc_status survey_all(survey *s, sc_error *err)
     const sc_job steps[] = {{.precision = precision, .optimizer = SC_ADAMW},
                             {.precision = SC_FP16, .optimizer = SC_SGD},
                             {.precision = precision, .optimizer = SC_LAMB},
-                            {.precision = precision, .framework = SC_FOR_PYTORCH}};
+                            {.precision = precision, .framework = &sc_check_unfused}};
     for (int i = 0; i < SC_COUNT(steps); i++)
         SC_TRY(survey_work(s, sc_work_create_update(&steps[i], INT64_MAX), err));
     return SC_OK;

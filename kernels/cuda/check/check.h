@@ -38,6 +38,8 @@ sc_status sc_check_time(sc_check *check, sc_program *program, sc_pass pass, doub
                         sc_error *err);
 sc_status sc_check_stop(const sc_check *check, double *each_s, sc_error *err);
 
+extern const sc_framework_traits sc_check_unfused; /* op by op, with no master weights */
+
 /* One block of Llama-3-8B, and variants with the other kinds of op. The caller frees *out. */
 typedef enum { SC_CHECK_LLAMA, SC_CHECK_GPT, SC_CHECK_EXPERTS } sc_check_family;
 typedef enum { SC_CHECK_EMBEDDING, SC_CHECK_BLOCK, SC_CHECK_HEAD } sc_check_layer;

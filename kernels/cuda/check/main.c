@@ -7,11 +7,19 @@
 #include "base/units.h"
 #include "kernels/sample.h"
 
+const sc_framework_traits sc_check_unfused = {.name = "unfused",
+                                              .unfused = true,
+                                              .vocab_multiple = 1,
+                                              .no_master_weights = true,
+                                              .bf16_gradient_bytes = 2,
+                                              .fp16_gradient_bytes = 2};
+
 /* Prints seconds. scripts/gpu/block.py times the same block in PyTorch. */
 static sc_status time_block(sc_engine *engine, sc_error *err)
 {
-    const sc_job job = {
-        .seq_len = 4096, .precision = engine->info.default_precision, .framework = SC_FOR_PYTORCH};
+    const sc_job job = {.seq_len = 4096,
+                        .precision = engine->info.default_precision,
+                        .framework = &sc_check_unfused};
     const sc_sampling sampling = sc_sampling_default();
     sc_work *work;
     sc_sample sample;

@@ -54,7 +54,8 @@ static sc_status settle_terms(command_state *s, terms *t, sc_error *err)
 /* Collective. Every rank lowers the model itself, and so comes to the same tasks. */
 static sc_status agree_on_tasks(command_state *s, terms *t, sc_error *err)
 {
-    sc_world_share(s->world, t, sizeof *t);
+    sc_ranks_share_job(s->world, &t->job);
+    sc_world_share(s->world, &t->node_gpus, sizeof t->node_gpus);
     sc_status status = sc_ranks_share_model(s->world, &s->files.model, err);
     if (status == SC_OK && s->request.compute)
         status = sc_profile_request_wanted(&s->request, s->files.model, &t->job, t->node_gpus,

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/map.h"
 #include "cli/output.h"
+#include "framework/settings.h"
 #include "io/model_file.h"
 #include "kernels/conformance.h"
 #include "mpi/launch.h"
@@ -81,6 +82,17 @@ sc_status sc_ranks_agree(const sc_args *args, sc_world *world, sc_error *err)
             status = sc_fail(err, SC_ERR_INPUT,
                              "its --%s is not rank 0's; give every rank the same", flags[i]);
     return sc_world_meet(world, status, err);
+}
+
+void sc_ranks_share_job(sc_world *world, sc_job *job)
+{
+    /* Each process has the framework's record at another address, so its name travels. */
+    const sc_setting *framework = &sc_settings[SC_SETTING_framework];
+    sc_label name = sc_setting_label(framework, job);
+    sc_error unused;
+    sc_world_share(world, job, sizeof *job);
+    sc_world_share(world, &name, sizeof name);
+    sc_setting_parse(framework, name.text, job, &unused);
 }
 
 sc_status sc_ranks_share_model(sc_world *world, sc_model **model, sc_error *err)

@@ -30,4 +30,7 @@ void sc_ranks_close_device(const sc_world *world, sc_engine *engine, sc_status s
 /* Collective. Frees the world, prints any failure, ends MPI, and gives the exit status. */
 int sc_ranks_leave(sc_world *world, sc_status status, const sc_error *err);
 
+/* Collective. Gives every rank the job of rank 0. */
+void sc_ranks_share_job(sc_world *world, sc_job *job);
+
 #endif

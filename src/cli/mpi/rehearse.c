@@ -7,7 +7,7 @@
 #include "cli/mpi/progress.h"
 #include "cli/mpi/ranks.h"
 #include "cli/output.h"
-#include "framework/abilities.h"
+#include "framework/framework.h"
 #include "framework/rules.h"
 #include "mpi/launch.h"
 
@@ -70,7 +70,7 @@ static sc_status set_up(command_state *s, sc_error *err)
 static sc_status share_plan(command_state *s, sc_error *err)
 {
     sc_stored_plan *plan = &s->plan;
-    sc_world_share(s->world, &plan->job, sizeof plan->job);
+    sc_ranks_share_job(s->world, &plan->job);
     sc_world_share(s->world, &plan->layout, sizeof plan->layout);
     int n_bounds = sc_layout_stages(&plan->layout) + 1;
     plan->cut = sc_world_share_array(s->world, plan->cut, &n_bounds, sizeof *plan->cut);
@@ -127,7 +127,7 @@ static sc_status rehearse(command_state *s, sc_error *err)
                                     plan->job,
                                     plan->layout,
                                     plan->cut,
-                                    sc_framework_abilities_of(plan->job.framework)->runtime,
+                                    sc_framework_of(&plan->job)->runtime,
                                     server ? &clocked.hooks : NULL};
     sc_progress progress = {0};
     const sc_rehearsal_steps steps = {s->n_steps, sc_alloc(s->n_steps, sizeof(double)),

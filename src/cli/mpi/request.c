@@ -5,7 +5,7 @@
 #include "base/limits.h"
 #include "cli/job_flags.h"
 #include "cli/plan/flags.h"
-#include "framework/abilities.h"
+#include "framework/framework.h"
 #include "io/model_file.h"
 #include "io/profile_file.h"
 #include "io/source.h"
@@ -174,7 +174,7 @@ static int combine(const sc_profile_request *request, const sc_model *model, con
 sc_status sc_profile_request_wanted(const sc_profile_request *request, const sc_model *model,
                                     const sc_job *job, int node_gpus, sc_wanted *out, sc_error *err)
 {
-    const sc_framework_abilities *can = sc_framework_abilities_of(job->framework);
+    const sc_framework *can = sc_framework_of(job);
     const bool has_experts = sc_model_find_part(model, SC_PART_EXPERTS) != NULL;
     const int most[] = {[SC_AXIS_TP] = can->tp ? node_gpus : 1,
                         [SC_AXIS_CP] = node_gpus > 0 ? sc_framework_largest_cp(job) : 1,

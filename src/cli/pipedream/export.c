@@ -1,14 +1,14 @@
 #include "cli/pipedream/commands.h"
 
 #include "cli/output.h"
+#include "framework/framework.h"
 #include "io/export/export.h"
 #include "io/export/pipedream.h"
 
 static json_t *export_json(const sc_graph_export *export, const char *folder)
 {
-    return json_pack("{ss si sI sI ss s{ss ss} so so*}", "target",
-                     sc_framework_names[SC_FOR_PIPEDREAM], "gpus", export->gpus,
-                     "minibatch_multiple", (json_int_t) export->minibatch_multiple,
+    return json_pack("{ss si sI sI ss s{ss ss} so so*}", "target", sc_pipedream.traits.name, "gpus",
+                     export->gpus, "minibatch_multiple", (json_int_t) export->minibatch_multiple,
                      "minibatch_minimum", (json_int_t) export->minibatch_minimum,
                      "stage_to_num_ranks_map", export->ranks_map.data, "files", SC_GRAPH_NAME,
                      export->graph.data, SC_CONF_NAME, export->conf.data, "warnings",

@@ -6,6 +6,7 @@
 #include "cli/job_flags.h"
 #include "cli/output.h"
 #include "cost/links.h"
+#include "framework/framework.h"
 #include "io/graph_file.h"
 #include "io/hardware_file.h"
 #include "io/profile_file.h"
@@ -46,8 +47,7 @@ static const sc_model_row *newest(const sc_profile *profile, const char *name, b
 bool sc_source_is_graph(const sc_args *args, const char *name)
 {
     const char *framework = sc_args_text(args, "for");
-    if ((framework && strcmp(framework, sc_framework_names[SC_FOR_PIPEDREAM]) == 0) ||
-        sc_file_is_graph(name))
+    if ((framework && strcmp(framework, sc_pipedream.traits.name) == 0) || sc_file_is_graph(name))
         return true;
     sc_profile *profile;
     sc_error ignored;
@@ -107,7 +107,7 @@ static sc_status check_flags(const sc_args *args, const sc_job *job, const sc_pl
         sc_args_first_of(args, (const char *[]){"tp", "pp", "cp", "ep", "microbatch", "chunks",
                                                 "zero", "recompute", "split", "exclude", "schedule",
                                                 "calibration", "tokens", "seq-len", NULL});
-    if (job->framework != SC_FOR_PIPEDREAM)
+    if (job->framework != &sc_pipedream.traits)
         return sc_fail(err, SC_ERR_INPUT, "a graph can be planned only --for pipedream");
     if (job->precision != SC_FP32)
         return sc_fail(err, SC_ERR_INPUT, "a graph's sizes are of fp32; leave out --precision");
@@ -162,7 +162,7 @@ static sc_status set_cluster(const sc_args *args, const sc_profile *profile, sc_
 {
     const sc_plan_options *flags = &out->flags;
     sc_hardware hardware = {.gpus_per_node = 8, .memory_bytes = SC_NO_LIMIT};
-    sc_job job = {.precision = SC_FP32, .framework = SC_FOR_PIPEDREAM};
+    sc_job job = {.precision = SC_FP32, .framework = &sc_pipedream.traits};
     const char *hardware_name = sc_args_text(args, "hardware");
     SC_TRY(sc_job_from_flags(args, NULL, &job, err));
     SC_TRY(check_flags(args, &job, flags, err));

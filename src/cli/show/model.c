@@ -45,7 +45,7 @@ static void print_json(const sc_model *model, const sc_job *job, sc_shard shard,
         json_pack("{so ss sI sI si}", "name", sc_json_text(model->name), "family", model->family,
                   "parameters", (json_int_t)size.parameters, "active_parameters",
                   (json_int_t)size.active_parameters, "microbatch", shard.microbatch);
-    sc_json_add_all(sc_job_fields, job, document);
+    sc_job_add_json(job, document);
     json_object_set_new(document, "cutpoints", cutpoints);
     sc_print_json(document);
 }

@@ -1,0 +1,100 @@
+#include "framework/framework.h"
+
+#include <assert.h>
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* No job points to this record, so its traits are not read: see sc_job_traits. */
+static const sc_framework any = {
+    .traits.name = "any",
+    .runtime = {.overlaps_gradients = true, .overlaps_interleaved_sends = true},
+    .schedules = ~0U,
+    .zero_stages = ~0U,
+    .recompute_kinds = ~0U,
+    .tp = true,
+    .cp = true,
+    .ep = true,
+};
+
+const sc_framework *const sc_frameworks[] = {
+    &any,        &sc_megatron, &sc_torchtitan, &sc_deepspeed,     &sc_nanotron,
+    &sc_pytorch, &sc_varuna,   &sc_pipedream,  &sc_pipedream_2bw, NULL};
+
+const sc_framework *sc_framework_of(const sc_job *job)
+{
+    static_assert(offsetof(sc_framework, traits) == 0, "a record starts with its traits");
+    return job->framework ? (const sc_framework *)job->framework : &any;
+}
+
+void sc_job_set_framework(sc_job *job, const sc_framework *framework)
+{
+    job->framework = framework == &any ? NULL : &framework->traits;
+}
+
+/* Gives -1 for what is no release. */
+static int release_of(const char *text)
+{
+    if (strncmp(text, "core_", strlen("core_")) == 0)
+        text += strlen("core_");
+    text += *text == 'v';
+    char *end;
+    const long major = isdigit((unsigned char)*text) ? strtol(text, &end, 10) : -1;
+    if (major < 0 || major > 999 || end[0] != '.' || !isdigit((unsigned char)end[1]))
+        return -1;
+    const long minor = strtol(end + 1, NULL, 10);
+    return minor > 999 ? -1 : (int)SC_RELEASE(major, minor);
+}
+
+sc_status sc_framework_generation(const sc_framework *newest, const char *version,
+                                  const sc_framework **out, sc_notes *notes, sc_error *err)
+{
+    const bool latest =
+        !version || sc_name_index((const char *[]){"main", "latest", NULL}, version) >= 0;
+    const int release = latest ? INT32_MAX : release_of(version);
+    sc_text known = {0};
+    for (*out = newest; *out && (*out)->since > release; *out = (*out)->older)
+        sc_text_add(&known, "%s%s", known.length ? ", " : "", (*out)->checked);
+    if (!*out)
+        sc_error_set(err, "--framework-version: '%.40s' is %s; for %s, use one of %s", version,
+                     release < 0 ? "not a version" : "too old", newest->traits.name, known.data);
+    else if (version && strcmp(version, (*out)->checked) != 0 &&
+             release != release_of((*out)->checked))
+        sc_notes_add(notes, "these settings are for %s %s; %.40s may name some differently",
+                     (*out)->title, (*out)->checked, version);
+    free(known.data);
+    return *out ? SC_OK : SC_ERR_INPUT;
+}
+
+const char *sc_framework_spelling(const sc_framework *framework, sc_setting_id setting, int choice)
+{
+    const char *const *spellings = framework->settings[setting].spellings;
+    for (int i = 0; i < SC_MAX_CHOICES; i++)
+        if (spellings[i])
+            return spellings[choice];
+    return sc_settings[setting].choices[choice];
+}
+
+void sc_framework_apply_defaults(const sc_given *given, sc_job *job)
+{
+    const sc_offer *offers = sc_framework_of(job)->settings;
+    sc_error unused; /* A test parses every record's defaults. */
+    for (int i = 0; i < SC_N_SETTINGS; i++)
+        if (offers[i].usual && !given->has[i])
+            sc_setting_parse(&sc_settings[i], offers[i].usual, job, &unused);
+}
+
+sc_schedule_kind sc_framework_usual_schedule(const sc_job *job)
+{
+    return (sc_schedule_kind)__builtin_ctz(sc_framework_of(job)->schedules);
+}
+
+int sc_framework_largest_cp(const sc_job *job)
+{
+    const int fewest_tokens = 2048; /* on one rank: fewer cannot hide the ring's traffic */
+    int cp = 1;
+    while (sc_framework_of(job)->cp && job->attention == SC_FLASH &&
+           job->seq_len / cp >= 2 * fewest_tokens)
+        cp *= 2;
+    return cp;
+}

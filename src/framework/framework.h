@@ -1,0 +1,67 @@
+/* One record for each training framework and generation: all that planning knows of it. Each has a
+ * file in this folder. A generation is a run of releases that take the same settings. */
+#ifndef SC_FRAMEWORK_H
+#define SC_FRAMEWORK_H
+#include "framework/layout.h"
+#include "framework/settings.h"
+
+#define SC_BIT(value) (1U << (value))
+#define SC_RELEASE(major, minor) ((major)*1000 + (minor))
+
+/* What a framework makes of a setting. {0} takes every value, and the usual default. */
+typedef struct {
+    const char *usual; /* its own default, as a flag would give it */
+    /* What it calls each choice. If it spells any, then it lacks those that it does not spell. */
+    const char *spellings[SC_MAX_CHOICES];
+} sc_offer;
+
+typedef struct sc_framework {
+    sc_framework_traits traits; /* its name, layers and memory: what a job points to */
+    sc_runtime runtime;
+    sc_offer settings[SC_N_SETTINGS];
+
+    unsigned schedules, zero_stages, recompute_kinds; /* bits of those that it has */
+    unsigned zero_on_request; /* stages that change its numerics: tried only if a flag asks */
+    bool tp, cp, ep;
+    const struct sc_rule *job_rule;     /* one that no layout mends, or NULL */
+    const struct sc_rule *const *rules; /* beyond those that all have; NULL, or ends with NULL */
+
+    /* Where it cuts by itself, or NULL if it takes any cut. The cut may leave a stage empty.
+     * `model` is NULL for a layer table. */
+    void (*own_cut)(const sc_model *model, int n_cutpoints, int n_stages, int *cut);
+
+    const char *title;         /* as its authors write it */
+    const char *checked;       /* the release that tests/frameworks asks; NULL without an export */
+    int since;                 /* the generation's first release, as SC_RELEASE counts */
+    const char *settings_name; /* of the exported file; NULL if flags hold all the settings */
+    const char *no_export;     /* what to do in place of an export, or NULL */
+    const struct sc_framework *older; /* the generation before, or NULL */
+} sc_framework;
+
+/* The newest generation of each. To plan for one: job.framework = &sc_megatron.traits. */
+extern const sc_framework sc_megatron, sc_torchtitan, sc_deepspeed, sc_nanotron, sc_pytorch,
+    sc_varuna, sc_pipedream, sc_pipedream_2bw;
+
+/* "any", which has no limits of its own, then those above, then NULL. */
+extern const sc_framework *const sc_frameworks[];
+
+const sc_framework *sc_framework_of(const sc_job *job); /* never NULL */
+void sc_job_set_framework(sc_job *job, const sc_framework *framework);
+
+/* The generation that has a release such as "0.2", "v0.2.2", "core_v0.19.0" or "2.13.0+cu130"; the
+ * newest for NULL, "main" and "latest". A note says if it is not the release that we check. */
+sc_status sc_framework_generation(const sc_framework *newest, const char *version,
+                                  const sc_framework **out, sc_notes *notes, sc_error *err);
+
+/* What the framework calls a choice of the setting, or NULL if it lacks that choice. */
+const char *sc_framework_spelling(const sc_framework *framework, sc_setting_id setting, int choice);
+
+/* Gives the settings that were not given the framework's own defaults, where it has them. */
+void sc_framework_apply_defaults(const sc_given *given, sc_job *job);
+
+sc_schedule_kind sc_framework_usual_schedule(const sc_job *job); /* the simplest that it has */
+
+/* The most context parallelism that is worth trying unasked: a power of two. */
+int sc_framework_largest_cp(const sc_job *job);
+
+#endif

@@ -1,0 +1,39 @@
+/* Megatron-LM, with Transformer Engine's layers. */
+#include "framework/record.h"
+
+SC_CONDITION(shards_adam, l->zero == 0 || f->job.optimizer == SC_ADAMW)
+SC_CONDITION(one_stack, m.pp == 1 || !f->has_encoder)
+
+static const sc_rule *const rules[] = {
+    &(const sc_rule){"sharded-optimizer", "only Adam's state can be sharded", shards_adam},
+    &(const sc_rule){"encoder-decoder", "a model with an encoder and a decoder needs pp 1",
+                     one_stack},
+    &sc_rule_kv_heads, &sc_rule_window_ring, NULL};
+
+const sc_framework sc_megatron = {
+    /* Gradients accumulate in fp32 under bf16. Under fp16 the optimizer copies them to fp32. */
+    .traits = {.name = "megatron",
+               .sequence_parallel = true,
+               .vocab_multiple = 128,
+               .bf16_gradient_bytes = 4,
+               .fp16_gradient_bytes = 2,
+               .fp16_optimizer_extra_bytes = 4},
+    .runtime = {.overlaps_gradients = true,
+                .overlaps_interleaved_sends = true,
+                .scatters_sends = true},
+    .settings[SC_SETTING_precision].spellings = {[SC_FP32] = "",
+                                                 [SC_FP16] = " --fp16",
+                                                 [SC_BF16] = " --bf16",
+                                                 [SC_FP8] = " --bf16 --fp8-format hybrid"},
+    .settings[SC_SETTING_optimizer].spellings = {[SC_ADAMW] = "adam", [SC_SGD] = "sgd"},
+    .schedules = SC_BIT(SC_1F1B) | SC_BIT(SC_INTERLEAVED),
+    .zero_stages = SC_BIT(0) | SC_BIT(1),
+    .recompute_kinds = ~0U,
+    .tp = true,
+    .cp = true,
+    .ep = true,
+    .rules = rules,
+    .title = "Megatron-LM",
+    .checked = "0.21.0",
+    .since = SC_RELEASE(0, 13),
+};

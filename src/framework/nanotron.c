@@ -1,0 +1,50 @@
+/* nanotron, whose main branch has moved on from its last release. */
+#include "framework/record.h"
+#include "model/transformer.h"
+
+/* A stage ends after the block that takes nanotron's own count of FLOPs past the stage's share. The
+ * arithmetic is in its order, so that a tie rounds the same way. */
+static void cut_by_flops(const sc_model *model, int n_cutpoints, int n_stages, int *cut)
+{
+    const sc_transformer *t = model ? model->transformer : NULL;
+    if (!t) {
+        sc_cut_uniformly(model, n_cutpoints, n_stages, cut);
+        return;
+    }
+    const int blocks = n_cutpoints - 2;
+    const double block = (4.0 * t->hidden + (t->mlp.gated ? 3.0 : 2.0) * t->mlp.width) * t->hidden;
+    const double all = blocks * block + (double)t->vocab * t->hidden;
+    int stage = 0;
+    cut[0] = 0;
+    for (int i = 1; i <= blocks && stage < n_stages - 1; i++)
+        if (i * block > all * ((stage + 1.0) / n_stages))
+            cut[++stage] = i + 1;
+    while (stage < n_stages)
+        cut[++stage] = n_cutpoints;
+}
+
+SC_CONDITION(nearly_filled, l->schedule != SC_1F1B || l->microbatches >= m.pp - 1)
+
+static const sc_rule *const rules[] = {
+    &sc_rule_kv_heads,
+    &(const sc_rule){"few-microbatches", "1F1B needs at least pp - 1 microbatches", nearly_filled},
+    NULL};
+
+/* A gradient is kept in 16 bits, and accumulated into an fp32 copy: 6 bytes. */
+/* clang-format off */
+#define EVERY_GENERATION                                                                           \
+    .traits = {.name = "nanotron", .eager = true, .sequence_parallel = true, .vocab_multiple = 1,  \
+               .bf16_gradient_bytes = 6, .fp16_gradient_bytes = 6},                                \
+    .runtime.overlaps_gradients = true,                                                            \
+    .settings[SC_SETTING_precision].spellings =                                                    \
+        {[SC_FP32] = "float32", [SC_FP16] = "float16", [SC_BF16] = "bfloat16"},                    \
+    .settings[SC_SETTING_optimizer].spellings = {[SC_ADAMW] = "adamW"},                            \
+    .schedules = SC_BIT(SC_1F1B) | SC_BIT(SC_GPIPE), .zero_stages = SC_BIT(0) | SC_BIT(1),         \
+    .zero_on_request = SC_BIT(1), .tp = true, .rules = rules, .own_cut = cut_by_flops,             \
+    .title = "nanotron", .settings_name = "stagecut_plan.yaml"
+/* clang-format on */
+
+static const sc_framework v0_4 = {EVERY_GENERATION, .recompute_kinds = SC_BIT(SC_RECOMPUTE_NONE),
+                                  .checked = "0.4", .since = SC_RELEASE(0, 4)};
+const sc_framework sc_nanotron = {EVERY_GENERATION, .recompute_kinds = SC_ALL_OR_NONE,
+                                  .checked = "main", .since = SC_RELEASE(0, 5), .older = &v0_4};
