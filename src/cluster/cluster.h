@@ -1,14 +1,31 @@
-/* The devices to plan for, and where a layout's ranks stand among them. */
+/* The devices to plan for. */
 #ifndef SC_CLUSTER_H
 #define SC_CLUSTER_H
-#include <stdbool.h>
+#include "cluster/topology.h"
+
 #include <stdint.h>
 
-/* Slowdowns are at least 1. */
+/* How many times longer a rank takes to compute, and to send on each tier. At least 1. */
 typedef struct {
     int rank;
-    double compute, links[2]; /* inside its node, and to other nodes */
+    double compute, links[SC_N_TIERS];
 } sc_straggler;
+
+static inline sc_straggler sc_straggler_healthy(int rank)
+{
+    sc_straggler healthy = {.rank = rank, .compute = 1};
+    for (sc_tier tier = 0; tier < SC_N_TIERS; tier++)
+        healthy.links[tier] = 1;
+    return healthy;
+}
+
+static inline bool sc_straggler_is_slow(const sc_straggler *straggler)
+{
+    bool slow = straggler->compute > 1;
+    for (sc_tier tier = 0; tier < SC_N_TIERS; tier++)
+        slow |= straggler->links[tier] > 1;
+    return slow;
+}
 
 typedef struct {
     int gpus_per_node;
@@ -16,37 +33,5 @@ typedef struct {
     const sc_straggler *stragglers;
     int n_stragglers;
 } sc_cluster;
-
-/* ep reuses the GPUs of tp, cp and dp. */
-typedef struct {
-    int dp, tp, pp, cp, ep;
-} sc_mesh;
-
-static inline int sc_mesh_gpus(sc_mesh mesh)
-{
-    return mesh.dp * mesh.tp * mesh.pp * mesh.cp;
-}
-
-typedef struct {
-    int ranks, nodes;
-} sc_group;
-
-/* The worst placed of the groups whose members lie `stride` ranks apart, among `gpus` ranks. */
-sc_group sc_group_place(int ranks, int stride, int gpus, int gpus_per_node);
-
-/* Ranks count tp fastest, then cp, dp and pp; with `pipeline_first`, pp comes before the rest. */
-typedef struct {
-    sc_mesh mesh;
-    int gpus_per_node;
-    bool pipeline_first;
-} sc_placement;
-
-/* The ranks that hold the same dense parameters, or the same experts. */
-sc_group sc_placement_replicas(const sc_placement *placement, bool experts);
-
-/* A pair of ranks, one from each of two pipeline ranks. */
-sc_group sc_placement_hop(const sc_placement *placement, int from, int to);
-
-int sc_placement_pipeline_rank(const sc_placement *placement, int rank);
 
 #endif

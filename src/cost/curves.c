@@ -26,9 +26,8 @@ typedef struct {
 
 static int curve_of(collector *c, const sc_transfer_row *row)
 {
-    const sc_group group = row->operation == SC_SEND
-                               ? (sc_group){2, SC_MIN(row->nodes, 2)}
-                               : (sc_group){row->ranks, SC_MIN(row->nodes, row->ranks)};
+    const sc_group all = {row->ranks, SC_MIN(row->nodes, row->ranks)};
+    const sc_group group = row->operation == SC_SEND ? sc_group_pair(all) : all;
     const sc_id key = (sc_id)row->operation << 56 | (sc_id)group.ranks << 28 | (sc_id)group.nodes;
     if (sc_map_get(&c->curve_at, key) < 0) {
         sc_map_put(&c->curve_at, key, c->curves.count);
@@ -123,7 +122,7 @@ const sc_curve *sc_curves_nearest(const sc_curves *curves, sc_collective operati
     double least = INFINITY;
     for (const sc_curve *curve = curves->curves; curve && curve < curves->curves + curves->count;
          curve++) {
-        if (curve->operation != operation || (curve->group.nodes > 1) != (group.nodes > 1))
+        if (curve->operation != operation || sc_group_tier(curve->group) != sc_group_tier(group))
             continue;
         /* The ranks in a node decide how many network cards work, so they count most. */
         const double by_node = ratio((double)curve->group.ranks / curve->group.nodes,

@@ -20,10 +20,10 @@ typedef struct {
 
 /* Of one microbatch, but update_s, which is of one step over all its parameters. */
 typedef struct {
-    double pass_s[SC_N_PASSES]; /* with the traffic that nothing hides */
-    double traffic_s[2];        /* that traffic, forward and backward */
-    double across_s[2];         /* its part in groups that span nodes */
-    double selective_s;         /* what selective recomputation runs again */
+    double pass_s[SC_N_PASSES];   /* with the traffic that nothing hides */
+    double traffic_s[2];          /* that traffic, forward and backward */
+    double tier_s[2][SC_N_TIERS]; /* the same, by the tier that its group crosses */
+    double selective_s;           /* what selective recomputation runs again */
     double flops;
     double remote_logits; /* those that tp leaves to other ranks */
     sc_tally tallies[2];  /* forward and backward */

@@ -36,7 +36,7 @@ struct sc_links {
     sc_curves curves;
     slowdowns overlap; /* as measured, or 0 */
     sc_factors factors;
-    const char *stand_ins[2];
+    const char *stand_ins[SC_N_TIERS];
     bool uses_gloo, extrapolated;
     int lean;
 };
@@ -140,7 +140,8 @@ static double ring_s(sc_collective operation, sc_group group, double bytes, doub
  * has only rings for gathers and scatters. */
 static double network_hops(sc_collective operation, sc_group group)
 {
-    if (group.nodes > 1 && (operation == SC_ALL_GATHER || operation == SC_REDUCE_SCATTER))
+    if (sc_group_tier(group) == SC_TIER_NETWORK &&
+        (operation == SC_ALL_GATHER || operation == SC_REDUCE_SCATTER))
         return sc_ring_steps(operation, group.ranks);
     return log2(group.nodes) * (operation == SC_ALL_REDUCE ? 2 : 1);
 }
@@ -152,7 +153,7 @@ static double datasheet_s(const sc_links *links, sc_collective operation, sc_gro
     const double *factors = links->factors.of;
     const double crossing = bytes * sc_collective_bus_factor(operation, group.ranks);
     double wire_s = crossing / (hardware->node_bytes_per_s * factors[SC_FACTOR_NODE]);
-    if (group.nodes > 1) {
+    if (sc_group_tier(group) == SC_TIER_NETWORK) {
         const double card = hardware->network_bytes_per_s * factors[SC_FACTOR_NETWORK] /
                             (1 + CONGESTION * log2(group.nodes / 2.0));
         /* A group's rings leave a node through each member's card. */
@@ -192,7 +193,7 @@ static bool price_from_curves(sc_links *links, sc_collective operation, sc_group
         return true;
     }
     if (!from)
-        from = sc_curves_nearest(curves, SC_SEND, (sc_group){2, SC_MIN(group.nodes, 2)});
+        from = sc_curves_nearest(curves, SC_SEND, sc_group_pair(group));
     if (!from)
         from = sc_curves_nearest(curves, SC_ALL_REDUCE, group);
     if (!from)
@@ -201,7 +202,7 @@ static bool price_from_curves(sc_links *links, sc_collective operation, sc_group
     out->source = SC_INTERPOLATED;
     if (from->operation == SC_SEND)
         out->s = from_sends_s(links, from, operation, group, bytes);
-    else if (group.nodes > 1)
+    else if (sc_group_tier(group) == SC_TIER_NETWORK)
         out->s = sc_extrapolate_s(curves, from, operation, group, bytes, links->lean);
     else
         out->s = at_same_bus_rate_s(from, operation, group, bytes);
@@ -211,36 +212,38 @@ static bool price_from_curves(sc_links *links, sc_collective operation, sc_group
 /* A tier that the profile lacks. */
 static double stand_in_s(sc_links *links, sc_collective operation, sc_group group, double bytes)
 {
-    const int tier = group.nodes > 1;
+    const sc_tier tier = sc_group_tier(group);
     if (links->sources.hardware) {
         links->stand_ins[tier] = links->sources.profile ? "the hardware's datasheet" : NULL;
         return datasheet_s(links, operation, group, bytes);
     }
     const double guess_s = ring_s(operation, group, bytes, GUESS_BYTES_PER_S, GUESS_LATENCY_S);
-    const sc_group on_other_tier = {group.ranks, tier ? 1 : 2};
+    const bool is_network = tier == SC_TIER_NETWORK;
+    const sc_group on_other_tier = {
+        group.ranks, sc_tiers[is_network ? SC_TIER_NODE : SC_TIER_NETWORK].pair.nodes};
     sc_price other;
     if (!price_from_curves(links, operation, on_other_tier, bytes, &other)) {
         links->stand_ins[tier] = "100 Gb/s and 10 us";
         return guess_s;
     }
     links->stand_ins[tier] =
-        tier ? "100 Gb/s and 10 us, or the links inside a node if those are slower"
-             : "the links between nodes";
-    return tier ? fmax(other.s, guess_s) : other.s;
+        is_network ? "100 Gb/s and 10 us, or the links inside a node if those are slower"
+                   : "the links between nodes";
+    return is_network ? fmax(other.s, guess_s) : other.s;
 }
 
 static double gloo_extra_s(const sc_links *links, sc_collective operation, sc_group group,
                            double mpi_s)
 {
     return links->factors.of[SC_FACTOR_FRAMEWORK] *
-           ((group.nodes == 1 ? (GLOO_SLOWDOWN - 1) * mpi_s : 0) +
+           ((sc_group_tier(group) == SC_TIER_NODE ? (GLOO_SLOWDOWN - 1) * mpi_s : 0) +
             (operation == SC_SEND ? CPU_HANDOVER_S : 0));
 }
 
 sc_price sc_links_price(sc_links *links, sc_collective operation, sc_group group, double bytes)
 {
     const sc_link_sources *sources = &links->sources;
-    const int tier = group.nodes > 1;
+    const sc_tier tier = sc_group_tier(group);
     if (group.ranks < 2 ||
         (bytes == 0 && (operation != SC_SEND || sources->bytes_per_s[tier] == 0)))
         return (sc_price){0};
@@ -254,7 +257,7 @@ sc_price sc_links_price(sc_links *links, sc_collective operation, sc_group group
         return price;
     }
     price = (sc_price){stand_in_s(links, operation, group, bytes), SC_DATASHEET};
-    if (tier == 1 && sources->profile) {
+    if (tier == SC_TIER_NETWORK && sources->profile) {
         links->extrapolated = true;
         price.s *= pow(UNMEASURED_DOUBT, links->lean);
     }
@@ -273,7 +276,7 @@ sc_price sc_links_exposed(const sc_links *links, sc_price transfer, double compu
     return (sc_price){transfer.s - fmax(gained_s, 0), transfer.source};
 }
 
-const char *sc_links_stand_in(const sc_links *links, bool between_nodes)
+const char *sc_links_stand_in(const sc_links *links, sc_tier tier)
 {
-    return links->stand_ins[between_nodes];
+    return links->stand_ins[tier];
 }

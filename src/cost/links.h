@@ -6,12 +6,12 @@
 #include "cost/price.h"
 #include "profile/profile.h"
 
-/* [0] is inside a node and [1] between nodes. */
 typedef struct {
     const sc_profile *profile; /* or NULL */
     sc_id class_id;
-    const sc_hardware *hardware;         /* or NULL */
-    double bytes_per_s[2], latency_s[2]; /* a bandwidth above 0 replaces everything else */
+    const sc_hardware *hardware; /* or NULL */
+    /* As the user states them. A bandwidth above 0 replaces everything else on its tier. */
+    double bytes_per_s[SC_N_TIERS], latency_s[SC_N_TIERS];
 } sc_link_sources;
 
 typedef struct sc_links sc_links;
@@ -40,6 +40,6 @@ sc_price sc_links_price(sc_links *links, sc_collective operation, sc_group group
 sc_price sc_links_exposed(const sc_links *links, sc_price transfer, double compute_s);
 
 /* What stood in for a tier that was priced though the profile lacks it; otherwise NULL. */
-const char *sc_links_stand_in(const sc_links *links, bool between_nodes);
+const char *sc_links_stand_in(const sc_links *links, sc_tier tier);
 
 #endif

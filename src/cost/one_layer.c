@@ -184,16 +184,17 @@ static void price_traffic(const sc_costs *costs, const sc_work *work, sc_shard s
         scale[pass] = all > 0 ? out->pass_s[pass] / all : 0;
         out->selective_s += selective * scale[pass];
     }
-    const int per_node = costs->sources.gpus_per_node;
+    static const sc_group_kind groups[] = {
+        [SC_AXIS_TP] = SC_GROUP_TP, [SC_AXIS_CP] = SC_GROUP_CP, [SC_AXIS_EP] = SC_GROUP_EP};
+    const sc_topology topology = {
+        .mesh = {.dp = 1, .tp = shard.tp, .pp = 1, .cp = shard.cp, .ep = shard.ep},
+        .gpus = gpus,
+        .gpus_per_node = costs->sources.gpus_per_node};
     for (const sc_exchange *e = work->exchanges; e && e < work->exchanges + work->n_exchanges;
          e++) {
-        const int ranks = e->axis == SC_AXIS_TP   ? shard.tp
-                          : e->axis == SC_AXIS_CP ? shard.cp
-                                                  : shard.ep;
-        const int stride = e->axis == SC_AXIS_CP ? shard.tp : 1;
-        sc_group group = sc_group_place(ranks, stride, SC_MAX(ranks * stride, gpus), per_node);
+        sc_group group = sc_topology_group(&topology, groups[e->axis]);
         if (e->operation == SC_SEND)
-            group = (sc_group){2, SC_MIN(group.nodes, 2)};
+            group = sc_group_pair(group);
         sc_price price =
             sc_links_price(costs->sources.links, e->operation, group, (double)e->bytes);
         price.s *= e->count;
@@ -205,7 +206,7 @@ static void price_traffic(const sc_costs *costs, const sc_work *work, sc_shard s
                                          op_weight(costs, work, op, e->behind_pass));
         }
         out->traffic_s[e->backward] += sc_tally_add(&out->tallies[e->backward], price);
-        out->across_s[e->backward] += group.nodes > 1 ? price.s : 0;
+        out->tier_s[e->backward][sc_group_tier(group)] += price.s;
     }
     out->pass_s[SC_FORWARD] += out->traffic_s[0];
     out->pass_s[SC_INPUT_GRAD] += out->traffic_s[1];

@@ -59,7 +59,8 @@ static sc_menu menu_of(const sc_energy_graph *graph, const sc_instruction_costs 
     return menu;
 }
 
-static void link_tasks(sc_energy_graph *graph, const sc_tape *tape, const sc_energy_table *table)
+static void link_tasks(sc_energy_graph *graph, sc_pipeline shape, const sc_tape *tape,
+                       const sc_energy_table *table)
 {
     const int none = graph->n_tasks;
     int *last = sc_alloc(graph->n_ranks, sizeof *last);
@@ -68,7 +69,7 @@ static void link_tasks(sc_energy_graph *graph, const sc_tape *tape, const sc_ene
     for (int i = 0; i < graph->n_tasks; i++) {
         const sc_tape_step step = sc_tape_at(tape, i);
         const int slot = step.stage * SC_N_ACTIONS + (int)step.action,
-                  rank = step.stage % graph->n_ranks;
+                  rank = sc_pipeline_rank(shape, step.stage);
         graph->tasks[i] =
             (sc_energy_task){.menu = &graph->menus[slot],
                              .before = {last[rank], step.after < 0 ? none : step.after},
@@ -116,7 +117,7 @@ sc_status sc_energy_graph_create(const sc_energy_table *table, sc_pipeline shape
     out->menus = sc_alloc(out->n_menus, sizeof *out->menus);
     for (int i = 0; i < out->n_menus; i++)
         out->menus[i] = menu_of(out, &table->costs[i], table->idle_w);
-    link_tasks(out, tape, table);
+    link_tasks(out, shape, tape, table);
     sc_tape_free(tape);
     return check_menus(out, shape, err);
 }

@@ -10,7 +10,8 @@ static double rate_among(const sc_graph_problem *problem, const sc_graph_stage *
                          const sc_graph_stage *b)
 {
     const int first = SC_MIN(a->first_gpu, b->first_gpu), last = SC_MAX(a->last_gpu, b->last_gpu);
-    return problem->bytes_per_s[first / problem->gpus_per_node != last / problem->gpus_per_node];
+    return problem
+        ->bytes_per_s[sc_group_tier(sc_group_of_range(first, last, problem->gpus_per_node))];
 }
 
 static void price_boundary(const sc_graph_problem *problem, sc_graph_stage *sender)

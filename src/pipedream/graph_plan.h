@@ -3,12 +3,13 @@
 #ifndef SC_GRAPH_PLAN_H
 #define SC_GRAPH_PLAN_H
 #include "base/text.h"
+#include "cluster/topology.h"
 #include "pipedream/graph_cuts.h"
 #include "pipedream/warmup.h"
 
 typedef struct {
     int gpus, gpus_per_node;
-    double bytes_per_s[2]; /* inside a node, and between nodes */
+    double bytes_per_s[SC_N_TIERS];
     int64_t memory_bytes, reserve_bytes;
     double state_per_weight; /* bytes of gradients and optimizer state for a byte of weights */
     sc_ints replicas;        /* the counts that a stage may have; empty for any */

@@ -32,12 +32,11 @@ sc_run_memory sc_run_memory_of(const sc_run *run)
     static const double seen[] = {
         [SC_METRIC_DEVICE] = 1, [SC_METRIC_RESERVED] = 0.5, [SC_METRIC_ALLOCATED] = 0};
     const sc_problem *problem = &run->pricer->problem;
-    const sc_placement placement = {run->layout.mesh, problem->cluster.gpus_per_node,
-                                    problem->runtime.pipeline_first};
-    const int last_gpu = run->scope == SC_SCOPE_FIRST_NODE ? placement.gpus_per_node - 1 : 0;
+    const sc_topology topology = sc_problem_topology(problem, run->layout.mesh);
+    const int last_gpu = run->scope == SC_SCOPE_FIRST_NODE ? topology.gpus_per_node - 1 : 0;
     const int last_rank = run->scope == SC_SCOPE_ALL
                               ? run->layout.mesh.pp
-                              : sc_placement_pipeline_rank(&placement, last_gpu);
+                              : sc_topology_coordinates(&topology, last_gpu).pipeline;
     sc_run_memory memory = {0};
     sc_sim_set_layout(run->pricer->sim, &run->layout);
     for (int rank = 0; rank < run->layout.mesh.pp; rank++) {

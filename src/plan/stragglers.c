@@ -12,7 +12,7 @@ sc_machines sc_machines_of(const sc_fleet *fleet, sc_id class_id, const char *ex
     for (int i = 0; i < fleet->n_devices; i++) {
         const sc_device_row *device = fleet->devices[i];
         const bool stays = device->class_id == class_id && !sc_hostlist_has(exclude, device->host);
-        all[i] = (sc_straggler){stays ? machines.n_ranks : -1, 1, {1, 1}};
+        all[i] = sc_straggler_healthy(stays ? machines.n_ranks : -1);
         if (stays)
             SC_APPEND(machines.hosts, machines.n_ranks, device->host);
         machines.gpus += stays && i < fleet->n_ranks;
@@ -28,7 +28,7 @@ sc_machines sc_machines_of(const sc_fleet *fleet, sc_id class_id, const char *ex
             *slowdown = fmax(*slowdown, link->slowdown);
     }
     for (const sc_straggler *s = all; s < all + fleet->n_devices; s++)
-        if (s->rank >= 0 && s->compute * s->links[0] * s->links[1] > 1)
+        if (s->rank >= 0 && sc_straggler_is_slow(s))
             SC_APPEND(machines.stragglers, machines.n_stragglers, *s);
     free(all);
     return machines;

@@ -8,46 +8,140 @@ const char *const sc_schedule_names[] = {"1f1b",   "gpipe", "interleaved", "zero
 
 const char *const sc_action_names[] = {"forward", "backward", "weights", "recompute", NULL};
 
-/* The interleaved count is Megatron-LM's. */
-static int64_t ahead_to_fill(sc_pipeline shape, int rank)
+/* Where stages run. `stage` is the inverse of `rank` and `chunk`. */
+typedef struct {
+    int (*stage)(int ranks, int rank, int chunk);
+    int (*rank)(int ranks, int stage), (*chunk)(int ranks, int stage);
+    int (*neighbour)(int ranks, int rank, int way);
+} placement;
+
+static int looped_stage(int ranks, int rank, int chunk)
 {
-    const int later = shape.ranks - 1 - rank;
-    return shape.chunks > 1 ? 2 * later + (shape.chunks - 1) * shape.ranks : later;
+    return chunk * ranks + rank;
 }
 
-static int64_t ahead_all(sc_pipeline shape, int rank)
+static int looped_rank(int ranks, int stage)
+{
+    return stage % ranks;
+}
+
+static int looped_chunk(int ranks, int stage)
+{
+    return stage / ranks;
+}
+
+static int looped_neighbour(int ranks, int rank, int way)
+{
+    return (rank + way + ranks) % ranks;
+}
+
+/* Stages are dealt out to the ranks in turn, so a microbatch goes round once for each chunk. */
+static const placement looped = {looped_stage, looped_rank, looped_chunk, looped_neighbour};
+
+/* One forward pass for each later rank, after which the first gradient is on its way back. */
+static int64_t warmup_1f1b(sc_pipeline shape, int rank)
+{
+    return shape.ranks - 1 - rank;
+}
+
+/* Megatron-LM's count: all chunks but the last for one group, and twice 1F1B's. */
+static int64_t warmup_interleaved(sc_pipeline shape, int rank)
+{
+    return (int64_t)(shape.chunks - 1) * shape.ranks + 2 * warmup_1f1b(shape, rank);
+}
+
+static int64_t warmup_all(sc_pipeline shape, int rank)
 {
     (void)rank;
-    return (int64_t)shape.microbatches * shape.chunks;
+    return shape.microbatches;
 }
 
 /* For the three ticks of each later stage, until a gradient is back. */
-static int64_t ahead_varuna(sc_pipeline shape, int rank)
+static int64_t warmup_varuna(sc_pipeline shape, int rank)
 {
-    return 3 * (shape.ranks - 1 - rank);
+    return 3 * warmup_1f1b(shape, rank);
 }
 
 static void emit_alternating(sc_schedule *schedule);
 static void emit_varuna(sc_schedule *schedule);
 
+static double peak_of_one_chunk(sc_pipeline shape, int rank, const double *stage_bytes);
+static double peak_interleaved(sc_pipeline shape, int rank, const double *stage_bytes);
+
+/* clang-format off */
 static const struct {
-    int64_t (*ahead)(sc_pipeline shape, int rank); /* forward passes before a rank alternates */
-    void (*emit)(sc_schedule *schedule);
     sc_schedule_traits traits;
+    const placement *placement;
+    void (*emit)(sc_schedule *schedule);
+    int64_t (*warmup)(sc_pipeline shape, int rank); /* forward passes before a rank alternates */
+    double (*peak_bytes)(sc_pipeline shape, int rank, const double *stage_bytes);
+    sc_step_bound *step_bound;
+    sc_stage_bound *stage_bound;
 } kinds[SC_N_SCHEDULES] = {
-    [SC_1F1B] = {ahead_to_fill, emit_alternating, {0}},
-    [SC_GPIPE] = {ahead_all, emit_alternating, {0}},
-    [SC_INTERLEAVED] = {ahead_to_fill, emit_alternating, {0}},
-    [SC_ZERO_BUBBLE] = {ahead_to_fill, emit_alternating, {.defers_weights = true}},
+    [SC_1F1B] = {{0},
+        &looped, emit_alternating, warmup_1f1b, peak_of_one_chunk,
+        sc_step_bound_1f1b, sc_stage_bound_1f1b},
+    [SC_GPIPE] = {{0},
+        &looped, emit_alternating, warmup_all, peak_of_one_chunk,
+        sc_step_bound_gpipe, sc_stage_bound_gpipe},
+    [SC_INTERLEAVED] = {{.has_chunks = true},
+        &looped, emit_alternating, warmup_interleaved, peak_interleaved,
+        sc_step_bound_busy, sc_stage_bound_flushed},
+    [SC_ZERO_BUBBLE] = {{.defers_weights = true},
+        &looped, emit_alternating, warmup_1f1b, peak_of_one_chunk,
+        sc_step_bound_busy, sc_stage_bound_zero_bubble},
     /* It is meant for slow, jittery networks. */
-    [SC_VARUNA] = {ahead_varuna, emit_varuna, {.reruns_stages = true, .on_request = true}},
+    [SC_VARUNA] = {{.reruns_stages = true, .on_request = true},
+        &looped, emit_varuna, warmup_varuna, peak_of_one_chunk,
+        sc_step_bound_busy, sc_stage_bound_flushed},
     /* Its gradients are a step late. */
-    [SC_2BW] = {ahead_to_fill, emit_alternating, {.no_flush = true, .on_request = true}},
+    [SC_2BW] = {{.no_flush = true, .on_request = true},
+        &looped, emit_alternating, warmup_1f1b, peak_of_one_chunk,
+        sc_step_bound_busy, sc_stage_bound_busy},
 };
+/* clang-format on */
 
 sc_schedule_traits sc_schedule_traits_of(sc_schedule_kind kind)
 {
     return kinds[kind].traits;
+}
+
+sc_schedule_kind sc_schedule_for_chunks(sc_schedule_kind kind, int chunks)
+{
+    if (kind != SC_1F1B && kind != SC_INTERLEAVED)
+        return kind;
+    return chunks > 1 ? SC_INTERLEAVED : SC_1F1B;
+}
+
+bool sc_schedule_takes_chunks(sc_schedule_kind kind, int chunks)
+{
+    return (chunks > 1) == kinds[kind].traits.has_chunks;
+}
+
+bool sc_pipeline_is_valid(sc_pipeline shape)
+{
+    return sc_schedule_takes_chunks(shape.kind, shape.chunks) &&
+           (shape.chunks == 1 || shape.microbatches % shape.ranks == 0);
+}
+
+int sc_pipeline_stage(sc_pipeline shape, int rank, int chunk)
+{
+    return kinds[shape.kind].placement->stage(shape.ranks, rank, chunk);
+}
+
+int sc_pipeline_rank(sc_pipeline shape, int stage)
+{
+    return kinds[shape.kind].placement->rank(shape.ranks, stage);
+}
+
+int sc_pipeline_chunk(sc_pipeline shape, int stage)
+{
+    return kinds[shape.kind].placement->chunk(shape.ranks, stage);
+}
+
+int sc_pipeline_neighbour(sc_pipeline shape, int rank, int way)
+{
+    return kinds[shape.kind].placement->neighbour(shape.ranks, rank, way);
 }
 
 /* A rank's i-th forward or backward: microbatches go through the chunks in groups of `ranks`. */
@@ -55,32 +149,37 @@ static sc_instruction nth(sc_pipeline shape, int rank, sc_action action, int i)
 {
     const int group = i / shape.ranks, turn = group % shape.chunks;
     const int chunk = action == SC_DO_FORWARD ? turn : shape.chunks - 1 - turn;
-    return (sc_instruction){action, chunk * shape.ranks + rank,
+    return (sc_instruction){action, looped_stage(shape.ranks, rank, chunk),
                             group / shape.chunks * shape.ranks + i % shape.ranks};
 }
 
-/* ZB-H1 (Qi et al., 2024): rank r puts each weight gradient off by r backward passes. */
+/* Deferred weight gradients. A backward pass has two halves: the input's gradient, which the stage
+ * before is waiting for, and the weights' gradient, which nothing needs until the optimizer's step.
+ * ZB-H1 (Qi et al., 2024, "Zero Bubble Pipeline Parallelism") sends the first on at once, and rank
+ * r runs the second r backward passes later. The halves that are left at the end fill the time in
+ * which 1F1B's rank r would idle. With p equal stages the bubble falls from (p - 1)(F + B + W) to
+ * (p - 1)(F + B - W). The price is memory: each deferred half keeps its operands. */
 int sc_schedule_deferred(sc_pipeline shape, int rank)
 {
     return kinds[shape.kind].traits.defers_weights ? SC_MIN(rank, shape.microbatches - 1) : 0;
 }
 
-/* GPipe, 1F1B and their kin differ only in the warm-up and in what they put off. */
+/* GPipe, 1F1B and their kin differ only in the warm-up and in what they defer. */
 static void emit_alternating(sc_schedule *schedule)
 {
     const sc_pipeline shape = schedule->shape;
     const int count = shape.microbatches * shape.chunks;
     for (int rank = 0; rank < shape.ranks; rank++) {
         sc_instruction *next = schedule->instructions + schedule->first[rank];
-        const int ahead = (int)SC_MIN(kinds[shape.kind].ahead(shape, rank), count);
-        const int behind = sc_schedule_deferred(shape, rank);
-        for (int i = -ahead; i < count + behind; i++) {
-            if (i + ahead < count)
-                *next++ = nth(shape, rank, SC_DO_FORWARD, i + ahead);
+        const int warmup = (int)SC_MIN(kinds[shape.kind].warmup(shape, rank), count);
+        const int deferred = sc_schedule_deferred(shape, rank);
+        for (int i = -warmup; i < count + deferred; i++) {
+            if (i + warmup < count)
+                *next++ = nth(shape, rank, SC_DO_FORWARD, i + warmup);
             if (i >= 0 && i < count)
                 *next++ = nth(shape, rank, SC_DO_BACKWARD, i);
-            if (kinds[shape.kind].traits.defers_weights && i >= behind)
-                *next++ = nth(shape, rank, SC_DO_WEIGHTS, i - behind);
+            if (kinds[shape.kind].traits.defers_weights && i >= deferred)
+                *next++ = nth(shape, rank, SC_DO_WEIGHTS, i - deferred);
         }
     }
 }
@@ -161,15 +260,20 @@ void sc_schedule_free(sc_schedule *schedule)
 
 int sc_schedule_in_flight(sc_pipeline shape, int rank)
 {
-    const int64_t ahead = kinds[shape.kind].ahead(shape, rank);
-    return (int)SC_MIN(ahead + 1, (int64_t)shape.microbatches * shape.chunks);
+    const int64_t warmup = kinds[shape.kind].warmup(shape, rank);
+    return (int)SC_MIN(warmup + 1, (int64_t)shape.microbatches * shape.chunks);
 }
 
-double sc_schedule_peak_bytes(sc_pipeline shape, int rank, const double *stage_bytes)
+static double peak_of_one_chunk(sc_pipeline shape, int rank, const double *stage_bytes)
+{
+    return sc_schedule_in_flight(shape, rank) * stage_bytes[sc_pipeline_stage(shape, rank, 0)];
+}
+
+/* After the warm-up each forward pass is followed by a backward pass, so the count in flight stays,
+ * but its mix of chunks changes, and chunks differ in size. */
+static double peak_interleaved(sc_pipeline shape, int rank, const double *stage_bytes)
 {
     const int in_flight = sc_schedule_in_flight(shape, rank), ranks = shape.ranks;
-    if (shape.chunks == 1)
-        return in_flight * stage_bytes[rank];
     double held = 0;
     for (int i = 0; i < in_flight; i += ranks)
         held +=
@@ -186,4 +290,21 @@ double sc_schedule_peak_bytes(sc_pipeline shape, int rank, const double *stage_b
         peak = SC_MAX(peak, held);
     }
     return peak;
+}
+
+double sc_schedule_peak_bytes(sc_pipeline shape, int rank, const double *stage_bytes)
+{
+    return kinds[shape.kind].peak_bytes(shape, rank, stage_bytes);
+}
+
+double sc_schedule_lower_bound_s(sc_pipeline shape, double work_s, double busiest_s)
+{
+    return kinds[shape.kind].step_bound(shape.ranks, shape.microbatches, work_s, busiest_s);
+}
+
+double sc_schedule_stage_lower_bound_s(sc_pipeline shape, int stage, const sc_stage_path *path)
+{
+    return kinds[shape.kind].stage_bound(path, shape.microbatches,
+                                         sc_schedule_in_flight(shape, stage),
+                                         sc_schedule_deferred(shape, stage));
 }

@@ -1,7 +1,10 @@
-/* Pipeline schedules as data: what each rank runs, and in which order. No times live here.
- * A model is cut into ranks x chunks stages, and stage s runs on rank s % ranks. */
+/* Pipeline schedules as data: what each rank runs, and in which order.
+ * A model is cut into ranks x chunks stages. Each schedule is a row in schedule.c, which says where
+ * a stage runs, what the order is, how much is in flight, and how short a step can be. */
 #ifndef SC_SCHEDULE_H
 #define SC_SCHEDULE_H
+#include "schedule/lower_bounds.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -20,7 +23,8 @@ extern const char *const sc_schedule_names[];
 
 /* What the rest of the program must know of a schedule, beside its order. */
 typedef struct {
-    bool defers_weights; /* weight gradients are instructions of their own, and are put off */
+    bool has_chunks;     /* a rank holds two stages or more; otherwise exactly one */
+    bool defers_weights; /* weight gradients are instructions of their own, and are deferred */
     bool reruns_stages;  /* all stages but the last keep only their input, and run again */
     bool no_flush;   /* the next step fills it while this one drains, on a second set of weights */
     bool on_request; /* tried only if a flag names it, or the framework has no other */
@@ -28,11 +32,27 @@ typedef struct {
 
 sc_schedule_traits sc_schedule_traits_of(sc_schedule_kind kind);
 
-/* Only an interleaved pipeline has several chunks, and its ranks divide its microbatches. */
+/* The form of `kind` that runs that many chunks on a rank: 1F1B with several is the interleaved
+ * schedule, and the other way round. A kind without such a form stays as it is. */
+sc_schedule_kind sc_schedule_for_chunks(sc_schedule_kind kind, int chunks);
+bool sc_schedule_takes_chunks(sc_schedule_kind kind, int chunks);
+
 typedef struct {
     sc_schedule_kind kind;
     int ranks, chunks, microbatches;
 } sc_pipeline;
+
+/* Whether its schedule takes its chunks, and with several, its ranks divide its microbatches.
+ * Everything below needs that. */
+bool sc_pipeline_is_valid(sc_pipeline shape);
+
+/* Where stages run. A rank's chunks count from 0, in the order of their stages. */
+int sc_pipeline_stage(sc_pipeline shape, int rank, int chunk);
+int sc_pipeline_rank(sc_pipeline shape, int stage);
+int sc_pipeline_chunk(sc_pipeline shape, int stage);
+
+/* The rank to which `rank` sends activations (way 1), or from which it gets them (way -1). */
+int sc_pipeline_neighbour(sc_pipeline shape, int rank, int way);
 
 /* A backward includes the weight gradients, and any recomputation, unless the schedule has
  * instructions for those. */
@@ -68,5 +88,12 @@ int sc_schedule_deferred(sc_pipeline shape, int rank);
 
 /* The most that a rank holds, if a microbatch in flight in stage s holds stage_bytes[s]. */
 double sc_schedule_peak_bytes(sc_pipeline shape, int rank, const double *stage_bytes);
+
+/* No step is shorter, however it is cut, if one microbatch takes work_s in all stages together and
+ * at least busiest_s on some rank. */
+double sc_schedule_lower_bound_s(sc_pipeline shape, double work_s, double busiest_s);
+
+/* With one chunk: no step is shorter if that stage has those times. */
+double sc_schedule_stage_lower_bound_s(sc_pipeline shape, int stage, const sc_stage_path *path);
 
 #endif

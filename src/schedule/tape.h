@@ -1,5 +1,11 @@
-/* A schedule sorted once so that every instruction follows the one that it waits for. Replaying it
- * with a layout's times is then a single pass. */
+/* A tape is a schedule in topological order: each instruction comes after the one before it on its
+ * rank, and after the one in another stage whose result it needs. If there is no such order, the
+ * schedule deadlocks. The order does not depend on any time, so it is found once and serves every
+ * layout and cut of that shape. Timing a step is then one pass, with no queue of events:
+ *
+ *     end[i] = max(when its rank is free, end[needed] + lag[needed]) + busy[i]
+ *
+ * That is the longest path through the graph of instructions, as in the critical path method. */
 #ifndef SC_TAPE_H
 #define SC_TAPE_H
 #include "schedule/schedule.h"

@@ -74,7 +74,7 @@ static void add_shard_traffic(const sc_sim *sim, const sc_layer_cost *cost,
     for (int i = 0; i < 2; i++) {
         const sc_price reduce = sc_links_price(links, SC_REDUCE_SCATTER, sim->replicas[i],
                                                counts[i] * fmin(sim->state.gradients, 4));
-        const double factor = slow->links[sim->replicas[i].nodes > 1];
+        const double factor = slow->links[sc_group_tier(sim->replicas[i])];
         backward =
             (sc_price){backward.s + factor * reduce.s, SC_MAX(backward.source, reduce.source)};
         if (sim->gathers_layers)
@@ -97,8 +97,10 @@ static void add_shard_traffic(const sc_sim *sim, const sc_layer_cost *cost,
 
 static double traffic_s(const sc_layer_cost *cost, bool backward, const sc_straggler *slow)
 {
-    return slow->links[0] * (cost->traffic_s[backward] - cost->across_s[backward]) +
-           slow->links[1] * cost->across_s[backward];
+    double sum_s = 0;
+    for (sc_tier tier = 0; tier < SC_N_TIERS; tier++)
+        sum_s += slow->links[tier] * cost->tier_s[backward][tier];
+    return sum_s;
 }
 
 sc_layer_figures sc_sim_figures(const sc_sim *sim, int layer, const sc_straggler *slow)
@@ -159,24 +161,19 @@ static void add_up(const sc_sim *sim, const sc_straggler *slow, sc_layer_figures
         before[i + 1] = sc_sums_combine(&before[i], &layers[costs->layer_of[i]].sums, 1);
 }
 
-static bool is_slow(const sc_straggler *slow)
-{
-    return slow->compute > 1 || slow->links[0] > 1 || slow->links[1] > 1;
-}
-
 /* A slow device stretches only what it computes, and a slow link only what crosses it. */
 static void add_up_slow_ranks(sc_sim *sim)
 {
     const int pp = sim->layout.mesh.pp, n_bounds = sim->n_cutpoints + 1;
     int n_slow = 0;
     for (int rank = 0; rank < pp; rank++)
-        n_slow += is_slow(&sim->slow[rank]);
+        n_slow += sc_straggler_is_slow(&sim->slow[rank]);
     free(sim->slow_before);
     sc_sums *next = sim->slow_before =
         n_slow ? sc_alloc((int64_t)n_slow * n_bounds, sizeof *next) : NULL;
     for (int rank = 0; rank < pp; rank++) {
         const sc_sums *before = sim->before;
-        if (is_slow(&sim->slow[rank])) {
+        if (sc_straggler_is_slow(&sim->slow[rank])) {
             add_up(sim, &sim->slow[rank], sim->layers, next);
             before = next;
             next += n_bounds;
@@ -190,15 +187,15 @@ static void place_stragglers(sc_sim *sim)
 {
     const sc_cluster *cluster = &sim->problem.cluster;
     for (int rank = 0; rank < sim->layout.mesh.pp; rank++)
-        sim->slow[rank] = (sc_straggler){rank, 1, {1, 1}};
+        sim->slow[rank] = sc_straggler_healthy(rank);
     for (int i = 0; i < cluster->n_stragglers; i++) {
         const sc_straggler *straggler = &cluster->stragglers[i];
         if (straggler->rank >= sc_mesh_gpus(sim->layout.mesh))
             continue;
         sc_straggler *slow =
-            &sim->slow[sc_placement_pipeline_rank(&sim->placement, straggler->rank)];
+            &sim->slow[sc_topology_coordinates(&sim->topology, straggler->rank).pipeline];
         slow->compute = sc_larger(slow->compute, straggler->compute);
-        for (int tier = 0; tier < 2; tier++)
+        for (sc_tier tier = 0; tier < SC_N_TIERS; tier++)
             slow->links[tier] = sc_larger(slow->links[tier], straggler->links[tier]);
     }
 }
@@ -209,11 +206,10 @@ void sc_sim_set_layout(sc_sim *sim, const sc_layout *layout)
     sim->layout = *layout;
     sim->schedule = sc_schedule_traits_of(layout->schedule);
     sim->cost = sc_layout_cost(costs, layout);
-    sim->placement = (sc_placement){layout->mesh, sim->problem.cluster.gpus_per_node,
-                                    sim->problem.runtime.pipeline_first};
-    sim->replicas[0] = sc_placement_replicas(&sim->placement, false);
+    sim->topology = sc_problem_topology(&sim->problem, layout->mesh);
+    sim->replicas[0] = sc_topology_group(&sim->topology, SC_GROUP_DP);
     sim->replicas[1] = sim->cost->expert_parameters > 0
-                           ? sc_placement_replicas(&sim->placement, true)
+                           ? sc_topology_group(&sim->topology, SC_GROUP_EXPERT_DP)
                            : (sc_group){1, 1};
     sim->gathers_layers =
         layout->zero == 3 && !(sim->problem.runtime.keeps_gathered && layout->mesh.pp > 1);
@@ -222,7 +218,8 @@ void sc_sim_set_layout(sc_sim *sim, const sc_layout *layout)
     for (int rank = 0; rank < layout->mesh.pp; rank++)
         sim->sends[rank].bytes = -1;
     add_up_slow_ranks(sim); /* first, since it uses `layers` as scratch */
-    add_up(sim, &(sc_straggler){0, 1, {1, 1}}, sim->layers, sim->before);
+    const sc_straggler healthy = sc_straggler_healthy(0);
+    add_up(sim, &healthy, sim->layers, sim->before);
     sim->tail_lower_bound_s = sim->before[sim->n_cutpoints].update_s / layout->mesh.pp;
 }
 

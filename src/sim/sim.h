@@ -17,6 +17,12 @@ typedef struct {
     double bytes_per_parameter; /* 0: the job's own */
 } sc_problem;
 
+static inline sc_topology sc_problem_topology(const sc_problem *problem, sc_mesh mesh)
+{
+    return (sc_topology){mesh, problem->runtime.pipeline_first, sc_mesh_gpus(mesh),
+                         problem->cluster.gpus_per_node};
+}
+
 static inline const sc_shard_cost *sc_layout_cost(sc_costs *costs, const sc_layout *layout)
 {
     return sc_costs_of(costs, sc_layout_shard(layout), sc_mesh_gpus(layout->mesh));

@@ -48,7 +48,7 @@ struct sc_sim {
     sc_layout layout;
     sc_schedule_traits schedule;
     const sc_shard_cost *cost;
-    sc_placement placement;
+    sc_topology topology;
     sc_group replicas[2];
     sc_state_bytes held[2]; /* bytes for each dense and expert parameter, after sharding */
     bool gathers_layers;    /* ZeRO-3's traffic is part of every pass */

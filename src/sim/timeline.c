@@ -12,9 +12,10 @@ const char *const sc_time_part_names[] = {"compute",       "recompute", "layer_t
 static sc_price price_pair(const sc_sim *sim, sc_collective operation, int from, int to,
                            double bytes)
 {
-    const sc_group hop = sc_placement_hop(&sim->placement, from, to);
+    const sc_group hop = sc_topology_hop(&sim->topology, from, to);
     sc_price price = sc_links_price(sim->problem.costs->sources.links, operation, hop, bytes);
-    price.s *= sc_larger(sim->slow[from].links[hop.nodes > 1], sim->slow[to].links[hop.nodes > 1]);
+    price.s *= sc_larger(sim->slow[from].links[sc_group_tier(hop)],
+                         sim->slow[to].links[sc_group_tier(hop)]);
     return price;
 }
 
@@ -24,8 +25,7 @@ static sc_price price_hop(const sc_sim *sim, int rank, double bytes)
     const int next = (rank + 1) % sim->layout.mesh.pp, tp = sim->layout.mesh.tp;
     if (!sim->problem.runtime.scatters_sends || !sources->job.no_sequence_parallel)
         return price_pair(sim, SC_SEND, rank, next, bytes);
-    const sc_group group =
-        sc_group_place(tp, 1, sc_mesh_gpus(sim->layout.mesh), sim->placement.gpus_per_node);
+    const sc_group group = sc_topology_group(&sim->topology, SC_GROUP_TP);
     sc_price price = price_pair(sim, SC_SEND, rank, next, bytes / tp);
     price.s += sc_links_price(sources->links, SC_ALL_GATHER, group, bytes).s;
     return price;
@@ -88,7 +88,7 @@ static double replicas_s(const sc_sim *sim, int rank, sc_collective operation,
     for (int i = 0; i < 2; i++) {
         const sc_price price =
             sc_links_price(links, operation, sim->replicas[i], parameters[i] * bytes_each);
-        all = (sc_price){all.s + price.s * sim->slow[rank].links[sim->replicas[i].nodes > 1],
+        all = (sc_price){all.s + price.s * sim->slow[rank].links[sc_group_tier(sim->replicas[i])],
                          SC_MAX(all.source, price.source)};
     }
     if (sim->problem.runtime.overlaps_gradients)
