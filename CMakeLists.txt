@@ -43,6 +43,15 @@ function(sc_library name)
   add_library(${name} STATIC ${sources})
 endfunction()
 
+# sc_need(TARGET LIBRARY HEADER): links a library without which there is no build.
+function(sc_need target library header)
+  string(TOUPPER ${library} name)
+  find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
+  find_library(${name}_LIBRARY ${library} REQUIRED)
+  target_include_directories(${target} SYSTEM PUBLIC ${${name}_INCLUDE_DIR})
+  target_link_libraries(${target} PUBLIC ${${name}_LIBRARY})
+endfunction()
+
 # Installed programs find libraries from conda or a cluster's modules where they were built.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 

@@ -2,9 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "base/numerals.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "io/numerals.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -159,6 +159,14 @@ static bool is_rule(const record *r)
     return true;
 }
 
+/* A number, perhaps with a unit joined to it. Names such as "3.1-8b" say nothing of the decimal
+ * mark, nor do columns that we ignore, which may hold a version. */
+static bool is_quantity(const char *cell)
+{
+    const char *end = cell + strspn(cell, "0123456789.,' _");
+    return isdigit((unsigned char)*cell) && (!*end || isalpha((unsigned char)*end));
+}
+
 static sc_csv *parse(const char *text, const char *column, const sc_column *columns)
 {
     sc_csv csv = {.columns = columns};
@@ -181,8 +189,8 @@ static sc_csv *parse(const char *text, const char *column, const sc_column *colu
         }
         SC_APPEND(csv.rows, csv.n_rows, r);
         for (int i = 0; i < SC_MIN(r.n_cells, header->n_cells); i++)
-            if (!columns || csv.meanings[i].column) /* A version such as 2.1 is no evidence. */
-                sc_numerals_observe(&csv.numerals, r.cells[i]);
+            if ((!columns || csv.meanings[i].column) && is_quantity(r.cells[i]))
+                sc_numerals_observe(&csv.numerals, sc_numeral_read(r.cells[i]));
     }
     csv.ends_in_line = c.at[-1] != '\n';
     csv.too_large = c.n_cells > MAX_CELLS;

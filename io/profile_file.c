@@ -113,12 +113,6 @@ static sc_status save_locked(const sc_lock *lock, const char *path, const char *
                    sc_save_remedy(problem ? problem : ENOSPC));
 }
 
-sc_status sc_profile_save(const char *path, const sc_profile *profile, double timeout_s,
-                          sc_error *err)
-{
-    return sc_profile_save_from(NULL, path, profile, timeout_s, err);
-}
-
 sc_status sc_profile_save_from(const char *source, const char *path, const sc_profile *profile,
                                double timeout_s, sc_error *err)
 {

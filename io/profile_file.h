@@ -19,11 +19,8 @@ sc_status sc_profile_read_to_add(const char *path, sc_profile **out, sc_error *e
 sc_status sc_profile_check_writable(const char *path, sc_error *err);
 
 /* Adds the profile's rows to the file, creating it if need be, and waits up to timeout_s for other
- * writers. Whatever happens, the file is either as it was or holds the union. */
-sc_status sc_profile_save(const char *path, const sc_profile *profile, double timeout_s,
-                          sc_error *err);
-
-/* The same, and a new file is no more open than the file `source`. */
+ * writers. Whatever happens, the file is either as it was or holds the union. A new file is no more
+ * open than the file `source`, which may be NULL. */
 sc_status sc_profile_save_from(const char *source, const char *path, const sc_profile *profile,
                                double timeout_s, sc_error *err);
 

@@ -1,6 +1,7 @@
 #include "io/text_file.h"
 
 #include "base/alloc.h"
+#include "base/arith.h"
 #include "base/limits.h"
 #include "base/units.h"
 
@@ -8,6 +9,9 @@
 #include <iconv.h>
 #include <stdio.h>
 #include <string.h>
+#include <uchardet/uchardet.h>
+
+#define GUESS_BYTES ((size_t)1 << 16) /* Guessing is slow, and more text adds little. */
 
 static sc_status read_bytes(const char *path, char **out, size_t *size, sc_error *err)
 {
@@ -54,6 +58,41 @@ static char *decode(char *bytes, size_t size, const char *encoding)
     return NULL;
 }
 
+/* A word in Cyrillic, Greek or an Asian script is a run of bytes beyond ASCII. */
+static bool has_foreign_word(const char *bytes, size_t size)
+{
+    int run = 0;
+    for (size_t i = 0; i < size && run < 4; i++)
+        run = bytes[i] & 0x80 ? run + 1 : 0;
+    return run == 4;
+}
+
+static size_t count_digits(const char *text)
+{
+    size_t count = 0;
+    for (; *text; text++)
+        count += *text >= '0' && *text <= '9';
+    return count;
+}
+
+/* NULL also if a digit is lost, as GB18030's longer characters would take one that follows. */
+static char *decode_by_guess(char *bytes, size_t size)
+{
+    uchardet_t detector = uchardet_new();
+    uchardet_handle_data(detector, bytes, SC_MIN(size, GUESS_BYTES));
+    uchardet_data_end(detector);
+    const char *name = uchardet_get_charset(detector);
+    char *text = name[0] ? decode(bytes, size, name) : NULL;
+    uchardet_delete(detector);
+    if (text && count_digits(text) == count_digits(bytes))
+        return text;
+    free(text);
+    return NULL;
+}
+
+/* uchardet goes by the frequencies of letters, so it needs words. It takes a table whose only
+ * non-ASCII character is the micro sign of a unit for IBM852, whether that is in UTF-8 or
+ * Windows-1252, and it does not see UTF-16 without a byte-order mark. */
 static char *decode_any(char *bytes, size_t size)
 {
     if (size >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || (bytes[0] && !bytes[1])))
@@ -61,6 +100,8 @@ static char *decode_any(char *bytes, size_t size)
     if (size >= 2 && (memcmp(bytes, "\xfe\xff", 2) == 0 || (!bytes[0] && bytes[1])))
         return decode(bytes, size, "UTF-16BE");
     char *text = decode(bytes, size, "UTF-8");
+    if (!text && has_foreign_word(bytes, size))
+        text = decode_by_guess(bytes, size);
     return text ? text : decode(bytes, size, "WINDOWS-1252");
 }
 
@@ -91,7 +132,7 @@ sc_status sc_text_file_read(const char *path, char **out, sc_error *err)
         return status;
     if (!text)
         return sc_fail(err, SC_ERR_INPUT,
-                       "%s is not text in UTF-8, UTF-16 or Windows-1252, or has zero bytes in it; "
+                       "%s is not text in any known encoding, or has zero bytes in it; "
                        "unpack it, or save it as plain text or CSV in UTF-8",
                        path);
     tidy(text);

@@ -11,6 +11,9 @@ dependencies:
   - jansson
   - yaml
   - libevent
+  - pcre2
+  - uchardet
+  - libutf8proc
   - cmocka
   - bats-core
   - jq

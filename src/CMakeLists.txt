@@ -1,4 +1,4 @@
-# Everything here needs libc alone.
+# These two need libc alone, so that the backends build on a bare GPU machine.
 sc_library(sc_model base model)
 target_link_libraries(sc_model PUBLIC m)
 
@@ -6,5 +6,6 @@ if(NOT STAGECUT_BARE)
   sc_library(sc_core cluster schedule framework profile cost sim plan calibrate energy tune
     pipedream)
   target_link_libraries(sc_core PUBLIC sc_model)
+  sc_need(sc_core pcre2-8 pcre2.h)
   target_compile_options(sc_core PRIVATE -fno-semantic-interposition -fno-math-errno)
 endif()

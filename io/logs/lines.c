@@ -7,15 +7,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* As in "ESC [32m", which terminals and container tools add. */
-static void blank_colours(char *text)
-{
-    for (char *code = strstr(text, "\033["); code; code = strstr(code, "\033[")) {
-        const size_t length = 2 + strspn(code + 2, "0123456789;");
-        memset(code, ' ', length + (code[length] != '\0'));
-    }
-}
-
 bool sc_log_next_line(sc_log_line *line)
 {
     if (!*line->rest)
@@ -25,7 +16,7 @@ bool sc_log_next_line(sc_log_line *line)
     line->rest += length + (line->rest[length] == '\n');
     line->number++;
     line->n_words = 0;
-    blank_colours(line->text);
+    sc_strip_colours(line->text);
     /* mpirun --tag-output leaves no blank after its label. */
     char *label = strstr(line->text, "<stdout>:"), *rest = NULL;
     for (char *word = strtok_r(label ? strchr(label, ':') + 1 : line->text, " \t", &rest);

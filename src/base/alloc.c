@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static void *or_abort(void *memory)
+void *sc_or_abort(void *memory)
 {
     if (!memory) {
         fputs("stagecut: out of host memory\n", stderr);
@@ -16,7 +16,7 @@ static void *or_abort(void *memory)
 void *sc_alloc(int64_t count, size_t size)
 {
     assert(count >= 0 && size > 0);
-    return or_abort(calloc(count > 0 ? (size_t)count : 1, size));
+    return sc_or_abort(calloc(count > 0 ? (size_t)count : 1, size));
 }
 
 void *sc_copy(const void *items, int64_t count, size_t size)
@@ -39,8 +39,8 @@ void *sc_grow(void *items, int64_t count, size_t size)
         return items;
     size_t bytes;
     if (__builtin_mul_overflow(count > 0 ? 2 * (size_t)count : 1, size, &bytes))
-        return or_abort(NULL);
-    return or_abort(realloc(items, bytes));
+        return sc_or_abort(NULL);
+    return sc_or_abort(realloc(items, bytes));
 }
 
 void *sc_alloc_growing(int64_t count, size_t size)

@@ -12,6 +12,9 @@ void *sc_alloc(int64_t count, size_t size) __attribute__((returns_nonnull));
 void *sc_copy(const void *items, int64_t count, size_t size) __attribute__((returns_nonnull));
 char *sc_strdup(const char *text) __attribute__((returns_nonnull));
 
+/* Gives back what libc or a library has allocated, unless that failed. */
+void *sc_or_abort(void *memory) __attribute__((returns_nonnull));
+
 /* Like sc_alloc, for an array that will go on to grow. */
 void *sc_alloc_growing(int64_t count, size_t size) __attribute__((returns_nonnull));
 

@@ -14,11 +14,6 @@ double sc_clock_now_s(void)
     return read_s(CLOCK_MONOTONIC);
 }
 
-double sc_clock_cpu_s(void)
-{
-    return read_s(CLOCK_PROCESS_CPUTIME_ID);
-}
-
 double sc_clock_unix_s(void)
 {
     return read_s(CLOCK_REALTIME);

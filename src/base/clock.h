@@ -3,7 +3,6 @@
 #define SC_CLOCK_H
 
 double sc_clock_now_s(void);  /* never steps back */
-double sc_clock_cpu_s(void);  /* used by this process */
 double sc_clock_unix_s(void); /* since 1970 */
 
 /* A signal may cut it short. */

@@ -1,9 +1,9 @@
 #include "base/hash.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
-#include <time.h>
-#include <unistd.h>
 
 sc_id sc_hash_bytes(sc_id hash, const void *bytes, size_t count)
 {
@@ -38,11 +38,10 @@ int64_t sc_random_below(uint64_t *state, int64_t limit)
 
 sc_id sc_random_id(void)
 {
-    uint64_t state;
-    if (getentropy(&state, sizeof state) != 0) { /* Some sandboxes refuse the call. */
-        struct timespec now;
-        clock_gettime(CLOCK_REALTIME, &now);
-        state = ((uint64_t)getpid() << 40) ^ ((uint64_t)now.tv_sec << 30) ^ (uint64_t)now.tv_nsec;
+    sc_id id;
+    if (getentropy(&id, sizeof id) != 0) { /* Linux has had it since 3.17. */
+        perror("stagecut: getentropy");
+        abort();
     }
-    return sc_random_next(&state) | 1;
+    return id | 1;
 }

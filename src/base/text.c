@@ -2,39 +2,32 @@
 
 #include "base/alloc.h"
 
-#include <assert.h>
 #include <ctype.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
-SC_PRINTF(2, 0) static void append(sc_text *text, const char *format, va_list arguments)
+char *sc_format_list(const char *format, va_list arguments)
 {
-    va_list again;
-    va_copy(again, arguments);
-    const size_t room = text->capacity - text->length;
-    const int added = vsnprintf(room ? text->data + text->length : NULL, room, format, arguments);
-    assert(added >= 0);
-    if ((size_t)added >= room) {
-        text->capacity = 2 * (text->length + (size_t)added) + 1;
-        char *larger = sc_alloc((int64_t)text->capacity, 1);
-        if (text->data)
-            memcpy(larger, text->data, text->length);
-        vsnprintf(larger + text->length, (size_t)added + 1, format, again);
-        free(text->data);
-        text->data = larger;
-    }
-    text->length += (size_t)added;
-    va_end(again);
+    char *text;
+    return sc_or_abort(vasprintf(&text, format, arguments) < 0 ? NULL : text);
 }
 
 void sc_text_add(sc_text *text, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    append(text, format, arguments);
+    char *piece = sc_format_list(format, arguments);
     va_end(arguments);
+    const size_t at = text->length;
+    text->length += strlen(piece);
+    if (text->length >= text->capacity) {
+        text->capacity = 2 * text->length + 1;
+        text->data = sc_or_abort(realloc(text->data, text->capacity));
+    }
+    memcpy(text->data + at, piece, text->length - at + 1);
+    free(piece);
 }
 
 char *sc_text_take(sc_text *text)
@@ -42,13 +35,6 @@ char *sc_text_take(sc_text *text)
     char *data = text->data ? text->data : sc_strdup("");
     *text = (sc_text){0};
     return data;
-}
-
-char *sc_format_list(const char *format, va_list arguments)
-{
-    sc_text text = {0};
-    append(&text, format, arguments);
-    return sc_text_take(&text);
 }
 
 char *sc_format(const char *format, ...)
@@ -60,17 +46,32 @@ char *sc_format(const char *format, ...)
     return text;
 }
 
+/* By ECMA-48, a sequence is ESC, then bytes from ' ' to '/', or to '?' after a '[', then one more.
+ */
+void sc_strip_colours(char *text)
+{
+    for (const char *from = text; *from;) {
+        if (*from != '\033') {
+            *text++ = *from++;
+            continue;
+        }
+        const char highest = from[1] == '[' ? '?' : '/';
+        from += from[1] == '[' ? 2 : 1;
+        while (*from >= ' ' && *from <= highest)
+            from++;
+        from += *from != '\0';
+    }
+    *text = '\0';
+}
+
 void sc_notes_add(sc_notes *notes, const char *format, ...)
 {
     if (!notes)
         return;
-    sc_text text = {0};
     va_list arguments;
     va_start(arguments, format);
-    append(&text, format, arguments);
+    char *line = sc_format_list(format, arguments);
     va_end(arguments);
-
-    char *line = sc_text_take(&text);
     for (int i = 0; i < notes->count; i++)
         if (strcmp(notes->lines[i], line) == 0) {
             free(line);

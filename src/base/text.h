@@ -24,6 +24,9 @@ char *sc_text_take(sc_text *text);
 char *sc_format(const char *format, ...) SC_PRINTF(1, 2);
 char *sc_format_list(const char *format, va_list arguments) SC_PRINTF(1, 0);
 
+/* Removes a terminal's escape sequences, such as the colours in a saved log. */
+void sc_strip_colours(char *text);
+
 /* Warnings that library code collects for a command to print. Starts as {0}. */
 typedef struct {
     char **lines;

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+#include <utf8proc.h>
 
 void sc_print_json(json_t *document)
 {
@@ -136,12 +137,25 @@ static const char *shown(const sc_table *table, int cell)
     return table->cells[cell] + (cell < table->n_columns && aligns_left(table, cell));
 }
 
+/* In a terminal's columns. A byte that is not UTF-8 is shown as one replacement character. */
+static int width_of(const char *text)
+{
+    int width = 0;
+    for (const utf8proc_uint8_t *at = (const utf8proc_uint8_t *)text; *at;) {
+        utf8proc_int32_t character;
+        const utf8proc_ssize_t size = utf8proc_iterate(at, -1, &character);
+        width += size > 0 ? utf8proc_charwidth(character) : 1;
+        at += SC_MAX(size, 1);
+    }
+    return width;
+}
+
 void sc_table_print(sc_table *table)
 {
     const int n_columns = table->n_columns;
     int *widths = sc_alloc(n_columns, sizeof *widths);
     for (int i = 0; i < table->n_cells; i++)
-        widths[i % n_columns] = SC_MAX(widths[i % n_columns], (int)strlen(shown(table, i)));
+        widths[i % n_columns] = SC_MAX(widths[i % n_columns], width_of(shown(table, i)));
 
     int width = 0;
     for (int c = 0; c < n_columns; c++)
@@ -150,9 +164,11 @@ void sc_table_print(sc_table *table)
 
     for (int first = 0; first + n_columns <= table->n_cells; first += n_columns) {
         sc_text line = {0};
-        for (int c = 0; c < n_columns; c++)
-            sc_text_add(&line, "%s%*s", gap, aligns_left(table, c) ? -widths[c] : widths[c],
-                        shown(table, first + c));
+        for (int c = 0; c < n_columns; c++) {
+            const char *cell = shown(table, first + c);
+            const int bytes = widths[c] - width_of(cell) + (int)strlen(cell); /* as printf counts */
+            sc_text_add(&line, "%s%*s", gap, aligns_left(table, c) ? -bytes : bytes, cell);
+        }
         while (line.length > 0 && line.data[line.length - 1] == ' ')
             line.data[--line.length] = '\0';
         char *text = sc_text_take(&line);

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "base/text.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -37,29 +38,34 @@ static bool has_any(const char *line, const char *const *words, int count)
     return false;
 }
 
-/* A progress bar's carriage return ends a line too. Colour codes are dropped. A no-break space
- * between digits groups them, as in many locales. */
+/* Many locales group digits with a no-break space, which becomes a mark of its own there. */
+static void replace_no_break_spaces(char *line)
+{
+    char *to = line;
+    for (const char *from = line; *from; to++) {
+        const int size = strncmp(from, "\u00a0", 2) == 0   ? 2
+                         : strncmp(from, "\u202f", 3) == 0 ? 3
+                                                           : 1;
+        if (size == 1)
+            *to = *from;
+        else
+            *to = to > line && isdigit((unsigned char)to[-1]) && isdigit((unsigned char)from[size])
+                      ? '_'
+                      : ' ';
+        from += size;
+    }
+    *to = '\0';
+}
+
+/* A progress bar's carriage return ends a line too. */
 static bool read_line(FILE *file, char *line)
 {
     int n = 0, c = 0;
-    bool in_colour = false;
-    while (n + 1 < MAX_LINE && (c = getc_unlocked(file)) != EOF && c != '\n' && c != '\r') {
-        if (!in_colour && c != '\033')
-            line[n++] = (char)(c ? c : ' ');
-        in_colour = c == '\033' || (in_colour && !isalpha(c));
-        const int space = n >= 2 && memcmp(line + n - 2, "\u00a0", 2) == 0   ? 2
-                          : n >= 3 && memcmp(line + n - 3, "\u202f", 3) == 0 ? 3
-                                                                             : 0;
-        if (space) {
-            n -= space;
-            line[n] = n > 0 && isdigit((unsigned char)line[n - 1]) &&
-                              isdigit(ungetc(getc_unlocked(file), file))
-                          ? '_'
-                          : ' ';
-            n++;
-        }
-    }
+    while (n + 1 < MAX_LINE && (c = getc_unlocked(file)) != EOF && c != '\n' && c != '\r')
+        line[n++] = (char)(c ? c : ' ');
     line[n] = '\0';
+    sc_strip_colours(line);
+    replace_no_break_spaces(line);
     return n > 0 || c != EOF;
 }
 
@@ -110,12 +116,13 @@ static sc_numeral scaled(sc_reading reading)
     return (sc_numeral){reading.value.with_point * scale, reading.value.with_comma * scale};
 }
 
-static double mebibytes(sc_reading reading)
+static double mebibytes(sc_reading reading, char mark)
 {
     const char *unit = reading.rest + strspn(reading.rest, " ");
     const bool is_gib = unit[0] == 'G' && (!isalpha((unsigned char)unit[1]) || unit[1] == 'B' ||
                                            unit[1] == 'i'); /* Logs that say GB divide by 2^30. */
-    return sc_numeral_value(reading.value, false) * (is_gib ? 1024 : 1);
+    const double mib = sc_numeral_value(reading.value, mark) * (is_gib ? 1024 : 1);
+    return mib < MAX_MIB ? mib : 0;
 }
 
 /* What a file has said since its last step. A job that steps on has recovered from it. */
@@ -143,6 +150,16 @@ static void note_trouble(sc_trial_log *log, trouble *since_step, const char *lin
         keep(&log->last_error, line);
 }
 
+/* A pattern that was too slow for one line would be so for the next, and is not tried again. */
+static sc_reading find(const sc_pattern *pattern, const char *line, sc_trial_log *log)
+{
+    if (log->too_slow)
+        return (sc_reading){0};
+    const sc_reading reading = sc_reading_find(pattern, line);
+    log->too_slow = reading.too_slow ? pattern->text : NULL;
+    return reading;
+}
+
 void sc_log_scan(sc_trial_log *log, const char *path, sc_log_mark since, const sc_pattern *metric,
                  const sc_pattern *memory)
 {
@@ -151,12 +168,15 @@ void sc_log_scan(sc_trial_log *log, const char *path, sc_log_mark since, const s
     char line[MAX_LINE] = "";
     trouble since_step = {0};
     bool has_steps = false;
+    sc_numerals numerals = {0};
+    sc_numeral peak_mib = {0};
     if (!file)
         return;
     skip_old_text(file, since);
     while (read_line(file, line) && !(log->cut_short && feof(file))) {
-        const sc_reading step = sc_reading_find(metric, line), peak = sc_reading_find(memory, line);
-        if (step.found && sc_numeral_value(step.value, false) > 0) {
+        const sc_reading step = find(metric, line, log), peak = find(memory, line, log);
+        if (step.found && sc_numeral_value(step.value, '.') > 0) {
+            sc_numerals_observe(&numerals, step.value);
             if (wants_samples && log->n_samples < MAX_SAMPLES)
                 SC_APPEND(log->samples, log->n_samples, scaled(step));
             since_step = (trouble){0};
@@ -164,21 +184,20 @@ void sc_log_scan(sc_trial_log *log, const char *path, sc_log_mark since, const s
         }
         if (step.ambiguous)
             keep(&log->ambiguous, line);
-        if (peak.found && mebibytes(peak) < MAX_MIB)
-            log->peak_mib = fmax(log->peak_mib, mebibytes(peak));
+        if (peak.found) {
+            sc_numerals_observe(&numerals, peak.value);
+            peak_mib = (sc_numeral){fmax(peak_mib.with_point, mebibytes(peak, '.')),
+                                    fmax(peak_mib.with_comma, mebibytes(peak, ','))};
+        }
         note_trouble(log, &since_step, line);
     }
+    const char mark = sc_numerals_mark(&numerals);
+    if (wants_samples)
+        log->decimal_mark = mark;
+    log->peak_mib = fmax(log->peak_mib, sc_numeral_value(peak_mib, mark));
     log->out_of_memory |= since_step.out_of_memory;
     log->crashed |= since_step.traceback && has_steps;
     fclose(file);
-}
-
-static bool has_decimal_commas(const sc_trial_log *log)
-{
-    int votes = 0;
-    for (int i = 0; i < log->n_samples; i++)
-        votes += !!isnan(log->samples[i].with_point) - !!isnan(log->samples[i].with_comma);
-    return votes > 0;
 }
 
 double sc_log_metric(const sc_trial_log *log, sc_average average)
@@ -188,11 +207,10 @@ double sc_log_metric(const sc_trial_log *log, sc_average average)
                       : n < 10                          ? n - 1
                       : n < 20                          ? 9
                                                         : n - 10;
-    const bool comma = has_decimal_commas(log);
     double mean = 0;
     for (int i = SC_MAX(first, 0); i < n; i++)
-        mean += (sc_numeral_value(log->samples[i], comma) - mean) / (i - first + 1);
-    return isfinite(mean) ? mean : 0;
+        mean += (sc_numeral_value(log->samples[i], log->decimal_mark) - mean) / (i - first + 1);
+    return isfinite(mean) && !log->too_slow ? mean : 0;
 }
 
 void sc_pace_observe(sc_pace *pace, int n_samples, double now_s)

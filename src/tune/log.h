@@ -14,7 +14,10 @@ typedef struct {
     bool cut_short; /* set by the owner: the writer was ended, so a last line may be half of one */
     sc_numeral *samples;
     int n_samples;
+    char decimal_mark; /* of the file that gave them */
     double peak_mib;
+    const char
+        *too_slow; /* a pattern that passed its limit, after which nothing was read; or NULL */
     bool mentions_memory;        /* running out of it, perhaps as a warning */
     bool out_of_memory, crashed; /* whatever the exit status says */
     char last_error[160];        /* the last line that names one, or empty */
@@ -39,7 +42,7 @@ typedef enum {
     SC_AVERAGE_TAIL         /* Paddle's: the last, or from the tenth on, or the last ten */
 } sc_average;
 
-double sc_log_metric(const sc_trial_log *log, sc_average average); /* 0 without samples */
+double sc_log_metric(const sc_trial_log *log, sc_average average); /* 0 if there is none */
 
 /* When steps appeared in a log that is being written. Starts as {0}. */
 typedef struct {

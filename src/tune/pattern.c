@@ -1,97 +1,29 @@
 #include "tune/pattern.h"
 
 #include "base/alloc.h"
-#include "base/text.h"
 
-#include <math.h>
-#include <stdbool.h>
-#include <string.h>
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
 
-enum { MAX_LENGTH = 256, MAX_WRITTEN_OUT = 1024 };
-
-/* The caller frees it. */
-static char *as_posix(const char *text)
-{
-    sc_text posix = {0};
-    bool in_brackets = false;
-    for (const char *at = text; *at; at++) {
-        if (at[0] == '\\' && at[1] == 'd')
-            sc_text_add(&posix, "%s", in_brackets ? "0-9" : "[0-9]");
-        else
-            sc_text_add(&posix, "%.*s", at[0] == '\\' ? 2 : 1, at);
-        in_brackets = *at == '[' || (in_brackets && *at != ']');
-        at += at[0] == '\\' && at[1];
-    }
-    return sc_text_take(&posix);
-}
-
-/* Past the character, escape or list in brackets. A list may start with ], and hold [:digit:]. */
-static const char *atom_end(const char *at)
-{
-    if (*at != '[')
-        return at + 1 + (at[0] == '\\' && at[1]);
-    at += 1 + (at[1] == '^');
-    for (at += *at == ']'; *at && *at != ']'; at++)
-        if (at[0] == '[' && at[1] && strchr(":.=", at[1])) {
-            const char *end = strstr(at + 2, (char[]){at[1], ']', '\0'});
-            at = end ? end + 1 : at;
-        }
-    return at + (*at == ']');
-}
-
-/* How many copies of its operand regcomp makes for + or {least,most}. */
-static double copies_for(const char **at)
-{
-    double most = 1;
-    if (*(*at)++ == '{')
-        for (const char *end = *at + strspn(*at, "0123456789,"); *at < end; ++*at)
-            most = fmax(most, (double)strtol(*at, NULL, 10));
-    return most + 1;
-}
-
-/* Its atoms, to the end of the group. Repeats multiply, so a short pattern could take all memory.
- */
-static double written_out(const char **at, int depth)
-{
-    double before = 0, last = 0;
-    while (**at && (**at != ')' || depth == 0)) {
-        if (**at == '+' || **at == '{') {
-            last *= copies_for(at);
-            *at += **at == '}';
-        } else if (**at == '*' || **at == '?') {
-            last++;
-            ++*at;
-        } else {
-            const bool opens = **at == '(';
-            *at = atom_end(*at);
-            before += last;
-            last = 1 + (opens ? written_out(at, depth + 1) : 0);
-            *at += opens && **at;
-        }
-    }
-    return before + last;
-}
+/* PCRE2 backtracks, so a pattern such as (a+)+$ needs 2^n steps for n letters. These limits on one
+ * search allow a hundred steps for each character of the longest line. */
+enum { MAX_STEPS = 1 << 20, MAX_HEAP_KIB = 16 << 10 };
 
 sc_status sc_pattern_compile(const char *text, sc_pattern *out, sc_error *err)
 {
-    char *posix = as_posix(text), why[80];
-    const char *at = posix;
-    const bool modest =
-        posix[0] && strlen(posix) <= MAX_LENGTH && written_out(&at, 0) <= MAX_WRITTEN_OUT;
+    int problem;
+    size_t offset;
     *out = (sc_pattern){0};
-    const int problem = modest ? regcomp(&out->regex, posix, REG_EXTENDED) : 0;
-    free(posix);
-    if (!modest)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "'%.80s' is no pattern; give 1 to %d characters, and at most %d with its "
-                       "repeats written out",
-                       text, MAX_LENGTH, MAX_WRITTEN_OUT);
-    if (problem) {
-        regerror(problem, &out->regex, why, sizeof why);
+    if (!text[0])
+        return sc_fail(err, SC_ERR_INPUT, "'' is no pattern; give the words beside the number");
+    out->code = pcre2_compile((PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, 0, &problem, &offset, NULL);
+    if (!out->code) {
+        PCRE2_UCHAR why[120];
+        pcre2_get_error_message(problem, why, sizeof why);
         return sc_fail(
             err, SC_ERR_INPUT,
             "'%.80s' is no pattern (%s); put a backslash before a bracket that the log has", text,
-            why);
+            (const char *)why);
     }
     out->text = sc_strdup(text);
     return SC_OK;
@@ -99,17 +31,36 @@ sc_status sc_pattern_compile(const char *text, sc_pattern *out, sc_error *err)
 
 void sc_pattern_free(sc_pattern *pattern)
 {
-    if (pattern->text)
-        regfree(&pattern->regex);
+    pcre2_code_free(pattern->code);
     free(pattern->text);
+}
+
+sc_match sc_pattern_match(const sc_pattern *pattern, const char *line, const char *from)
+{
+    pcre2_match_data *data = sc_or_abort(pcre2_match_data_create(2, NULL));
+    pcre2_match_context *limits = sc_or_abort(pcre2_match_context_create(NULL));
+    pcre2_set_match_limit(limits, MAX_STEPS);
+    pcre2_set_heap_limit(limits, MAX_HEAP_KIB);
+    /* The number of groups that it has set, with the whole match; 0 if they are over two. */
+    const int n = pcre2_match(pattern->code, (PCRE2_SPTR)line, PCRE2_ZERO_TERMINATED,
+                              (size_t)(from - line), 0, data, limits);
+    const size_t *at = pcre2_get_ovector_pointer(data);
+    sc_match match = {.too_slow = n < 0 && n != PCRE2_ERROR_NOMATCH};
+    if (n >= 0)
+        match.start = line + at[0], match.end = line + at[1];
+    if (n >= 0 && n != 1 && at[2] != PCRE2_UNSET)
+        match.group_start = line + at[2], match.group_end = line + at[3];
+    pcre2_match_context_free(limits);
+    pcre2_match_data_free(data);
+    return match;
 }
 
 static bool matches(const char *expression, const char *text)
 {
-    regex_t regex;
-    regcomp(&regex, expression, REG_EXTENDED | REG_ICASE | REG_NOSUB);
-    const bool found = regexec(&regex, text, 0, NULL, 0) == 0;
-    regfree(&regex);
+    sc_pattern pattern;
+    const bool found = sc_pattern_compile(expression, &pattern, &(sc_error){0}) == SC_OK &&
+                       sc_pattern_match(&pattern, text, text).start;
+    sc_pattern_free(&pattern);
     return found;
 }
 
@@ -118,8 +69,9 @@ static bool matches(const char *expression, const char *text)
 sc_metric_kind sc_pattern_kind(const char *text)
 {
     const bool is_time =
-        matches(WORD("ms|time|latency|(s|sec|seconds)/(step|it|iter|batch)"), text);
+        matches("(?i)" WORD("ms|time|latency|(s|sec|seconds)/(step|it|iter|batch)"), text);
     const bool is_rate = matches(
-        "/(s|sec|second)([^a-z]|$)|" WORD("per.sec(ond)?|throughput|[itsw]ps|mfu|tflops"), text);
+        "(?i)/(s|sec|second)([^a-z]|$)|" WORD("per.sec(ond)?|throughput|[itsw]ps|mfu|tflops"),
+        text);
     return is_time == is_rate ? SC_METRIC_UNKNOWN : is_time ? SC_METRIC_TIME : SC_METRIC_RATE;
 }

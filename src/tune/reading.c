@@ -20,27 +20,6 @@ static bool is_letter(char c)
     return isalpha((unsigned char)c);
 }
 
-/* All of `text`, whose other marks must group three digits each. NAN if they do not. */
-static double read_with(char decimal_mark, const char *text)
-{
-    char plain[64] = "", *end;
-    bool in_fraction = false;
-    for (size_t i = 0, n = 0; text[i]; i++) {
-        const bool is_mark = strchr(".,'_", text[i]);
-        if (is_mark && text[i] != decimal_mark) {
-            const size_t first = strspn(text, DIGITS);
-            if (in_fraction || first < 1 || first > 3 || text[0] == '0' ||
-                strspn(text + i + 1, DIGITS) != 3)
-                return NAN;
-            continue;
-        }
-        plain[n++] = (char)(is_mark ? '.' : text[i]);
-        in_fraction |= is_mark;
-    }
-    const double value = strtod(plain, &end);
-    return *end || end == plain || !isfinite(value) ? NAN : value;
-}
-
 /* Whether *at can be within a number: a digit, a mark before one, or part of an exponent. */
 static bool is_in_number(const char *line, const char *at)
 {
@@ -56,7 +35,7 @@ static bool is_in_number(const char *line, const char *at)
 /* The number that starts at `at` and ends by `end`; of a list such as 7,8,9, the first. */
 static sc_reading number_at(const char *line, const char *at, const char *end)
 {
-    char text[64] = "";
+    char text[SC_NUMERAL_SIZE] = "";
     size_t n = 0;
     if (*at == ',') /* It parts a list. */
         return (sc_reading){0};
@@ -64,15 +43,15 @@ static sc_reading number_at(const char *line, const char *at, const char *end)
     while (at + n < end && n + 1 < sizeof text && is_in_number(line, at + n))
         n++;
     memcpy(text, at, n);
-    sc_numeral value = {read_with('.', text), read_with(',', text)};
-    if (isnan(sc_numeral_value(value, false))) {
+    sc_numeral value = sc_numeral_read(text);
+    if (isnan(sc_numeral_value(value, '.'))) {
         text[n = strcspn(text, ",")] = '\0';
-        value.with_point = read_with('.', text);
+        value.with_point = sc_numeral_read(text).with_point;
     }
     /* After a word, as in step-5, that is a hyphen. */
     if (at > line && at[-1] == '-' && (at - 1 == line || !isalnum((unsigned char)at[-2])))
         value = (sc_numeral){-value.with_point, -value.with_comma};
-    return (sc_reading){!isnan(sc_numeral_value(value, false)), .value = value, .rest = at + n};
+    return (sc_reading){!isnan(sc_numeral_value(value, '.')), .value = value, .rest = at + n};
 }
 
 /* The number that ends at `end`, or at blanks before it; of a list, the last. */
@@ -168,26 +147,18 @@ static sc_reading number_beside(const char *line, const char *first, const char 
 
 sc_reading sc_reading_find(const sc_pattern *pattern, const char *line)
 {
-    regmatch_t match[2];
     sc_reading reading = {0};
-    const char *end = line + strlen(line);
-    for (const char *from = line;
-         !reading.found && !reading.ambiguous && from < end &&
-         regexec(&pattern->regex, from, 2, match, from > line ? REG_NOTBOL : 0) == 0;
-         from += SC_MAX(match[0].rm_eo, 1)) {
-        const char *first = from + match[0].rm_so, *last = from + match[0].rm_eo;
-        if (first == last || (first > line && is_letter(first[-1]) && is_letter(*first)))
-            continue; /* ips is not in skips */
-        if (match[1].rm_so >= 0)
-            reading = number_at(line, from + match[1].rm_so, from + match[1].rm_eo);
+    for (const char *from = line; !reading.found && !reading.ambiguous && *from;) {
+        const sc_match m = sc_pattern_match(pattern, line, from);
+        if (!m.start)
+            return (sc_reading){.too_slow = m.too_slow};
+        from = SC_MAX(m.end, from + 1);
+        if (m.start >= m.end || (m.start > line && is_letter(m.start[-1]) && is_letter(*m.start)))
+            continue; /* "ips" must not match the end of "skips". */
+        if (m.group_start)
+            reading = number_at(line, m.group_start, m.group_end);
         if (!reading.found)
-            reading = number_beside(line, first, last);
+            reading = number_beside(line, m.start, m.end);
     }
     return reading;
-}
-
-double sc_numeral_value(sc_numeral numeral, bool comma)
-{
-    return isnan(numeral.with_point) || (comma && !isnan(numeral.with_comma)) ? numeral.with_comma
-                                                                              : numeral.with_point;
 }

@@ -3,12 +3,12 @@
  * The three contenders take turns, and each share is the median over those rounds, in CPU time. */
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "base/clock.h"
 #include "base/stats.h"
 #include "io/model_file.h"
 #include "kernels/program.h"
 #include "model/lower.h"
 #include "model/traits.h"
+#include "tests/cpu_time.h"
 
 #include <stdio.h>
 
@@ -38,7 +38,7 @@ static bare_layer bare_layer_create(sc_product p)
 /* In training's order, so that the caches favour neither side. */
 static double time_bare(const bare_layer *layers, int count)
 {
-    const double start_s = sc_clock_cpu_s();
+    const double start_s = cpu_time_s();
     for (const bare_layer *l = layers; l < layers + count; l++)
         cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, l->m, l->n, l->k, 1, l->x, l->k, l->w,
                     l->k, 0, l->y, l->n);
@@ -48,7 +48,7 @@ static double time_bare(const bare_layer *layers, int count)
     for (const bare_layer *l = layers + count; l-- > layers;)
         cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, l->n, l->k, l->m, 1, l->dy, l->n, l->x,
                     l->k, 1, l->dw, l->k);
-    return sc_clock_cpu_s() - start_s;
+    return cpu_time_s() - start_s;
 }
 
 static void check(sc_status status, const sc_error *err)
@@ -62,10 +62,10 @@ static void check(sc_status status, const sc_error *err)
 static double time_program(sc_program *program)
 {
     sc_error err;
-    const double start_s = sc_clock_cpu_s();
+    const double start_s = cpu_time_s();
     for (sc_pass pass = SC_FORWARD; pass <= SC_WEIGHT_GRAD; pass++)
         check(sc_program_launch(program, pass, &err), &err);
-    return sc_clock_cpu_s() - start_s;
+    return cpu_time_s() - start_s;
 }
 
 /* The block's linear ops alone, with their biases. */

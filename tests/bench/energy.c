@@ -1,10 +1,10 @@
 /* The frontier of Perseus tables: the saving, the distance from the bound, and the CPU time.
  * usage: bench_energy IDLE-WATTS TABLE.csv... */
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "energy/frontier.h"
 #include "io/energy/table_file.h"
 #include "io/text_file.h"
+#include "tests/cpu_time.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -17,9 +17,9 @@ static sc_status measure(const sc_energy_table *table, int microbatches, sc_erro
     printf("%12d", microbatches);
     for (int i = 0; i < SC_COUNT(slowdowns); i++) {
         sc_frontier frontier;
-        const double start_s = sc_clock_cpu_s();
+        const double start_s = cpu_time_s();
         SC_TRY(sc_frontier_find(table, shape, slowdowns[i], &frontier, err));
-        longest_s = fmax(longest_s, sc_clock_cpu_s() - start_s);
+        longest_s = fmax(longest_s, cpu_time_s() - start_s);
         const double chosen_j = frontier.points[frontier.chosen].outcome.energy_j;
         if (i == 0)
             printf(" %6.2f%% %6.2f%%", 100 - 100 * chosen_j / frontier.baseline.energy_j,

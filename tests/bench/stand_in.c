@@ -1,13 +1,13 @@
 /* The stand-in's half of pytorch_blocks.py. It prints its BLAS. Then, for each line of input, it
  * runs a model's first block forward and backward, --for pytorch, and prints the CPU seconds of
  * each. usage: bench_stand_in MODEL SEQ_LEN MICROBATCH flash|standard */
-#include "base/clock.h"
 #include "base/limits.h"
 #include "base/units.h"
 #include "framework/framework.h"
 #include "io/model_file.h"
 #include "kernels/program.h"
 #include "model/lower.h"
+#include "tests/cpu_time.h"
 
 #include <stdio.h>
 
@@ -39,12 +39,12 @@ static sc_status serve(const block *b, sc_error *err)
 {
     printf("%s %s\n", b->engine.info.library, b->engine.info.kernel);
     for (char line[8]; fflush(stdout), fgets(line, sizeof line, stdin);) {
-        const double start_s = sc_clock_cpu_s();
+        const double start_s = cpu_time_s();
         SC_TRY(sc_program_launch(b->program, SC_FORWARD, err));
-        const double turn_s = sc_clock_cpu_s();
+        const double turn_s = cpu_time_s();
         SC_TRY(sc_program_launch(b->program, SC_INPUT_GRAD, err));
         SC_TRY(sc_program_launch(b->program, SC_WEIGHT_GRAD, err));
-        printf("%.6f %.6f\n", turn_s - start_s, sc_clock_cpu_s() - turn_s);
+        printf("%.6f %.6f\n", turn_s - start_s, cpu_time_s() - turn_s);
     }
     return SC_OK;
 }

@@ -1,7 +1,7 @@
 /* generate_profile RANKS FILE: nodes of 8, of which h3 has a slow network and h5 a slow GPU. */
-#include "base/clock.h"
 #include "io/profile_file.h"
 #include "tests/cluster/generated.h"
+#include "tests/cpu_time.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,16 +30,16 @@ int main(int argc, char **argv)
                                                                .device_slowdown = device_slowdown,
                                                                .link_slowdown = link_slowdown});
     sc_error err;
-    sc_status status = sc_profile_save(argv[2], profile, 60, &err);
-    const double start_s = sc_clock_cpu_s();
+    sc_status status = sc_profile_save_from(NULL, argv[2], profile, 60, &err);
+    const double start_s = cpu_time_s();
     if (status == SC_OK) /* as rank 0 does: read the file, unite, and write it again */
-        status = sc_profile_save(argv[2], profile, 60, &err);
+        status = sc_profile_save_from(NULL, argv[2], profile, 60, &err);
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     if (status == SC_OK)
         printf("%lld rows; saving them again takes %.2f CPU-s, with a peak of %ld MB\n",
                (long long)profile->n_transfers + profile->n_compute + profile->n_groups,
-               sc_clock_cpu_s() - start_s, usage.ru_maxrss * 1024 / 1000000);
+               cpu_time_s() - start_s, usage.ru_maxrss * 1024 / 1000000);
     else
         fprintf(stderr, "%s\n", err.message);
     sc_profile_free(profile);

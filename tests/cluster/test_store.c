@@ -28,7 +28,7 @@ static sc_status add_run(const char *path, uint64_t seed, sc_error *err)
 {
     sc_profile *profile =
         generate_profile((generated_cluster){.ranks = 2, .per_node = 1, .seed = seed});
-    const sc_status status = sc_profile_save(path, profile, 1, err);
+    const sc_status status = sc_profile_save_from(NULL, path, profile, 1, err);
     sc_profile_free(profile);
     return status;
 }
@@ -51,9 +51,9 @@ TEST(what_is_saved_comes_back_and_saving_is_a_union)
     sc_profile *second = generate_profile(cluster);
     sc_error err;
     assert_false(profiles_are_equal(first, second));
-    assert_ok(sc_profile_save(PATH, first, 1, &err));
-    assert_ok(sc_profile_save(PATH, second, 1, &err));
-    assert_ok(sc_profile_save(PATH, first, 1, &err));
+    assert_ok(sc_profile_save_from(NULL, PATH, first, 1, &err));
+    assert_ok(sc_profile_save_from(NULL, PATH, second, 1, &err));
+    assert_ok(sc_profile_save_from(NULL, PATH, first, 1, &err));
     assert_ok(sc_profile_read(PATH, &back, &err));
     assert_int_equal(back->n_transfers, 2 * second->n_transfers);
     assert_int_equal(back->n_work, second->n_work);

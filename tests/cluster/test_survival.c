@@ -31,7 +31,7 @@ static pid_t start_writer(int writer, volatile int *n_saved, int until)
     for (sc_error err; n_saved[writer] < until; n_saved[writer]++) {
         sc_profile *profile = sc_profile_create();
         sc_profile_add_run(profile, (sc_run_row){.id = writer * RUNS_APART + n_saved[writer] + 1});
-        if (sc_profile_save(PATH, profile, 300, &err) != SC_OK)
+        if (sc_profile_save_from(NULL, PATH, profile, 300, &err) != SC_OK)
             _exit(dprintf(STDERR_FILENO, "%s\n", err.message) != 0);
         sc_profile_free(profile);
     }
@@ -121,7 +121,7 @@ TEST(a_truncated_or_bit_flipped_profile_is_refused_or_is_right)
     sc_profile *truth =
         generate_profile((generated_cluster){.ranks = 4, .per_node = 2, .model = "llama-3-8b"});
     sc_error err;
-    assert_ok(sc_profile_save(PATH, truth, 1, &err));
+    assert_ok(sc_profile_save_from(NULL, PATH, truth, 1, &err));
     uint8_t *bytes = sc_alloc(ROOM, 1);
     FILE *file = fopen(PATH, "rb");
     assert_that(file, "no file");

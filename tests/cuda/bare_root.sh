@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # usage: bare_root.sh COMMAND...
 # Runs it under `env -i`, as a rented container would: with loopback alone, and without MPI, HDF5,
-# Jansson, libyaml, libevent, OpenBLAS, the CUDA toolkit or the folders in $HIDDEN. It needs root.
+# our other libraries, OpenBLAS, the CUDA toolkit or the folders in $HIDDEN. It needs root.
 set -euo pipefail
 [ "${1:-}" = --inside ] || exec unshare --mount --net "$0" --inside "$@"
 ip link set lo up
@@ -24,5 +24,5 @@ for folder in /usr/local/cuda* ${HIDDEN:-}; do
 done
 without "/usr/lib/$(cc -print-multiarch)" '*mpi*' '*pmix*' 'libopen-*' 'libhwloc*' '*hdf5*' 'libsz*' \
     'libaec*' 'libcurl*' 'libjansson*' 'libyaml*' 'libevent*' '*blas*' 'libgfortran*' 'libcu[dB]*' \
-    'libcublas*' 'libnccl*' 'libnvidia*'
+    'libcublas*' 'libnccl*' 'libnvidia*' 'libuchardet*' 'libutf8proc*'
 exec env -i "${@:2}"

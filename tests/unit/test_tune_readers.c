@@ -70,16 +70,23 @@ static double metric_of(const char *pattern_text, const char *text, sc_average a
     return metric;
 }
 
-TEST(a_pattern_that_would_take_all_memory_is_refused)
+TEST(a_pattern_that_would_take_all_memory_or_time_is_given_up)
 {
-    const char *const patterns[] = {"a++++++++++++", "((((((((((a+)+)+)+)+)+)+)+)+)+)+",
-                                    "(a*){1,9000}", "([)]{40}){40}"};
-    for (int i = 0; i < SC_COUNT(patterns); i++) {
-        sc_pattern pattern;
-        sc_error err;
-        assert_int_equal(sc_pattern_compile(patterns[i], &pattern, &err), SC_ERR_INPUT);
-        assert_non_null(strstr(err.message, "repeats written out"));
-    }
+    sc_pattern pattern;
+    sc_error err;
+    assert_refused(sc_pattern_compile("((a{1,999}b){999}c){999}", &pattern, &err), "too large");
+
+    /* The letters can be split into groups in 2^49 ways, and none is followed by the end. */
+    const char *line = "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa! 5";
+    assert_ok(sc_pattern_compile("(?:a+)+$", &pattern, &err));
+    assert_true(sc_pattern_match(&pattern, line, line).too_slow);
+    sc_pattern_free(&pattern);
+
+    /* The steps before such a line must not pass for the whole log. */
+    char *log = sc_format("ips 4\n%s\n", line);
+    assert_near(metric_of("ips|(?:a+)+$", "ips 4\n", SC_AVERAGE_TAIL), 4, 0);
+    assert_near(metric_of("ips|(?:a+)+$", log, SC_AVERAGE_TAIL), 0, 0);
+    free(log);
 }
 
 TEST(the_metric_is_the_number_beside_its_name)
@@ -96,6 +103,12 @@ TEST(the_metric_is_the_number_beside_its_name)
         {"ips", "ips=7,8,9", 7},
         {"t=(\\d{1,3}\\.\\d{2})", "t=12.345", 12.34},
         {"[[:alpha:]{+]+ps", "ips 4", 4},
+        {"(?:time|took)\\s*=\\s*(\\S+?)s\\b", "step 3 took = 0.25s", 0.25},
+        {"(?<=lap )(?P<t>[\\d.]+)", "3 lap 1.5 7", 1.5},
+        {"(?i)(none)?(IPS)", "ips 6", 6},
+        {"^ips", "ips: nan ips 3", 0},
+        {"tps", "\033[1;34mtps\033(B\033[m: 1\u00a0250\033[K", 1250},
+        {"ms/step", "0,5 ms/step\n1.234e+03 ms/step", 1234},
         {"rate", "{'rate': 1.5e+03, 'x': 2}", 1500},
         {"took (\\d+\\.\\d+)s", "step 7 took 0.25s", 0.25},
         {"ms/step", "step 1 100 ms/step 32768 tok/s", 100},
@@ -183,7 +196,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(yaml_reads_as_its_json_twin_and_survives_writing),
         cmocka_unit_test(hostile_yaml_is_refused),
-        cmocka_unit_test(a_pattern_that_would_take_all_memory_is_refused),
+        cmocka_unit_test(a_pattern_that_would_take_all_memory_or_time_is_given_up),
         cmocka_unit_test(the_metric_is_the_number_beside_its_name),
         cmocka_unit_test(a_metric_says_by_its_words_whether_more_is_better),
         cmocka_unit_test(a_job_has_stalled_once_its_next_step_is_overdue),
