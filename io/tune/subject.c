@@ -34,6 +34,9 @@ sc_status sc_subject_check(const char *path, json_t *subject, bool has_metrics, 
             (has_metrics || strcmp(key, "metric") != 0))
             status = refuse(path, key, was, is, err);
     }
+    json_t *unit = json_object_get(recorded, SC_SUBJECT_UNIT);
+    if (has_metrics && json_number_value(unit) > 0)
+        json_object_set(subject, SC_SUBJECT_UNIT, unit);
     json_decref(recorded);
     return status;
 }

@@ -9,8 +9,10 @@
 #define SC_SUBJECT_ENDING ".stagecut"
 #define SC_SUBJECT_START "{\n  \"format\": \"stagecut-history\""
 
+#define SC_SUBJECT_UNIT "unit_ns" /* of the metric, once a log has named one */
+
 /* SC_ERR_INPUT: a key that both the file and `subject` have differs. The metric may change for as
- * long as no trial has given one. */
+ * long as no trial has given one. After that, `subject` takes the recorded unit. */
 sc_status sc_subject_check(const char *path, json_t *subject, bool has_metrics, sc_error *err);
 
 char *sc_subject_text(json_t *subject); /* The caller frees it. */

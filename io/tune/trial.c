@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "io/save.h"
 #include "io/tune/rewrite.h"
+#include "io/tune/subject.h"
 #include "tune/process.h"
 
 #include <errno.h>
@@ -20,6 +21,7 @@ typedef struct {
     const sc_trial_command *command;
     const char *folder, *output, *named;
     sc_log_mark mark; /* of the named log */
+    double unit_ns;   /* of the earlier trials' metrics, or 0 */
 } logs;
 
 typedef struct {
@@ -38,7 +40,7 @@ static int by_name(const FTSENT **a, const FTSENT **b)
 static sc_trial_log read_logs(const logs *l, bool cut_short)
 {
     const sc_pattern *metric = &l->command->metric, *memory = &l->command->memory;
-    sc_trial_log log = {.cut_short = cut_short};
+    sc_trial_log log = {.cut_short = cut_short, .unit_ns = l->unit_ns};
     sc_log_scan(&log, l->named, l->mark, metric, memory);
     sc_log_scan(&log, l->output, (sc_log_mark){0}, metric, memory);
     FTS *tree = fts_open((char *[]){(char *)l->folder, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
@@ -164,6 +166,8 @@ static sc_status run(const sc_study *study, const logs *l, char **argv, sc_trial
         return SC_STOPPED;
     const sc_trial_log log = read_logs(l, end.timed_out);
     judge(study, &log, end, trial);
+    if (trial->outcome.metric > 0 && log.unit_ns > 0)
+        json_object_set_new(study->subject, SC_SUBJECT_UNIT, json_real(log.unit_ns));
     trial->settings = study->dialect->settings(study, &study->options[trial->option]);
     free(log.samples);
     return SC_OK;
@@ -176,7 +180,12 @@ static sc_status run_with_files(sc_study *study, const sc_trial_command *command
     sc_filled_command filled =
         sc_command_fill(command, study, &study->options[trial->option], setup);
     char *output = sc_format("%s/output.log", setup->folder);
-    const logs l = {command, setup->folder, output, filled.log, sc_log_mark_of(filled.log)};
+    const logs l = {command,
+                    setup->folder,
+                    output,
+                    filled.log,
+                    sc_log_mark_of(filled.log),
+                    json_number_value(json_object_get(study->subject, SC_SUBJECT_UNIT))};
     sc_rewrites rewrites = {0};
     sc_status status = sc_rewrites_apply(&rewrites, setup->edits, filled.argv, &study->notes, err);
     if (status == SC_OK)

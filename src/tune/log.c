@@ -27,8 +27,9 @@ static const char *const out_of_memory[] = {"out of memory",
                                             "oom_kill"};
 
 /* A launcher's or a shell's last word on a worker. */
-static const char *const worker_died[] = {"ChildFailedError", "Segmentation fault",
-                                          "(core dumped)"};
+static const char *const worker_died[] = {"ChildFailedError", "Segmentation fault", "(core dumped)",
+                                          "terminate called after throwing",
+                                          "Exited with exit code"};
 
 static bool has_any(const char *line, const char *const *words, int count)
 {
@@ -116,6 +117,47 @@ static sc_numeral scaled(sc_reading reading)
     return (sc_numeral){reading.value.with_point * scale, reading.value.with_comma * scale};
 }
 
+/* Steps over a unit of time. 0 if there is none. A lone m is minutes only as in 1m30s. */
+static double skip_unit_ns(const char **text)
+{
+    static const struct {
+        const char *name;
+        double ns;
+    } units[] = {{"ns", 1},        {"us", 1e3}, {"\u00b5s", 1e3}, {"\u03bcs", 1e3}, {"ms", 1e6},
+                 {"msec", 1e6},    {"s", 1e9},  {"sec", 1e9},     {"secs", 1e9},    {"second", 1e9},
+                 {"seconds", 1e9}, {"m", 60e9}, {"min", 60e9},    {"minutes", 60e9}};
+    const char *at = *text + strspn(*text, " ");
+    for (int i = 0; i < SC_COUNT(units); i++) {
+        const size_t length = strlen(units[i].name);
+        if (strncmp(at, units[i].name, length) != 0 || isalpha((unsigned char)at[length]) ||
+            (strcmp(units[i].name, "m") == 0 && !isdigit((unsigned char)at[length])))
+            continue;
+        *text = at + length;
+        return units[i].ns;
+    }
+    return 0;
+}
+
+/* A logger may choose the unit by the size: 900ms, 1.2s, 1m30s or 1:30. */
+static sc_numeral in_log_unit(sc_trial_log *log, sc_reading reading)
+{
+    sc_numeral value = scaled(reading);
+    char *end;
+    double unit_ns = skip_unit_ns(&reading.rest);
+    const bool has_minutes = unit_ns == 60e9 && isdigit((unsigned char)reading.rest[0]);
+    for (const char *at = reading.rest;
+         (has_minutes && at == reading.rest) || (at[0] == ':' && strspn(at + 1, "0123456789") == 2);
+         at = end) {
+        value.with_point = value.with_comma =
+            60 * value.with_point + strtod(at + (*at == ':'), &end);
+        unit_ns = 1e9;
+    }
+    if (log->unit_ns == 0)
+        log->unit_ns = unit_ns;
+    const double scale = unit_ns > 0 ? unit_ns / log->unit_ns : 1;
+    return (sc_numeral){value.with_point * scale, value.with_comma * scale};
+}
+
 static double mebibytes(sc_reading reading, char mark)
 {
     const char *unit = reading.rest + strspn(reading.rest, " ");
@@ -144,6 +186,10 @@ static void note_trouble(sc_trial_log *log, trouble *since_step, const char *lin
         since_step->out_of_memory |= !goes_on;
     }
     log->crashed |= has_any(line, worker_died, SC_COUNT(worker_died));
+    /* A shell's word on a Python that the kernel killed, as it does when the host's memory is out.
+     */
+    log->crashed |=
+        strcmp(line, "Killed") == 0 || (strstr(line, " Killed ") && strstr(line, "python"));
     since_step->traceback |= strstr(line, "Traceback (most recent call") && !since_step->ignoring;
     since_step->ignoring = strstr(line, "Exception ignored");
     if (strcasestr(line, "error:"))
@@ -175,10 +221,11 @@ void sc_log_scan(sc_trial_log *log, const char *path, sc_log_mark since, const s
     skip_old_text(file, since);
     while (read_line(file, line) && !(log->cut_short && feof(file))) {
         const sc_reading step = find(metric, line, log), peak = find(memory, line, log);
-        if (step.found && sc_numeral_value(step.value, '.') > 0) {
+        const sc_numeral value = step.found ? in_log_unit(log, step) : (sc_numeral){0};
+        if (sc_numeral_value(value, '.') > 0) {
             sc_numerals_observe(&numerals, step.value);
             if (wants_samples && log->n_samples < MAX_SAMPLES)
-                SC_APPEND(log->samples, log->n_samples, scaled(step));
+                SC_APPEND(log->samples, log->n_samples, value);
             since_step = (trouble){0};
             has_steps = true;
         }

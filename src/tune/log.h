@@ -12,6 +12,9 @@
 /* Starts as {0}; the owner frees `samples`. */
 typedef struct {
     bool cut_short; /* set by the owner: the writer was ended, so a last line may be half of one */
+    /* The samples' unit, where the log writes one of time after its numbers. The owner may set it;
+     * otherwise it is that of the first such number. */
+    double unit_ns;
     sc_numeral *samples;
     int n_samples;
     char decimal_mark; /* of the file that gave them */

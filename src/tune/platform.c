@@ -7,20 +7,24 @@
 
 #include <string.h>
 
-/* Slurm may put a type before a count, as in a100:8. A figure that is set stays. */
+/* Slurm may list counts by type, as in volta:6,kepler:2. A figure that is set stays. */
 static sc_status read_count(const char *name, int *out, sc_error *err)
 {
     const char *text = getenv(name);
-    int64_t count;
     if (!text || !text[0] || *out)
         return SC_OK;
-    const char *colon = strrchr(text, ':');
-    if (sc_parse_int(colon ? colon + 1 : text, 0, SC_MAX_DIMENSION, &count, err) != SC_OK) {
-        sc_error_prefix(err, "the variable %s", name);
-        return SC_ERR_INPUT;
+    char *copy = sc_strdup(text), *rest = copy;
+    sc_status status = SC_OK;
+    while (rest && status == SC_OK) {
+        const char *item = strsep(&rest, ","), *colon = strrchr(item, ':');
+        int64_t count = 0;
+        status = sc_parse_int(colon ? colon + 1 : item, 0, SC_MAX_DIMENSION - *out, &count, err);
+        *out += (int)count;
     }
-    *out = (int)count;
-    return SC_OK;
+    free(copy);
+    if (status != SC_OK)
+        sc_error_prefix(err, "the variable %s", name);
+    return status;
 }
 
 static sc_status read_airs(sc_shape *out, sc_error *err)

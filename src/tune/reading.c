@@ -59,6 +59,7 @@ static sc_reading number_before(const char *line, const char *end, const char **
 {
     while (end > line && strchr(BLANKS, end[-1]))
         end--;
+    end -= end - line >= 2 && strchr("kKM", end[-1]) && is_digit(end[-2]); /* 12.5k tok/s */
     const char *at = end;
     while (at > line && is_in_number(line, at - 1))
         at--;

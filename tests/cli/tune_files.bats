@@ -95,6 +95,7 @@ all() { tune "$@" --dry-run --task-limit 100000; }
     flagscale
     paddle
     SLURM_JOB_NUM_NODES=2 SLURM_GPUS_PER_NODE=a100:4 all job.json | holds '.trials[0].dp == 8'
+    SLURM_JOB_NUM_NODES=1 SLURM_GPUS_PER_NODE=volta:6,kepler:2 all job.json | holds '.trials[0].dp == 8'
     SLURM_JOB_NUM_NODES=2 SLURM_GPUS_PER_NODE=4 all job.yaml | holds '.trials[0].dp == 2'
     AIRS_SIZE=2 all job.yaml | holds '.trials[0].dp == 4'
     AIRS_SIZE=2 all job.yaml --gpus 1 | holds '.trials[0].dp == 1'

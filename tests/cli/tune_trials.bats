@@ -79,6 +79,23 @@ load tuning
     refused 2 "would take the slowest" tune job.json --gpus 1 -- ./train
 }
 
+@test "all trials' times are in the unit of the first, also after resuming" {
+    paddle '.micro_batch_size = [1, 2, 4] | del(.metric_cfg)'
+    trainer 'case $2 in 1) echo "step_time: 900ms" ;; 2) echo "step_time: 1.2s" ;; 4) echo "step_time: 2s" ;; esac'
+    tune job.json --gpus 1 --order grid --task-limit 2 --metric step_time -- ./train
+    tune job.json --gpus 1 --order grid --metric step_time -- ./train |
+        holds '[.trials[].metric] == [900, 1200, 2000] and .best.microbatch == 1'
+}
+
+@test "a worker that died after two steps is no result, though the status is 0" {
+    paddle '.micro_batch_size = [1, 2, 4, 8]'
+    trainer 'echo "ips: $2"; echo "ips: $2"; case $2 in
+        2) echo "run.sh: line 4: 123 Killed       python train.py" ;;
+        4) echo "terminate called after throwing an instance of c10::DistBackendError" ;;
+        8) echo "srun: error: n1: task 0: Exited with exit code 1" ;; esac'
+    tune job.json --gpus 1 --order grid -- ./train | holds '[.trials[].status] == ["ok", "failed", "failed", "failed"]'
+}
+
 @test "the entries of a stage are appended as they are" {
     paddle '.micro_batch_size = 1 | .run_best = true | .run_cmd += {
         search_stage: {a: ["--skip_eval"], b: ["-o", "a=1"], c: ["--a", "1", "--b", 2]},
