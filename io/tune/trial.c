@@ -110,6 +110,10 @@ static void judge(const sc_study *study, const sc_trial_log *log, ending end, sc
                                  p.signal + p.exit_status, colon, log->last_error);
     } else if (log->crashed && !end.timed_out) {
         trial->error = sc_format("its log shows a crash%s%s", colon, log->last_error);
+    } else if (log->too_slow) {
+        trial->error = sc_format(SC_NO_METRIC ": '%s' takes too long to match; take out any repeat "
+                                              "inside a repeat",
+                                 log->too_slow);
     } else if (metric == 0 && log->ambiguous[0]) {
         trial->error =
             sc_format("%s: '%s' has a number on both sides in '%s', so put ([0-9.]+) "
