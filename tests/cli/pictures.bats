@@ -80,10 +80,14 @@ page_has() {
     run -1 grep -vE '>h0, rank 0\+;|to rank 0:' orange
 }
 
-@test "links that nothing describes get no curve" {
+@test "a tier that nobody measured has a curve that says so, and one that is not used has none" {
     table 2
     stagecut explain table.h5 --gpus 2 --pp 2 --global-batch 2 --memory 1GB --report page.html
+    page_has "<h2>Bandwidth inside a node" "Estimated or stated, not measured" "<polyline"
+    run -1 grep "Bandwidth between nodes" page.html
+    stagecut explain table.h5 --gpus 1 --global-batch 2 --memory 1GB --report page.html
     page_has "Pipeline timeline"
+    run -1 grep -E '<h2>Bandwidth|<polyline' page.html
 }
 
 @test "health draws the slow device and the links" {
