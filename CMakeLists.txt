@@ -67,7 +67,7 @@ foreach(folder kernels kernels/cuda mpi tests)
   endif()
 endforeach()
 
-install(FILES README.md LICENSE DESTINATION share/doc/stagecut)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/stagecut)
 install(DIRECTORY docs DESTINATION share/doc/stagecut)
 install(DIRECTORY scripts/slurm DESTINATION share/stagecut USE_SOURCE_PERMISSIONS)
 install(PROGRAMS scripts/time_layers.py scripts/train_pipeline.py scripts/compare_training.py

@@ -67,10 +67,12 @@ pack() {
     ROOT=$ROOT BUILD=$BUILD unshare --mount bash -ec 'install_package ./*.deb'
 }
 
-@test "a clone of a git URL builds and installs, and is then not needed" {
+@test "a clone's quickstart builds and plans, and once installed the clone is not needed" {
     git clone --quiet --depth 1 "file://$ROOT" clone || skip "this is no git checkout"
-    # Unoptimised and without CUDA, to be quick.
-    cmake -S clone -B clone/build -DCMAKE_BUILD_TYPE=None -DSTAGECUT_CUDA=OFF -DSTAGECUT_TESTS=OFF
+    # Unoptimised, without CUDA and on the scripted backend, to be quick.
+    STAGECUT_BUILD=build STAGECUT_CMAKE_OPTIONS="-DCMAKE_BUILD_TYPE=None -DSTAGECUT_CUDA=OFF -DSTAGECUT_TESTS=OFF" \
+        OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo \
+        clone/scripts/quickstart --device "$SCRIPTED" --json </dev/null | holds '.measured > 0 and .plans[0].fits'
     cmake --build clone/build --parallel "$(nproc)"
     cmake --install clone/build --prefix prefix
     rm -rf clone
