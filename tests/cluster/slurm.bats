@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The batch scripts, through a real Slurm. docs/profiling.md follows the first test.
+# The batch scripts, through a real Slurm.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154  # Jobs expand variables; each test has its $job.
 load cluster
 
