@@ -76,7 +76,7 @@ static const op_case cases[] = {
     {"softmax, with a window", {.kind = SC_OP_SOFTMAX, .window = 5},
      {{'x', 24, 24, 0}}, {{'y', 24, 24, 0}}},
     {"softmax, log", {.kind = SC_OP_SOFTMAX, .log = true}, {{'f', R, V, 0}}, {{'f', R, V, 0}}},
-    {"mix", {.kind = SC_OP_MIX, .batch = B, .heads = HEADS},
+    {"mix", {.kind = SC_OP_ATTENTION_V, .batch = B, .heads = HEADS},
      {{'x', B * HEADS * 8, 24, 0}, {'x', B * 24, H, 0}}, {{'y', B * 8, H, 0}}},
     {"dropout", {.kind = SC_OP_DROPOUT, .a = 0.25}, {X}, {Y, {'m', R, W, 0}}},
     {"cross_entropy", {.kind = SC_OP_CROSS_ENTROPY},

@@ -4,6 +4,7 @@
 #include "base/arith.h"
 #include "kernels/cases.h"
 #include "model/traits.h"
+#include "model/work_text.h"
 
 #include <math.h>
 
@@ -50,7 +51,7 @@ static bool has_form(const sc_work *work, sc_form form)
     const sc_op_kind kind = work->ops[0].kind;
     const bool norm = kind == SC_OP_LAYERNORM || kind == SC_OP_RMSNORM || kind == SC_OP_GAIN;
     /* In these, a count of columns is also a count of rows. */
-    const bool gemm = kind == SC_OP_LINEAR || kind == SC_OP_SCORES || kind == SC_OP_MIX;
+    const bool gemm = kind == SC_OP_LINEAR || kind == SC_OP_SCORES || kind == SC_OP_ATTENTION_V;
     bool halves = !gemm;
     for (const sc_tensor *t = work->tensors + 1; t < work->tensors + work->n_tensors; t++)
         halves &= t->cols < FEATURES || t->cols % 8 == 0;

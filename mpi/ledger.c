@@ -5,6 +5,7 @@
 #include "base/arith.h"
 #include "base/clock.h"
 #include "base/map.h"
+#include "model/work_text.h"
 #include "mpi/launch.h"
 #include "profile/health.h"
 

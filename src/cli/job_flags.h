@@ -1,4 +1,4 @@
-/* The flags that say how a model is trained: one for each row of framework/settings.h. */
+/* The flags that say how a model is trained: one for each row of framework/setting_rows.h. */
 #ifndef SC_JOB_FLAGS_H
 #define SC_JOB_FLAGS_H
 #include "cli/options.h"

@@ -38,7 +38,7 @@ static double filled(int64_t size, int64_t step)
 
 /* Tiles of the result run in waves, one to a multiprocessor, and the last wave costs a whole one.
  * The library picks the tile that loses least; small ones load more for each FLOP. */
-static double product_efficiency(const sc_hardware *hardware, sc_product p)
+static double product_efficiency(const sc_hardware *hardware, sc_gemm p)
 {
     static const struct {
         int rows, cols;
@@ -60,8 +60,8 @@ static double product_efficiency(const sc_hardware *hardware, sc_product p)
 static double product_s(const sc_hardware *hardware, const sc_work *work, const sc_op *op,
                         sc_pass pass)
 {
-    const sc_product p = sc_op_product(work, op), by_input = {p.m, p.k, p.n, p.count},
-                     by_weight = {p.k, p.n, p.m, p.count};
+    const sc_gemm p = sc_op_gemm(work, op), by_input = {p.m, p.k, p.n, p.count},
+                  by_weight = {p.k, p.n, p.m, p.count};
     double slowness = 1 / product_efficiency(hardware, pass == SC_FORWARD      ? p
                                                        : pass == SC_INPUT_GRAD ? by_input
                                                                                : by_weight);
@@ -119,7 +119,7 @@ double sc_estimate_op(const sc_hardware *hardware, const sc_factors *factors, co
     const double matrix_s =
         op->kind == SC_OP_ATTENTION
             ? attention_s(hardware, work, op, pass) / factors->of[SC_FACTOR_ATTENTION]
-        : sc_op_product(work, op).count
+        : sc_op_gemm(work, op).count
             ? product_s(hardware, work, op, pass) / factors->of[SC_FACTOR_MATRIX]
             : 0;
     /* An fp8 product first casts its activations or their gradient: 2 bytes in, twice 1 out. */

@@ -6,6 +6,7 @@
 #include "cost/overhead.h"
 #include "model/lower.h"
 #include "model/traits.h"
+#include "model/work_text.h"
 
 #include <math.h>
 #include <stdlib.h>

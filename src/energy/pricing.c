@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "model/lower.h"
+#include "model/work_text.h"
 #include "profile/power.h"
 
 /* Compute alone, without traffic. */

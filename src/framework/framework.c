@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <ctype.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,24 +65,6 @@ sc_status sc_framework_generation(const sc_framework *newest, const char *versio
                      (*out)->title, (*out)->checked, version);
     free(known.data);
     return *out ? SC_OK : SC_ERR_INPUT;
-}
-
-const char *sc_framework_spelling(const sc_framework *framework, sc_setting_id setting, int choice)
-{
-    const char *const *spellings = framework->settings[setting].spellings;
-    for (int i = 0; i < SC_MAX_CHOICES; i++)
-        if (spellings[i])
-            return spellings[choice];
-    return sc_settings[setting].choices[choice];
-}
-
-void sc_framework_apply_defaults(const sc_given *given, sc_job *job)
-{
-    const sc_offer *offers = sc_framework_of(job)->settings;
-    sc_error unused; /* A test parses every record's defaults. */
-    for (int i = 0; i < SC_N_SETTINGS; i++)
-        if (offers[i].usual && !given->has[i])
-            sc_setting_parse(&sc_settings[i], offers[i].usual, job, &unused);
 }
 
 sc_schedule_kind sc_framework_usual_schedule(const sc_job *job)

@@ -3,7 +3,8 @@
 #ifndef SC_FRAMEWORK_H
 #define SC_FRAMEWORK_H
 #include "framework/layout.h"
-#include "framework/settings.h"
+#include "framework/setting_rows.h"
+#include "model/model.h"
 
 #define SC_BIT(value) (1U << (value))
 #define SC_RELEASE(major, minor) ((major)*1000 + (minor))
@@ -52,12 +53,6 @@ void sc_job_set_framework(sc_job *job, const sc_framework *framework);
  * newest for NULL, "main" and "latest". A note says if it is not the release that we check. */
 sc_status sc_framework_generation(const sc_framework *newest, const char *version,
                                   const sc_framework **out, sc_notes *notes, sc_error *err);
-
-/* What the framework calls a choice of the setting, or NULL if it lacks that choice. */
-const char *sc_framework_spelling(const sc_framework *framework, sc_setting_id setting, int choice);
-
-/* Gives the settings that were not given the framework's own defaults, where it has them. */
-void sc_framework_apply_defaults(const sc_given *given, sc_job *job);
 
 sc_schedule_kind sc_framework_usual_schedule(const sc_job *job); /* the simplest that it has */
 

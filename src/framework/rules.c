@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 #include "framework/record.h"
+#include "framework/settings.h"
 
 #include <stdio.h>
 

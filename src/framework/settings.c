@@ -1,7 +1,6 @@
 #include "framework/settings.h"
 
 #include "base/text.h"
-#include "framework/framework.h"
 
 #include <assert.h>
 #include <stdio.h>
@@ -119,6 +118,24 @@ void sc_given_apply(const sc_given *given, sc_job *job)
     for (const sc_setting *s = sc_settings; s < sc_settings + SC_N_SETTINGS; s++)
         if (given->has[s - sc_settings])
             memcpy((char *)job + s->offset, value_in(&given->job, s), s->bytes);
+}
+
+const char *sc_framework_spelling(const sc_framework *framework, sc_setting_id setting, int choice)
+{
+    const char *const *spellings = framework->settings[setting].spellings;
+    for (int i = 0; i < SC_MAX_CHOICES; i++)
+        if (spellings[i])
+            return spellings[choice];
+    return sc_settings[setting].choices[choice];
+}
+
+void sc_framework_apply_defaults(const sc_given *given, sc_job *job)
+{
+    const sc_offer *offers = sc_framework_of(job)->settings;
+    sc_error unused; /* A test parses every record's defaults. */
+    for (int i = 0; i < SC_N_SETTINGS; i++)
+        if (offers[i].usual && !given->has[i])
+            sc_setting_parse(&sc_settings[i], offers[i].usual, job, &unused);
 }
 
 sc_status sc_job_fit_model(sc_job *job, const sc_model *model, sc_error *err)

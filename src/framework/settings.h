@@ -1,11 +1,9 @@
-/* A job's settings as one table. The flags, a plan's "job", a profile's `jobs` table, comparing
- * and describing all follow from it. So a new setting is a member of sc_job, a row here, its effect
- * in one module, and its spelling in each framework that has it. */
+/* What is done with the rows of setting_rows.h: reading, comparing and describing a job. */
 #ifndef SC_SETTINGS_H
 #define SC_SETTINGS_H
 #include "base/limits.h"
 #include "base/units.h"
-#include "model/job.h"
+#include "framework/framework.h"
 #include "model/model.h"
 
 #include <stddef.h>
@@ -16,8 +14,6 @@ typedef enum {
     SC_VALUE_CHOICE,    /* an enum, by the names in `choices` */
     SC_VALUE_FRAMEWORK, /* the traits of one of sc_frameworks, by its name */
 } sc_value_type;
-
-enum { SC_MAX_CHOICES = 16 };
 
 /* What the search may do with a setting. */
 typedef enum {
@@ -38,28 +34,6 @@ typedef struct {
     const char *absent;
     sc_setting_kind kind;
 } sc_setting;
-
-/* A list that a macro expands, since flags and columns are constant tables of other modules.
- * ROW(member of sc_job, flag, key, type, choices, absent, kind, the value's name in --help, help)
- */
-/* clang-format off */
-#define SC_SETTING_ROWS(ROW)                                                                       \
-    ROW(seq_len, "seq-len", "seq_len", INT, NULL, NULL, JOB,                                       \
-        "N", "tokens in a sequence (the model's longest, at most 2048)")                           \
-    ROW(precision, "precision", "precision", CHOICE, sc_precision_names, NULL, NUMERICS,           \
-        "NAME", "fp32, fp16, bf16 or fp8 (bf16 on GPUs, fp32 on CPUs)")                            \
-    ROW(attention, "attention", "attention", CHOICE, sc_attention_names, NULL, JOB,                \
-        "NAME", "flash or standard (flash)")                                                       \
-    ROW(optimizer, "optimizer", "optimizer", CHOICE, sc_optimizer_names, NULL, NUMERICS,           \
-        "NAME", "adamw, sgd or lamb (adamw)")                                                      \
-    ROW(dropout, "dropout", "dropout", SHARE, NULL, NULL, NUMERICS,                                \
-        "P", "dropout probability (0, whatever the config.json says)")                             \
-    ROW(framework, "for", "target", FRAMEWORK, NULL, NULL, JOB,                                    \
-        "FRAMEWORK", "megatron, torchtitan, deepspeed, nanotron, pytorch, pipedream, ...")
-
-#define SC_SETTING_ID(member, ...) SC_SETTING_##member,
-typedef enum { SC_SETTING_ROWS(SC_SETTING_ID) SC_N_SETTINGS } sc_setting_id;
-/* clang-format on */
 
 extern const sc_setting sc_settings[SC_N_SETTINGS];
 
@@ -87,6 +61,12 @@ typedef struct {
 sc_status sc_given_set(sc_given *given, const char *name, const char *text, sc_error *err);
 sc_given sc_given_all(const sc_job *job);
 void sc_given_apply(const sc_given *given, sc_job *job); /* Leaves the others as they are. */
+
+/* What the framework calls a choice of the setting, or NULL if it lacks that choice. */
+const char *sc_framework_spelling(const sc_framework *framework, sc_setting_id setting, int choice);
+
+/* Gives the settings that were not given the framework's own defaults, where it has them. */
+void sc_framework_apply_defaults(const sc_given *given, sc_job *job);
 
 /* A seq_len of 0 becomes the model's default, and one that the model cannot take is refused.
  * `model` is NULL for an imported layer table. */

@@ -188,11 +188,18 @@ static void hide_behind_next(sc_builder *b, sc_collective operation, sc_view x, 
     sc_work_add_exchange(b->work, exchange);
 }
 
+/* Tensor parallelism splits a region's first weight by its outputs and its last by its inputs, so
+ * each rank ends with a partial sum: an all-reduce on leaving, and one of the input's gradient on
+ * the way back (Shoeybi et al., 2019). Sequence parallelism keeps only 1/tp of the tokens between
+ * regions, so each all-reduce becomes an all-gather on entering and a reduce-scatter on leaving
+ * (Korthikanti et al., 2022). Only the rank's own share of the input is saved: backward gathers it
+ * again while it computes the input's gradient, and scatters that while it computes the weight's.
+ */
 sc_view sc_build_enter_split(sc_builder *b, sc_view x)
 {
     if (b->shard.tp == 1)
         return x;
-    if (!b->split_sequence) {
+    if (!b->sequence_parallel) {
         hide_behind_next(b, SC_ALL_REDUCE, x, SC_WEIGHT_GRAD);
         return x;
     }
@@ -209,7 +216,7 @@ sc_view sc_build_leave_split(sc_builder *b, sc_view x)
 {
     if (b->shard.tp == 1)
         return x;
-    if (!b->split_sequence) {
+    if (!b->sequence_parallel) {
         sc_work_add_exchange(b->work, across_tp(b, SC_ALL_REDUCE, x, false));
         return x;
     }

@@ -11,14 +11,14 @@ typedef struct {
     const sc_framework_traits *framework;
     sc_shard shard;
     sc_dtype dtype;
-    int64_t tokens;      /* of this device's microbatch */
-    bool split_sequence; /* between the parts, a device holds 1/tp of those tokens */
-    bool selective;      /* the ops being added are the core of an attention */
-    sc_view x;           /* the result of the last part */
-    sc_view stream;      /* what the next residual adds */
-    sc_view branch;      /* a parallel branch's result, which it adds too */
-    sc_view normed;      /* the last norm's result */
-    sc_view memory;      /* an encoder's result */
+    int64_t tokens;         /* of this device's microbatch */
+    bool sequence_parallel; /* between the parts, a device holds 1/tp of those tokens */
+    bool selective;         /* the ops being added are the core of an attention */
+    sc_view x;              /* the result of the last part */
+    sc_view stream;         /* what the next residual adds */
+    sc_view branch;         /* a parallel branch's result, which it adds too */
+    sc_view normed;         /* the last norm's result */
+    sc_view memory;         /* an encoder's result */
 } sc_builder;
 
 int64_t sc_build_rows(const sc_builder *b, sc_view x);
@@ -55,10 +55,5 @@ sc_view sc_build_leave_split(sc_builder *b, sc_view x);
 
 /* count / tp. SC_ERR_INPUT, naming `what`, if tp does not divide it. */
 sc_status sc_build_split(const sc_builder *b, int count, const char *what, int *out, sc_error *err);
-
-/* Parts with a file of their own. */
-sc_status sc_lower_attention(sc_builder *b, const sc_part *part, sc_error *err);
-sc_status sc_lower_mlp(sc_builder *b, const sc_part *part, sc_error *err);
-sc_status sc_lower_experts(sc_builder *b, const sc_part *part, sc_error *err);
 
 #endif

@@ -17,6 +17,9 @@ const sc_framework_traits *sc_job_traits(const sc_job *job)
     return job->framework ? job->framework : &usual;
 }
 
+/* Mixed precision keeps 16-bit weights for the passes, and in the optimizer an fp32 master copy and
+ * fp32 moments: with Adam and 16-bit gradients, the 2 + 2 + 12 bytes of Rajbhandari et al. (2020).
+ * Frameworks differ in how wide the gradients are, and in whether there is a master at all. */
 sc_state_bytes sc_job_state_bytes(const sc_job *job)
 {
     const sc_framework_traits *framework = sc_job_traits(job);

@@ -24,7 +24,7 @@ typedef struct {
     int fp16_optimizer_extra_bytes; /* an fp32 copy of the gradient inside the optimizer */
 } sc_framework_traits;
 
-/* framework/settings.h has a row for each member but the last. */
+/* framework/setting_rows.h has a row for each member but the last. */
 typedef struct {
     int seq_len;
     sc_dtype precision;

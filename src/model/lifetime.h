@@ -1,5 +1,11 @@
 /* When each tensor of a work and its gradient need memory. The planner adds these up, and a
- * program lays out its buffers by them. */
+ * program lays out its buffers by them.
+ *
+ * This is a compiler's liveness analysis. Every op's passes are numbered in the order in which they
+ * run, and a value or a gradient lives from the first step that touches it to the last. A value
+ * that a backward step reads is "saved": it outlives the forward pass, so a pipeline holds it once
+ * for each microbatch in flight. Tensors have identities, so one that two ops save counts once.
+ * Whatever else is live at the worst step is working memory, which a device needs only once. */
 #ifndef SC_LIFETIME_H
 #define SC_LIFETIME_H
 #include "model/work.h"
@@ -36,8 +42,7 @@ typedef struct {
     int64_t selective_bytes; /* the part that selective recomputation does not keep */
     int64_t deferred_bytes;  /* from the input pass until a deferred weight pass */
     int64_t working_bytes;   /* the most that it needs beyond saved_bytes while it runs */
-    int64_t
-        deferring_bytes; /* likewise with a deferred weight pass, beyond saved or deferred bytes */
+    int64_t deferring_bytes; /* likewise with a deferred weight pass */
 } sc_footprint;
 
 sc_footprint sc_footprint_of(const sc_work *work);

@@ -2,9 +2,10 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "model/builder.h"
 #include "model/lifetime.h"
+#include "model/lower_parts.h"
 
+/* A rank's share of the vocabulary, which the framework pads so that its GEMMs stay aligned. */
 static int64_t local_vocab(const sc_builder *b, int vocab)
 {
     return sc_round_up(vocab, (int64_t)b->framework->vocab_multiple * b->shard.tp) / b->shard.tp;
@@ -38,7 +39,7 @@ static sc_status lower_embedding(sc_builder *b, const sc_part *part, sc_error *e
 /* What a device holds between the parts. */
 static int64_t stream_rows(const sc_builder *b)
 {
-    return b->tokens / (b->split_sequence ? b->shard.tp : 1);
+    return b->tokens / (b->sequence_parallel ? b->shard.tp : 1);
 }
 
 static sc_status lower_patches(sc_builder *b, const sc_part *part, sc_error *err)
@@ -173,7 +174,8 @@ static sc_status (*const lowerers[SC_N_PART_KINDS])(sc_builder *, const sc_part 
 static sc_status lower_layer(sc_builder *b, const sc_layer *layer, sc_error *err)
 {
     const int seq_len = b->job->seq_len, cp = b->shard.cp;
-    const int pieces = (cp > 1 ? 2 * cp : 1) * (b->split_sequence ? b->shard.tp : 1);
+    /* Ring attention deals out 2 cp pieces, and sequence parallelism splits each over tp. */
+    const int pieces = (cp > 1 ? 2 * cp : 1) * (b->sequence_parallel ? b->shard.tp : 1);
     if (seq_len % pieces != 0)
         return sc_fail(err, SC_ERR_INPUT,
                        "tp %d and cp %d cut a sequence into %d pieces; use a --seq-len that is a "
@@ -205,7 +207,7 @@ sc_status sc_lower(const sc_model *model, int layer, const sc_job *job, sc_shard
         .shard = shard,
         .dtype = sc_job_dtype(job),
         .tokens = (int64_t)shard.microbatch * (job->seq_len / shard.cp),
-        .split_sequence =
+        .sequence_parallel =
             shard.tp > 1 && framework->sequence_parallel && !job->no_sequence_parallel};
     const sc_status status = lower_layer(&builder, &model->layers[layer], err);
     *out = status == SC_OK ? builder.work : NULL;

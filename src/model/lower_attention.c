@@ -1,6 +1,6 @@
 /* Lowers an attention part: projections, rotary embedding, the core and the output projection. */
 #include "base/arith.h"
-#include "model/builder.h"
+#include "model/lower_parts.h"
 
 #include <math.h>
 
@@ -129,9 +129,13 @@ static void add_ring(sc_builder *b, const operands *in, int steps)
     sc_work_add_exchange(b->work, ring);
 }
 
+/* Ring attention (Liu et al., 2023) gives each of cp ranks S / cp queries, and brings the keys by
+ * in cp steps. Frameworks deal out the sequence in 2 cp pieces, one early and one late to each
+ * rank, so that under a causal mask every step costs each rank the same: one local attention. A
+ * window of w hides keys, and so saves steps. It leaves the share (w / S) (2 - w / S) of the causal
+ * triangle, as if each query had `visible` keys to go through. */
 static sc_view fused_core(sc_builder *b, const sc_part *part, const operands *in)
 {
-    /* With the causal load balanced over the ring, each step costs one local attention. */
     const int local = b->job->seq_len / b->shard.cp;
     const int reach = part->window > 0 ? SC_MIN(part->window, b->job->seq_len) : b->job->seq_len;
     const double visible = reach * (2 - (double)reach / b->job->seq_len);
@@ -154,7 +158,7 @@ static sc_view fused_core(sc_builder *b, const sc_part *part, const operands *in
     return pins_projection(b, part) ? sc_build_copy(b, y) : y;
 }
 
-/* A batched product needs a head of k and v for each head of q; PyTorch's also copies to make its
+/* A batched GEMM needs a head of k and v for each head of q; PyTorch's also copies to make its
  * operands contiguous. */
 static sc_view spread_heads(sc_builder *b, sc_view x, int from, int to)
 {
@@ -188,7 +192,7 @@ static sc_view standard_core(sc_builder *b, const sc_part *part, const operands 
                                   .window = part->window < seq_len ? part->window : 0});
     p = sc_build_dropout(b, sc_build_cast(b, p, b->dtype));
 
-    op = (sc_op){.kind = SC_OP_MIX, .in = {p, v}, .batch = op.batch, .heads = op.heads};
+    op = (sc_op){.kind = SC_OP_ATTENTION_V, .in = {p, v}, .batch = op.batch, .heads = op.heads};
     return spread_heads(b, sc_build_op(b, op, b->tokens, v.cols, b->dtype), op.heads, op.heads);
 }
 

@@ -1,6 +1,6 @@
 /* Lowers the feed-forward parts: an MLP, and a mixture of experts. */
 #include "base/arith.h"
-#include "model/builder.h"
+#include "model/lower_parts.h"
 
 static sc_view gate_halves(sc_builder *b, sc_view x, sc_activation activation)
 {

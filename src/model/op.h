@@ -12,7 +12,7 @@ typedef enum {
      * `unfused`: the gradient is built as a dense V x H temporary and then added. */
     SC_OP_EMBEDDING,
     /* x T x K, w (groups N) x K, [bias groups x N] -> y T x N.  y = x w' + bias. Expert g of
-     * `groups` takes the g-th equal share of the rows of x and of w. `fp8`: the products run in
+     * `groups` takes the g-th equal share of the rows of x and of w. `fp8`: the GEMMs run in
      * fp8. `unfused`: dw goes to a temporary and is then added. */
     SC_OP_LINEAR,
     /* x, gain 1 x D, [bias 1 x D] -> y, mean T x heads, rstd T x heads.  Each of a row's `heads`
@@ -53,8 +53,9 @@ typedef enum {
      * % cols sees the keys j <= i. `window` > 0 also hides those with |i - j| >= window. Hidden
      * keys give 0. */
     SC_OP_SOFTMAX,
-    /* p (batch heads Sq) x Sk, v as above with kv_heads = heads -> (batch Sq) x (heads Dv). */
-    SC_OP_MIX,
+    /* Attention times V: probabilities (batch heads Sq) x Sk, v as above with kv_heads = heads
+     * -> (batch Sq) x (heads Dv). */
+    SC_OP_ATTENTION_V,
     /* x -> y, mask.  Drops with probability a and scales the rest by 1 / (1 - a). Element i of the
      * output is kept if sc_op_keeps(i, a), so that all backends agree. */
     SC_OP_DROPOUT,

@@ -8,57 +8,188 @@ const char *const sc_function_names[] = {"gelu",    "gelu_tanh", "silu", "relu",
                                          "sigmoid", "square",    "cube", "affine", NULL};
 const char *const sc_pass_names[] = {"forward", "input_grad", "weight_grad", "update", NULL};
 
+static unsigned present(const sc_op *op)
+{
+    unsigned operands = 0;
+    for (int i = 0; i < SC_N_OPERANDS; i++)
+        operands |= sc_op_operand(op, i) ? 1U << i : 0;
+    return operands;
+}
+
+static int64_t rows_of(const sc_work *work, const sc_op *op, int input)
+{
+    return work->tensors[op->in[input].tensor].rows;
+}
+
+static double elements(const sc_work *work, const sc_op *op, int input)
+{
+    return (double)rows_of(work, op, input) * (double)op->in[input].cols;
+}
+
+static double nothing(const sc_work *work, const sc_op *op, sc_pass pass)
+{
+    (void)work, (void)op, (void)pass;
+    return 0;
+}
+
+static sc_gemm linear_gemm(const sc_op *op, const sc_tensor *y)
+{
+    return (sc_gemm){y->rows / op->groups, y->cols, op->in[0].cols, op->groups};
+}
+
+static sc_gemm scores_gemm(const sc_op *op, const sc_tensor *y)
+{
+    const int64_t heads = (int64_t)op->batch * op->heads;
+    return (sc_gemm){y->rows / heads, y->cols, op->in[0].cols / op->heads, heads};
+}
+
+static sc_gemm attention_v_gemm(const sc_op *op, const sc_tensor *y)
+{
+    return (sc_gemm){y->rows / op->batch, y->cols / op->heads, op->in[0].cols,
+                     (int64_t)op->batch * op->heads};
+}
+
+/* Each of the three passes is one GEMM over the same m, n and k: y = x w', dx = dy w, dw = dy' x.
+ */
+static double linear_flops(const sc_work *work, const sc_op *op, sc_pass pass)
+{
+    (void)pass;
+    const sc_gemm g = sc_op_gemm(work, op);
+    return 2 * (double)g.m * (double)g.n * (double)g.k * (double)g.count;
+}
+
+/* With no weight among the factors, the input pass gives both gradients. */
+static double two_activations_flops(const sc_work *work, const sc_op *op, sc_pass pass)
+{
+    return linear_flops(work, op, pass) * (pass == SC_INPUT_GRAD ? 2 : 1);
+}
+
+/* Each pair of a query and a key that it sees costs a dot product for the score and a row of V for
+ * the result. Of the S x S pairs, causal attention with a window of w sees a band below the
+ * diagonal, whose area is w S - w^2 / 2; without a window w = S, which gives the triangle S^2 / 2.
+ * Attention that looks both ways sees the band above the diagonal too. */
+static double attention_flops(const sc_work *work, const sc_op *op, sc_pass pass)
+{
+    const double queries = (double)rows_of(work, op, 0), batch = op->batch;
+    const double keys = (double)rows_of(work, op, 1) / batch;
+    const double band = op->window > 0 ? SC_MIN(op->window, keys) : keys;
+    const double seen = (band - band * band / (2 * keys)) * (op->causal ? 1 : 2);
+    return 2 * queries * seen * (double)(op->in[0].cols + work->tensors[op->out[0]].cols) *
+           (pass == SC_INPUT_GRAD ? 2 : 1);
+}
+
+/* A pass touches each operand once. A lookup touches only a part of one input, so it says how many
+ * elements of that input's value and of its gradient; any other op gives an input of -1. */
+static double touched_bytes(const sc_work *work, const sc_op *op, sc_pass pass, int input,
+                            double of_value, double of_gradient)
+{
+    const unsigned values = pass == SC_FORWARD ? present(op) : sc_op_reads(op, pass);
+    const unsigned gradients = sc_op_differentiates(work, op, pass);
+    double bytes = pass == SC_FORWARD ? 0 : (double)sc_tensor_bytes(&work->tensors[op->out[0]]);
+    for (int i = 0; i < SC_MAX_OUTPUTS; i++)
+        if (values & SC_OUT(i))
+            bytes += (double)sc_tensor_bytes(&work->tensors[op->out[i]]);
+    for (int i = 0; i < SC_MAX_INPUTS; i++) {
+        const sc_tensor *x = &work->tensors[op->in[i].tensor];
+        if (values & SC_IN(i))
+            bytes += (i == input ? of_value : elements(work, op, i)) * sc_dtype_bytes(x->dtype);
+        /* A parameter's gradient is read and written; a temporary is written and read too. */
+        if (gradients & SC_IN(i))
+            bytes += (i == input ? of_gradient : elements(work, op, i)) *
+                     (x->role != SC_PARAMETER
+                          ? sc_dtype_bytes(x->dtype)
+                          : sc_dtype_bytes(work->gradient_dtype) * (op->unfused ? 4 : 2));
+    }
+    return bytes;
+}
+
+static double operand_bytes(const sc_work *work, const sc_op *op, sc_pass pass)
+{
+    return touched_bytes(work, op, pass, -1, 0, 0);
+}
+
+/* One row of the table for each token, but an unfused gradient is as large as the table. */
+static double embedding_bytes(const sc_work *work, const sc_op *op, sc_pass pass)
+{
+    const sc_tensor *y = &work->tensors[op->out[0]];
+    const double rows = (double)y->rows * (double)y->cols;
+    return touched_bytes(work, op, pass, 1, rows, op->unfused ? elements(work, op, 1) : rows);
+}
+
+/* One log-probability for each token, but a gradient for all. */
+static double nll_bytes(const sc_work *work, const sc_op *op, sc_pass pass)
+{
+    return touched_bytes(work, op, pass, 0, (double)rows_of(work, op, 0), elements(work, op, 0));
+}
+
+static double update_bytes(const sc_work *work, const sc_op *op, sc_pass pass)
+{
+    (void)pass;
+    /* With a loss scale, the gradient is read twice: first to see that it is finite. */
+    double each = sc_dtype_bytes(work->gradient_dtype) * (op->a != 1 ? 2 : 1);
+    for (int i = 0; i < SC_MAX_INPUTS; i++)
+        if (op->in[i].tensor) /* Weights that have a master are written and never read. */
+            each += sc_dtype_bytes(work->tensors[op->in[i].tensor].dtype) *
+                    (i == 0 && op->in[1].tensor ? 1 : 2);
+    /* LAMB needs its norms before it steps, so it touches 10 values where AdamW does 7. */
+    const double passes = op->optimizer == SC_LAMB ? 10.0 / 7 : 1;
+    return each * passes * (double)op->in[0].cols;
+}
+
+/* No cell has a default, so that a new kind cannot cost nothing by omission: a short row does not
+ * compile, and tests/models/test_ops.c finds a missing one. */
+typedef struct {
+    const char *name; /* in a work's text, so never to be changed */
+    sc_gemm (*gemm)(const sc_op *op, const sc_tensor *y); /* NULL if it is no plain GEMM */
+    double (*flops)(const sc_work *work, const sc_op *op, sc_pass pass); /* of one repeat */
+    double (*bytes)(const sc_work *work, const sc_op *op, sc_pass pass);
+    /* What the input pass reads, which is so saved for it, and whose gradients it writes. */
+    unsigned input_reads, input_writes;
+    unsigned weight_reads, weight_writes; /* the same for the weight pass */
+} op_row;
+
+#define MEMORY_BOUND NULL, nothing, operand_bytes
 #define FIRST_TWO (SC_IN(0) | SC_IN(1))
 #define FIRST_THREE (FIRST_TWO | SC_IN(2))
 
-typedef struct {
-    const char *name;
-    unsigned input_reads, input_writes;   /* values read and gradients written by the input pass */
-    unsigned weight_reads, weight_writes; /* the same for the weight pass */
-} traits;
-
-static const traits kinds[SC_N_OP_KINDS] = {
-    [SC_OP_EMBEDDING] = {"embedding", 0, SC_IN(2), SC_IN(0), SC_IN(1)},
-    [SC_OP_LINEAR] = {"linear", SC_IN(1), SC_IN(0), SC_IN(0), SC_IN(1) | SC_IN(2)},
-    [SC_OP_LAYERNORM] = {"layernorm", FIRST_TWO | SC_OUT(1) | SC_OUT(2), FIRST_THREE, 0, 0},
-    [SC_OP_RMSNORM] = {"rmsnorm", FIRST_TWO | SC_OUT(1), FIRST_TWO, 0, 0},
-    [SC_OP_MEAN_RSQRT] = {"mean_rsqrt", SC_OUT(0), SC_IN(0), 0, 0},
-    [SC_OP_SCALE_ROWS] = {"scale_rows", FIRST_TWO, FIRST_TWO, 0, 0},
-    [SC_OP_GAIN] = {"gain", FIRST_TWO, FIRST_TWO, 0, 0},
-    [SC_OP_MAP] = {"map", SC_IN(0), SC_IN(0), 0, 0},
-    [SC_OP_GLU] = {"glu", FIRST_TWO, FIRST_TWO, 0, 0},
-    [SC_OP_ADD] = {"add", 0, FIRST_TWO, 0, 0},
-    [SC_OP_MUL] = {"mul", FIRST_TWO, FIRST_TWO, 0, 0},
-    [SC_OP_COPY] = {"copy", 0, SC_IN(0), 0, 0},
-    [SC_OP_CONCAT] = {"concat", 0, FIRST_TWO, 0, 0},
-    [SC_OP_ROPE] = {"rope", SC_IN(1), SC_IN(0), 0, 0},
-    [SC_OP_ATTENTION] = {"attention", FIRST_THREE | SC_OUT(0) | SC_OUT(1), FIRST_THREE, 0, 0},
-    [SC_OP_SCORES] = {"scores", FIRST_TWO, FIRST_TWO, 0, 0},
-    [SC_OP_SOFTMAX] = {"softmax", SC_OUT(0), SC_IN(0), 0, 0},
-    [SC_OP_MIX] = {"mix", FIRST_TWO, FIRST_TWO, 0, 0},
-    [SC_OP_DROPOUT] = {"dropout", SC_OUT(1), SC_IN(0), 0, 0},
-    [SC_OP_CROSS_ENTROPY] = {"cross_entropy", FIRST_TWO | SC_OUT(1), SC_IN(0), 0, 0},
-    [SC_OP_NLL] = {"nll", FIRST_TWO | SC_OUT(1), SC_IN(0), 0, 0},
-    [SC_OP_TOP_K] = {"top_k", SC_OUT(1), SC_IN(0), 0, 0},
-    [SC_OP_DISPATCH] = {"dispatch", SC_IN(1), SC_IN(0), 0, 0},
-    [SC_OP_COMBINE] = {"combine", FIRST_THREE, SC_IN(0) | SC_IN(2), 0, 0},
-    [SC_OP_REMOTE] = {"remote", 0, SC_IN(0), 0, 0},
-    [SC_OP_UPDATE] = {"update", 0, 0, 0, 0},
+static const op_row kinds[SC_N_OP_KINDS] = {
+    [SC_OP_EMBEDDING] = {"embedding", NULL, nothing, embedding_bytes, 0, SC_IN(2), SC_IN(0),
+                         SC_IN(1)},
+    [SC_OP_LINEAR] = {"linear", linear_gemm, linear_flops, operand_bytes, SC_IN(1), SC_IN(0),
+                      SC_IN(0), SC_IN(1) | SC_IN(2)},
+    [SC_OP_LAYERNORM] = {"layernorm", MEMORY_BOUND, FIRST_TWO | SC_OUT(1) | SC_OUT(2), FIRST_THREE,
+                         0, 0},
+    [SC_OP_RMSNORM] = {"rmsnorm", MEMORY_BOUND, FIRST_TWO | SC_OUT(1), FIRST_TWO, 0, 0},
+    [SC_OP_MEAN_RSQRT] = {"mean_rsqrt", MEMORY_BOUND, SC_OUT(0), SC_IN(0), 0, 0},
+    [SC_OP_SCALE_ROWS] = {"scale_rows", MEMORY_BOUND, FIRST_TWO, FIRST_TWO, 0, 0},
+    [SC_OP_GAIN] = {"gain", MEMORY_BOUND, FIRST_TWO, FIRST_TWO, 0, 0},
+    [SC_OP_MAP] = {"map", MEMORY_BOUND, SC_IN(0), SC_IN(0), 0, 0},
+    [SC_OP_GLU] = {"glu", MEMORY_BOUND, FIRST_TWO, FIRST_TWO, 0, 0},
+    [SC_OP_ADD] = {"add", MEMORY_BOUND, 0, FIRST_TWO, 0, 0},
+    [SC_OP_MUL] = {"mul", MEMORY_BOUND, FIRST_TWO, FIRST_TWO, 0, 0},
+    [SC_OP_COPY] = {"copy", MEMORY_BOUND, 0, SC_IN(0), 0, 0},
+    [SC_OP_CONCAT] = {"concat", MEMORY_BOUND, 0, FIRST_TWO, 0, 0},
+    [SC_OP_ROPE] = {"rope", MEMORY_BOUND, SC_IN(1), SC_IN(0), 0, 0},
+    [SC_OP_ATTENTION] = {"attention", NULL, attention_flops, operand_bytes,
+                         FIRST_THREE | SC_OUT(0) | SC_OUT(1), FIRST_THREE, 0, 0},
+    [SC_OP_SCORES] = {"scores", scores_gemm, two_activations_flops, operand_bytes, FIRST_TWO,
+                      FIRST_TWO, 0, 0},
+    [SC_OP_SOFTMAX] = {"softmax", MEMORY_BOUND, SC_OUT(0), SC_IN(0), 0, 0},
+    [SC_OP_ATTENTION_V] = {"mix", attention_v_gemm, two_activations_flops, operand_bytes, FIRST_TWO,
+                           FIRST_TWO, 0, 0},
+    [SC_OP_DROPOUT] = {"dropout", MEMORY_BOUND, SC_OUT(1), SC_IN(0), 0, 0},
+    [SC_OP_CROSS_ENTROPY] = {"cross_entropy", MEMORY_BOUND, FIRST_TWO | SC_OUT(1), SC_IN(0), 0, 0},
+    [SC_OP_NLL] = {"nll", NULL, nothing, nll_bytes, FIRST_TWO | SC_OUT(1), SC_IN(0), 0, 0},
+    [SC_OP_TOP_K] = {"top_k", MEMORY_BOUND, SC_OUT(1), SC_IN(0), 0, 0},
+    [SC_OP_DISPATCH] = {"dispatch", MEMORY_BOUND, SC_IN(1), SC_IN(0), 0, 0},
+    [SC_OP_COMBINE] = {"combine", MEMORY_BOUND, FIRST_THREE, SC_IN(0) | SC_IN(2), 0, 0},
+    [SC_OP_REMOTE] = {"remote", NULL, nothing, nothing, 0, SC_IN(0), 0, 0},
+    [SC_OP_UPDATE] = {"update", NULL, nothing, update_bytes, 0, 0, 0, 0},
 };
 
 const char *sc_op_name(sc_op_kind kind)
 {
     return kinds[kind].name;
-}
-
-static unsigned present(const sc_op *op)
-{
-    unsigned operands = 0;
-    for (int i = 0; i < SC_MAX_INPUTS; i++)
-        operands |= op->in[i].tensor ? SC_IN(i) : 0;
-    for (int i = 0; i < SC_MAX_OUTPUTS; i++)
-        operands |= op->out[i] ? SC_OUT(i) : 0;
-    return operands;
 }
 
 static unsigned map_reads(sc_function function)
@@ -101,47 +232,15 @@ bool sc_op_runs(const sc_work *work, const sc_op *op, sc_pass pass)
     return pass == SC_FORWARD || sc_op_differentiates(work, op, pass) != 0;
 }
 
-static int64_t rows_of(const sc_work *work, const sc_op *op, int input)
+sc_gemm sc_op_gemm(const sc_work *work, const sc_op *op)
 {
-    return work->tensors[op->in[input].tensor].rows;
-}
-
-sc_product sc_op_product(const sc_work *work, const sc_op *op)
-{
-    const sc_tensor *y = &work->tensors[op->out[0]];
-    const int64_t heads = (int64_t)op->batch * op->heads, depth = op->in[0].cols;
-    switch (op->kind) {
-    case SC_OP_LINEAR:
-        return (sc_product){y->rows / op->groups, y->cols, depth, op->groups};
-    case SC_OP_SCORES:
-        return (sc_product){y->rows / heads, y->cols, depth / op->heads, heads};
-    case SC_OP_MIX:
-        return (sc_product){y->rows / op->batch, y->cols / op->heads, depth, heads};
-    default:
-        return (sc_product){0};
-    }
-}
-
-static double attention_flops(const sc_work *work, const sc_op *op)
-{
-    const double queries = (double)rows_of(work, op, 0), batch = op->batch;
-    const double keys = (double)rows_of(work, op, 1) / batch;
-    /* The mean number of keys that a query sees: the area of a band along the diagonal. */
-    const double band = op->window > 0 ? SC_MIN(op->window, keys) : keys;
-    const double seen = (band - band * band / (2 * keys)) * (op->causal ? 1 : 2);
-    return 2 * queries * seen * (double)(op->in[0].cols + work->tensors[op->out[0]].cols);
+    const op_row *row = &kinds[op->kind];
+    return row->gemm ? row->gemm(op, &work->tensors[op->out[0]]) : (sc_gemm){0};
 }
 
 double sc_op_flops(const sc_work *work, const sc_op *op, sc_pass pass)
 {
-    if (!sc_op_runs(work, op, pass))
-        return 0;
-    const sc_product p = sc_op_product(work, op);
-    const double forward = op->kind == SC_OP_ATTENTION
-                               ? attention_flops(work, op)
-                               : 2 * (double)p.m * (double)p.n * (double)p.k * (double)p.count;
-    /* Both factors of an attention product are activations, so one pass gives both gradients. */
-    return forward * op->repeats * (pass == SC_INPUT_GRAD && op->kind != SC_OP_LINEAR ? 2 : 1);
+    return sc_op_runs(work, op, pass) ? kinds[op->kind].flops(work, op, pass) * op->repeats : 0;
 }
 
 double sc_work_flops(const sc_work *work, sc_pass pass)
@@ -152,51 +251,7 @@ double sc_work_flops(const sc_work *work, sc_pass pass)
     return flops;
 }
 
-static double update_bytes(const sc_work *work, const sc_op *op)
-{
-    double each = sc_dtype_bytes(work->gradient_dtype) * (op->a != 1 ? 2 : 1);
-    for (int i = 0; i < SC_MAX_INPUTS; i++)
-        if (op->in[i].tensor) /* Weights that have a master are written and never read. */
-            each += sc_dtype_bytes(work->tensors[op->in[i].tensor].dtype) *
-                    (i == 0 && op->in[1].tensor ? 1 : 2);
-    /* LAMB needs its norms before it steps, so it touches 10 values where AdamW does 7. */
-    const double passes = op->optimizer == SC_LAMB ? 10.0 / 7 : 1;
-    return each * passes * (double)op->in[0].cols;
-}
-
-/* The elements of an input that a pass touches: lookups touch a part of theirs. */
-static double touched(const sc_work *work, const sc_op *op, int input, bool gradient)
-{
-    const sc_tensor *y = &work->tensors[op->out[0]];
-    const double all = (double)rows_of(work, op, input) * (double)op->in[input].cols;
-    if (op->kind == SC_OP_EMBEDDING && input == 1 && !(gradient && op->unfused))
-        return (double)y->rows * (double)y->cols;
-    return op->kind == SC_OP_NLL && input == 0 && !gradient ? (double)y->rows : all;
-}
-
 double sc_op_bytes(const sc_work *work, const sc_op *op, sc_pass pass)
 {
-    if (!sc_op_runs(work, op, pass))
-        return 0;
-    if (pass == SC_UPDATE)
-        return update_bytes(work, op);
-
-    const unsigned values = pass == SC_FORWARD ? present(op) : sc_op_reads(op, pass);
-    const unsigned gradients = sc_op_differentiates(work, op, pass);
-    double bytes = pass == SC_FORWARD ? 0 : (double)sc_tensor_bytes(&work->tensors[op->out[0]]);
-    for (int i = 0; i < SC_MAX_OUTPUTS; i++)
-        if (values & SC_OUT(i))
-            bytes += (double)sc_tensor_bytes(&work->tensors[op->out[i]]);
-    for (int i = 0; i < SC_MAX_INPUTS; i++) {
-        const sc_tensor *x = &work->tensors[op->in[i].tensor];
-        if (values & SC_IN(i))
-            bytes += touched(work, op, i, false) * sc_dtype_bytes(x->dtype);
-        /* A parameter's gradient is read and written; a temporary is written and read too. */
-        if (gradients & SC_IN(i))
-            bytes += touched(work, op, i, true) *
-                     (x->role != SC_PARAMETER
-                          ? sc_dtype_bytes(x->dtype)
-                          : sc_dtype_bytes(work->gradient_dtype) * (op->unfused ? 4 : 2));
-    }
-    return bytes * op->repeats;
+    return sc_op_runs(work, op, pass) ? kinds[op->kind].bytes(work, op, pass) * op->repeats : 0;
 }

@@ -25,15 +25,16 @@ unsigned sc_op_differentiates(const sc_work *work, const sc_op *op, sc_pass pass
 /* Whether the op launches anything in that pass. */
 bool sc_op_runs(const sc_work *work, const sc_op *op, sc_pass pass);
 
-/* `count` products of an m x k with a k x n matrix. */
+/* `count` GEMMs of an m x k with a k x n matrix. */
 typedef struct {
     int64_t m, n, k, count;
-} sc_product;
+} sc_gemm;
 
-/* The forward product of a linear, scores or mix op; count is 0 for the other kinds. */
-sc_product sc_op_product(const sc_work *work, const sc_op *op);
+/* The forward GEMM of a linear op, the scores, or attention times V; count is 0 for the other
+ * kinds. */
+sc_gemm sc_op_gemm(const sc_work *work, const sc_op *op);
 
-/* The matrix FLOPs that the pass needs, a multiply-add counting two. Fused attention counts only
+/* The GEMM FLOPs that the pass needs, a multiply-add counting two. Fused attention counts only
  * the keys that it does not hide, and not the scores that its backward pass computes again. */
 double sc_op_flops(const sc_work *work, const sc_op *op, sc_pass pass);
 double sc_work_flops(const sc_work *work, sc_pass pass);

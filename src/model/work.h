@@ -63,9 +63,6 @@ sc_view sc_work_whole(const sc_work *work, int tensor);
 /* SC_ERR_INPUT: the tensors exceed SC_MAX_WORK_BYTES. Sums over a checked work cannot overflow. */
 sc_status sc_work_check(const sc_work *work, sc_error *err);
 
-/* What ran, and nothing else: its hash is the key in a profile. The caller frees it. */
-char *sc_work_text(const sc_work *work);
-
 /* One optimizer step over that many parameters, or over 2^26 of them: beyond any cache, its time
  * grows in proportion. */
 sc_work *sc_work_create_update(const sc_job *job, int64_t parameters);

@@ -5,6 +5,7 @@
 #include "model/lifetime.h"
 #include "model/lower.h"
 #include "model/traits.h"
+#include "model/work_text.h"
 
 static int find_task(const sc_wanted *wanted, sc_id id)
 {

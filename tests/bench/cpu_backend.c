@@ -23,7 +23,7 @@ typedef struct {
     float *memory, *x, *w, *y, *dx, *dw, *dy;
 } bare_layer;
 
-static bare_layer bare_layer_create(sc_product p)
+static bare_layer bare_layer_create(sc_gemm p)
 {
     const int64_t x = p.m * p.k, w = p.n * p.k, y = p.m * p.n, all = 2 * (x + w + y);
     float *memory = sc_alloc(all + 16, sizeof *memory);
@@ -98,7 +98,7 @@ static void compare(sc_engine *engine, const sc_model *model, int seq_len, int m
     const sc_work *linear = works[0] = linear_ops_of(works[1]);
     bare_layer *layers = sc_alloc(linear->n_ops, sizeof *layers);
     for (int o = 0; o < linear->n_ops; o++)
-        layers[o] = bare_layer_create(sc_op_product(linear, &linear->ops[o]));
+        layers[o] = bare_layer_create(sc_op_gemm(linear, &linear->ops[o]));
     for (int i = 0; i < 2; i++)
         check(sc_program_create(engine, works[i], (sc_program_options){0}, &programs[i], &err),
               &err);

@@ -205,7 +205,7 @@ static double expected(const operands *o, int64_t r, int64_t c)
     case SC_OP_ATTENTION: return attention(o, r, c);
     case SC_OP_SCORES: return scores(o, r, c);
     case SC_OP_SOFTMAX: return op->log ? log(probability(o, r, c)) : probability(o, r, c);
-    case SC_OP_MIX: return mix(o, r, c);
+    case SC_OP_ATTENTION_V: return mix(o, r, c);
     case SC_OP_DROPOUT: return sc_op_keeps(r * width + c, (float)op->a) * in(o, 0, r, c) / (1 - op->a);
     case SC_OP_CROSS_ENTROPY: return -log(probability(o, r, index_in(o, 1, r, 0)));
     case SC_OP_NLL: return -in(o, 0, r, index_in(o, 1, r, 0));

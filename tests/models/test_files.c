@@ -4,6 +4,7 @@
 #include "framework/framework.h"
 #include "io/json.h"
 #include "kernels/program.h"
+#include "model/work_text.h"
 #include "tests/kernels/tiny_models.h"
 #include "tests/models/models.h"
 

@@ -79,8 +79,8 @@ static sc_status add_fp8(sc_check *check, bare *b, int i, const int64_t *shape, 
     return status;
 }
 
-static sc_status describe_floats(sc_check *check, bare *b, sc_product p, sc_dtype dtype,
-                                 sc_pass pass, sc_error *err)
+static sc_status describe_floats(sc_check *check, bare *b, sc_gemm p, sc_dtype dtype, sc_pass pass,
+                                 sc_error *err)
 {
     const int64_t x[] = {p.k, p.m}, w[] = {p.k, p.n}, y[] = {p.n, p.m};
     const int64_t *const shapes[][3] = {
@@ -97,7 +97,7 @@ static sc_status describe_floats(sc_check *check, bare *b, sc_product p, sc_dtyp
 }
 
 /* Both factors have the summed side first. The weight pass finds both of its own cast already. */
-static sc_status describe_fp8(sc_check *check, bare *b, sc_product p, sc_pass pass, sc_error *err)
+static sc_status describe_fp8(sc_check *check, bare *b, sc_gemm p, sc_pass pass, sc_error *err)
 {
     const int64_t sides[][3] = {[SC_FORWARD] = {p.k, p.n, p.m},
                                 [SC_INPUT_GRAD] = {p.n, p.k, p.m},
@@ -118,7 +118,7 @@ static sc_status describe_fp8(sc_check *check, bare *b, sc_product p, sc_pass pa
                                                   &b->uncast, err);
 }
 
-static sc_status set_up(sc_check *check, bare *b, sc_product p, sc_dtype dtype, sc_pass pass,
+static sc_status set_up(sc_check *check, bare *b, sc_gemm p, sc_dtype dtype, sc_pass pass,
                         sc_error *err)
 {
     const bool tf32 = dtype == SC_FP32 && check->engine.info.default_precision == SC_BF16;
@@ -192,7 +192,7 @@ static sc_status race(sc_check *check, sc_program *program, sc_pass pass, const 
 
 static sc_status compare(sc_check *check, const sc_work *work, sc_check_tally *tally, sc_error *err)
 {
-    const sc_product p = sc_op_product(work, work->ops);
+    const sc_gemm p = sc_op_gemm(work, work->ops);
     const sc_dtype dtype = work->ops->fp8 ? SC_FP8 : work->tensors[work->output].dtype;
     sc_program *program;
     sc_status status =

@@ -1,0 +1,32 @@
+/* A job's settings as one table. The flags, a plan's "job", a profile's `jobs` table, comparing
+ * and describing all follow from it. So a new setting is a member of sc_job, a row here, its effect
+ * in one module, and its spelling in each framework that has it. */
+#ifndef SC_SETTING_ROWS_H
+#define SC_SETTING_ROWS_H
+
+/* A macro expands the rows, since flags and columns are constant tables of other modules. See
+ * sc_setting in settings.h for what the cells mean.
+ * ROW(member of sc_job, flag, key, type, choices, absent, kind, the value's name in --help, help)
+ */
+/* clang-format off */
+#define SC_SETTING_ROWS(ROW)                                                                       \
+    ROW(seq_len, "seq-len", "seq_len", INT, NULL, NULL, JOB,                                       \
+        "N", "tokens in a sequence (the model's longest, at most 2048)")                           \
+    ROW(precision, "precision", "precision", CHOICE, sc_precision_names, NULL, NUMERICS,           \
+        "NAME", "fp32, fp16, bf16 or fp8 (bf16 on GPUs, fp32 on CPUs)")                            \
+    ROW(attention, "attention", "attention", CHOICE, sc_attention_names, NULL, JOB,                \
+        "NAME", "flash or standard (flash)")                                                       \
+    ROW(optimizer, "optimizer", "optimizer", CHOICE, sc_optimizer_names, NULL, NUMERICS,           \
+        "NAME", "adamw, sgd or lamb (adamw)")                                                      \
+    ROW(dropout, "dropout", "dropout", SHARE, NULL, NULL, NUMERICS,                                \
+        "P", "dropout probability (0, whatever the config.json says)")                             \
+    ROW(framework, "for", "target", FRAMEWORK, NULL, NULL, JOB,                                    \
+        "FRAMEWORK", "megatron, torchtitan, deepspeed, nanotron, pytorch, pipedream, ...")
+
+#define SC_SETTING_ID(member, ...) SC_SETTING_##member,
+typedef enum { SC_SETTING_ROWS(SC_SETTING_ID) SC_N_SETTINGS } sc_setting_id;
+/* clang-format on */
+
+enum { SC_MAX_CHOICES = 16 }; /* of one setting */
+
+#endif
