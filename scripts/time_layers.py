@@ -12,16 +12,16 @@ next one's, so whatever runs between the modules is counted too.
 """
 
 import argparse
-import csv
 import importlib
 import os
 import re
 import runpy
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, nullcontext, redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
@@ -293,7 +293,7 @@ def make_parser() -> argparse.ArgumentParser:
 def prepare(args: argparse.Namespace) -> Job:
     if args.output and os.path.exists(args.output):
         raise BadInput(f"{args.output} exists; remove it, or choose another with -o")
-    if args.output and not os.access(os.path.dirname(args.output) or ".", os.W_OK):
+    if args.output and not os.access(os.path.dirname(os.path.realpath(args.output)), os.W_OK):
         raise BadInput(
             f"the folder of {args.output} is missing or read-only; choose another with -o"
         )
@@ -331,17 +331,36 @@ def measure_what_fits(args: argparse.Namespace) -> list[list[Any]]:
     return rows
 
 
+def save(text: str, path: str, source: str) -> None:
+    """Whole or not at all, through a link, and private if the model's file is."""
+    path = os.path.realpath(path)
+    private = os.path.isfile(source) and not os.stat(source).st_mode & 0o004
+    with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as folder:
+        draft = os.path.join(folder, "draft")
+        with open(draft, "x", opener=partial(os.open, mode=0o600 if private else 0o666)) as file:
+            file.write(text)
+        if os.path.exists(path):
+            raise FileExistsError("it has appeared meanwhile")
+        os.rename(draft, path)
+
+
 def main(argv: list[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
     try:
         with redirect_stdout(sys.stderr):  # The model's own printing must not get into the table.
             rows = measure_what_fits(args)
-        with open(args.output, "x", newline="") if args.output else nullcontext(sys.stdout) as file:
-            csv.writer(file, lineterminator="\n").writerows([COLUMNS.split(), *rows])
     except (BadInput, argparse.ArgumentTypeError) as error:
         print(f"time_layers.py: {error}", file=sys.stderr)
         return 2
-    return 0
+    text = "".join(",".join(map(str, row)) + "\n" for row in [COLUMNS.split(), *rows])
+    if args.output:
+        try:
+            save(text, args.output, args.model.rpartition(":")[0])
+            return 0
+        except OSError as error:
+            print(f"time_layers.py: {args.output}: {error}; the table follows", file=sys.stderr)
+    print(text, end="")
+    return 1 if args.output else 0
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ while [ $# -gt 0 ] && [ "$1" != -- ]; do
     case $1 in
     --gpus) gpus=${2:?--gpus needs a number} && shift ;;
     --gpus-per-node) per_node=${2:?--gpus-per-node needs a number} && shift ;;
-    --exclude) exclude=${2:?--exclude needs hosts} && shift ;;
+    --exclude) exclude+=${exclude:+,}${2:?--exclude needs hosts} && shift ;;
     *) flags+=("$1") ;;
     esac
     shift
@@ -46,10 +46,19 @@ visible=$(srun --ntasks-per-node=1 printenv SLURM_GPUS_ON_NODE 2>/dev/null | sor
 per_node=${per_node:-${visible:-$SLURM_GPUS_PER_NODE}}
 
 folder=stagecut-$SLURM_JOB_ID/${SLURM_RESTART_COUNT:-0}
-mkdir -p "$folder"
-stagecut plan "$profile" --gpus "${gpus:-$((SLURM_JOB_NUM_NODES * per_node))}" \
-    --gpus-per-node "$per_node" ${exclude:+--exclude "$exclude"} "${flags[@]}" \
-    --json >"$folder/plan.json"
+plan=$(stagecut plan "$profile" --gpus "${gpus:-$((SLURM_JOB_NUM_NODES * per_node))}" \
+    --gpus-per-node "$per_node" ${exclude:+--exclude "$exclude"} "${flags[@]}" --json)
+
+# The plan is saved whole, and is private unless everyone may read the profile. Slurm uses a job's
+# number again, so an earlier plan is kept.
+(
+    [[ $(stat -L -c %A "$profile") == ???????r* ]] || umask 077
+    mkdir -p "$folder"
+    draft=$folder/.plan.$$
+    trap 'rm -f "$draft"' EXIT
+    echo "$plan" >"$draft"
+    mv --backup=numbered "$draft" "$folder/plan.json"
+)
 
 # The best plan may leave nodes idle, if the batch does not divide among them all.
 nodes=$(stagecut export "$folder/plan.json" -o "$folder" --json |

@@ -5,6 +5,7 @@ import io
 import sys
 import unittest
 from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
 from unittest.mock import patch
 
 import toy_model
@@ -107,6 +108,24 @@ class TimeLayers(unittest.TestCase):
             status, text, errors = run(words)
             self.assertEqual((status, text), (2, ""), words)
             self.assertIn(remedy, errors)
+
+    def test_the_table_is_saved_through_a_link_and_is_as_private_as_the_model(self):
+        folder = Path(new_folder())
+        model, link = folder / "mine.py", folder / "link.csv"
+        model.write_text("from toy_model import Model")
+        model.chmod(0o600)
+        link.symlink_to("table.csv")
+        words = TOY.replace("toy_model:Model", f"{model}:Model") + CUTPOINTS
+        self.assertEqual(run(f"{words} --microbatch 1 -o {link}")[0], 0)
+        self.assertEqual(columns_of(link.read_text())["cutpoint"], [0, 1, 2, 3, 4])
+        self.assertEqual((folder / "table.csv").stat().st_mode & 0o777, 0o600)
+
+    def test_a_failed_save_leaves_no_file_and_loses_no_figure(self):
+        folder = Path(new_folder())
+        with patch("os.rename", side_effect=OSError("no room")):
+            status, text, _ = run(TOY + CUTPOINTS + f" --microbatch 1 -o {folder}/table.csv")
+        self.assertEqual((status, list(folder.iterdir())), (1, []))
+        self.assertEqual(columns_of(text)["cutpoint"], [0, 1, 2, 3, 4])
 
 
 unittest.main()
