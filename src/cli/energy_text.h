@@ -1,15 +1,8 @@
-/* What `energy` optimises, and how it shows the result. */
+/* How `energy` shows its result. */
 #ifndef SC_ENERGY_TEXT_H
 #define SC_ENERGY_TEXT_H
 #include "cli/options.h"
-#include "energy/frontier.h"
-
-typedef struct {
-    sc_energy_table *table;
-    sc_pipeline shape;
-    double slowdown;    /* as a share */
-    const char *folder; /* that the files went to, or NULL */
-} sc_energy_problem;
+#include "io/energy/problem.h"
 
 void sc_energy_print(const sc_energy_problem *problem, const sc_frontier *frontier, bool json);
 

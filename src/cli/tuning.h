@@ -2,21 +2,7 @@
 #ifndef SC_CLI_TUNING_H
 #define SC_CLI_TUNING_H
 #include "cli/plan/source.h"
-#include "io/plan_request.h"
-#include "io/tune/trial.h"
-
-/* Candidate i is the study's option i. It points into itself, so it stays where it was opened. */
-typedef struct {
-    sc_study study;
-    sc_stored_plan plan; /* the first, where the candidates are plans */
-    sc_planner planner;
-    sc_planner without_sp; /* the same with no sequence parallelism; it borrows the request */
-    sc_pricer *pricers[2]; /* of those two; the second may be NULL */
-    sc_tuner tuner;
-    sc_trial_command command;
-    sc_history history;
-    char *history_path;
-} sc_tuning;
+#include "io/tune/search.h"
 
 /* Settles the cluster and the job, lists the study's options and prices them. */
 sc_status sc_tuning_price(const sc_args *args, sc_tuning *tuning, sc_error *err);

@@ -1,11 +1,19 @@
 /* What the commands do when they are given PipeDream's files. */
 #ifndef SC_GRAPH_COMMANDS_H
 #define SC_GRAPH_COMMANDS_H
-#include "cli/pipedream/source.h"
+#include "cli/options.h"
+#include "io/graph_source.h"
 
 #include <jansson.h>
 
 extern const sc_flag_group sc_conf_flags;
+
+/* Whether SOURCE is a graph.txt, or a profile of which a graph is meant. */
+bool sc_source_is_graph(const sc_args *args, const char *name);
+
+/* The caller frees *out, also on failure. */
+sc_status sc_graph_source_open(const sc_args *args, const char *name, sc_graph_source *out,
+                               sc_error *err);
 
 /* `plan`, and with `explain` the same search for one count of GPUs, as one PLAN. */
 sc_status sc_graph_command_plan(const sc_args *args, bool explain, sc_error *err);

@@ -1,116 +1,36 @@
-#include "cli/pipedream/source.h"
+/* From SOURCE and the flags to a graph and its cluster. */
+#include "cli/pipedream/commands.h"
 
-#include "base/alloc.h"
-#include "base/arith.h"
-#include "base/limits.h"
 #include "cli/job_flags.h"
 #include "cli/output.h"
-#include "cost/links.h"
+#include "cli/plan/flags.h"
 #include "framework/framework.h"
-#include "io/graph_file.h"
-#include "io/hardware_file.h"
-#include "io/profile_file.h"
-#include "io/source.h"
-#include "io/text_file.h"
 
 #include <string.h>
-
-#define TYPICAL_BYTES 64e6 /* the message at which a measured link gives its rate */
-
-bool sc_file_is_graph(const char *path)
-{
-    char *text;
-    sc_error ignored;
-    if (!sc_source_is_file(path) || sc_source_is_profile(path) ||
-        sc_text_file_read(path, &text, &ignored) != SC_OK)
-        return false;
-    const bool is_graph = sc_graph_recognise(text);
-    free(text);
-    return is_graph;
-}
-
-/* The newest model of that name, or of any; NULL if there is none. */
-static const sc_model_row *newest(const sc_profile *profile, const char *name, bool only_graphs)
-{
-    const sc_job_row *best = NULL;
-    for (const sc_job_row *job = profile->jobs; job < profile->jobs + profile->n_jobs; job++) {
-        const sc_model_row *row = sc_profile_model(profile, job->model);
-        if ((!name || strcmp(row->name, name) == 0) &&
-            (!only_graphs || sc_graph_is_stored_in(row)) &&
-            (!best ||
-             sc_profile_run_time(profile, job->run) >= sc_profile_run_time(profile, best->run)))
-            best = job;
-    }
-    return best ? sc_profile_model(profile, best->model) : NULL;
-}
 
 bool sc_source_is_graph(const sc_args *args, const char *name)
 {
     const char *framework = sc_args_text(args, "for");
     if ((framework && strcmp(framework, sc_pipedream.traits.name) == 0) || sc_file_is_graph(name))
         return true;
-    sc_profile *profile;
-    sc_error ignored;
-    if (framework || sc_args_has(args, "global-batch") || !sc_source_is_profile(name) ||
-        sc_profile_read(name, &profile, &ignored) != SC_OK)
-        return false;
-    const sc_model_row *row = newest(profile, sc_args_text(args, "model"), false);
-    const bool is_graph = row && sc_graph_is_stored_in(row);
-    sc_profile_free(profile);
-    return is_graph;
+    return !framework && !sc_args_has(args, "global-batch") &&
+           sc_profile_means_graph(name, sc_args_text(args, "model"));
 }
 
-sc_status sc_graph_source_read(const char *path, sc_graph_source *out, sc_error *err)
+sc_status sc_graph_source_open(const sc_args *args, const char *name, sc_graph_source *out,
+                               sc_error *err)
 {
-    char *text;
-    out->name = sc_strdup(path);
-    sc_status status = sc_text_file_read(path, &text, err);
-    if (status == SC_OK && sc_graph_recognise(text)) {
-        status = sc_graph_parse(text, &out->graph, err);
-        if (status != SC_OK)
-            sc_error_prefix(err, "%s", path);
-    } else {
-        const sc_error cause = *err;
-        status =
-            sc_fail(err, SC_ERR_INPUT,
-                    "%.600s%s; PipeDream is planned from its graph.txt, and a model with "
-                    "--for pipedream-2bw",
-                    status == SC_OK ? path : cause.message, status == SC_OK ? " is no graph" : "");
-    }
-    free(text);
-    return status;
-}
-
-static sc_status restore(const sc_args *args, const char *path, const sc_profile *profile,
-                         sc_graph_source *out, sc_error *err)
-{
-    const char *wanted = sc_args_text(args, "model");
-    const sc_model_row *row = newest(profile, wanted, true);
-    if (!row)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "%s holds no PipeDream graph%s%.80s; add one with 'stagecut import "
-                       "graph.txt', or plan a model with --for pipedream-2bw",
-                       path, wanted ? " called " : "", wanted ? wanted : "");
-    for (const sc_model_row *m = profile->models; m < profile->models + profile->n_models; m++)
-        if (!wanted && sc_graph_is_stored_in(m) && strcmp(m->name, row->name) != 0)
-            return sc_fail(err, SC_ERR_INPUT,
-                           "%s holds several graphs, such as %.80s and %.80s; choose with --model",
-                           path, row->name, m->name);
-    out->name = sc_strdup(row->name);
-    return sc_graph_restore(row, &out->graph, err);
-}
-
-static sc_status check_flags(const sc_args *args, const sc_job *job, const sc_plan_options *flags,
-                             sc_error *err)
-{
+    sc_source_names names = {.name = name,
+                             .hardware = sc_args_text(args, "hardware"),
+                             .model = sc_args_text(args, "model")};
+    sc_notes notes = {0};
+    *out = (sc_graph_source){0};
+    SC_TRY(sc_plan_flags_read(args, &out->options, err));
+    SC_TRY(sc_given_from_flags(args, &names.given, err));
     const char *foreign =
         sc_args_first_of(args, (const char *[]){"tp", "pp", "cp", "ep", "microbatch", "chunks",
                                                 "zero", "recompute", "split", "exclude", "schedule",
                                                 "calibration", "tokens", "seq-len", NULL});
-    if (job->framework != &sc_pipedream.traits)
-        return sc_fail(err, SC_ERR_INPUT, "a graph can be planned only --for pipedream");
-    if (job->precision != SC_FP32)
-        return sc_fail(err, SC_ERR_INPUT, "a graph's sizes are of fp32; leave out --precision");
     if (sc_args_has(args, "trace"))
         return sc_fail(err, SC_ERR_INPUT,
                        "--trace: a graph's plan is priced by a formula for the steady state, and "
@@ -118,96 +38,8 @@ static sc_status check_flags(const sc_args *args, const sc_job *job, const sc_pl
     if (foreign)
         return sc_fail(err, SC_ERR_INPUT, "--%s does not apply to a PipeDream graph; leave it out",
                        foreign);
-    if (flags->gpus.count && flags->gpus.values[flags->gpus.count - 1] > SC_MAX_GRAPH_GPUS)
-        return sc_fail(err, SC_ERR_INPUT, "--gpus: a graph is planned for at most %d; give fewer",
-                       SC_MAX_GRAPH_GPUS);
-    if (flags->global_batch)
-        sc_print_warning("--global-batch is not used: a minibatch has the size that was profiled");
-    if (flags->latency_s[0] + flags->latency_s[1] > 0)
-        sc_print_warning("--latency is not used: PipeDream's cost has none");
-    return SC_OK;
-}
-
-static sc_status set_links(const sc_profile *profile, const sc_hardware *hardware,
-                           sc_graph_source *out, sc_error *err)
-{
-    const double *stated = out->flags.bytes_per_s;
-    const bool measured = profile && profile->n_transfers > 0;
-    if (stated[0] == 0 && !hardware && !measured)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "a graph says nothing of the links; give --bandwidth (PipeDream's default "
-                       "is 1GB/s) or --hardware, or import a link table");
-    sc_links *links = sc_links_create(&(sc_link_sources){
-        .profile = profile,
-        .class_id = measured ? profile->transfers[profile->n_transfers - 1].class_id : 0,
-        .hardware = hardware,
-        .bytes_per_s = {stated[0], stated[1]}});
-    for (int tier = 0; tier < 2; tier++) {
-        const sc_price send =
-            sc_links_price(links, SC_SEND, (sc_group){2, 1 + tier}, TYPICAL_BYTES);
-        out->problem.bytes_per_s[tier] = stated[0] > 0 ? stated[tier] : TYPICAL_BYTES / send.s;
-        out->link_source = SC_MAX(out->link_source, send.source);
-        if (sc_links_stand_in(links, tier))
-            sc_print_warning("links %s were not measured, so they are an estimate (%s); give "
-                             "--bandwidth",
-                             tier ? "between nodes" : "inside a node",
-                             sc_links_stand_in(links, tier));
-    }
-    sc_links_free(links);
-    return SC_OK;
-}
-
-static sc_status set_cluster(const sc_args *args, const sc_profile *profile, sc_graph_source *out,
-                             sc_error *err)
-{
-    const sc_plan_options *flags = &out->flags;
-    sc_hardware hardware = {.gpus_per_node = 8, .memory_bytes = SC_NO_LIMIT};
-    sc_job job = {.precision = SC_FP32, .framework = &sc_pipedream.traits};
-    const char *hardware_name = sc_args_text(args, "hardware");
-    SC_TRY(sc_job_from_flags(args, NULL, &job, err));
-    SC_TRY(check_flags(args, &job, flags, err));
-    if (hardware_name)
-        SC_TRY(sc_hardware_load(hardware_name, &hardware, err));
-    const sc_state_bytes own = sc_job_state_bytes(&job);
-    const double each = sc_plan_options_state_bytes(flags, &job);
-    if (each < own.weights)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "--bytes-per-parameter: a graph's weights alone take 4; give at least that");
-    out->problem = (sc_graph_problem){
-        .gpus = flags->gpus.count ? flags->gpus.values[flags->gpus.count - 1] : 0,
-        .gpus_per_node = flags->gpus_per_node ? flags->gpus_per_node : hardware.gpus_per_node,
-        .memory_bytes = flags->memory_bytes ? flags->memory_bytes : hardware.memory_bytes,
-        .reserve_bytes = flags->reserve_bytes >= 0
-                             ? flags->reserve_bytes
-                             : sc_whole(hardware.factors.of[SC_FACTOR_RESERVE]),
-        .state_per_weight = each / own.weights - 1,
-        .replicas = flags->choices.dp};
-    SC_TRY(set_links(profile, hardware_name ? &hardware : NULL, out, err));
-    if (out->problem.memory_bytes == SC_NO_LIMIT)
-        sc_print_warning("a graph does not say how much memory a device has, so everything fits; "
-                         "give --memory");
-    return SC_OK;
-}
-
-sc_status sc_graph_source_open(const sc_args *args, const char *name, sc_graph_source *out,
-                               sc_error *err)
-{
-    sc_profile *profile = NULL;
-    *out = (sc_graph_source){0};
-    SC_TRY(sc_plan_flags_read(args, &out->flags, err));
-    if (sc_source_is_profile(name))
-        SC_TRY(sc_profile_read(name, &profile, err));
-    sc_status status =
-        profile ? restore(args, name, profile, out, err) : sc_graph_source_read(name, out, err);
-    if (status == SC_OK)
-        status = set_cluster(args, profile, out, err);
-    sc_profile_free(profile);
+    const sc_status status = sc_graph_source_load(&names, out, &notes, err);
+    sc_print_notes(&notes);
+    sc_notes_free(&notes);
     return status;
-}
-
-void sc_graph_source_free(sc_graph_source *source)
-{
-    free(source->name);
-    sc_graph_free(&source->graph);
-    sc_plan_options_free(&source->flags);
 }
