@@ -1,6 +1,7 @@
 /* Tables of training runs. docs/reference.md gives the columns. */
 #ifndef SC_RUNS_FILE_H
 #define SC_RUNS_FILE_H
+#include "base/text.h"
 #include "plan/runs.h"
 
 typedef struct {
@@ -10,8 +11,9 @@ typedef struct {
 
 typedef struct {
     char *id;
-    char *error;  /* why it cannot be priced, or NULL */
-    char *unread; /* why its measurements could not be read, or NULL */
+    char *error;      /* why it cannot be priced, or NULL */
+    char *unread;     /* why its measurements could not be read or used, or NULL */
+    sc_notes ignored; /* its features, as key=value: none of them is priced */
     sc_run run;
 } sc_table_run;
 

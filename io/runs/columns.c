@@ -53,7 +53,8 @@ const sc_column sc_row_columns[] = {
     {.name = "vpp", .others = "chunks vp vpp_size vpp_degree virtual_pipeline_model_parallel_size",
      .unclear = "num_layers_per_virtual_pipeline_stage"},
     {.name = "mbs", .others = "microbatch micro_batch_size per_device_train_batch_size "
-                              "train_micro_batch_size_per_gpu"},
+                              "train_micro_batch_size_per_gpu micro_bs per_device_batch_size",
+     .unclear = "local_batch_size per_gpu_batch"},
     {.name = "microbatches", .others = "num_microbatches gradient_accumulation_steps grad_accum"},
     {.name = "global_batch", .others = "gbs global_batch_size train_batch_size",
      .unclear = "batch batch_size bs"},

@@ -105,25 +105,33 @@ static json_t *row_json(const sc_table_run *row)
         return json_pack("{so so}", "run_id", sc_json_text(row->id), "error",
                          sc_json_text(row->error));
     const prediction p = predict(&row->run);
-    return json_pack("{so sf sI sb}", "run_id", sc_json_text(row->id), "step_s", p.step_s,
-                     "peak_bytes", (json_int_t)p.peak_bytes, "fits", p.fits);
+    return json_pack("{so sf sI sb so*}", "run_id", sc_json_text(row->id), "step_s", p.step_s,
+                     "peak_bytes", (json_int_t)p.peak_bytes, "fits", p.fits, "ignored",
+                     row->ignored.count ? sc_notes_json(&row->ignored) : NULL);
 }
 
 static void print(const sc_args *args, const sc_runs_table *table)
 {
-    int errors = 0;
+    int errors = 0, unscored = 0, with_features = 0;
     json_t *rows = sc_args_has(args, "json") ? json_array() : NULL;
     for (const sc_table_run *row = table->rows; row < table->rows + table->n_rows; row++) {
         errors += row->error != NULL;
         if (rows)
             json_array_append_new(rows, row_json(row));
-        if (row->unread)
+        with_features += row->ignored.count > 0;
+        if (row->unread && unscored++ < 5)
             sc_print_warning("%s is not scored: %s", row->id, row->unread);
     }
     if (rows)
         sc_print_json(json_pack("{so}", "runs", rows));
     else
         print_text(table);
+    if (unscored > 5)
+        sc_print_warning("%d more rows are not scored", unscored - 5);
+    if (with_features)
+        sc_print_warning(
+            "%d rows are priced without their features; --json lists those as 'ignored'",
+            with_features);
     if (errors)
         sc_print_warning("%d of %d rows could not be priced; each says why", errors, table->n_rows);
 }
