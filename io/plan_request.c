@@ -17,7 +17,7 @@ static sc_status read_options(json_t *cluster, sc_plan_options *out, sc_error *e
         {"bytes_per_parameter", SC_FIELD_NUMBER, offsetof(sc_plan_options, bytes_per_parameter),
          NULL},
         {0}};
-    for (size_t tier = 0; tier < 2; tier++) {
+    for (size_t tier = 0; tier < SC_N_TIERS; tier++) {
         out->bytes_per_s[tier] =
             json_number_value(json_array_get(json_object_get(cluster, "bandwidth"), tier));
         out->latency_s[tier] =

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/map.h"
+#include "calibrate/calibrate.h"
 #include "io/runs/row.h"
 #include "io/text_file.h"
 
@@ -143,6 +144,38 @@ sc_status sc_runs_read(const char *path, const sc_runs_options *options, sc_runs
     sc_csv_free(csv);
     free(text);
     return status;
+}
+
+sc_status sc_runs_measured(const sc_runs_table *table, sc_run *runs, int *count, sc_notes *notes,
+                           sc_error *err)
+{
+    int bad = 0, telling = 0;
+    const char *first_why = NULL;
+    for (const sc_table_run *row = table->rows; row < table->rows + table->n_rows; row++) {
+        const char *why = row->error ? row->error : row->unread;
+        first_why = first_why ? first_why : why;
+        if (why && bad++ < 5)
+            sc_notes_add(notes, "%s is left out: %s", row->id, why);
+        if (why || row->run.outcome == SC_OUTCOME_UNKNOWN)
+            continue;
+        runs[(*count)++] = row->run;
+        telling += row->run.step_s > 0 || row->run.peak_bytes > 0 ||
+                   row->run.outcome == SC_OUTCOME_OUT_OF_MEMORY;
+        if (strcmp(sc_run_device(runs), sc_run_device(&row->run)) != 0)
+            return sc_fail(err, SC_ERR_INPUT,
+                           "the runs are on both %s and %s, and a calibration is for one cluster; "
+                           "choose with --select gpu=NAME",
+                           sc_run_device(runs), sc_run_device(&row->run));
+    }
+    if (bad > 5)
+        sc_notes_add(notes, "%d more rows are left out; 'stagecut predict' says why", bad - 5);
+    if (telling == 0 && first_why)
+        return sc_fail(err, SC_ERR_INPUT, "no measured row can be used: %s", first_why);
+    if (telling == 0)
+        return sc_fail(err, SC_ERR_INPUT,
+                       "no row that can be priced has a measurement; fill in iter_s or mem_bytes, "
+                       "or set status to oom");
+    return SC_OK;
 }
 
 void sc_runs_free(sc_runs_table *table)

@@ -29,4 +29,9 @@ sc_status sc_runs_read(const char *path, const sc_runs_options *options, sc_runs
                        sc_error *err);
 void sc_runs_free(sc_runs_table *table);
 
+/* The rows that a fit can learn from; `runs` has room for every row. SC_ERR_INPUT: there is none,
+ * or they are on several chips. */
+sc_status sc_runs_measured(const sc_runs_table *table, sc_run *runs, int *count, sc_notes *notes,
+                           sc_error *err);
+
 #endif

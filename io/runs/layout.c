@@ -32,10 +32,10 @@ static sc_status read_mesh(sc_row row, int node_size, sc_mesh *mesh, sc_error *e
     return SC_OK;
 }
 
-static sc_status read_layout(sc_row row, int node_size, sc_layout *l, int *global_batch,
+static sc_status read_layout(sc_row row, const sc_problem *problem, sc_layout *l, int *global_batch,
                              sc_error *err)
 {
-    SC_TRY(read_mesh(row, node_size, &l->mesh, err));
+    SC_TRY(read_mesh(row, problem->cluster.gpus_per_node, &l->mesh, err));
     SC_TRY(sc_row_int(row, "vpp", 1, 1, SC_MAX_CUTPOINTS, &l->chunks, err));
     if (isalpha((unsigned char)sc_row_cell(row, "zero")[0]))
         SC_TRY(
@@ -53,13 +53,12 @@ static sc_status read_layout(sc_row row, int node_size, sc_layout *l, int *globa
         *global_batch = (int)SC_MIN(sc_mul(sc_mul(l->mesh.dp, l->microbatch), l->microbatches),
                                     SC_MAX_GLOBAL_BATCH);
 
-    int schedule = SC_1F1B;
+    int schedule = (int)sc_framework_usual_schedule(&problem->costs->sources.job);
     SC_TRY(sc_row_choice(row, "schedule", sc_schedule_names, &schedule, err));
     l->chunks = l->mesh.pp > 1 ? l->chunks : 1;
-    if (schedule == SC_1F1B || schedule == SC_INTERLEAVED)
-        schedule = l->chunks > 1 ? SC_INTERLEAVED : SC_1F1B;
-    l->schedule = (sc_schedule_kind)schedule;
-    int kind = SC_RECOMPUTE_NONE;
+    l->schedule = sc_schedule_for_chunks((sc_schedule_kind)schedule, l->chunks);
+    int kind =
+        sc_schedule_traits_of(l->schedule).reruns_stages ? SC_RECOMPUTE_FULL : SC_RECOMPUTE_NONE;
     const char *recompute = sc_row_cell(row, "recompute");
     if (strchr(recompute, ':'))
         return sc_csv_place(row.csv, row.index, "recompute",
@@ -106,7 +105,7 @@ sc_status sc_row_layout(sc_row row, sc_run *run, sc_error *err)
     const sc_problem *problem = &run->pricer->problem;
     sc_costs *costs = problem->costs;
     int global_batch;
-    SC_TRY(read_layout(row, problem->cluster.gpus_per_node, &run->layout, &global_batch, err));
+    SC_TRY(read_layout(row, problem, &run->layout, &global_batch, err));
     if (run->layout.chunks == 1) /* Ranks beyond one for each cutpoint only pass messages on. */
         run->layout.mesh.pp = SC_MIN(run->layout.mesh.pp, costs->n_cutpoints);
 

@@ -8,7 +8,6 @@
 #include "base/plausible.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #define NOISE 0.04      /* what the model misses in a typical run */
@@ -396,19 +395,4 @@ void sc_fit_cross_validate(const sc_run *runs, int n_runs, const sc_factors *sta
         free_least_squares(&p);
     }
     apply(runs, n_runs, &fit->factors);
-}
-
-sc_calibration sc_fit_calibration(const sc_fit *fit, const sc_run *runs, const sc_factors *start,
-                                  const char *hardware)
-{
-    const sc_planner *planner = runs->pricer->planner;
-    sc_calibration out = {.factors = fit->factors,
-                          .usual = planner->usual,
-                          .has_usual = true,
-                          .own_trainer = planner->request.own_trainer};
-    snprintf(out.hardware, sizeof out.hardware, "%s", hardware);
-    /* The fit starts from a reserve that may have been stated or measured, and so is not learnt. */
-    if (!planner->calibrated && fit->factors.of[SC_FACTOR_RESERVE] == start->of[SC_FACTOR_RESERVE])
-        out.usual.of[SC_FACTOR_RESERVE] = start->of[SC_FACTOR_RESERVE];
-    return out;
 }

@@ -22,8 +22,4 @@ sc_fit sc_fit_factors(const sc_run *runs, int n_runs, const sc_factors *start);
 /* Adds the cross-validated errors to such a fit, which takes about twice as long. */
 void sc_fit_cross_validate(const sc_run *runs, int n_runs, const sc_factors *start, sc_fit *fit);
 
-/* What to keep of such a fit, for that chip or class of device. */
-sc_calibration sc_fit_calibration(const sc_fit *fit, const sc_run *runs, const sc_factors *start,
-                                  const char *hardware);
-
 #endif

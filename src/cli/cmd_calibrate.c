@@ -1,6 +1,7 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/limits.h"
+#include "calibrate/calibrate.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/runs_flags.h"
@@ -10,9 +11,6 @@
 
 #include <math.h>
 #include <string.h>
-
-/* Of the published clusters that we have fitted, the worst is missed by a factor of 1.8. */
-#define FAR_RATIO 2.0
 
 static sc_label label_factor(sc_factor factor, const sc_factors *factors)
 {
@@ -54,105 +52,32 @@ static void print_fit(const sc_fit *fit, const sc_factors *start)
         printf("%d runs that ran out of memory counted as evidence.\n", fit->out_of_memory);
 }
 
-static sc_status check_fit(const char *what, const sc_fit_errors *e, sc_error *err)
-{
-    if (e->median_ratio <= FAR_RATIO)
-        return SC_OK;
-    return sc_fail(
-        err, SC_ERR_INPUT,
-        "no physical factors explain the %s: the best fit is still off by a factor of "
-        "%.1f; check the unit, and that the model, batch and hardware are those that ran",
-        what, e->median_ratio);
-}
-
-/* What tells clusters of one chip apart. */
-static void describe_cluster(const sc_run *runs, int n_runs, const char *device, sc_notes *out)
-{
-    for (int i = 0; i < n_runs; i++) {
-        const sc_hardware *hardware = runs[i].pricer->problem.costs->sources.hardware;
-        if (hardware)
-            sc_notes_add(out, "%s with a network of %s a GPU", hardware->name,
-                         sc_label_rate(hardware->network_bytes_per_s).text);
-        else
-            sc_notes_add(out, "a profile of %s", device);
-    }
-}
-
-static sc_status save(const sc_args *args, const sc_fit *fit, const sc_factors *start,
-                      const sc_calibration *calibration, const sc_notes *cluster, sc_error *err)
+static sc_status save(const sc_args *args, const sc_run *runs, int n_runs, const sc_notes *cluster,
+                      sc_error *err)
 {
     const char *path = sc_args_text(args, "output");
-    json_t *document = sc_calibration_json(calibration, cluster, fit);
+    sc_calibrated done;
+    SC_TRY(sc_calibration_check_place(path, sc_run_device(runs), cluster, err));
+    SC_TRY(sc_calibrate(runs, n_runs, !sc_args_has(args, "no-cross-validation"), &done, err));
+    json_t *document = sc_calibration_json(&done.calibration, cluster, &done.fit);
     const sc_status status = sc_calibration_write(path, document, sc_args_operand(args, 0), err);
     if (status == SC_OK && sc_args_has(args, "json")) {
         sc_print_json(json_incref(document));
     } else if (status == SC_OK) {
-        print_fit(fit, start);
-        sc_print("Wrote %s, for %s; use it with --calibration.\n", path, calibration->hardware);
+        print_fit(&done.fit, &done.start);
+        sc_print("Wrote %s, for %s; use it with --calibration.\n", path, sc_run_device(runs));
     }
     json_decref(document);
     return status;
 }
 
-static sc_status fit_cluster(const sc_args *args, const sc_run *runs, int n_runs,
-                             const char *hardware, const sc_notes *cluster, sc_error *err)
-{
-    SC_TRY(sc_calibration_check_place(sc_args_text(args, "output"), hardware, cluster, err));
-    const sc_factors start = runs[0].pricer->problem.costs->factors;
-    sc_fit fit = sc_fit_factors(runs, n_runs, &start);
-    SC_TRY(check_fit("step time", &fit.time, err));
-    SC_TRY(check_fit("peak memory", &fit.memory, err));
-    if (!sc_args_has(args, "no-cross-validation"))
-        sc_fit_cross_validate(runs, n_runs, &start, &fit);
-    const sc_calibration calibration = sc_fit_calibration(&fit, runs, &start, hardware);
-    return save(args, &fit, &start, &calibration, cluster, err);
-}
-
-static sc_status fit_and_save(const sc_args *args, const sc_run *runs, int n_runs,
-                              const char *hardware, sc_error *err)
+static sc_status fit_and_save(const sc_args *args, const sc_run *runs, int n_runs, sc_error *err)
 {
     sc_notes cluster = {0};
-    describe_cluster(runs, n_runs, hardware, &cluster);
-    const sc_status status = fit_cluster(args, runs, n_runs, hardware, &cluster, err);
+    sc_runs_describe_cluster(runs, n_runs, &cluster);
+    const sc_status status = save(args, runs, n_runs, &cluster, err);
     sc_notes_free(&cluster);
     return status;
-}
-
-static const char *chip_of(const sc_run *run)
-{
-    return run->pricer->problem.costs->sources.hardware->chip;
-}
-
-/* `runs` has room for every row. */
-static sc_status gather(const sc_runs_table *table, sc_run *runs, int *count, sc_error *err)
-{
-    int bad = 0, telling = 0;
-    const char *first_why = NULL;
-    for (const sc_table_run *row = table->rows; row < table->rows + table->n_rows; row++) {
-        const char *why = row->error ? row->error : row->unread;
-        first_why = first_why ? first_why : why;
-        if (why && bad++ < 5)
-            sc_print_warning("%s is left out: %s", row->id, why);
-        if (why || row->run.outcome == SC_OUTCOME_UNKNOWN)
-            continue;
-        runs[(*count)++] = row->run;
-        telling += row->run.step_s > 0 || row->run.peak_bytes > 0 ||
-                   row->run.outcome == SC_OUTCOME_OUT_OF_MEMORY;
-        if (strcmp(chip_of(runs), chip_of(&row->run)) != 0)
-            return sc_fail(err, SC_ERR_INPUT,
-                           "the runs are on both %s and %s, and a calibration is for one cluster; "
-                           "choose with --select gpu=NAME",
-                           chip_of(runs), chip_of(&row->run));
-    }
-    if (bad > 5)
-        sc_print_warning("%d more rows are left out; 'stagecut predict' says why", bad - 5);
-    if (telling == 0 && first_why)
-        return sc_fail(err, SC_ERR_INPUT, "no measured row can be used: %s", first_why);
-    if (telling == 0)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "no row that can be priced has a measurement; fill in iter_s or mem_bytes, "
-                       "or set status to oom");
-    return SC_OK;
 }
 
 static sc_status from_table(const sc_args *args, sc_error *err)
@@ -160,11 +85,14 @@ static sc_status from_table(const sc_args *args, sc_error *err)
     sc_runs_table table;
     sc_status status = sc_runs_open(args, &table, err);
     sc_run *runs = sc_alloc(table.n_rows, sizeof *runs);
+    sc_notes notes = {0};
     int count = 0;
     if (status == SC_OK)
-        status = gather(&table, runs, &count, err);
+        status = sc_runs_measured(&table, runs, &count, &notes, err);
+    sc_print_notes(&notes);
+    sc_notes_free(&notes);
     if (status == SC_OK)
-        status = fit_and_save(args, runs, count, chip_of(runs), err);
+        status = fit_and_save(args, runs, count, err);
     free(runs);
     sc_runs_free(&table);
     return status;
@@ -192,9 +120,7 @@ static sc_status fit_plan(const sc_args *args, sc_planner *p, sc_run run, sc_err
         status =
             check_flag(args, "peak", SC_PEAK_MEMORY, sc_run_memory_of(&run).reported_bytes, err);
     if (status == SC_OK)
-        status = fit_and_save(
-            args, &run, 1,
-            p->request.hardware ? p->request.hardware->chip : p->request.class_row->name, err);
+        status = fit_and_save(args, &run, 1, err);
     sc_pricer_free(run.pricer);
     return status;
 }

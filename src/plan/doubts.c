@@ -6,14 +6,13 @@
 
 static void warn_of_stand_ins(sc_planner *planner)
 {
-    for (int tier = 0; tier < 2; tier++)
+    for (sc_tier tier = 0; tier < SC_N_TIERS; tier++)
         if (sc_links_stand_in(planner->links, tier))
             sc_notes_add(&planner->notes,
                          "links %s were not measured, so they are an estimate (%s); profile on "
                          "%s, or give --bandwidth",
-                         tier ? "between nodes" : "inside a node",
-                         sc_links_stand_in(planner->links, tier),
-                         tier ? "two nodes" : "two ranks of one node");
+                         sc_tiers[tier].where, sc_links_stand_in(planner->links, tier),
+                         sc_tiers[tier].to_measure);
 }
 
 static void warn_of_nodes(sc_planner *planner, const sc_plan *plan)
@@ -23,7 +22,7 @@ static void warn_of_nodes(sc_planner *planner, const sc_plan *plan)
     const int measured = sc_links_measured_nodes(planner->links);
     const double *range_s = plan->range_s[SC_DOUBT_NODES];
     const bool moves = range_s[1] > range_s[0];
-    if (!planner->request.profile || planner->request.options.bytes_per_s[1] > 0 ||
+    if (!planner->request.profile || planner->request.options.bytes_per_s[SC_TIER_NETWORK] > 0 ||
         (nodes <= measured && range_s[1] - range_s[0] < WORTH_SAYING * plan->step_s))
         return;
     sc_notes_add(&planner->notes,

@@ -37,7 +37,7 @@ static sc_status read_layout(const sc_planner *p, sc_layout *l, sc_error *err)
     SC_TRY(one_of(&asked->pp, "pp", SC_MAX(n_stages / l->chunks, 1), &l->mesh.pp, err));
     SC_TRY(
         one_of(&asked->schedule, "schedule",
-               l->chunks > 1 ? SC_INTERLEAVED : (int)sc_framework_usual_schedule(&p->request.job),
+               (int)sc_schedule_for_chunks(sc_framework_usual_schedule(&p->request.job), l->chunks),
                &schedule, err));
     l->schedule = (sc_schedule_kind)schedule;
     if (asked->n_recompute > 1)

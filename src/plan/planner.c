@@ -128,8 +128,10 @@ sc_status sc_planner_open(sc_planner *p, sc_error *err)
     memcpy(p->link_sources.bytes_per_s, options->bytes_per_s, sizeof options->bytes_per_s);
     memcpy(p->link_sources.latency_s, options->latency_s, sizeof options->latency_s);
     p->links = sc_links_create(&p->link_sources);
-    for (int i = 0; options->bytes_per_s[0] > 0 && i < p->machines.n_stragglers; i++)
-        p->machines.stragglers[i].links[0] = p->machines.stragglers[i].links[1] = 1;
+    for (int i = 0; i < p->machines.n_stragglers; i++) /* Stated links are taken as stated. */
+        for (sc_tier tier = 0; tier < SC_N_TIERS; tier++)
+            if (options->bytes_per_s[tier] > 0)
+                p->machines.stragglers[i].links[tier] = 1;
     p->problem = (sc_problem){.cluster = cluster_of(p),
                               .runtime = request->runtime ? *request->runtime
                                                           : sc_framework_of(&request->job)->runtime,

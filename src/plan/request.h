@@ -11,7 +11,7 @@ typedef struct {
     int global_batch, gpus_per_node, top;
     int64_t memory_bytes, reserve_bytes;
     double bytes_per_parameter, tokens;
-    double bytes_per_s[2], latency_s[2];
+    double bytes_per_s[SC_N_TIERS], latency_s[SC_N_TIERS];
     sc_choices choices;
     bool exhaustive, variants; /* as in sc_query */
 } sc_plan_options;

@@ -112,7 +112,7 @@ static sc_status read_tiers(const sc_args *args, const char *name, sc_quantity q
     char *first = sc_strdup(sc_args_text(args, name)), *second = first;
     strsep(&second, ",");
     sc_status status = SC_OK;
-    for (int tier = 0; tier < 2 && status == SC_OK; tier++) {
+    for (int tier = 0; tier < SC_N_TIERS && status == SC_OK; tier++) {
         status =
             sc_quantity_parse_what_if(quantity, tier && second ? second : first, &out[tier], err);
         if (status == SC_OK && (out[tier] < min || out[tier] > max))
