@@ -3,13 +3,15 @@
 
 #include "base/alloc.h"
 #include "framework/framework.h"
+#include "framework/settings.h"
 
 #include <string.h>
 
 /* Megatron's layers under DeepSpeed's engine, which overlaps nothing. */
 static const sc_runtime on_deepspeed = {.scatters_sends = true};
 
-/* The first whose word is in a framework's name says whose layers it has, and whose runtime. */
+/* For a name that --for does not take: the first whose word is in it says whose layers it has, and
+ * whose runtime. */
 static const struct {
     const char *word;
     const sc_framework *layers;
@@ -69,10 +71,13 @@ static sc_status check_words(const char *name, bool *is_own, sc_error *err)
 sc_status sc_row_framework(sc_row row, sc_request *request, sc_error *err)
 {
     const char *name = sc_row_cell(row, "framework");
+    sc_error unknown;
+    if (sc_setting_parse(sc_setting_named("for"), name, &request->job, &unknown) == SC_OK)
+        return SC_OK;
     const int at = find_framework(name);
     bool is_own;
     sc_status status = check_words(name, &is_own, err);
-    if (status == SC_OK && at < 0 && !is_own && name[0] && strcasecmp(name, "any") != 0)
+    if (status == SC_OK && at < 0 && !is_own && name[0])
         status = sc_fail(err, SC_ERR_INPUT,
                          "'%.60s' is not known; use megatron, deepspeed, torchtitan, nanotron, "
                          "varuna or pytorch, or custom for a trainer of plain PyTorch layers",

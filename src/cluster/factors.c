@@ -6,7 +6,7 @@
 
 /* clang-format off */
 const sc_factor_traits sc_factor_table[SC_N_FACTORS] = {
-    [SC_FACTOR_MATRIX] = {"matrix_efficiency", "of peak FLOP/s, in large products",
+    [SC_FACTOR_MATRIX] = {"matrix_efficiency", "of peak FLOP/s, in large GEMMs",
         SC_UNIT_NONE, 0.8, 1e-3, 1, 0.1, false, false},
     [SC_FACTOR_ATTENTION] = {"attention_efficiency", "of peak FLOP/s, in fused attention",
         SC_UNIT_NONE, 0.6, 1e-3, 1, 0.3, false, false},
@@ -32,7 +32,7 @@ const sc_factor_traits sc_factor_table[SC_N_FACTORS] = {
         SC_UNIT_NONE, 1, 1e-2, 100, 0.3, false, false},
     [SC_FACTOR_FRAMEWORK] = {"framework_overhead", "times what a framework adds to a profile",
         SC_UNIT_NONE, 1, 0, 100, 0.3, false, true},
-    [SC_FACTOR_GRADIENTS] = {"gradient_scale", "times the target's bytes for each gradient",
+    [SC_FACTOR_GRADIENTS] = {"gradient_scale", "times the framework's bytes for each gradient",
         SC_UNIT_NONE, 1, 1e-2, 100, 0.4, false, false},
     [SC_FACTOR_OPTIMIZER] = {"optimizer_scale", "times its optimizer's bytes for each parameter",
         SC_UNIT_NONE, 1, 1e-2, 100, 0.15, false, false},

@@ -46,9 +46,9 @@ as_row() {
         plan llama-3-8b "${JOB[@]}" --for $own --reserve 2GiB --top 1 >plan.json
         stagecut calibrate plan.json --step-time "$(jq '.plans[0].step_s' plan.json)" -o $own.json
         for framework in "${FRAMEWORKS[@]}"; do
-            explain llama-3-8b "${JOB[@]}" --for "$framework" --pp 4 >before.json
-            explain llama-3-8b "${JOB[@]}" --for "$framework" --pp 4 --calibration $own.json |
-                jq -s . before.json - | holds '.[0] as $before | .[1] |
+            plan llama-3-8b "${JOB[@]}" --for "$framework" --pp 4 --top 1 >before.json
+            plan llama-3-8b "${JOB[@]}" --for "$framework" --pp 4 --top 1 --calibration $own.json |
+                jq -s . before.json - | holds '.[0].plans[0] as $before | .[1].plans[0] |
                     (.step_s | near($before.step_s; 1e-6)) and .peak_bytes == $before.peak_bytes'
         done
     done
