@@ -123,7 +123,7 @@ static sc_status set_links(const sc_profile *profile, const sc_hardware *hardwar
         .class_id = measured ? profile->transfers[profile->n_transfers - 1].class_id : 0,
         .hardware = hardware,
         .bytes_per_s = {stated[0], stated[1]}});
-    for (int tier = 0; tier < 2; tier++) {
+    for (sc_tier tier = 0; tier < SC_N_TIERS; tier++) {
         const sc_price send = sc_links_price(links, SC_SEND, sc_tiers[tier].pair, TYPICAL_BYTES);
         out->problem.bytes_per_s[tier] = stated[0] > 0 ? stated[tier] : TYPICAL_BYTES / send.s;
         out->link_source = SC_MAX(out->link_source, send.source);

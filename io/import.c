@@ -173,26 +173,27 @@ static sc_status import_text(const char *text, importer *in, sc_import_report *r
         report->kind = "PipeDream graph";
         return sc_graph_store(in->profile, in->run, in->model, text, err);
     }
+    sc_error no_table;
+    sc_error_set(&no_table,
+                 "it is no profile, layer table (with a column 'cutpoint'), link table (with "
+                 "a column 'operation'), PipeDream graph, nccl-tests log or OSU log; see "
+                 "docs/reference.md");
     for (int i = 0; i < SC_COUNT(kinds); i++) {
         sc_csv *csv = sc_csv_parse_columns(text, kinds[i].columns);
         if (!csv)
             continue;
         in->csv = csv;
         report->kind = kinds[i].name;
-        sc_status status = sc_csv_check(csv, kinds[i].needed, err);
-        if (status == SC_OK)
-            status = kinds[i].import(in, err);
+        const bool is_table = sc_csv_check(csv, kinds[i].needed, &no_table) == SC_OK;
+        const sc_status status = is_table ? kinds[i].import(in, err) : SC_OK;
         sc_csv_free(csv);
-        return status;
+        if (is_table)
+            return status;
+        break; /* A line of a log may look like headings. */
     }
     SC_TRY(sc_log_read(text, &in->options->flags, &in->log, &report->warnings, err));
     report->kind = in->log.kind;
-    if (!report->kind)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "it is no profile, layer table (with a column 'cutpoint'), link table (with "
-                       "a column 'operation'), PipeDream graph, nccl-tests log or OSU log; see "
-                       "docs/reference.md");
-    return SC_OK;
+    return report->kind ? SC_OK : sc_fail(err, SC_ERR_INPUT, "%s", no_table.message);
 }
 
 static char *name_of(const char *path)

@@ -250,3 +250,9 @@ buffers() {
     done < <(tail -n +2 "$comm/index.csv")
     [ $count -eq "$(find "$comm/logs" -type f | wc -l)" ]
 }
+
+@test "a log is read though a line of it looks like a table's headings" {
+    { echo "# Collective test starting: all_reduce_perf" && nccl 4 2 1.5; } | tr -s ' ' '\t' >tabs.log
+    stagecut import tabs.log -o p.h5
+    imported '. == [["all_reduce", 4, 2, 1000000, 100], ["all_reduce", 4, 2, 1000000000, 20000]]'
+}
