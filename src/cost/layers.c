@@ -1,9 +1,11 @@
 /* Prices all layers of a shard once, and keeps them with their sums. */
-#include "cost/store.h"
+#include "cost/layers.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "cost/one_layer.h"
 #include "cost/overhead.h"
+#include "cost/store.h"
 
 static void index_layer_rows(sc_costs *costs)
 {
@@ -114,9 +116,8 @@ static void add_to_sums(sc_shard_cost *out, const sc_layer_cost *layer, double u
     out->total_s += uses * work_s;
     out->blocks_forward_s += layer->is_block ? uses * layer->pass_s[SC_FORWARD] : 0;
     out->flops += uses * layer->flops;
-    out->expert_parameters += uses * (double)f->expert_parameters;
-    out->dense_parameters +=
-        uses * (double)(f->parameters - f->expert_parameters - f->tied_parameters);
+    for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++)
+        out->parameters[c] += uses * sc_parameters_in(f, c, false);
     out->saved_bytes += uses * (double)(f->saved_bytes - f->table_bytes);
     out->slowest_layer_s = SC_MAX(out->slowest_layer_s, work_s);
     if (uses * work_s > out->main_layer_uses * out->main_layer_s) {

@@ -1,66 +1,7 @@
 /* What each layer of a model takes on one device: seconds with their source, and bytes. */
 #ifndef SC_LAYERS_H
 #define SC_LAYERS_H
-#include "base/units.h"
-#include "cost/links.h"
-#include "model/lifetime.h"
-#include "model/model.h"
-
-/* All are borrowed, and outlive the costs. */
-typedef struct {
-    const sc_model *model; /* NULL for an imported layer table */
-    sc_id table;           /* then, its model row */
-    sc_job job;
-    const sc_profile *profile; /* or NULL */
-    sc_id class_id;
-    const sc_hardware *hardware; /* or NULL; it fills the profile's gaps */
-    sc_links *links;
-    int gpus_per_node;
-} sc_cost_sources;
-
-/* Of one microbatch, but update_s, which is of one step over all its parameters. */
-typedef struct {
-    double pass_s[SC_N_PASSES];   /* with the traffic that nothing hides */
-    double traffic_s[2];          /* that traffic, forward and backward */
-    double tier_s[2][SC_N_TIERS]; /* the same, by the tier that its group crosses */
-    double selective_s;           /* what selective recomputation runs again */
-    double flops;
-    double remote_logits; /* those that tp leaves to other ranks */
-    sc_tally tallies[2];  /* forward and backward */
-    sc_source update_source;
-    sc_footprint footprint;
-    bool is_block;
-} sc_layer_cost;
-
-typedef enum { SC_COVERED, SC_NOT_MEASURED, SC_OUT_OF_MEMORY, SC_INDIVISIBLE } sc_coverage;
-
-typedef struct {
-    sc_shard shard;
-    sc_coverage coverage;
-    char *why;             /* unless it is covered */
-    sc_layer_cost *layers; /* if it is: one for each distinct layer */
-    /* Sums over all cutpoints. */
-    double total_s, blocks_forward_s, flops;
-    double dense_parameters, expert_parameters, saved_bytes;
-    /* The largest of any one. */
-    double slowest_layer_s, largest_layer_bytes, largest_output_bytes;
-    /* The layer whose cutpoints take the most time together. */
-    double main_layer_s;
-    int main_layer_uses;
-} sc_shard_cost;
-
-typedef struct sc_cost_store sc_cost_store;
-
-typedef struct {
-    sc_cost_sources sources;
-    sc_factors factors;
-    int n_cutpoints, n_layers;
-    int *layer_of, *uses; /* for each cutpoint; for each layer */
-    bool has_tied;
-    sc_shard *profiled; /* the shards that runs of this job set out to measure */
-    int n_profiled;
-    sc_cost_store *store;
-} sc_costs;
+#include "cost/costs.h"
 
 sc_costs *sc_costs_create(const sc_cost_sources *sources);
 void sc_costs_free(sc_costs *costs); /* Accepts NULL. */

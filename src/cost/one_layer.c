@@ -1,9 +1,9 @@
-/* One layer's price: its passes as measured, interpolated or estimated; its traffic; its update. */
-#include "cost/store.h"
+#include "cost/one_layer.h"
 
 #include "base/arith.h"
 #include "cost/estimate.h"
 #include "cost/overhead.h"
+#include "cost/store.h"
 #include "model/lower.h"
 #include "model/traits.h"
 #include "model/work_text.h"

@@ -3,7 +3,7 @@
  * its gradients. All of it is scaled by the factor framework_overhead. For use inside src/cost. */
 #ifndef SC_OVERHEAD_H
 #define SC_OVERHEAD_H
-#include "cost/layers.h"
+#include "cost/costs.h"
 
 /* The factors that a job starts from, before any calibration. */
 sc_factors sc_overhead_factors(const sc_cost_sources *sources);

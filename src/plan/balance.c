@@ -9,7 +9,7 @@ typedef struct {
     const sc_sim *sim;
     int n_cutpoints, n_stages;
     sc_stage_score *score;
-    double limit_bytes;
+    bool must_fit;
     double highest;  /* of the last trial's stages */
     double next_cap; /* the lowest score that it turned down: no lower cap changes anything */
 } balancer;
@@ -19,7 +19,7 @@ static bool accepts(balancer *b, int stage, int first, int end, double cap)
     const double score = b->score(b->sim, stage, first, end);
     if (score > cap && score >= b->next_cap)
         return false;
-    if (b->limit_bytes < INFINITY && sc_sim_stage_bytes(b->sim, stage, first, end) > b->limit_bytes)
+    if (b->must_fit && !sc_sim_stage_fits(b->sim, stage, first, end))
         return false;
     if (score > cap)
         b->next_cap = score;
@@ -57,13 +57,13 @@ static bool try_cap(balancer *b, double cap, int *cut)
 }
 
 double sc_balance_stages(const sc_sim *sim, int n_cutpoints, int n_stages, sc_stage_score *score,
-                         double limit_bytes, double enough, int *cut)
+                         bool must_fit, double enough, int *cut)
 {
     balancer b = {.sim = sim,
                   .n_cutpoints = n_cutpoints,
                   .n_stages = n_stages,
                   .score = score,
-                  .limit_bytes = limit_bytes};
+                  .must_fit = must_fit};
     if (!try_cap(&b, enough, cut))
         return b.next_cap;
     /* Both ends of the bisection move to scores that occur, so it ends on the exact answer. */
@@ -82,26 +82,32 @@ double sc_balance_stages(const sc_sim *sim, int n_cutpoints, int n_stages, sc_st
     return high;
 }
 
-void sc_balance_chunks(const sc_sim *sim, int n_cutpoints, int ranks, int chunks, int *cut)
+void sc_balance_chunks(const sc_sim *sim, int n_cutpoints, sc_pipeline shape, int *cut)
 {
-    const int n_stages = ranks * chunks, n_inner = n_cutpoints - 2;
+    const int ranks = shape.ranks, n_stages = ranks * shape.chunks, n_inner = n_cutpoints - 2;
     const double each_s = sc_sim_work_s(sim, 1, n_cutpoints - 1) / n_inner;
     double *rank_s = sc_alloc(ranks + n_stages, sizeof *rank_s), *stage_s = rank_s + ranks;
-    int *counts = cut + 1;
+    int *counts = cut + 1, *stage_at = sc_alloc(n_stages, sizeof *stage_at); /* by rank and chunk */
     for (int s = 0; s < n_stages; s++) {
         const int only = s == 0 ? 0 : n_cutpoints - 1;
         counts[s] = 1;
         stage_s[s] = s == 0 || s == n_stages - 1 ? sc_sim_work_s(sim, only, only + 1) : each_s;
-        rank_s[s % ranks] += stage_s[s];
     }
+    for (int rank = 0; rank < ranks; rank++)
+        for (int chunk = 0; chunk < shape.chunks; chunk++) {
+            const int stage = sc_pipeline_stage(shape, rank, chunk);
+            stage_at[rank * shape.chunks + chunk] = stage;
+            rank_s[rank] += stage_s[stage];
+        }
     /* Ties go to later ranks and chunks, which hold fewer microbatches. */
     for (int left = n_cutpoints - n_stages; left > 0; left--) {
         int rank = ranks - 1;
         for (int r = ranks - 2; r >= 0; r--)
             rank = rank_s[r] < rank_s[rank] * (1 - 1e-9) ? r : rank;
-        int stage = n_stages - ranks + rank;
-        for (int s = stage - ranks; s >= 0; s -= ranks)
-            stage = stage_s[s] < stage_s[stage] * (1 - 1e-9) ? s : stage;
+        const int *own = &stage_at[(int64_t)rank * shape.chunks];
+        int stage = own[shape.chunks - 1];
+        for (int chunk = shape.chunks - 2; chunk >= 0; chunk--)
+            stage = stage_s[own[chunk]] < stage_s[stage] * (1 - 1e-9) ? own[chunk] : stage;
         counts[stage]++;
         stage_s[stage] += each_s;
         rank_s[rank] += each_s;
@@ -109,6 +115,7 @@ void sc_balance_chunks(const sc_sim *sim, int n_cutpoints, int ranks, int chunks
     cut[0] = 0;
     for (int s = 0; s < n_stages; s++)
         cut[s + 1] += cut[s];
+    free(stage_at);
     free(rank_s);
 }
 

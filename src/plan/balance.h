@@ -5,15 +5,15 @@
 
 typedef double sc_stage_score(const sc_sim *sim, int stage, int first, int end);
 
-/* With one chunk: the cut whose highest score is lowest, among those within limit_bytes. Gives that
- * score, or INFINITY if no cut fits. Once the score is known to exceed `enough`, it gives some
+/* With one chunk: the cut whose highest score is lowest, among those that fit if they must. Gives
+ * that score, or INFINITY if no cut fits. Once the score is known to exceed `enough`, it gives some
  * such figure and no cut. */
 double sc_balance_stages(const sc_sim *sim, int n_cutpoints, int n_stages, sc_stage_score *score,
-                         double limit_bytes, double enough, int *cut);
+                         bool must_fit, double enough, int *cut);
 
 /* With several chunks: evens out the ranks first, and each rank's chunks second, as if all
  * cutpoints between the two ends were alike. */
-void sc_balance_chunks(const sc_sim *sim, int n_cutpoints, int ranks, int chunks, int *cut);
+void sc_balance_chunks(const sc_sim *sim, int n_cutpoints, sc_pipeline shape, int *cut);
 
 /* Where they are not: moves each bound of such a cut to where that much work lies before it. */
 void sc_balance_follow_work(const sc_sim *sim, int n_cutpoints, int n_stages, int *cut);

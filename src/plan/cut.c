@@ -36,17 +36,12 @@ static void copy_cut(const cutter *c, int *to, const int *from)
     memcpy(to, from, (size_t)(c->n_stages + 1) * sizeof *to);
 }
 
-static bool trial_fits(cutter *c)
-{
-    return sc_sim_peak_bytes(c->sim, c->trial) <= c->request->limit_bytes;
-}
-
 /* Few trials are faster, so memory is checked last. */
 static bool improves(cutter *c)
 {
     const double step_s = sc_sim_step_s(c->sim, c->trial);
     c->result.simulated = true;
-    if (step_s * SC_TIE >= c->result.step_s || !trial_fits(c))
+    if (step_s * SC_TIE >= c->result.step_s || !sc_sim_fits(c->sim, c->trial))
         return false;
     c->result.step_s = step_s;
     copy_cut(c, c->best, c->trial);
@@ -61,9 +56,8 @@ static double bar_s(const cutter *c)
 /* No longer stage is any better. A chunk shares its rank, so only the whole cut can be judged. */
 static bool is_hopeless(const cutter *c, int stage, int first, int end)
 {
-    return !c->interleaved &&
-           (sc_sim_stage_lower_bound_s(c->sim, stage, first, end) > bar_s(c) ||
-            sc_sim_stage_bytes(c->sim, stage, first, end) > c->request->limit_bytes);
+    return !c->interleaved && (sc_sim_stage_lower_bound_s(c->sim, stage, first, end) > bar_s(c) ||
+                               !sc_sim_stage_fits(c->sim, stage, first, end));
 }
 
 static void try_every_cut(cutter *c)
@@ -79,8 +73,8 @@ static void try_every_cut(cutter *c)
             stage--;
         else if (stage < c->n_stages - 1)
             trial[++stage + 1] = end;
-        else if (!c->interleaved ||
-                 (sc_sim_cut_lower_bound_s(c->sim, c->trial) <= bar_s(c) && trial_fits(c)))
+        else if (!c->interleaved || (sc_sim_cut_lower_bound_s(c->sim, c->trial) <= bar_s(c) &&
+                                     sc_sim_fits(c->sim, c->trial)))
             improves(c);
     }
     c->result.lower_bound_s = c->result.step_s;
@@ -130,9 +124,8 @@ static void cut_plain(cutter *c)
     const sc_cut_request *r = c->request;
     const bool few = has_few_cuts(r->n_cutpoints, c->n_stages);
     const double enough_s = r->simulate_all ? INFINITY : r->to_beat_s * SC_TIE;
-    const double lower_bound_s =
-        sc_balance_stages(c->sim, r->n_cutpoints, c->n_stages, sc_sim_stage_lower_bound_s,
-                          r->limit_bytes, enough_s, c->trial);
+    const double lower_bound_s = sc_balance_stages(
+        c->sim, r->n_cutpoints, c->n_stages, sc_sim_stage_lower_bound_s, true, enough_s, c->trial);
     c->result.lower_bound_s = lower_bound_s;
     if (lower_bound_s <= enough_s && lower_bound_s < INFINITY)
         improves(c);
@@ -155,7 +148,7 @@ static void cut_from_trial(cutter *c, bool may_move)
                                                       : HOPE_INTERLEAVED;
     if (!r->simulate_all && sc_sim_cut_lower_bound_s(c->sim, c->trial) > r->to_beat_s * hope)
         return;
-    const bool fits = trial_fits(c);
+    const bool fits = sc_sim_fits(c->sim, c->trial);
     if (fits)
         improves(c);
     const bool hopeful = !fits || c->result.step_s < r->to_beat_s * hope;
@@ -175,9 +168,9 @@ static void first_cut(const sc_cut_request *r, const sc_layout *layout, sc_stage
     if (r->given)
         memcpy(cut, r->given, (size_t)(sc_layout_stages(layout) + 1) * sizeof *cut);
     else if (layout->chunks > 1)
-        sc_balance_chunks(r->sim, r->n_cutpoints, layout->mesh.pp, layout->chunks, cut);
+        sc_balance_chunks(r->sim, r->n_cutpoints, sc_layout_pipeline(layout), cut);
     else
-        sc_balance_stages(r->sim, r->n_cutpoints, layout->mesh.pp, score, INFINITY, INFINITY, cut);
+        sc_balance_stages(r->sim, r->n_cutpoints, layout->mesh.pp, score, false, INFINITY, cut);
 }
 
 /* Irregular layers leave many cuts that no single move improves, so there is a second start. */
@@ -201,7 +194,7 @@ static bool fits_with(const sc_cut_request *r, sc_layout *layout, int blocks, co
 {
     layout->recompute.blocks = blocks;
     sc_sim_set_layout(r->sim, layout);
-    return sc_sim_peak_bytes(r->sim, cut) <= r->limit_bytes;
+    return sc_sim_fits(r->sim, cut);
 }
 
 /* The fewest recomputed blocks with which the balanced cut fits. None at all, and all of them, are
@@ -215,10 +208,9 @@ static sc_cut_outcome count_blocks(const sc_cut_request *r, sc_layout *layout, i
     if (r->given || layout->chunks > 1)
         first_cut(r, layout, NULL, cut);
     else if (sc_balance_stages(r->sim, r->n_cutpoints, layout->mesh.pp, sc_sim_stage_lower_bound_s,
-                               INFINITY, enough_s, cut) > enough_s)
+                               false, enough_s, cut) > enough_s)
         return SC_CUT_TOO_SLOW;
-    if (sc_sim_cut_lower_bound_s(r->sim, cut) > enough_s ||
-        sc_sim_peak_bytes(r->sim, cut) <= r->limit_bytes)
+    if (sc_sim_cut_lower_bound_s(r->sim, cut) > enough_s || sc_sim_fits(r->sim, cut))
         return SC_CUT_TOO_SLOW;
     int too_few = 0, enough = 0;
     for (int s = 0; s < sc_layout_stages(layout); s++)

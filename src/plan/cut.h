@@ -6,7 +6,7 @@
 typedef struct {
     sc_sim *sim;
     int n_cutpoints;
-    double limit_bytes;
+
     const int *given;  /* the only cut allowed, or NULL */
     double to_beat_s;  /* a cut that cannot beat this need not be found */
     bool simulate_all; /* but one is simulated even so */

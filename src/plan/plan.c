@@ -4,7 +4,6 @@
 #include "base/arith.h"
 #include "framework/framework.h"
 #include "framework/rules.h"
-#include "sim/margins.h"
 
 #include <math.h>
 
@@ -14,11 +13,14 @@ void sc_plan_complete(sc_plan *plan, sc_sim *sim, const sc_problem *problem)
     plan->step_s = sc_sim_step_s(sim, plan->cut);
     plan->ranks = sc_alloc(plan->layout.mesh.pp, sizeof *plan->ranks);
     sc_sim_report(sim, plan->cut, plan->ranks, &plan->sources);
-    for (int rank = 0; rank < plan->layout.mesh.pp; rank++)
+    plan->fits = true;
+    for (int rank = 0; rank < plan->layout.mesh.pp; rank++) {
+        plan->fits &=
+            sc_whole(plan->ranks[rank].peak_bytes) <= sc_problem_device(problem, rank).memory_bytes;
         if (plan->ranks[rank].peak_bytes > plan->ranks[plan->fullest_rank].peak_bytes)
             plan->fullest_rank = rank;
+    }
     plan->peak_bytes = sc_whole(plan->ranks[plan->fullest_rank].peak_bytes);
-    plan->fits = plan->peak_bytes <= problem->cluster.memory_bytes;
 }
 
 sc_plan sc_plan_copy(const sc_plan *plan)
@@ -87,7 +89,7 @@ sc_status sc_plan_explain(const sc_problem *problem, sc_layout layout, const sc_
     }
     const sc_cut_request request = {.sim = sc_sim_create(problem),
                                     .n_cutpoints = costs->n_cutpoints,
-                                    .limit_bytes = sc_fitting_bytes(problem->cluster.memory_bytes),
+
                                     .given = dictated ? given : NULL,
                                     .to_beat_s = INFINITY};
     *out = (sc_plan){.layout = layout, .cut = sc_alloc(n_stages + 1, sizeof(int))};

@@ -168,7 +168,7 @@ static bool make_request(search *s, const sc_layout *layout, double to_beat_s, s
                                                sc_layout_stages(layout), s->given);
     *out = (sc_cut_request){.sim = s->sim,
                             .n_cutpoints = s->space.facts.n_cutpoints,
-                            .limit_bytes = s->limit_bytes,
+
                             .given = dictated ? s->given : NULL,
                             .to_beat_s = to_beat_s,
                             .simulate_all = s->exhaustive};

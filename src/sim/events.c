@@ -1,7 +1,8 @@
 #include "sim/events.h"
 
 #include "base/alloc.h"
-#include "sim/state.h"
+#include "base/arith.h"
+#include "sim/timeline.h"
 
 sc_events sc_events_of(const sc_problem *problem, sc_layout layout, const int *cut, int most)
 {

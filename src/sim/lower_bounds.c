@@ -1,8 +1,7 @@
 /* Lower bounds on a step, by which the search skips layouts and the cutter chooses cuts. This file
  * gathers a layout's times; schedule/lower_bounds.c has each schedule's formula. */
-#include "sim/state.h"
-
-#include "base/arith.h"
+#include "sim/sim.h"
+#include "sim/sums.h"
 
 double sc_sim_busiest_rank_s(const sc_shard_cost *cost, int pp)
 {
@@ -57,21 +56,28 @@ double sc_sim_stage_lower_bound_s(const sc_sim *sim, int stage, int first, int e
     return sc_schedule_stage_lower_bound_s(shape, stage, &path) + sim->tail_lower_bound_s;
 }
 
+/* The rank waits for its first input, runs all its chunks, and its last gradient travels back. */
+static double chunked_lower_bound_s(const sc_sim *sim, const int *cut, int rank)
+{
+    double work_s = 0;
+    for (int chunk = 0; chunk < sim->layout.chunks; chunk++) {
+        const int s = sc_sim_stage_at(sim, rank, chunk);
+        const sc_sums sums = sc_sim_stage(sim, s, cut[s], cut[s + 1]);
+        work_s += passes_s(&sums) + sums.recompute_s;
+    }
+    return there_and_back_s(sim, cut[sc_sim_stage_at(sim, rank, 0)]) +
+           sim->layout.microbatches * work_s + sim->tail_lower_bound_s;
+}
+
 double sc_sim_cut_lower_bound_s(sc_sim *sim, const int *cut)
 {
-    const int pp = sim->layout.mesh.pp, n_stages = sc_layout_stages(&sim->layout);
     double lower_bound_s = 0;
-    for (int rank = 0; rank < pp; rank++) {
-        double work_s = 0;
-        for (int s = rank; n_stages > pp && s < n_stages; s += pp) {
-            const sc_sums sums = sc_sim_stage(sim, s, cut[s], cut[s + 1]);
-            work_s += passes_s(&sums) + sums.recompute_s;
-        }
-        lower_bound_s = sc_larger(
-            lower_bound_s, n_stages == pp
-                               ? sc_sim_stage_lower_bound_s(sim, rank, cut[rank], cut[rank + 1])
-                               : there_and_back_s(sim, cut[rank]) +
-                                     sim->layout.microbatches * work_s + sim->tail_lower_bound_s);
+    for (int rank = 0; rank < sim->layout.mesh.pp; rank++) {
+        const int s = sc_sim_stage_at(sim, rank, 0);
+        lower_bound_s =
+            sc_larger(lower_bound_s, sim->layout.chunks == 1
+                                         ? sc_sim_stage_lower_bound_s(sim, s, cut[s], cut[s + 1])
+                                         : chunked_lower_bound_s(sim, cut, rank));
     }
     return lower_bound_s;
 }

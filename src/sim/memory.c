@@ -1,60 +1,43 @@
 /* What a pipeline rank holds at its fullest: during a backward pass, with every microbatch in
  * flight. Gradient buffers last the whole step, so the optimizer's phase is never the fuller. */
-#include "sim/state.h"
-
-#include "base/arith.h"
+#include "sim/margins.h"
+#include "sim/sim.h"
+#include "sim/sums.h"
 
 #include <math.h>
 
 const char *const sc_memory_part_names[] = {"weights", "gradients", "optimizer", "activations",
                                             "working", "buffers",   "reserve",   NULL};
 
-static sc_state_bytes held_of(const sc_sim *sim, const sc_layout *layout, int replicas)
-{
-    const int zero = layout->zero;
-    const int versions = sc_schedule_traits_of(layout->schedule).no_flush ? 2 : 1;
-    sc_state_bytes own = sim->state;
-    own.gradients *= sc_sim_factor(sim, SC_FACTOR_GRADIENTS);
-    own.optimizer *= sc_sim_factor(sim, SC_FACTOR_OPTIMIZER);
-    const double stated = sim->problem.bytes_per_parameter;
-    const double scale = stated > 0 ? stated / (own.weights + own.gradients + own.optimizer) : 1;
-    return (sc_state_bytes){.weights = versions * scale * own.weights / (zero >= 3 ? replicas : 1),
-                            .gradients = scale * own.gradients / (zero >= 2 ? replicas : 1),
-                            .optimizer = scale * own.optimizer / (zero >= 1 ? replicas : 1)};
-}
-
-void sc_sim_set_state(sc_sim *sim)
-{
-    for (int i = 0; i < 2; i++)
-        sim->held[i] = held_of(sim, &sim->layout, sim->replicas[i].ranks);
-}
-
+/* The fullest rank holds at least the mean of all ranks, and some rank runs the largest layer. */
 double sc_sim_lower_bound_bytes(const sc_sim *sim, const sc_layout *layout,
                                 const sc_shard_cost *cost)
 {
-    const sc_mesh mesh = layout->mesh;
-    const sc_state_bytes dense = held_of(sim, layout, mesh.dp * mesh.cp);
-    const sc_state_bytes expert = held_of(sim, layout, mesh.dp * mesh.cp * mesh.tp / mesh.ep);
-    const double state =
-        cost->dense_parameters * (dense.weights + dense.gradients + dense.optimizer) +
-        cost->expert_parameters * (expert.weights + expert.gradients + expert.optimizer);
+    const sc_sharding sharding = sc_sharding_of(layout, &sim->problem.runtime);
+    const sc_schedule_traits schedule = sc_schedule_traits_of(layout->schedule);
+    double state = 0;
+    for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++)
+        if (cost->parameters[c] > 0) {
+            const sc_state_bytes held = sc_sim_held(sim, &sharding, schedule, c);
+            state += cost->parameters[c] * (held.weights + held.gradients + held.optimizer);
+        }
     const double kept = sc_sim_factor(sim, SC_FACTOR_ACTIVATIONS);
     const double layer =
         cost->largest_layer_bytes * fmin(fmin(kept, 1), sc_sim_factor(sim, SC_FACTOR_WORKING));
     const double mean =
         (state + (layout->recompute.kind == SC_RECOMPUTE_NONE ? kept * cost->saved_bytes : 0)) /
-        mesh.pp;
+        layout->mesh.pp;
     return sc_larger(mean, layer) + (double)sim->problem.cluster.reserve_bytes;
 }
 
 /* A rank's stages together. */
 typedef struct {
-    double parameters[2], maxima[SC_N_MAXIMA];
+    double parameters[SC_N_PARAMETER_CLASSES], maxima[SC_N_MAXIMA];
     double activations, messages;
 } holding;
 
 /* What deferred weight passes add to the microbatches in flight. Once a step has no more to start,
- * each that is put off is one less in flight. The running backward pass keeps its own too. */
+ * each that is deferred is one less in flight. The running backward pass keeps its own too. */
 static double deferred_weights_bytes(const sc_sim *sim, int stage, double kept, double deferred)
 {
     const sc_pipeline shape = sc_layout_pipeline(&sim->layout);
@@ -68,8 +51,8 @@ static double add_stage(const sc_sim *sim, int stage, int first, int end, holdin
 {
     const sc_sums sums = sc_sim_stage(sim, stage, first, end);
     sc_sim_raise_maxima(sim, first, end, h->maxima);
-    for (int i = 0; i < 2; i++)
-        h->parameters[i] += sums.parameters[i];
+    for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++)
+        h->parameters[c] += sums.parameters[c];
     if (sim->schedule.reruns_stages)
         h->activations += sums.dropped_bytes;
     if (sim->schedule.defers_weights)
@@ -83,19 +66,26 @@ static double add_stage(const sc_sim *sim, int stage, int first, int end, holdin
 static double add_up(const sc_sim *sim, int rank, const holding *h, double *parts)
 {
     /* A tied matrix belongs to the first rank, and any other that uses it holds a copy. */
-    const double dense = h->parameters[0] + (rank > 0 ? h->maxima[SC_MAX_OF_TIED] : 0),
-                 experts = h->parameters[1];
-    const double kept_gathered = sim->layout.zero == 3 && !sim->gathers_layers
-                                     ? sc_sim_replicated(sim, (double[]){dense, experts})
-                                     : 0;
-    parts[SC_MEMORY_WEIGHTS] = dense * sim->held[0].weights + experts * sim->held[1].weights;
-    parts[SC_MEMORY_GRADIENTS] = dense * sim->held[0].gradients + experts * sim->held[1].gradients;
-    parts[SC_MEMORY_OPTIMIZER] = dense * sim->held[0].optimizer + experts * sim->held[1].optimizer;
+    const double tied = rank > 0 ? h->maxima[SC_MAX_OF_TIED] : 0;
+    const bool keeps_gathered = sim->sharding.splits_weights && !sim->sharding.gathers_layers;
+    sc_state_bytes state = {0};
+    double gathered = 0;
+    for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++) {
+        const sc_class_state *own = &sim->classes[c];
+        const double count = h->parameters[c] + (c == SC_DENSE ? tied : 0);
+        state.weights += count * own->held.weights;
+        state.gradients += count * own->held.gradients;
+        state.optimizer += count * own->held.optimizer;
+        if (keeps_gathered && own->shards.ranks > 1)
+            gathered += count * (own->whole.weights + own->whole.gradients);
+    }
+    parts[SC_MEMORY_WEIGHTS] = state.weights;
+    parts[SC_MEMORY_GRADIENTS] = state.gradients;
+    parts[SC_MEMORY_OPTIMIZER] = state.optimizer;
     parts[SC_MEMORY_ACTIVATIONS] = h->activations + h->maxima[SC_MAX_OF_TABLES];
     parts[SC_MEMORY_WORKING] = h->maxima[SC_MAX_OF_WORKING];
-    parts[SC_MEMORY_BUFFERS] = h->messages + h->maxima[SC_MAX_OF_GATHERED] +
-                               kept_gathered * (sim->state.weights + sim->state.gradients);
-    parts[SC_MEMORY_RESERVE] = (double)sim->problem.cluster.reserve_bytes;
+    parts[SC_MEMORY_BUFFERS] = h->messages + h->maxima[SC_MAX_OF_GATHERED] + gathered;
+    parts[SC_MEMORY_RESERVE] = (double)sim->ranks[rank].device.reserve_bytes;
     double sum = 0;
     for (int i = 0; i < SC_N_MEMORY_PARTS; i++)
         sum += parts[i];
@@ -104,18 +94,21 @@ static double add_up(const sc_sim *sim, int rank, const holding *h, double *part
 
 double sc_sim_stage_bytes(const sc_sim *sim, int stage, int first, int end)
 {
+    const int rank = sim->rank_of[stage];
     holding h = {0};
     double parts[SC_N_MEMORY_PARTS];
     const double each = add_stage(sim, stage, first, end, &h);
-    h.activations += each * sc_schedule_in_flight(sc_layout_pipeline(&sim->layout), stage);
-    return add_up(sim, stage, &h, parts);
+    h.activations += each * sc_schedule_in_flight(sc_layout_pipeline(&sim->layout), rank);
+    return add_up(sim, rank, &h, parts);
 }
 
 double sc_sim_rank_bytes(sc_sim *sim, const int *cut, int rank, double *parts)
 {
     holding h = {0};
-    for (int s = rank; s < sc_layout_stages(&sim->layout); s += sim->layout.mesh.pp)
+    for (int chunk = 0; chunk < sim->layout.chunks; chunk++) {
+        const int s = sc_sim_stage_at(sim, rank, chunk);
         sim->stage_bytes[s] = add_stage(sim, s, cut[s], cut[s + 1], &h);
+    }
     h.activations +=
         sc_schedule_peak_bytes(sc_layout_pipeline(&sim->layout), rank, sim->stage_bytes);
     return add_up(sim, rank, &h, parts);
@@ -127,4 +120,23 @@ double sc_sim_peak_bytes(sc_sim *sim, const int *cut)
     for (int rank = 0; rank < sim->layout.mesh.pp; rank++)
         peak = sc_larger(peak, sc_sim_rank_bytes(sim, cut, rank, parts));
     return peak;
+}
+
+static bool fits(const sc_sim *sim, int rank, double bytes)
+{
+    return bytes <= sc_fitting_bytes(sim->ranks[rank].device.memory_bytes);
+}
+
+bool sc_sim_stage_fits(const sc_sim *sim, int stage, int first, int end)
+{
+    return fits(sim, sim->rank_of[stage], sc_sim_stage_bytes(sim, stage, first, end));
+}
+
+bool sc_sim_fits(sc_sim *sim, const int *cut)
+{
+    double parts[SC_N_MEMORY_PARTS];
+    for (int rank = 0; rank < sim->layout.mesh.pp; rank++)
+        if (!fits(sim, rank, sc_sim_rank_bytes(sim, cut, rank, parts)))
+            return false;
+    return true;
 }

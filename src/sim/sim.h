@@ -5,28 +5,8 @@
  */
 #ifndef SC_SIM_H
 #define SC_SIM_H
-#include "cost/layers.h"
-#include "framework/layout.h"
 #include "schedule/tape.h"
-
-/* The costs, and the cluster's stragglers, outlive the simulator. */
-typedef struct {
-    sc_costs *costs;
-    sc_cluster cluster;
-    sc_runtime runtime;
-    double bytes_per_parameter; /* 0: the job's own */
-} sc_problem;
-
-static inline sc_topology sc_problem_topology(const sc_problem *problem, sc_mesh mesh)
-{
-    return (sc_topology){mesh, problem->runtime.pipeline_first, sc_mesh_gpus(mesh),
-                         problem->cluster.gpus_per_node};
-}
-
-static inline const sc_shard_cost *sc_layout_cost(sc_costs *costs, const sc_layout *layout)
-{
-    return sc_costs_of(costs, sc_layout_shard(layout), sc_mesh_gpus(layout->mesh));
-}
+#include "sim/problem.h"
 
 typedef struct sc_sim sc_sim;
 
@@ -53,11 +33,13 @@ double sc_sim_passes_s(const sc_sim *sim, int first, int end); /* without recomp
  * cutpoints. Neither falls when the stage grows at either end. */
 double sc_sim_stage_lower_bound_s(const sc_sim *sim, int stage, int first, int end);
 double sc_sim_stage_bytes(const sc_sim *sim, int stage, int first, int end);
+bool sc_sim_stage_fits(const sc_sim *sim, int stage, int first, int end);
 
 /* No step with this cut is shorter. */
 double sc_sim_cut_lower_bound_s(sc_sim *sim, const int *cut);
 double sc_sim_step_s(sc_sim *sim, const int *cut);
 double sc_sim_peak_bytes(sc_sim *sim, const int *cut); /* of the fullest rank, with the reserve */
+bool sc_sim_fits(sc_sim *sim, const int *cut);         /* each rank, in its own device */
 
 typedef struct {
     sc_duration durations[SC_N_ACTIONS]; /* with their traffic and sends */

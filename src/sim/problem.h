@@ -1,0 +1,40 @@
+/* What is to be planned: a model's costs, a cluster, and how the framework runs a layout. */
+#ifndef SC_SIM_PROBLEM_H
+#define SC_SIM_PROBLEM_H
+#include "cost/layers.h"
+#include "framework/layout.h"
+
+/* The costs, and the cluster's stragglers, outlive the simulator. */
+typedef struct {
+    sc_costs *costs;
+    sc_cluster cluster;
+    sc_runtime runtime;
+    double bytes_per_parameter; /* 0: the job's own */
+} sc_problem;
+
+static inline sc_topology sc_problem_topology(const sc_problem *problem, sc_mesh mesh)
+{
+    return (sc_topology){mesh, problem->runtime.pipeline_first, sc_mesh_gpus(mesh),
+                         problem->cluster.gpus_per_node};
+}
+
+static inline const sc_shard_cost *sc_layout_cost(sc_costs *costs, const sc_layout *layout)
+{
+    return sc_costs_of(costs, sc_layout_shard(layout), sc_mesh_gpus(layout->mesh));
+}
+
+/* The class of device that a pipeline rank runs on. A problem has one class so far. The lower
+ * bounds read its own `costs`, so no other class may be faster than those. */
+typedef struct {
+    sc_costs *costs;
+    int64_t memory_bytes, reserve_bytes;
+} sc_stage_device;
+
+static inline sc_stage_device sc_problem_device(const sc_problem *problem, int pipeline_rank)
+{
+    (void)pipeline_rank;
+    return (sc_stage_device){problem->costs, problem->cluster.memory_bytes,
+                             problem->cluster.reserve_bytes};
+}
+
+#endif

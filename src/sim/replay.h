@@ -1,0 +1,21 @@
+/* When each pipeline rank is through its passes. */
+#ifndef SC_SIM_REPLAY_H
+#define SC_SIM_REPLAY_H
+#include "base/map.h"
+#include "schedule/tape.h"
+
+/* The tapes of the shapes that were met so far. Starts as {0}. */
+typedef struct {
+    sc_tape **tapes;
+    int n_tapes;
+    sc_map tape_at;
+    int64_t entries; /* of those tapes */
+    int64_t effort;  /* instructions replayed */
+} sc_replayer;
+
+/* As sc_tape_replay, at a cost that does not grow with the microbatches. */
+void sc_replay(sc_replayer *replayer, sc_pipeline shape, const sc_duration *durations,
+               double *ends_s);
+void sc_replayer_drop_tapes(sc_replayer *replayer);
+
+#endif

@@ -1,0 +1,157 @@
+#include "sim/sums.h"
+
+#include "base/alloc.h"
+
+sc_price sc_sim_price_parameters(const sc_sim *sim, sc_collective operation, const double *counts,
+                                 const sc_straggler *slow)
+{
+    sc_price all = {0};
+    for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++) {
+        const sc_class_state *own = &sim->classes[c];
+        const sc_group group = operation == SC_ALL_REDUCE ? own->replicas : own->shards;
+        if (group.ranks == 1)
+            continue;
+        const double each = operation == SC_ALL_GATHER ? own->whole.weights
+                            : operation == SC_REDUCE_SCATTER
+                                ? own->sent_gradient_bytes
+                                : own->sent_gradient_bytes / own->shards.ranks;
+        const sc_price price =
+            sc_links_price(sim->problem.costs->sources.links, operation, group, counts[c] * each);
+        all = (sc_price){all.s + price.s * slow->links[sc_group_tier(group)],
+                         SC_MAX(all.source, price.source)};
+    }
+    return all;
+}
+
+/* ZeRO-2 reduces a layer's gradients in every backward pass, and ZeRO-3 also gathers its weights
+ * for both passes. Each runs beside a neighbouring layer, for which this one stands. */
+static void add_shard_traffic(const sc_sim *sim, const sc_layer_cost *cost,
+                              const sc_straggler *slow, sc_layer_figures *out)
+{
+    sc_links *links = sim->problem.costs->sources.links;
+    const bool gathers = sim->sharding.gathers_layers;
+    double counts[SC_N_PARAMETER_CLASSES];
+    for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++) {
+        const sc_class_state *own = &sim->classes[c];
+        counts[c] = sc_parameters_in(&cost->footprint, c, true);
+        /* The running layer and the next are gathered, and one layer's gradients wait. */
+        if (own->shards.ranks > 1)
+            out->maxima[SC_MAX_OF_GATHERED] +=
+                counts[c] * (own->whole.gradients + (gathers ? 2 * own->whole.weights : 0));
+    }
+    sc_price backward = sc_sim_price_parameters(sim, SC_REDUCE_SCATTER, counts, slow);
+    const sc_price gather = {
+        gathers ? sc_sim_price_parameters(sim, SC_ALL_GATHER, counts, slow).s : 0, backward.source};
+    backward.s += gather.s;
+    sc_sums *sums = &out->sums;
+    sums->forward_s +=
+        sc_tally_add(&out->shard_traffic, sc_links_exposed(links, gather, sums->forward_s));
+    sums->backward_s += sc_tally_add(
+        &out->shard_traffic, sc_links_exposed(links, backward, sums->backward_s + sums->weights_s));
+}
+
+static double traffic_s(const sc_layer_cost *cost, bool backward, const sc_straggler *slow)
+{
+    double sum_s = 0;
+    for (sc_tier tier = 0; tier < SC_N_TIERS; tier++)
+        sum_s += slow->links[tier] * cost->tier_s[backward][tier];
+    return sum_s;
+}
+
+/* A slow device stretches only what it computes, and a slow link only what crosses it. */
+sc_layer_figures sc_sim_figures(const sc_sim *sim, int layer, const sc_rank_state *rank)
+{
+    const sc_straggler *slow = &rank->slow;
+    const sc_layer_cost *cost = &rank->cost->layers[layer];
+    const sc_footprint *f = &cost->footprint;
+    const sc_layout *layout = &sim->layout;
+    const double kept = sc_sim_factor(sim, SC_FACTOR_ACTIVATIONS);
+    const double forward_s = slow->compute * (cost->pass_s[SC_FORWARD] - cost->traffic_s[0]),
+                 backward_s = slow->compute * (cost->pass_s[SC_INPUT_GRAD] - cost->traffic_s[1]),
+                 weights_s = slow->compute * cost->pass_s[SC_WEIGHT_GRAD],
+                 update_s = slow->compute * cost->pass_s[SC_UPDATE];
+    const double forward_traffic_s = traffic_s(cost, false, slow),
+                 backward_traffic_s = traffic_s(cost, true, slow);
+    sc_layer_figures out = {
+        .compute_s = forward_s + backward_s + weights_s,
+        .traffic_s = forward_traffic_s + backward_traffic_s,
+        .sums = {.forward_s = forward_s + forward_traffic_s,
+                 .backward_s = backward_s + backward_traffic_s,
+                 .weights_s = weights_s,
+                 .saved_bytes =
+                     kept * (double)(f->saved_bytes - f->table_bytes) +
+                     cost->is_block * sc_sim_factor(sim, SC_FACTOR_STREAM) * (double)f->input_bytes,
+                 .deferred_bytes = kept * (double)f->deferred_bytes},
+        .maxima = {[SC_MAX_OF_TABLES] = (double)f->table_bytes,
+                   [SC_MAX_OF_TIED] = (double)f->tied_parameters}};
+    sc_sums *sums = &out.sums;
+    sums->update_s = f->parameters == 0 ? update_s : 0;
+    for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES && f->parameters > 0; c++) {
+        sums->parameters[c] = sc_parameters_in(f, c, false);
+        sums->update_s +=
+            update_s * sums->parameters[c] / (double)f->parameters / sim->classes[c].shards.ranks;
+    }
+
+    if (layout->recompute.kind == SC_RECOMPUTE_SELECTIVE) {
+        sums->recompute_s = slow->compute * cost->selective_s;
+        sums->dropped_bytes = kept * (double)f->selective_bytes;
+    } else if (layout->recompute.kind != SC_RECOMPUTE_NONE && cost->is_block &&
+               !sim->schedule.reruns_stages) {
+        sums->recompute_s = sums->forward_s;
+        sums->dropped_bytes = sc_larger(sums->saved_bytes - (double)f->input_bytes, 0);
+    }
+    const int64_t working = sim->schedule.defers_weights ? f->deferring_bytes : f->working_bytes;
+    out.maxima[SC_MAX_OF_WORKING] = sc_sim_factor(sim, SC_FACTOR_WORKING) * (double)working +
+                                    sc_sim_factor(sim, SC_FACTOR_LOGITS) * cost->remote_logits +
+                                    sums->dropped_bytes;
+    if (sim->sharding.reduces_layers)
+        add_shard_traffic(sim, cost, slow, &out);
+    return out;
+}
+
+static void add_up(const sc_sim *sim, const sc_rank_state *rank, sc_layer_figures *layers,
+                   sc_sums *before)
+{
+    const sc_costs *costs = sim->problem.costs;
+    for (int i = 0; i < costs->n_layers; i++)
+        layers[i] = sc_sim_figures(sim, i, rank);
+    for (int i = 0; i < sim->n_cutpoints; i++)
+        before[i + 1] = sc_sums_combine(&before[i], &layers[costs->layer_of[i]].sums, 1);
+}
+
+static bool has_own_sums(const sc_sim *sim, const sc_rank_state *rank)
+{
+    return rank->cost != sim->cost || sc_straggler_is_slow(&rank->slow);
+}
+
+void sc_sim_add_up(sc_sim *sim)
+{
+    sc_rank_state *const end = sim->ranks + sim->layout.mesh.pp;
+    const int n_bounds = sim->n_cutpoints + 1;
+    int n_own = 0;
+    for (sc_rank_state *rank = sim->ranks; rank < end; rank++) {
+        rank->before = sim->before;
+        n_own += has_own_sums(sim, rank);
+    }
+    free(sim->own_before);
+    sc_sums *next = sim->own_before =
+        n_own ? sc_alloc((int64_t)n_own * n_bounds, sizeof *next) : NULL;
+    for (sc_rank_state *rank = sim->ranks; next && rank < end; rank++)
+        if (has_own_sums(sim, rank)) {
+            add_up(sim, rank, sim->layers, next);
+            rank->before = next;
+            next += n_bounds;
+        }
+    /* This comes last, since the others use `layers` as scratch. */
+    add_up(sim, &(sc_rank_state){.cost = sim->cost, .slow = sc_straggler_healthy(0)}, sim->layers,
+           sim->before);
+}
+
+void sc_sim_raise_maxima(const sc_sim *sim, int first, int end, double *maxima)
+{
+    for (int i = first; i < end; i = sim->run_end[i]) {
+        const double *layer = sim->layers[sim->problem.costs->layer_of[i]].maxima;
+        for (int which = 0; which < SC_N_MAXIMA; which++)
+            maxima[which] = SC_MAX(maxima[which], layer[which]);
+    }
+}
