@@ -1,6 +1,5 @@
-/* One microbatch's passes through one cutpoint: a tensor takes a block when an op first touches it,
- * and gives it back after the last. */
-#include "mpi/rehearse/writer.h"
+
+#include "mpi/rehearse/layer.h"
 
 #include "base/alloc.h"
 #include "model/lower.h"
@@ -49,17 +48,17 @@ static int hold(sc_writer *w, const sc_visit *visit, int tensor, bool gradient)
     return *block;
 }
 
-/* Gives the ticket on the lane that completes it. */
-static int post_exchange(sc_writer *w, const sc_exchange *exchange, sc_lane *lane)
+/* Gives the ticket on the stream that completes it. */
+static int post_exchange(sc_writer *w, const sc_exchange *exchange, sc_stream *stream)
 {
     int ticket = 0;
-    *lane = exchange->axis == SC_AXIS_TP   ? SC_LANE_TP
-            : exchange->axis == SC_AXIS_EP ? SC_LANE_EP
-                                           : SC_LANE_RING_IN;
+    *stream = exchange->axis == SC_AXIS_TP   ? SC_STREAM_TP
+              : exchange->axis == SC_AXIS_EP ? SC_STREAM_EP
+                                             : SC_STREAM_RING_IN;
     for (int i = 0; i < exchange->count; i++) {
-        if (*lane == SC_LANE_RING_IN)
-            sc_write_post(w, SC_LANE_RING_OUT, SC_SEND, exchange->bytes);
-        ticket = sc_write_post(w, *lane, exchange->operation, exchange->bytes);
+        if (*stream == SC_STREAM_RING_IN)
+            sc_write_post(w, SC_STREAM_RING_OUT, SC_SEND, exchange->bytes);
+        ticket = sc_write_post(w, *stream, exchange->operation, exchange->bytes);
     }
     return ticket;
 }
@@ -69,9 +68,9 @@ static void write_exposed_exchanges(sc_writer *w, const sc_work *work, bool back
 {
     for (int i = 0; i < work->n_exchanges; i++)
         if (work->exchanges[i].behind_op < 0 && work->exchanges[i].backward == backward) {
-            sc_lane lane;
-            const int ticket = post_exchange(w, &work->exchanges[i], &lane);
-            sc_write_wait(w, lane, ticket);
+            sc_stream stream;
+            const int ticket = post_exchange(w, &work->exchanges[i], &stream);
+            sc_write_wait(w, stream, ticket);
         }
 }
 
@@ -91,17 +90,17 @@ static void write_op(sc_writer *w, const sc_visit *visit, int o, sc_pass pass)
             if ((gradient ? gradients : values) & 1U << i)
                 placed.blocks[i][gradient] = hold(w, visit, sc_op_operand(op, i), gradient);
 
-    int tickets[SC_N_LANES] = {0};
+    int tickets[SC_N_STREAMS] = {0};
     for (int i = 0; i < work->n_exchanges; i++)
         if (work->exchanges[i].behind_op == o && work->exchanges[i].behind_pass == pass) {
-            sc_lane lane;
-            const int ticket = post_exchange(w, &work->exchanges[i], &lane);
-            tickets[lane] = ticket;
+            sc_stream stream;
+            const int ticket = post_exchange(w, &work->exchanges[i], &stream);
+            tickets[stream] = ticket;
         }
     if (sc_binding_launches(binding, o, pass))
         sc_write_launch(w, &placed, pass);
-    for (sc_lane lane = 0; lane < SC_N_LANES; lane++)
-        sc_write_wait(w, lane, tickets[lane]);
+    for (sc_stream stream = 0; stream < SC_N_STREAMS; stream++)
+        sc_write_wait(w, stream, tickets[stream]);
 }
 
 static void release_after_forward(sc_writer *w, const sc_visit *visit, int o, sc_keeping keeping)

@@ -5,7 +5,8 @@
 #include "base/arith.h"
 #include "base/clock.h"
 #include "base/stats.h"
-#include "mpi/rehearse/lanes.h"
+#include "mpi/rehearse/step.h"
+#include "mpi/rehearse/streams.h"
 #include "mpi/subgroup.h"
 
 #define PULSE_S 0.05
@@ -25,7 +26,7 @@ typedef struct {
     int64_t *offsets; /* for each block; [0] stands in for those that a pass does not touch */
     void *memory, *workspace;
     prepared_op *ops;
-    sc_lanes *lanes; /* NULL while it plays alone */
+    sc_streams *streams; /* NULL while it plays alone */
     sc_subgroup everyone;
     bool launched; /* since the last wait for the device */
     double pulse_s;
@@ -97,16 +98,17 @@ static sc_status set_up(player *p, sc_rehearsed *out, sc_error *err)
                : SC_OK;
 }
 
-static sc_status launch(player *p, const sc_cue *cue, sc_error *err)
+static sc_status launch(player *p, const sc_script_instruction *instruction, sc_error *err)
 {
-    const prepared_op *op = &p->ops[cue->index];
+    const prepared_op *op = &p->ops[instruction->index];
     sc_status status = SC_OK;
-    if (p->lanes)
-        sc_lanes_step_away(p->lanes);
+    if (p->streams)
+        sc_streams_step_away(p->streams);
     for (int r = 0; r < op->call.op.repeats && status == SC_OK; r++)
-        status = p->api->launch(p->engine->device, op->kernel, cue->pass, p->workspace, err);
-    if (p->lanes)
-        sc_lanes_return(p->lanes);
+        status =
+            p->api->launch(p->engine->device, op->kernel, instruction->pass, p->workspace, err);
+    if (p->streams)
+        sc_streams_return(p->streams);
     p->launched = true;
     if (sc_clock_now_s() > p->pulse_s + PULSE_S) {
         sc_world_pulse(p->world, false);
@@ -125,22 +127,24 @@ static sc_status wait_for_device(player *p, sc_error *err)
 }
 
 /* Adds its waits for other stages to *idle_s. */
-static sc_status follow(player *p, const sc_cue *cue, double *idle_s, sc_error *err)
+static sc_status follow(player *p, const sc_script_instruction *instruction, double *idle_s,
+                        sc_error *err)
 {
-    if (cue->kind == SC_CUE_LAUNCH)
-        return launch(p, cue, err);
+    if (instruction->kind == SC_SCRIPT_LAUNCH)
+        return launch(p, instruction, err);
     SC_TRY(wait_for_device(p, err));
-    if (cue->kind == SC_CUE_HOOK)
-        return p->hooks->before_instruction(p->hooks->context, cue->index, err);
-    const sc_lane lane = (sc_lane)cue->index;
+    if (instruction->kind == SC_SCRIPT_HOOK)
+        return p->hooks->before_instruction(p->hooks->context, instruction->index, err);
+    const sc_stream stream = (sc_stream)instruction->index;
     const double since_s = sc_clock_now_s();
-    if (cue->kind == SC_CUE_POST)
-        sc_lanes_post(p->lanes, lane);
-    else if (cue->kind == SC_CUE_WAIT)
-        sc_lanes_wait(p->lanes, lane, (int)cue->amount);
+    if (instruction->kind == SC_SCRIPT_POST)
+        sc_streams_post(p->streams, stream);
+    else if (instruction->kind == SC_SCRIPT_WAIT)
+        sc_streams_wait(p->streams, stream, (int)instruction->amount);
     else
         sc_subgroup_max(&p->everyone, &(double){0}, 1);
-    if (cue->kind == SC_CUE_MEET || lane == SC_LANE_FORWARD_IN || lane == SC_LANE_BACKWARD_IN)
+    if (instruction->kind == SC_SCRIPT_MEET || stream == SC_STREAM_FORWARD_IN ||
+        stream == SC_STREAM_BACKWARD_IN)
         *idle_s += sc_clock_now_s() - since_s;
     return SC_OK;
 }
@@ -148,9 +152,9 @@ static sc_status follow(player *p, const sc_cue *cue, double *idle_s, sc_error *
 /* A GPU loads each kernel at its first launch, which can deadlock with a waiting receive. */
 static sc_status launch_alone(player *p, sc_error *err)
 {
-    for (int i = 0; i < p->script.n_cues; i++)
-        if (p->script.cues[i].kind == SC_CUE_LAUNCH)
-            SC_TRY(launch(p, &p->script.cues[i], err));
+    for (int i = 0; i < p->script.n_instructions; i++)
+        if (p->script.instructions[i].kind == SC_SCRIPT_LAUNCH)
+            SC_TRY(launch(p, &p->script.instructions[i], err));
     return wait_for_device(p, err);
 }
 
@@ -168,10 +172,12 @@ static sc_status play_step(player *p, int step, double *step_s, double *busy_s, 
     SC_TRY(mark_step(p, step, false, err));
     const double start_s = sc_clock_now_s();
     double idle_s = 0;
-    for (const sc_cue *cue = p->script.cues; cue < p->script.cues + p->script.n_cues; cue++) {
-        SC_TRY(follow(p, cue, &idle_s, err));
-        if (cue->kind == SC_CUE_LAUNCH)
-            *peak_bytes = SC_MAX(*peak_bytes, cue->amount + p->ops[cue->index].workspace_bytes);
+    for (const sc_script_instruction *instruction = p->script.instructions;
+         instruction < p->script.instructions + p->script.n_instructions; instruction++) {
+        SC_TRY(follow(p, instruction, &idle_s, err));
+        if (instruction->kind == SC_SCRIPT_LAUNCH)
+            *peak_bytes = SC_MAX(*peak_bytes,
+                                 instruction->amount + p->ops[instruction->index].workspace_bytes);
     }
     *step_s = sc_clock_now_s() - start_s;
     *busy_s = *step_s - idle_s;
@@ -200,7 +206,7 @@ static void play(player *p, const sc_rehearsal_steps *steps, sc_rehearsed *out)
 static sc_status get_ready(player *p, const sc_rehearsal *plan, sc_rehearsed *out, sc_error *err)
 {
     SC_TRY(sc_script_write(plan, out->pipeline_rank, p->engine->info.fp32_only, &p->script, err));
-    SC_TRY(sc_lanes_check(p->engine->backend, &p->script, err));
+    SC_TRY(sc_streams_check(p->engine->backend, &p->script, err));
     sc_status status = set_up(p, out, err);
     if (status == SC_OK && p->engine->backend->n_transports > 0)
         status = launch_alone(p, err);
@@ -238,14 +244,14 @@ sc_status sc_rehearse(sc_world *world, sc_engine *engine, const sc_rehearsal *pl
                 .api = &engine->backend->device,
                 .hooks = plan->hooks,
                 .everyone = {world, ranks, size, rank}};
-    *out = (sc_rehearsed){.pipeline_rank = sc_rehearsal_seat(plan, rank).pipeline};
+    *out = (sc_rehearsed){.pipeline_rank = sc_rehearsal_coordinates(plan, rank).pipeline};
 
     sc_world_set_phase(world, "rehearsal");
     sc_status status = sc_world_meet(world, get_ready(&p, plan, out, err), err);
     if (status == SC_OK) {
-        p.lanes = sc_lanes_join(world, engine, plan, &p.script);
+        p.streams = sc_streams_join(world, engine, plan, &p.script);
         play(&p, steps, out);
-        sc_lanes_leave(p.lanes);
+        sc_streams_leave(p.streams);
         status = sc_world_meet(world, SC_OK, err);
     }
     tear_down(&p);

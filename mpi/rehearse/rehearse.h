@@ -4,34 +4,10 @@
  * tensor as a caching allocator would. It then plays that script once for each step. */
 #ifndef SC_REHEARSE_H
 #define SC_REHEARSE_H
-#include "framework/layout.h"
+
 #include "kernels/loader.h"
-#include "model/model.h"
+#include "mpi/rehearse/plan.h"
 #include "mpi/world.h"
-
-/* Calls out of a step, with the device at rest. A failure ends the job. */
-typedef struct {
-    sc_status (*before_instruction)(void *context, int index, sc_error *err); /* among the rank's */
-    sc_status (*at_step)(void *context, int step, bool ended, sc_error *err); /* of those timed */
-    void *context;
-} sc_rehearsal_hooks;
-
-/* The same on all ranks. The layout keeps the planner's rules, and has a GPU for each rank. */
-typedef struct {
-    const sc_model *model;
-    sc_job job;
-    sc_layout layout;
-    const int *cut;
-    sc_runtime runtime;
-    const sc_rehearsal_hooks *hooks; /* May be NULL. */
-} sc_rehearsal;
-
-/* A rank's pipeline rank, and its place among the GPUs of that: tp counts fastest, then cp. */
-typedef struct {
-    int pipeline, place;
-} sc_seat;
-
-sc_seat sc_rehearsal_seat(const sc_rehearsal *plan, int rank);
 
 /* Of one rank. Plain data, so that it can be sent between ranks. */
 typedef struct {

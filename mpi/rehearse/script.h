@@ -2,31 +2,33 @@
  * a device nor other ranks. */
 #ifndef SC_REHEARSE_SCRIPT_H
 #define SC_REHEARSE_SCRIPT_H
+#include "kernels/backend.h"
+#include "model/parameter_class.h"
 #include "model/traits.h"
+#include "mpi/rehearse/plan.h"
 #include "mpi/rehearse/pool.h"
-#include "mpi/rehearse/rehearse.h"
 
-/* A lane carries its messages in order, beside the other lanes and the launches. Those up to
- * SC_LANE_RING_OUT join two neighbours, first the one before and then the one after. */
+/* A stream carries its messages in order, beside the other streams and the launches. Those up to
+ * SC_STREAM_RING_OUT join two neighbours, first the one before and then the one after. */
 typedef enum {
-    SC_LANE_FORWARD_IN,
-    SC_LANE_FORWARD_OUT,
-    SC_LANE_BACKWARD_OUT,
-    SC_LANE_BACKWARD_IN,
-    SC_LANE_RING_IN,
-    SC_LANE_RING_OUT,
-    SC_LANE_TP,
-    SC_LANE_EP,
-    SC_LANE_REPLICAS,
-    SC_LANE_EXPERT_REPLICAS,
-    SC_LANE_TIED,
-    SC_N_LANES
-} sc_lane;
+    SC_STREAM_FORWARD_IN,
+    SC_STREAM_FORWARD_OUT,
+    SC_STREAM_BACKWARD_OUT,
+    SC_STREAM_BACKWARD_IN,
+    SC_STREAM_RING_IN,
+    SC_STREAM_RING_OUT,
+    SC_STREAM_TP,
+    SC_STREAM_EP,
+    SC_STREAM_SHARDS, /* This and the next are one for each class of parameter. */
+    SC_STREAM_REPLICAS = SC_STREAM_SHARDS + SC_N_PARAMETER_CLASSES,
+    SC_STREAM_TIED = SC_STREAM_REPLICAS + SC_N_PARAMETER_CLASSES,
+    SC_N_STREAMS
+} sc_stream;
 
 typedef struct {
     sc_collective operation;
     int64_t bytes;
-} sc_parcel;
+} sc_script_message;
 
 /* An op on particular blocks, for which a kernel is prepared. */
 typedef struct {
@@ -35,35 +37,31 @@ typedef struct {
 } sc_placed_op;
 
 typedef enum {
-    SC_CUE_LAUNCH, /* `pass` of placed op `index`, with `amount` bytes held */
-    SC_CUE_POST,   /* the next parcel of lane `index`, once the launches so far are done */
-    SC_CUE_WAIT,   /* until `amount` parcels of that lane are through */
-    SC_CUE_MEET,   /* all ranks */
-    SC_CUE_HOOK,   /* instruction `index` is next; only if the plan has hooks */
-} sc_cue_kind;
+    SC_SCRIPT_LAUNCH, /* `pass` of placed op `index`, with `amount` bytes held */
+    SC_SCRIPT_POST,   /* the next message of stream `index`, once the launches so far are done */
+    SC_SCRIPT_WAIT,   /* until `amount` messages of that stream are through */
+    SC_SCRIPT_MEET,   /* all ranks */
+    SC_SCRIPT_HOOK,   /* the schedule's pass `index` is next; only if the plan has hooks */
+} sc_script_action;
 
 typedef struct {
-    sc_cue_kind kind;
+    sc_script_action kind;
     sc_pass pass;
     int index;
     int64_t amount;
-} sc_cue;
+} sc_script_instruction;
 
 typedef struct {
     sc_pool pool; /* the blocks that are still held last from step to step */
     sc_work **works;
     sc_binding *bindings; /* one for each work */
     sc_placed_op *ops;
-    sc_cue *cues;
-    sc_parcel *parcels[SC_N_LANES];
-    int n_works, n_ops, n_cues, n_parcels[SC_N_LANES];
+    sc_script_instruction *instructions;
+    sc_script_message *messages[SC_N_STREAMS];
+    int n_works, n_ops, n_instructions, n_messages[SC_N_STREAMS];
     sc_map op_at;
 } sc_script;
 
-/* The caller frees *out, also on failure. SC_ERR_INPUT: the layout does not divide the model, or
- * the step is too long to write down. */
-sc_status sc_script_write(const sc_rehearsal *plan, int pipeline_rank, bool fp32_only,
-                          sc_script *out, sc_error *err);
 void sc_script_free(sc_script *script);
 
 /* Whether that pipeline rank has one of several copies of the tied embedding. */

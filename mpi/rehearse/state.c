@@ -1,11 +1,7 @@
-/* What lasts from step to step: parameters, gradients and the optimizer's state, sharded as the
- * ZeRO stage says, with their traffic among the replicas. */
-#include "mpi/rehearse/writer.h"
+#include "mpi/rehearse/state.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
-
-static const sc_lane replica_lanes[2] = {SC_LANE_REPLICAS, SC_LANE_EXPERT_REPLICAS};
 
 static int take_some(sc_writer *w, sc_buffer buffer, int64_t count)
 {
@@ -37,13 +33,13 @@ static int write_update_work(sc_writer *w, int64_t count)
 }
 
 /* `whole` is the parameter's two buffers. Sets `blocks` to those of them that are always whole. */
-static sc_owned_parameter own(sc_writer *w, const sc_buffer *whole, int replicas, int *blocks)
+static sc_owned_parameter own(sc_writer *w, const sc_buffer *whole, int shards, int *blocks)
 {
-    const int zero = w->plan->layout.zero;
-    const int64_t count = whole->filling.count, share = sc_ceil_div(count, zero ? replicas : 1);
+    const bool split[2] = {w->sharding.splits_weights, w->sharding.splits_gradients};
+    const int64_t count = whole->filling.count, share = sc_ceil_div(count, shards);
     sc_owned_parameter p = {.binding = write_update_work(w, share),
-                            .blocks = {take_some(w, whole[0], zero >= 3 ? share : count)},
-                            .gradient = take_some(w, whole[1], zero >= 2 ? share : count)};
+                            .blocks = {take_some(w, whole[0], split[0] ? share : count)},
+                            .gradient = take_some(w, whole[1], split[1] ? share : count)};
     const sc_binding *update = &w->script->bindings[p.binding];
     for (int i = 1; i < SC_MAX_INPUTS; i++) {
         const int t = update->work->ops[0].in[i].tensor;
@@ -54,14 +50,13 @@ static sc_owned_parameter own(sc_writer *w, const sc_buffer *whole, int replicas
         }
         p.blocks[i] = t ? take_some(w, state, share) : 0;
     }
-    take_idle_state(w, zero >= 2 ? share : count, share);
+    take_idle_state(w, split[1] ? share : count, share);
 
-    const bool sharded[2] = {zero >= 3 && replicas > 1, zero >= 2 && replicas > 1};
-    const bool passing[2] = {w->gathers_layers, w->reduces_layers};
+    const bool passing[2] = {w->sharding.gathers_layers, w->sharding.reduces_layers};
     for (int i = 0; i < 2; i++)
-        blocks[i] = !sharded[i]  ? (i ? p.gradient : p.blocks[0])
-                    : passing[i] ? 0
-                                 : take_some(w, whole[i], count);
+        blocks[i] = !split[i] || shards == 1 ? (i ? p.gradient : p.blocks[0])
+                    : passing[i]             ? 0
+                                             : take_some(w, whole[i], count);
     return p;
 }
 
@@ -96,16 +91,17 @@ static void write_cutpoint(sc_writer *w, int index)
             blocks[0] = share_table(w, &binding.buffers[2 * t]);
         if (tensor->role != SC_PARAMETER)
             continue;
-        c->counts[tensor->expert] += count;
+        const sc_parameter_class kind = sc_parameter_class_of(tensor);
+        c->counts[kind] += count;
         if (tensor->tied && w->tied_count == count) {
             blocks[0] = w->tied[0];
             blocks[1] = w->tied[1];
             continue;
         }
         const sc_owned_parameter p =
-            own(w, &binding.buffers[2 * t], w->replicas[tensor->expert], blocks);
+            own(w, &binding.buffers[2 * t], w->sharding.groups[kind].n_shards, blocks);
         SC_APPEND(c->owned, c->n_owned, p);
-        c->owned_counts[tensor->expert] += count;
+        c->owned_counts[kind] += count;
         if (is_embedding(binding.work, index, t)) {
             w->tied[0] = blocks[0];
             w->tied[1] = blocks[1];
@@ -116,7 +112,10 @@ static void write_cutpoint(sc_writer *w, int index)
 
 static int64_t sharded_count(const sc_writer *w, const sc_cutpoint_use *c)
 {
-    return (w->replicas[0] > 1) * c->counts[0] + (w->replicas[1] > 1) * c->counts[1];
+    int64_t count = 0;
+    for (int i = 0; i < SC_N_PARAMETER_CLASSES; i++)
+        count += w->sharding.groups[i].n_shards > 1 ? c->counts[i] : 0;
+    return count;
 }
 
 /* The plan's buffers for ZeRO-2 and ZeRO-3, each of which holds any one cutpoint's parameters: two
@@ -131,7 +130,7 @@ static void take_buffers(sc_writer *w, int *buffers)
                                           SC_BUFFER_ALIGNMENT *
                                               w->script->works[c->layer->binding]->n_tensors);
     const sc_job *job = &w->plan->job;
-    for (int i = w->gathers_layers ? 0 : 2; largest > 0 && i < 3; i++) {
+    for (int i = w->sharding.gathers_layers ? 0 : 2; largest > 0 && i < 3; i++) {
         const sc_dtype dtype = i < 2 ? sc_job_dtype(job) : sc_job_gradient_dtype(job);
         /* of the size that weights start with: a standard deviation of 0.02 */
         const sc_filling filling = {0, w->fp32_only ? SC_FP32 : dtype, -0.035F, 0.035F, 0};
@@ -158,7 +157,7 @@ void sc_write_parameters(sc_writer *w)
     for (int i = 0; i < n_cutpoints; i++)
         if (w->cutpoints[i].layer)
             write_cutpoint(w, i);
-    if (!w->reduces_layers)
+    if (!w->sharding.reduces_layers)
         return;
     int buffers[3] = {0};
     take_buffers(w, buffers);
@@ -176,62 +175,65 @@ static int64_t gradient_bytes(const sc_writer *w, int64_t count)
 
 static void gather(sc_writer *w, const int64_t *counts, int *tickets)
 {
-    for (int i = 0; i < 2; i++)
-        if (w->replicas[i] > 1 && counts[i] > 0)
-            tickets[i] = sc_write_post(w, replica_lanes[i], SC_ALL_GATHER,
+    for (int i = 0; i < SC_N_PARAMETER_CLASSES; i++)
+        if (w->sharding.groups[i].n_shards > 1 && counts[i] > 0)
+            tickets[i] = sc_write_post(w, (sc_stream)(SC_STREAM_SHARDS + i), SC_ALL_GATHER,
                                        counts[i] * sc_dtype_bytes(sc_job_dtype(&w->plan->job)));
 }
 
 static void reduce(sc_writer *w, const int64_t *counts)
 {
-    for (int i = 0; i < 2; i++)
-        if (w->replicas[i] > 1 && counts[i] > 0)
-            sc_write_post(w, replica_lanes[i],
-                          w->plan->layout.zero ? SC_REDUCE_SCATTER : SC_ALL_REDUCE,
-                          gradient_bytes(w, counts[i]));
+    for (int i = 0; i < SC_N_PARAMETER_CLASSES; i++) {
+        const sc_parameter_groups groups = w->sharding.groups[i];
+        const int64_t bytes = gradient_bytes(w, counts[i]);
+        if (groups.n_shards > 1 && bytes > 0)
+            sc_write_post(w, (sc_stream)(SC_STREAM_SHARDS + i), SC_REDUCE_SCATTER, bytes);
+        if (groups.n_replicas > 1 && bytes > 0)
+            sc_write_post(w, (sc_stream)(SC_STREAM_REPLICAS + i), SC_ALL_REDUCE,
+                          bytes / groups.n_shards);
+    }
 }
 
 static void fetch(sc_writer *w, sc_cutpoint_use *c)
 {
-    if (c && !c->gathered[0] && !c->gathered[1])
-        gather(w, c->counts, c->gathered);
+    for (int i = 0; i < SC_N_PARAMETER_CLASSES; i++)
+        if (c->gathered[i])
+            return;
+    gather(w, c->counts, c->gathered);
 }
 
 void sc_write_before_pass(sc_writer *w, sc_cutpoint_use *c, sc_cutpoint_use *next)
 {
-    if (w->gathers_layers) {
+    if (w->sharding.gathers_layers) {
         fetch(w, c);
-        fetch(w, next);
+        if (next)
+            fetch(w, next);
     }
-    for (int i = 0; i < 2; i++) {
-        sc_write_wait(w, replica_lanes[i], c->gathered[i]);
+    for (int i = 0; i < SC_N_PARAMETER_CLASSES; i++) {
+        sc_write_wait(w, (sc_stream)(SC_STREAM_SHARDS + i), c->gathered[i]);
         c->gathered[i] = 0;
     }
 }
 
 void sc_write_gradients_done(sc_writer *w, sc_cutpoint_use *c)
 {
-    if (w->reduces_layers) {
-        for (int i = 0; i < 2; i++) /* Only one layer's gradients wait to be reduced. */
-            sc_write_wait(w, replica_lanes[i], w->reduced[i]);
+    if (w->sharding.reduces_layers) {
+        /* Only one layer's gradients wait to be reduced. */
+        for (int i = 0; i < SC_N_PARAMETER_CLASSES; i++)
+            sc_write_wait(w, (sc_stream)(SC_STREAM_SHARDS + i), w->reduced[i]);
         reduce(w, c->counts);
-        for (int i = 0; i < 2; i++)
-            w->reduced[i] = w->script->n_parcels[replica_lanes[i]];
+        for (int i = 0; i < SC_N_PARAMETER_CLASSES; i++)
+            w->reduced[i] = w->script->n_messages[SC_STREAM_SHARDS + i];
     } else if (--c->gradients_left == 0 && w->plan->runtime.overlaps_gradients) {
         reduce(w, c->owned_counts);
     }
-}
-
-static bool gathers_once(const sc_writer *w)
-{
-    return w->plan->layout.zero > 0 && !w->gathers_layers;
 }
 
 /* The weights of the update before arrive while the first forward pass runs. */
 void sc_write_step_start(sc_writer *w)
 {
     for (int i = 0; i < w->plan->model->n_cutpoints; i++)
-        if (gathers_once(w) && w->plan->runtime.overlaps_gradients)
+        if (!w->sharding.gathers_layers && w->plan->runtime.overlaps_gradients)
             gather(w, w->cutpoints[i].owned_counts, w->cutpoints[i].gathered);
 }
 
@@ -247,21 +249,21 @@ void sc_write_step_end(sc_writer *w)
 {
     const sc_cutpoint_use *end = w->cutpoints + w->plan->model->n_cutpoints;
     const bool overlaps = w->plan->runtime.overlaps_gradients;
-    int64_t counts[2] = {0};
+    int64_t counts[SC_N_PARAMETER_CLASSES] = {0};
     for (const sc_cutpoint_use *c = w->cutpoints; c < end; c++)
-        for (int i = 0; i < 2; i++)
+        for (int i = 0; i < SC_N_PARAMETER_CLASSES; i++)
             counts[i] += c->owned_counts[i];
-    if (!overlaps && !w->reduces_layers)
+    if (!overlaps && !w->sharding.reduces_layers)
         reduce(w, counts);
     sc_write_meeting(w);
     if (sc_script_shares_embedding(w->plan, w->rank))
-        sc_write_post(w, SC_LANE_TIED, SC_ALL_REDUCE, gradient_bytes(w, w->tied_count));
+        sc_write_post(w, SC_STREAM_TIED, SC_ALL_REDUCE, gradient_bytes(w, w->tied_count));
     sc_write_meeting(w); /* for the norm of all gradients, by which they are clipped */
 
     for (const sc_cutpoint_use *c = w->cutpoints; c < end; c++)
         for (int i = 0; i < c->n_owned; i++)
             write_update(w, &c->owned[i]);
-    if (!overlaps && gathers_once(w))
-        gather(w, counts, (int[2]){0});
+    if (!overlaps && !w->sharding.gathers_layers)
+        gather(w, counts, (int[SC_N_PARAMETER_CLASSES]){0});
     sc_write_meeting(w);
 }

@@ -1,7 +1,8 @@
-/* The state of a script while it is written, and the steps that it is made of. */
+/* The state of a script while it is written. */
 #ifndef SC_REHEARSE_WRITER_H
 #define SC_REHEARSE_WRITER_H
 #include "mpi/rehearse/script.h"
+#include "sim/parameters.h"
 
 /* What a forward pass leaves for backward. */
 typedef enum { SC_KEEP_ALL, SC_KEEP_SELECTIVE, SC_KEEP_INPUT, SC_KEEP_NOTHING } sc_keeping;
@@ -27,9 +28,9 @@ typedef struct {
     int *blocks;               /* of parameters and tables, indexed as a binding's buffers */
     sc_owned_parameter *owned;
     int n_owned;
-    int64_t counts[2], owned_counts[2]; /* parameters: dense, and of experts */
-    int gathered[2];                    /* tickets for its weights */
-    int gradients_left;                 /* microbatches */
+    int64_t counts[SC_N_PARAMETER_CLASSES], owned_counts[SC_N_PARAMETER_CLASSES];
+    int gathered[SC_N_PARAMETER_CLASSES]; /* tickets for its weights */
+    int gradients_left;                   /* microbatches */
 } sc_cutpoint_use;
 
 typedef struct {
@@ -38,13 +39,12 @@ typedef struct {
     int rank; /* in the pipeline */
     sc_schedule_traits schedule;
     bool fp32_only;
-    int replicas[2];                     /* of dense parameters, and of experts */
-    bool gathers_layers, reduces_layers; /* in every pass, as ZeRO-3 and ZeRO-2 do */
+    sc_sharding sharding;
     sc_layer_use *layers;
     sc_cutpoint_use *cutpoints;
     int tied[2];        /* the embedding's blocks of weights and gradient on this rank, or 0 */
     int64_t tied_count; /* 0 if this rank has no copy */
-    int reduced[2];     /* tickets for the last layer's gradients */
+    int reduced[SC_N_PARAMETER_CLASSES]; /* tickets for the last layer's gradients */
     sc_ints tables;
 } sc_writer;
 
@@ -54,28 +54,12 @@ typedef struct {
     int *blocks; /* of activations, indexed as a binding's buffers */
 } sc_visit;
 
-/* script.c. A post gives the ticket to wait for; waiting for ticket 0 does nothing. */
+/* A post gives the ticket to wait for; waiting for ticket 0 does nothing. */
 int sc_write_work(sc_writer *w, sc_work *work); /* Takes the work, and gives its binding. */
+void sc_write_instruction(sc_writer *w, sc_script_instruction added);
 void sc_write_launch(sc_writer *w, const sc_placed_op *op, sc_pass pass);
-int sc_write_post(sc_writer *w, sc_lane lane, sc_collective operation, int64_t bytes);
-void sc_write_wait(sc_writer *w, sc_lane lane, int ticket);
-void sc_write_meeting(sc_writer *w); /* once every lane is through */
-
-/* layer.c. Each pass takes over the block that it is handed, or makes up values if that is
- * 0. The caller releases the block that it gets back. */
-sc_status sc_write_layer(sc_writer *w, int layer, sc_error *err);
-int sc_write_forward(sc_writer *w, const sc_visit *visit, int input, sc_keeping keeping);
-void sc_write_selective(sc_writer *w, const sc_visit *visit);
-int sc_write_backward(sc_writer *w, const sc_visit *visit, int output_gradient);
-void sc_write_deferred(sc_writer *w, const sc_visit *visit);
-
-/* state.c: parameters, their traffic among the replicas, and the optimizer. */
-void sc_write_parameters(sc_writer *w);
-void sc_write_step_start(sc_writer *w);
-void sc_write_step_end(sc_writer *w);
-
-/* `next` is the cutpoint whose pass follows at once, or NULL. */
-void sc_write_before_pass(sc_writer *w, sc_cutpoint_use *cutpoint, sc_cutpoint_use *next);
-void sc_write_gradients_done(sc_writer *w, sc_cutpoint_use *cutpoint); /* of one microbatch */
+int sc_write_post(sc_writer *w, sc_stream stream, sc_collective operation, int64_t bytes);
+void sc_write_wait(sc_writer *w, sc_stream stream, int ticket);
+void sc_write_meeting(sc_writer *w); /* once every stream is through */
 
 #endif

@@ -3,11 +3,14 @@
 #include "base/arith.h"
 #include "framework/rules.h"
 #include "io/hardware_file.h"
-#include "mpi/rehearse/lanes.h"
+#include "mpi/rehearse/step.h"
+#include "mpi/rehearse/streams.h"
 #include "sim/sim.h"
 #include "tests/models/models.h"
 
 enum { TRIALS = 140, MOST_RANKS = 4 };
+
+#define MOST_TOO_LOW 0.012 /* of a predicted peak, as the manual states */
 
 /* clang-format off */
 static const char *const models[] = {
@@ -90,16 +93,16 @@ static double launched_flops(const trial *t, sc_pass pass)
 {
     double flops = 0;
     for (const sc_script *s = t->scripts; s < t->scripts + MOST_RANKS; s++)
-        for (int i = 0; i < s->n_cues; i++)
-            if (s->cues[i].kind == SC_CUE_LAUNCH && s->cues[i].pass == pass) {
-                const sc_placed_op *placed = &s->ops[s->cues[i].index];
+        for (int i = 0; i < s->n_instructions; i++)
+            if (s->instructions[i].kind == SC_SCRIPT_LAUNCH && s->instructions[i].pass == pass) {
+                const sc_placed_op *placed = &s->ops[s->instructions[i].index];
                 const sc_work *work = s->works[placed->binding];
                 flops += sc_op_flops(work, &work->ops[placed->op], pass);
             }
     return flops;
 }
 
-static bool runs_again(const trial *t, int stage, int cutpoint, const sc_op *op)
+static bool is_recomputed(const trial *t, int stage, int cutpoint, const sc_op *op)
 {
     const sc_layout *l = &t->plan.layout;
     const bool is_block = cutpoint > 0 && cutpoint < t->model->n_cutpoints - 1;
@@ -119,7 +122,7 @@ static void check_work(const trial *t)
         for (const sc_op *op = work->ops; op < work->ops + work->n_ops; op++)
             for (sc_pass pass = SC_FORWARD; pass < SC_UPDATE; pass++)
                 flops[pass] += sc_op_flops(work, op, pass) *
-                               (1 + (pass == SC_FORWARD && runs_again(t, stage, i, op)));
+                               (1 + (pass == SC_FORWARD && is_recomputed(t, stage, i, op)));
     }
     for (sc_pass pass = SC_FORWARD; pass < SC_UPDATE; pass++)
         assert_near(launched_flops(t, pass), t->plan.layout.microbatches * flops[pass], 1e-9);
@@ -145,14 +148,14 @@ static void check_data_flow(const trial *t)
 {
     for (const sc_script *s = t->scripts; s < t->scripts + MOST_RANKS; s++) {
         int *tags = sc_alloc(s->pool.n_blocks + 1, sizeof *tags);
-        for (int c = 0; c < s->n_cues; c++) {
-            const sc_cue *cue = &s->cues[c];
-            for (int i = 0; cue->kind == SC_CUE_LAUNCH && i < 2 * SC_N_OPERANDS; i++) {
-                const sc_placed_op *placed = &s->ops[cue->index];
+        for (int c = 0; c < s->n_instructions; c++) {
+            const sc_script_instruction *instruction = &s->instructions[c];
+            for (int i = 0; instruction->kind == SC_SCRIPT_LAUNCH && i < 2 * SC_N_OPERANDS; i++) {
+                const sc_placed_op *placed = &s->ops[instruction->index];
                 const int block = placed->blocks[i / 2][i % 2];
                 const int tag = block ? tag_of(s, placed, i / 2, i % 2) : -1;
                 const bool is_output = i / 2 >= SC_MAX_INPUTS;
-                if (tag >= 0 && (cue->pass == SC_FORWARD ? is_output : i % 2 && !is_output))
+                if (tag >= 0 && (instruction->pass == SC_FORWARD ? is_output : i % 2 && !is_output))
                     tags[block] = tag;
                 else if (tag >= 0)
                     assert_int_equal(tags[block], tag);
@@ -167,11 +170,12 @@ TEST(an_op_finds_in_its_blocks_the_tensors_that_it_wants)
     for_each_trial(TRIALS, check_data_flow);
 }
 
-static void assert_same_parcels(const sc_script *from, sc_lane out, const sc_script *to, sc_lane in)
+static void assert_same_messages(const sc_script *from, sc_stream out, const sc_script *to,
+                                 sc_stream in)
 {
-    assert_int_equal(from->n_parcels[out], to->n_parcels[in]);
-    for (int i = 0; i < from->n_parcels[out]; i++)
-        assert_int_equal(from->parcels[out][i].bytes, to->parcels[in][i].bytes);
+    assert_int_equal(from->n_messages[out], to->n_messages[in]);
+    for (int i = 0; i < from->n_messages[out]; i++)
+        assert_int_equal(from->messages[out][i].bytes, to->messages[in][i].bytes);
 }
 
 static void check_messages(const trial *t)
@@ -180,12 +184,12 @@ static void check_messages(const trial *t)
     int sent = 0;
     for (int rank = 0; rank < l->mesh.pp; rank++) {
         const sc_script *own = &t->scripts[rank], *next = &t->scripts[(rank + 1) % l->mesh.pp];
-        assert_same_parcels(own, SC_LANE_FORWARD_OUT, next, SC_LANE_FORWARD_IN);
-        assert_same_parcels(next, SC_LANE_BACKWARD_OUT, own, SC_LANE_BACKWARD_IN);
-        assert_same_parcels(own, SC_LANE_RING_OUT, own, SC_LANE_RING_IN);
-        if (own->n_parcels[SC_LANE_TIED] > 0)
-            assert_same_parcels(own, SC_LANE_TIED, t->scripts, SC_LANE_TIED);
-        sent += own->n_parcels[SC_LANE_FORWARD_OUT] + own->n_parcels[SC_LANE_BACKWARD_OUT];
+        assert_same_messages(own, SC_STREAM_FORWARD_OUT, next, SC_STREAM_FORWARD_IN);
+        assert_same_messages(next, SC_STREAM_BACKWARD_OUT, own, SC_STREAM_BACKWARD_IN);
+        assert_same_messages(own, SC_STREAM_RING_OUT, own, SC_STREAM_RING_IN);
+        if (own->n_messages[SC_STREAM_TIED] > 0)
+            assert_same_messages(own, SC_STREAM_TIED, t->scripts, SC_STREAM_TIED);
+        sent += own->n_messages[SC_STREAM_FORWARD_OUT] + own->n_messages[SC_STREAM_BACKWARD_OUT];
     }
     assert_int_equal(sent, 2 * l->microbatches * (sc_layout_stages(l) - 1));
 }
@@ -195,11 +199,11 @@ TEST(neighbours_agree_on_their_messages)
     for_each_trial(TRIALS, check_messages);
 }
 
-static int64_t bytes_on(const sc_script *s, sc_lane lane, sc_collective operation)
+static int64_t bytes_on(const sc_script *s, sc_stream stream, sc_collective operation)
 {
     int64_t bytes = 0;
-    for (int i = 0; i < s->n_parcels[lane]; i++)
-        bytes += s->parcels[lane][i].operation == operation ? s->parcels[lane][i].bytes : 0;
+    for (int i = 0; i < s->n_messages[stream]; i++)
+        bytes += s->messages[stream][i].operation == operation ? s->messages[stream][i].bytes : 0;
     return bytes;
 }
 
@@ -220,9 +224,9 @@ TEST(replicas_exchange_what_zero_says)
         sc_script s;
         assert_ok(sc_script_write(&plan, 0, false, &s, &err));
         const int64_t *n = times[i / 2];
-        assert_int_equal(bytes_on(&s, SC_LANE_REPLICAS, SC_ALL_REDUCE), n[0] * 4 * parameters);
-        assert_int_equal(bytes_on(&s, SC_LANE_REPLICAS, SC_REDUCE_SCATTER), n[1] * 4 * parameters);
-        assert_int_equal(bytes_on(&s, SC_LANE_REPLICAS, SC_ALL_GATHER), n[2] * 2 * parameters);
+        assert_int_equal(bytes_on(&s, SC_STREAM_REPLICAS, SC_ALL_REDUCE), n[0] * 4 * parameters);
+        assert_int_equal(bytes_on(&s, SC_STREAM_SHARDS, SC_REDUCE_SCATTER), n[1] * 4 * parameters);
+        assert_int_equal(bytes_on(&s, SC_STREAM_SHARDS, SC_ALL_GATHER), n[2] * 2 * parameters);
         /* Nothing outlasts the step but 2 + 4 + 12 bytes a parameter, sharded, and ZeRO's buffers
          * for one block. */
         const int64_t quarters[] = {4 * 18, 4 * 6 + 12, 4 * 2 + 16, 18};
@@ -234,7 +238,7 @@ TEST(replicas_exchange_what_zero_says)
     sc_model_free(model);
 }
 
-/* A product's weight gradient reads its input and its output's gradient. Norms put nothing off. */
+/* A GEMM's weight gradient reads its input and its output's gradient. Norms defer nothing. */
 TEST(a_deferred_weight_pass_finds_the_gathered_inputs_still_held)
 {
     const int64_t tokens = 512, hidden = 4096, ffn = 11008, tp = 2;
@@ -249,10 +253,10 @@ TEST(a_deferred_weight_pass_finds_the_gathered_inputs_still_held)
     sc_error err;
     sc_script s;
     assert_ok(sc_script_write(&plan, 1, false, &s, &err));
-    const sc_cue *cue = s.cues;
-    while (cue->kind != SC_CUE_LAUNCH || cue->pass != SC_WEIGHT_GRAD)
-        cue++;
-    assert_near(cue->amount - s.pool.held_bytes, 2 * tokens * (attention + mlp), 1e-3);
+    const sc_script_instruction *instruction = s.instructions;
+    while (instruction->kind != SC_SCRIPT_LAUNCH || instruction->pass != SC_WEIGHT_GRAD)
+        instruction++;
+    assert_near(instruction->amount - s.pool.held_bytes, 2 * tokens * (attention + mlp), 1e-3);
     sc_script_free(&s);
     sc_model_free(model);
 }
@@ -260,21 +264,21 @@ TEST(a_deferred_weight_pass_finds_the_gathered_inputs_still_held)
 TEST(a_transport_must_offer_what_the_script_needs)
 {
     sc_error err;
-    sc_parcel parcel = {SC_ALL_REDUCE, 64};
-    const sc_script script = {.parcels[SC_LANE_TP] = &parcel, .n_parcels[SC_LANE_TP] = 1};
+    sc_script_message message = {SC_ALL_REDUCE, 64};
+    const sc_script script = {.messages[SC_STREAM_TP] = &message, .n_messages[SC_STREAM_TP] = 1};
     const sc_transport_api sends = {.name = "sends", .operations = 1U << SC_SEND};
     const sc_backend backend = {.transports = &sends, .n_transports = 1};
-    assert_refused(sc_lanes_check(&backend, &script, &err), "needs all_reduce");
-    parcel.operation = SC_SEND;
-    assert_ok(sc_lanes_check(&backend, &script, &err));
+    assert_refused(sc_streams_check(&backend, &script, &err), "needs all_reduce");
+    message.operation = SC_SEND;
+    assert_ok(sc_streams_check(&backend, &script, &err));
 }
 
 static int64_t peak_of(const sc_script *s)
 {
     int64_t peak = 0;
-    for (int i = 0; i < s->n_cues; i++)
-        if (s->cues[i].kind == SC_CUE_LAUNCH)
-            peak = SC_MAX(peak, s->cues[i].amount);
+    for (int i = 0; i < s->n_instructions; i++)
+        if (s->instructions[i].kind == SC_SCRIPT_LAUNCH)
+            peak = SC_MAX(peak, s->instructions[i].amount);
     return peak;
 }
 
@@ -296,7 +300,7 @@ static void check_memory_within(const trial *t, double most)
     sc_sim_report(sim, t->cut, reports, &(sc_tally){0});
     for (int rank = 0; rank < t->plan.layout.mesh.pp; rank++) {
         const double ratio = reports[rank].peak_bytes / (double)peak_of(&t->scripts[rank]);
-        assert_that(ratio >= 0.98 && ratio <= most,
+        assert_that(ratio >= 1 - MOST_TOO_LOW && ratio <= most,
                     "%s, rank %d: the prediction is %.3f of the peak", t->model->family, rank,
                     ratio);
     }

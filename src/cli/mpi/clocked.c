@@ -29,9 +29,9 @@ static sc_status count_joules(void *context, int step, bool ended, sc_error *err
 /* The protocol has no axis for context parallelism, so it counts as data parallelism. */
 static sc_job_axes place_of(const sc_rehearsal *plan, int rank)
 {
-    const sc_seat seat = sc_rehearsal_seat(plan, rank);
+    const sc_coordinates at = sc_rehearsal_coordinates(plan, rank);
     const int tp = plan->layout.mesh.tp;
-    return (sc_job_axes){.dp = seat.place / tp, .pp = seat.pipeline, .tp = seat.place % tp};
+    return (sc_job_axes){.dp = at.place / tp, .pp = at.pipeline, .tp = at.place % tp};
 }
 
 static sc_status fetch(sc_clocked_run *run, const sc_rehearsal *plan, int pipeline_rank,
