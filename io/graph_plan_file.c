@@ -6,7 +6,6 @@
 #include "base/map.h"
 #include "framework/framework.h"
 #include "io/graph_file.h"
-#include "io/plan_file.h"
 
 #define REMEDY "; plan again"
 
@@ -81,11 +80,6 @@ json_t *sc_graph_plan_json(const char *name, const sc_graph *graph, const sc_gra
     return object;
 }
 
-bool sc_plan_json_has_graph(const json_t *plan)
-{
-    return json_is_string(json_object_get(plan, "graph"));
-}
-
 static sc_status read_stage(json_t *object, int s, const sc_map *node_at, sc_graph_plan *plan,
                             sc_error *err)
 {
@@ -133,8 +127,7 @@ sc_status sc_graph_plan_from_json(const json_t *object, sc_graph *graph, sc_grap
 {
     *graph = (sc_graph){0};
     *plan = (sc_graph_plan){.fits = json_is_true(json_object_get(object, "fits"))};
-    if (json_integer_value(json_object_get(object, "format_version")) > SC_PLAN_FORMAT)
-        return sc_fail(err, SC_ERR_INPUT, "its format is newer than this stagecut reads; upgrade");
+    SC_TRY(sc_plan_check_format(object, err));
     SC_TRY(sc_graph_parse(json_string_value(json_object_get(object, "graph")), graph, err));
     SC_TRY(read_stages(json_object_get(object, "stages"), graph, plan, err));
     return sc_graph_check_stages(graph, plan->stage_of, err);

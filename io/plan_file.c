@@ -6,47 +6,20 @@
 #include "cost/estimate.h"
 #include "energy/pricing.h"
 #include "io/calibration_file.h"
-#include "io/graph_plan_file.h"
 #include "io/hardware_file.h"
 #include "io/model_file.h"
 #include "plan/range.h"
 
-/* How JSON holds a setting. A framework is a pointer, so its name stands in for it. */
-static sc_field field_of(const sc_setting *setting)
-{
-    static const sc_field_type types[] = {[SC_VALUE_INT] = SC_FIELD_INT,
-                                          [SC_VALUE_SHARE] = SC_FIELD_NUMBER,
-                                          [SC_VALUE_CHOICE] = SC_FIELD_CHOICE,
-                                          [SC_VALUE_FRAMEWORK] = SC_FIELD_OTHER};
-    return (sc_field){setting->key, types[setting->type], setting->offset, setting->choices};
-}
-
-void sc_job_add_json(const sc_job *job, json_t *object)
-{
-    for (const sc_setting *s = sc_settings; s < sc_settings + SC_N_SETTINGS; s++)
-        if (s->type == SC_VALUE_FRAMEWORK)
-            json_object_set_new(object, s->key, json_string(sc_job_traits(job)->name));
-        else
-            sc_json_add_all((sc_field[]){field_of(s), {0}}, job, object);
-}
-
-#define COUNT(key, field)                                                                          \
-    {                                                                                              \
-        key, SC_FIELD_INT, offsetof(sc_layout, field), NULL                                        \
-    }
-
-static const sc_field layout_fields[] = {
-    COUNT("dp", mesh.dp),
-    COUNT("tp", mesh.tp),
-    COUNT("pp", mesh.pp),
-    COUNT("cp", mesh.cp),
-    COUNT("ep", mesh.ep),
-    COUNT("chunks", chunks),
-    COUNT("microbatch", microbatch),
-    COUNT("microbatches", microbatches),
-    COUNT("zero", zero),
-    {"schedule", SC_FIELD_CHOICE, offsetof(sc_layout, schedule), sc_schedule_names},
-    {0}};
+/* clang-format off */
+#define COUNT(key, member, absent) {{key, SC_FIELD_INT, offsetof(sc_layout, member), NULL}, absent}
+static const sc_plan_field layout_fields[] = {
+    COUNT("dp", mesh.dp, NULL), COUNT("tp", mesh.tp, NULL), COUNT("pp", mesh.pp, NULL),
+    COUNT("cp", mesh.cp, NULL), COUNT("ep", mesh.ep, NULL), COUNT("chunks", chunks, NULL),
+    COUNT("microbatch", microbatch, NULL), COUNT("microbatches", microbatches, NULL),
+    COUNT("zero", zero, NULL),
+    {{"schedule", SC_FIELD_CHOICE, offsetof(sc_layout, schedule), sc_schedule_names}, NULL},
+    {{0}, NULL}};
+/* clang-format on */
 
 sc_plan_rates sc_plan_rates_of(const sc_plan *plan, const sc_planner *planner)
 {
@@ -69,6 +42,11 @@ sc_plan_rates sc_plan_rates_of(const sc_plan *plan, const sc_planner *planner)
     return rates;
 }
 
+static int rank_of(const sc_plan *plan, int stage)
+{
+    return sc_pipeline_rank(sc_layout_pipeline(&plan->layout), stage);
+}
+
 static double busy_s(const sc_plan *plan, int rank)
 {
     return plan->step_s - plan->ranks[rank].times_s[SC_TIME_IDLE];
@@ -78,7 +56,7 @@ static json_t *stages_json(const sc_plan *plan)
 {
     json_t *stages = json_array();
     for (int s = 0; s < sc_layout_stages(&plan->layout); s++) {
-        const int rank = s % plan->layout.mesh.pp;
+        const int rank = rank_of(plan, s);
         json_array_append_new(stages, json_pack("{si si si sI si sf}", "first", plan->cut[s],
                                                 "last", plan->cut[s + 1] - 1, "replicas",
                                                 plan->layout.mesh.dp, "peak_bytes",
@@ -92,8 +70,7 @@ static json_t *stand_in_json(const sc_plan *plan)
 {
     json_t *stages = json_array();
     for (int s = 0; s < sc_layout_stages(&plan->layout); s++)
-        json_array_append_new(stages,
-                              json_pack("{sf}", "busy_s", busy_s(plan, s % plan->layout.mesh.pp)));
+        json_array_append_new(stages, json_pack("{sf}", "busy_s", busy_s(plan, rank_of(plan, s))));
     return json_pack("{sf sf so}", "step_s", plan->step_s, "datasheet",
                      sc_tally_share(&plan->sources, SC_DATASHEET), "stages", stages);
 }
@@ -154,7 +131,7 @@ json_t *sc_plan_json(const sc_plan *plan, const sc_planner *planner, bool detail
         json_pack("{si si si}", "format_version", SC_PLAN_FORMAT, "gpus",
                   sc_mesh_gpus(plan->layout.mesh), "gpus_available", plan->gpus_available);
     json_t *job = json_object();
-    sc_json_add_all(layout_fields, &plan->layout, object);
+    sc_plan_fields_add(layout_fields, &plan->layout, object);
     sc_job_add_json(&sources->job, job);
     json_t *rest = json_pack(
         "{ss si sf sf sI sb so so so so s{sf sf sf} so* s{so so*} so so so*}", "recompute",
@@ -182,35 +159,6 @@ json_t *sc_plan_json(const sc_plan *plan, const sc_planner *planner, bool detail
     return object;
 }
 
-#define NOT_A_PLAN "give what 'stagecut plan --json' printed, unchanged"
-
-/* A field that is missing must not pass for its first choice, or for zero. */
-static sc_status store_every(const sc_field *fields, json_t *object, void *record, sc_error *err)
-{
-    for (const sc_field *field = fields; field->key; field++) {
-        const json_t *value = json_object_get(object, field->key);
-        if (!value || json_is_null(value))
-            return sc_fail(err, SC_ERR_INPUT, "it has no \"%s\"; " NOT_A_PLAN, field->key);
-        SC_TRY(sc_json_store(field, value, record, err));
-    }
-    return SC_OK;
-}
-
-sc_status sc_setting_from_json(const sc_setting *setting, json_t *object, sc_job *job,
-                               sc_error *err)
-{
-    const json_t *value = json_object_get(object, setting->key);
-    if (setting->absent && (!value || json_is_null(value)))
-        return sc_setting_parse(setting, setting->absent, job, err);
-    if (setting->type != SC_VALUE_FRAMEWORK)
-        return store_every((sc_field[]){field_of(setting), {0}}, object, job, err);
-    const sc_setting_values frameworks = sc_setting_choices(setting);
-    int index;
-    SC_TRY(store_every((sc_field[]){{setting->key, SC_FIELD_CHOICE, 0, frameworks.names}, {0}},
-                       object, &index, err));
-    return sc_setting_parse(setting, frameworks.names[index], job, err);
-}
-
 static bool layout_in_range(const sc_layout *l)
 {
     const sc_mesh m = l->mesh;
@@ -231,22 +179,23 @@ static bool job_in_range(const sc_job *job, const sc_model *model)
 
 static sc_status read_cut(json_t *stages, sc_stored_plan *out, sc_error *err)
 {
-    static const sc_field fields[] = {
-        {"first", SC_FIELD_INT, 0, NULL}, {"last", SC_FIELD_INT, sizeof(int), NULL}, {0}};
+    static const sc_plan_field fields[] = {{{"first", SC_FIELD_INT, 0, NULL}, NULL},
+                                           {{"last", SC_FIELD_INT, sizeof(int), NULL}, NULL},
+                                           {{0}, NULL}};
     const int64_t n_stages = (int64_t)out->layout.mesh.pp * out->layout.chunks;
     if ((int64_t)json_array_size(stages) != n_stages)
-        return sc_fail(err, SC_ERR_INPUT, "it should have pp x chunks \"stages\"; " NOT_A_PLAN);
+        return sc_fail(err, SC_ERR_INPUT, "it should have pp x chunks \"stages\"; " SC_NOT_A_PLAN);
     out->cut = sc_alloc(n_stages + 1, sizeof *out->cut);
     for (int s = 0; s < n_stages; s++) {
         int ends[2] = {-1, -1};
-        SC_TRY(store_every(fields, json_array_get(stages, (size_t)s), ends, err));
+        SC_TRY(sc_plan_fields_store(fields, json_array_get(stages, (size_t)s), ends, err));
         if (ends[0] != out->cut[s] || ends[1] < ends[0] || ends[1] >= SC_MAX_CUTPOINTS)
             return sc_fail(err, SC_ERR_INPUT,
-                           "stage %d does not start where the one before ends; " NOT_A_PLAN, s);
+                           "stage %d does not start where the one before ends; " SC_NOT_A_PLAN, s);
         out->n_cutpoints = out->cut[s + 1] = ends[1] + 1;
     }
     if (out->model && out->n_cutpoints != out->model->n_cutpoints)
-        return sc_fail(err, SC_ERR_INPUT, "its stages do not cover the model; " NOT_A_PLAN);
+        return sc_fail(err, SC_ERR_INPUT, "its stages do not cover the model; " SC_NOT_A_PLAN);
     return SC_OK;
 }
 
@@ -255,12 +204,12 @@ static sc_status read_model(json_t *model, sc_stored_plan *out, sc_error *err)
     const char *name = json_string_value(json_object_get(model, "name"));
     json_t *definition = json_object_get(model, "definition");
     if (!name)
-        return sc_fail(err, SC_ERR_INPUT, "it has no \"model\"; " NOT_A_PLAN);
+        return sc_fail(err, SC_ERR_INPUT, "it has no \"model\"; " SC_NOT_A_PLAN);
     out->model_name = sc_strdup(name);
     if (!definition)
         return SC_OK;
     if (!json_is_object(definition))
-        return sc_fail(err, SC_ERR_INPUT, "its model's \"definition\" is damaged; " NOT_A_PLAN);
+        return sc_fail(err, SC_ERR_INPUT, "its model's \"definition\" is damaged; " SC_NOT_A_PLAN);
     char *text = json_dumps(definition, JSON_COMPACT);
     const sc_status status = sc_model_parse(name, text, &out->model, err);
     free(text);
@@ -304,35 +253,29 @@ static sc_status read_prediction(json_t *plan, sc_stored_plan *out, sc_error *er
 
 static sc_status read_plan(json_t *plan, sc_stored_plan *out, sc_error *err)
 {
-    static const sc_field fields[] = {
-        {"global_batch", SC_FIELD_INT, offsetof(sc_stored_plan, global_batch), NULL},
-        {"fits", SC_FIELD_BOOL, offsetof(sc_stored_plan, fits), NULL},
-        {0}};
-    static const sc_field cluster_fields[] = {
-        {"gpus_per_node", SC_FIELD_INT, offsetof(sc_stored_plan, gpus_per_node), NULL}, {0}};
-    static const sc_field version_field = {"format_version", SC_FIELD_INT, 0, NULL};
+    static const sc_plan_field fields[] = {
+        {{"global_batch", SC_FIELD_INT, offsetof(sc_stored_plan, global_batch), NULL}, NULL},
+        {{"fits", SC_FIELD_BOOL, offsetof(sc_stored_plan, fits), NULL}, NULL},
+        {{0}, NULL}};
+    static const sc_plan_field cluster_fields[] = {
+        {{"gpus_per_node", SC_FIELD_INT, offsetof(sc_stored_plan, gpus_per_node), NULL}, NULL},
+        {{0}, NULL}};
     const char *recompute = json_string_value(json_object_get(plan, "recompute"));
-    int version = 0;
     out->json = json_incref(plan);
-    if (!json_object_get(plan, version_field.key) || !recompute)
-        return sc_fail(err, SC_ERR_INPUT, "it is not a plan; " NOT_A_PLAN);
-    SC_TRY(sc_json_store(&version_field, json_object_get(plan, version_field.key), &version, err));
-    if (version > SC_PLAN_FORMAT)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "its format, %d, is newer than this stagecut reads; upgrade stagecut",
-                       version);
-    SC_TRY(store_every(layout_fields, plan, &out->layout, err));
-    SC_TRY(store_every(fields, plan, out, err));
-    SC_TRY(store_every(cluster_fields, json_object_get(plan, "cluster"), out, err));
-    for (const sc_setting *s = sc_settings; s < sc_settings + SC_N_SETTINGS; s++)
-        SC_TRY(sc_setting_from_json(s, json_object_get(plan, "job"), &out->job, err));
+    SC_TRY(sc_plan_check_format(plan, err));
+    if (!recompute)
+        return sc_fail(err, SC_ERR_INPUT, "it is not a plan; " SC_NOT_A_PLAN);
+    SC_TRY(sc_plan_fields_store(layout_fields, plan, &out->layout, err));
+    SC_TRY(sc_plan_fields_store(fields, plan, out, err));
+    SC_TRY(sc_plan_fields_store(cluster_fields, json_object_get(plan, "cluster"), out, err));
+    SC_TRY(sc_job_from_json(json_object_get(plan, "job"), &out->job, err));
     SC_TRY(sc_recompute_parse(recompute, &out->layout.recompute, err));
     SC_TRY(read_model(json_object_get(plan, "model"), out, err));
     if (!layout_in_range(&out->layout) || !out->gpus_per_node)
-        return sc_fail(err, SC_ERR_INPUT, "a dimension is out of range; " NOT_A_PLAN);
+        return sc_fail(err, SC_ERR_INPUT, "a dimension is out of range; " SC_NOT_A_PLAN);
     if (!job_in_range(&out->job, out->model))
         return sc_fail(err, SC_ERR_INPUT,
-                       "its sequence length or dropout is out of range; " NOT_A_PLAN);
+                       "its sequence length or dropout is out of range; " SC_NOT_A_PLAN);
     SC_TRY(read_cut(json_object_get(plan, "stages"), out, err));
     return read_prediction(plan, out, err);
 }

@@ -1,12 +1,9 @@
 /* PLAN.json. Each plan carries its model and job, so that later commands need no other file. */
 #ifndef SC_PLAN_FILE_H
 #define SC_PLAN_FILE_H
-#include "framework/settings.h"
-#include "io/json.h"
+#include "io/plan_format.h"
 #include "plan/plan.h"
 #include "plan/planner.h"
-
-enum { SC_PLAN_FORMAT = 1 };
 
 /* 0 where it cannot be known. */
 typedef struct {
@@ -53,12 +50,5 @@ sc_status sc_plan_pick_in(json_t *document, const char *path, int pick, json_t *
                           sc_error *err); /* Takes the document. */
 sc_status sc_plan_from_json(const char *path, json_t *plan, sc_stored_plan *out, sc_error *err);
 void sc_stored_plan_free(sc_stored_plan *plan);
-
-/* A job's settings, by the names that plans and `show` use. */
-void sc_job_add_json(const sc_job *job, json_t *object);
-
-/* The reverse, for one setting. An object that lacks it gives its `absent` value, if it has one. */
-sc_status sc_setting_from_json(const sc_setting *setting, json_t *object, sc_job *job,
-                               sc_error *err);
 
 #endif

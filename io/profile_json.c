@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "base/units.h"
 #include "io/graph_plan_file.h"
-#include "io/plan_file.h"
 #include "profile/coverage.h"
 #include "profile/roster.h"
 

@@ -53,9 +53,8 @@ static void set_pipeline(const sc_draft *d, json_t *config)
     }
 }
 
-sc_status sc_write_deepspeed(const sc_draft *d, sc_error *err)
+void sc_write_deepspeed(const sc_draft *d)
 {
-    (void)err;
     const sc_layout *l = d->layout;
     json_t *config = json_pack("{si si si s{si sb}}", "train_batch_size", d->plan->global_batch,
                                "train_micro_batch_size_per_gpu", l->microbatch,
@@ -72,5 +71,4 @@ sc_status sc_write_deepspeed(const sc_draft *d, sc_error *err)
     sc_launch_torchrun(d);
     sc_text_add(&d->out->launch,
                 SC_OWN_SCRIPT " \\\n    --deepspeed_config \"$here/ds_config.json\" \"$@\"\n");
-    return SC_OK;
 }

@@ -5,6 +5,7 @@
 #include <assert.h>
 #include <ctype.h>
 #include <string.h>
+#include <utf8proc.h>
 
 enum { USUAL_SEQ_LEN = 2048 };
 
@@ -94,27 +95,17 @@ void sc_add_heading(const sc_draft *d, sc_text *text)
     sc_text_add(text, "\n");
 }
 
-/* Moves past one character of valid UTF-8. */
-static unsigned next_character(const unsigned char **at)
-{
-    const unsigned lead = *(*at)++;
-    const int more = (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0);
-    unsigned character = more ? lead & (0x3fU >> more) : lead;
-    for (int i = 0; i < more; i++)
-        character = character << 6 | (*(*at)++ & 0x3fU);
-    return character;
-}
-
 void sc_add_quoted(sc_text *text, const char *string)
 {
     json_t *valid = sc_json_text(string);
     sc_text_add(text, "\"");
     for (const unsigned char *at = (const unsigned char *)json_string_value(valid); *at;) {
-        const unsigned c = next_character(&at);
-        if (c < 0x80 && isprint((int)c) && !strchr("\"\\$`!", (int)c))
+        utf8proc_int32_t c;
+        at += utf8proc_iterate(at, -1, &c); /* sc_json_text has made it valid. */
+        if (c < 0x80 && isprint(c) && !strchr("\"\\$`!", c))
             sc_text_add(text, "%c", (char)c);
         else
-            sc_text_add(text, c > 0xffff ? "\\U%08x" : "\\u%04x", c);
+            sc_text_add(text, c > 0xffff ? "\\U%08x" : "\\u%04x", (unsigned)c);
     }
     sc_text_add(text, "\"");
     json_decref(valid);

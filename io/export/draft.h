@@ -2,8 +2,9 @@
 #ifndef SC_EXPORT_DRAFT_H
 #define SC_EXPORT_DRAFT_H
 #include "framework/framework.h"
-#include "io/export/export.h"
+#include "io/export/result.h"
 #include "io/models/numerics.h"
+#include "io/plan_file.h"
 #include "model/transformer.h"
 
 /* The plan keeps its framework's rules. */
@@ -22,7 +23,8 @@ typedef struct {
     sc_notes *differences;
 } sc_draft;
 
-typedef sc_status sc_export_writer(const sc_draft *draft, sc_error *err);
+/* A writer cannot fail: what its framework cannot run is a rule of the record. */
+typedef void sc_export_writer(const sc_draft *draft);
 sc_export_writer sc_write_megatron, sc_write_torchtitan, sc_write_deepspeed, sc_write_nanotron,
     sc_write_pytorch, sc_write_varuna;
 

@@ -1,8 +1,9 @@
-#include "io/export/draft.h"
+#include "io/export/export.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "framework/rules.h"
+#include "io/export/draft.h"
 #include "model/lower.h"
 
 #include <string.h>
@@ -134,10 +135,10 @@ static sc_status write_with(sc_export_writer *write, const sc_framework *generat
                       .out = out,
                       .differences = &differences};
     sc_status status = shape ? read_numerics(&draft, err) : SC_OK;
-    if (status == SC_OK)
-        status = write(&draft, err);
-    if (status == SC_OK)
+    if (status == SC_OK) {
+        write(&draft);
         status = settle_differences(&draft, err);
+    }
     sc_notes_free(&differences);
     json_decref(config);
     return status;

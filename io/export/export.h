@@ -1,26 +1,8 @@
 /* A plan as the settings and the launch command of its framework. */
 #ifndef SC_EXPORT_H
 #define SC_EXPORT_H
+#include "io/export/result.h"
 #include "io/plan_file.h"
-
-/* Any may be NULL. */
-typedef struct {
-    const char *framework_version;
-    const char *layer_prefix, *head_module; /* paths of modules in a PyTorch model */
-    bool inexact; /* also if the framework would train something else than was planned */
-} sc_export_options;
-
-typedef struct {
-    const char *framework, *version; /* what it is written for */
-    int gpus, nodes;
-    const char *settings_name; /* NULL if the launch command holds all the settings */
-    sc_text settings, launch;  /* the second is a bash script */
-    const char *module_name;   /* NULL unless the settings import a Python module of ours */
-    sc_text module;
-    sc_notes notes;
-} sc_export;
-
-#define SC_LAUNCH_NAME "launch.sh"
 
 /* The caller frees *out, on failure too. SC_ERR_INPUT: the plan has no framework, or the framework
  * cannot run it as it is. */

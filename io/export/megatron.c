@@ -65,9 +65,8 @@ static void add_job(const sc_draft *d, sc_text *flags)
                                            : "--attention-backend unfused");
 }
 
-sc_status sc_write_megatron(const sc_draft *d, sc_error *err)
+void sc_write_megatron(const sc_draft *d)
 {
-    (void)err;
     sc_text *script = &d->out->launch;
     sc_launch_begin(d);
     if (d->mesh.tp > 1 || d->mesh.cp > 1)
@@ -98,5 +97,4 @@ sc_status sc_write_megatron(const sc_draft *d, sc_error *err)
     sc_launch_torchrun(d);
     sc_text_add(script, "%s \\\n    \"${PLAN_ARGS[@]}\" \"${MODEL_ARGS[@]}\" \"${RUN_ARGS[@]}\"\n",
                 lacking ? SC_OWN_SCRIPT : "\"${TRAIN_SCRIPT:-pretrain_gpt.py}\"");
-    return SC_OK;
 }

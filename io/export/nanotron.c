@@ -113,8 +113,9 @@ static void add_optimizer(const sc_draft *d, bool is_main)
         indent, indent, indent, indent);
 }
 
-static void write_all(const sc_draft *d, bool is_main)
+void sc_write_nanotron(const sc_draft *d)
 {
+    const bool is_main = d->framework->since >= SC_RELEASE(0, 5);
     sc_text *text = &d->out->settings;
     sc_add_heading(d, text);
     sc_text_add(text, "general:\n  project: ");
@@ -139,11 +140,4 @@ static void write_all(const sc_draft *d, bool is_main)
     sc_launch_torchrun(d);
     sc_text_add(&d->out->launch, "\"${TRAIN_SCRIPT:-run_train.py}\" --config-file "
                                  "\"$here/stagecut_plan.yaml\" \"$@\"\n");
-}
-
-sc_status sc_write_nanotron(const sc_draft *d, sc_error *err)
-{
-    (void)err;
-    write_all(d, d->framework->since >= SC_RELEASE(0, 5));
-    return SC_OK;
 }

@@ -166,9 +166,8 @@ static void add_job(const sc_draft *d, sc_text *text)
     sc_text_add(text, "\n");
 }
 
-sc_status sc_write_pytorch(const sc_draft *d, sc_error *err)
+void sc_write_pytorch(const sc_draft *d)
 {
-    (void)err;
     sc_text *text = &d->out->settings;
     const char *schedule = sc_draft_torch_schedule(d);
     sc_add_heading(d, text);
@@ -196,5 +195,4 @@ sc_status sc_write_pytorch(const sc_draft *d, sc_error *err)
                 "# scripts/train_pipeline.py in stagecut is such a training script.\n");
     sc_launch_torchrun(d);
     sc_text_add(&d->out->launch, SC_OWN_SCRIPT " \"$here/stagecut_plan.py\" \"$@\"\n");
-    return SC_OK;
 }

@@ -114,30 +114,19 @@ static void write_launch(const sc_draft *d, const syntax *as)
 #define TOKENIZER "./assets/hf/tokenizer"
 #define YOURS "The tokenizer's folder, the data and the learning rate are yours to set."
 
-static sc_status check_0_2(const sc_draft *d, sc_error *err)
+static void check_0_2(const sc_draft *d)
 {
-    const char *flag = NULL;
-    if (d->mesh.pp > 1 && (sc_titan_in_package(d, "qwen3") || sc_titan_in_package(d, "gpt_oss")))
-        flag = "pp";
-    if (d->mesh.cp > 1 && sc_titan_in_package(d, "deepseek_v3"))
-        flag = "cp";
-    if (flag)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "torchtitan 0.2 cannot run %s with %s above 1; plan with --%s 1, or export "
-                       "for a newer torchtitan",
-                       sc_titan_package_of(d->plan->model), flag, flag);
     const bool fsdp = d->layout->zero == 3 && d->mesh.dp * d->mesh.cp > 1;
     if (!fsdp && d->mesh.tp * d->mesh.pp > 1 && d->plan->job.precision != SC_FP32)
         sc_notes_add(
             d->differences,
             "with tp or pp but no FSDP, torchtitan 0.2 computes in fp32, which is slower "
             "and larger than planned; export for a newer torchtitan, plan with dp above 1");
-    return SC_OK;
 }
 
-static sc_status write_0_2(const sc_draft *d, sc_error *err)
+static void write_0_2(const sc_draft *d)
 {
-    SC_TRY(check_0_2(d, err));
+    check_0_2(d);
     sc_text *text = &d->out->settings;
     const sc_titan_model *known = sc_titan_model_of(d->plan->model);
     if (known && sc_titan_in_package(d, "llama3") && d->shape->tied) /* Llama 3.2 came later. */
@@ -160,7 +149,6 @@ static sc_status write_0_2(const sc_draft *d, sc_error *err)
         sc_titan_write_numerics_0_2(d, known->flavor);
     }
     write_launch(d, &toml);
-    return SC_OK;
 }
 
 #define PLANNED "\n\ndef planned() -> Trainer.Config:\n    parallelism = ParallelismConfig(\n"
@@ -187,9 +175,8 @@ static void add_trainer(const sc_draft *d, const char *model_field, const char *
     write_launch(d, &python);
 }
 
-static sc_status write_0_3(const sc_draft *d, sc_error *err)
+static void write_0_3(const sc_draft *d)
 {
-    (void)err;
     sc_text *text = &d->out->settings;
     sc_add_heading(d, text);
     sc_text_add(text,
@@ -217,7 +204,6 @@ static sc_status write_0_3(const sc_draft *d, sc_error *err)
     add_trainer(d, "model_spec", "activation_checkpoint", "FullAC.Config()",
                 "        dataloader=HuggingFaceTextDataLoader.Config(dataset=\"c4\"),\n"
                 "        optimizer=default_adamw(lr=3e-4),\n");
-    return SC_OK;
 }
 
 /* With cp, each attention is swapped for one that gathers keys and values. */
@@ -282,9 +268,8 @@ static void add_model_0_4(const sc_draft *d, const sc_titan_model *known, int se
                     swap.plain, swap.gathering);
 }
 
-static sc_status write_0_4(const sc_draft *d, sc_error *err)
+static void write_0_4(const sc_draft *d)
 {
-    (void)err;
     sc_text *text = &d->out->settings;
     const int seq_len = sc_draft_seq_len(d);
     sc_add_heading(d, text);
@@ -320,12 +305,14 @@ static sc_status write_0_4(const sc_draft *d, sc_error *err)
                 "                optimizers=[AdamW.Config(pattern=\".*\", lr=3e-4)]\n"
                 "            )\n"
                 "        ),\n");
-    return SC_OK;
 }
 
-sc_status sc_write_torchtitan(const sc_draft *d, sc_error *err)
+void sc_write_torchtitan(const sc_draft *d)
 {
     if (d->framework->since >= SC_RELEASE(0, 4))
-        return write_0_4(d, err);
-    return d->framework->since >= SC_RELEASE(0, 3) ? write_0_3(d, err) : write_0_2(d, err);
+        write_0_4(d);
+    else if (d->framework->since >= SC_RELEASE(0, 3))
+        write_0_3(d);
+    else
+        write_0_2(d);
 }

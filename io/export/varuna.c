@@ -19,9 +19,8 @@ static void add_model_notes(const sc_draft *d, sc_text *script)
                      "parameter; plan with --precision fp16");
 }
 
-sc_status sc_write_varuna(const sc_draft *d, sc_error *err)
+void sc_write_varuna(const sc_draft *d)
 {
-    (void)err;
     sc_text *script = &d->out->launch;
     const int nodes = d->out->nodes, per_node = SC_MIN(d->plan->gpus_per_node, d->out->gpus);
     sc_launch_begin(d);
@@ -48,5 +47,4 @@ sc_status sc_write_varuna(const sc_draft *d, sc_error *err)
                 "    --nstages %d --chunk_size %d --batch_size %d \\\n    " SC_OWN_SCRIPT
                 " \"$@\"\n",
                 d->mesh.pp, d->layout->microbatch, d->plan->global_batch);
-    return SC_OK;
 }

@@ -17,6 +17,7 @@ typedef struct {
     sc_profile *profile;
     sc_table_id table;
     const sc_column *column;
+    bool is_first; /* of its table, so it says how many rows there are */
     int64_t file_bytes;
 } destination;
 
@@ -86,7 +87,7 @@ static bool read_values(hid_t set, hid_t stored, int64_t n_rows, const destinati
     if (n_rows < 0 || n_rows > MAX_ROWS ||
         (double)n_rows * (double)width > (double)to->file_bytes * MAX_EXPANSION)
         return false;
-    if (to->column == sc_tables[to->table].columns)
+    if (to->is_first)
         sc_profile_reserve(to->profile, to->table, n_rows);
     if (n_rows != sc_profile_count(to->profile, to->table))
         return false;
@@ -97,10 +98,36 @@ static bool read_values(hid_t set, hid_t stored, int64_t n_rows, const destinati
     return ok;
 }
 
+static void fill_absent(const destination *to)
+{
+    const sc_column *column = to->column;
+    const double number = strtod(column->absent, NULL);
+    for (int64_t r = 0; r < sc_profile_count(to->profile, to->table); r++) {
+        char *cell = (char *)sc_profile_rows(to->profile, to->table) +
+                     (size_t)r * sc_tables[to->table].row_bytes + column->offset;
+        if (column->type >= SC_COLUMN_TEXT)
+            unpack_text(to, column->absent, strlen(column->absent), cell);
+        else if (column->type == SC_COLUMN_REAL)
+            *(double *)cell = number;
+        else if (column->type == SC_COLUMN_INT)
+            *(int *)cell = (int)number;
+        else if (column->type == SC_COLUMN_BOOL)
+            *(bool *)cell = number != 0;
+        else
+            *(int64_t *)cell = (int64_t)number;
+    }
+}
+
 static sc_status read_column(hid_t file, const destination *to, sc_error *err)
 {
     char path[96];
     snprintf(path, sizeof path, "%s/%s", sc_tables[to->table].name, to->column->name);
+    /* A failure to tell is negative, and goes on to be reported as damage. */
+    if (to->column->absent && (H5Lexists(file, sc_tables[to->table].name, H5P_DEFAULT) == 0 ||
+                               H5Lexists(file, path, H5P_DEFAULT) == 0)) {
+        fill_absent(to);
+        return SC_OK;
+    }
     const hid_t set = H5Dopen2(file, path, H5P_DEFAULT);
     if (set < 0)
         return sc_fail(err, SC_ERR_INPUT, "it is damaged: column %s is missing; " REMEDY, path);
@@ -130,6 +157,14 @@ static bool read_attribute(hid_t file, const char *name, bool is_text, void *to,
     return ok;
 }
 
+static sc_status refuse_newer(int major, int minor, sc_error *err)
+{
+    return sc_fail(
+        err, SC_ERR_INPUT,
+        "its format, %d.%d, is newer than the %d.%d that this stagecut reads; upgrade stagecut",
+        major, minor, SC_FORMAT_MAJOR, SC_FORMAT_MINOR);
+}
+
 static sc_status read_version(hid_t file, int *minor, sc_error *err)
 {
     char format[64] = "";
@@ -142,11 +177,7 @@ static sc_status read_version(hid_t file, int *minor, sc_error *err)
     if (!read_attribute(file, "version_major", false, &major, sizeof major) ||
         !read_attribute(file, "version_minor", false, minor, sizeof *minor) || major < 1)
         return sc_fail(err, SC_ERR_INPUT, "it is damaged: its version is missing; " REMEDY);
-    if (major > SC_FORMAT_MAJOR)
-        return sc_fail(err, SC_ERR_INPUT,
-                       "its format, %d.%d, is newer than this stagecut reads; upgrade stagecut",
-                       major, *minor);
-    return SC_OK;
+    return major > SC_FORMAT_MAJOR ? refuse_newer(major, *minor, err) : SC_OK;
 }
 
 /* Everything that readers follow without looking. */
@@ -166,20 +197,34 @@ static sc_status check_references(const sc_profile *p, sc_error *err)
               : sc_fail(err, SC_ERR_INPUT, "it is damaged: its tables do not agree; " REMEDY);
 }
 
-sc_status sc_hdf5_read(const char *path, sc_profile *profile, int *minor, sc_error *err)
+static sc_status read_tables(hid_t file, const sc_table_schema *tables, sc_profile *profile,
+                             sc_error *err)
+{
+    hsize_t file_bytes = 0;
+    H5Fget_filesize(file, &file_bytes);
+    for (sc_table_id table = 0; table < SC_N_TABLES; table++)
+        for (const sc_column *first = tables[table].columns, *c = first; c->name; c++)
+            SC_TRY(read_column(
+                file, &(destination){profile, table, c, c == first, (int64_t)file_bytes}, err));
+    return check_references(profile, err);
+}
+
+sc_status sc_hdf5_read_as(const sc_table_schema *tables, const char *path, sc_profile *profile,
+                          int *minor, sc_error *err)
 {
     const hid_t file = H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT);
     if (file < 0)
         return sc_fail(err, SC_ERR_INPUT, "it is truncated or damaged; " REMEDY);
-    hsize_t file_bytes = 0;
-    H5Fget_filesize(file, &file_bytes);
     sc_status status = read_version(file, minor, err);
-    const sc_table_id n_tables = status == SC_OK && *minor == 0 ? SC_ENERGY : SC_N_TABLES;
-    for (sc_table_id table = 0; table < n_tables; table++)
-        for (const sc_column *column = sc_tables[table].columns; status == SC_OK && column->name;
-             column++)
-            status =
-                read_column(file, &(destination){profile, table, column, (int64_t)file_bytes}, err);
+    /* What looks like damage in a later minor version is likelier a new name, as of a framework. */
+    if (status == SC_OK && read_tables(file, tables, profile, err) != SC_OK)
+        status =
+            *minor > SC_FORMAT_MINOR ? refuse_newer(SC_FORMAT_MAJOR, *minor, err) : SC_ERR_INPUT;
     H5Fclose(file);
-    return status == SC_OK ? check_references(profile, err) : status;
+    return status;
+}
+
+sc_status sc_hdf5_read(const char *path, sc_profile *profile, int *minor, sc_error *err)
+{
+    return sc_hdf5_read_as(sc_tables, path, profile, minor, err);
 }

@@ -1,5 +1,6 @@
+#include "framework/rules.h"
+
 #include "base/alloc.h"
-#include "framework/record.h"
 #include "framework/settings.h"
 
 #include <stdio.h>
@@ -9,7 +10,8 @@
 /* clang-format off */
 SC_CONDITION(batch, (int64_t)l->microbatch * l->microbatches * m.dp == f->global_batch)
 SC_CONDITION(stages, (int64_t)m.pp * l->chunks <= f->n_cutpoints)
-SC_CONDITION(chunks, (l->chunks > 1) == (l->schedule == SC_INTERLEAVED) && (l->chunks == 1 || m.pp > 1))
+SC_CONDITION(chunks, sc_schedule_takes_chunks(l->schedule, l->chunks) &&
+                     (l->chunks == 1 || m.pp > 1))
 SC_CONDITION(groups, l->chunks == 1 || l->microbatches % m.pp == 0)
 SC_CONDITION(has_experts, m.ep == 1 || f->experts > 0)
 SC_CONDITION(expert_grid, m.dp * m.cp * m.tp % m.ep == 0)

@@ -25,6 +25,18 @@ struct sc_rule_facts {
     sc_rule offers[3];     /* schedule, ZeRO, recomputation; their reasons list the choices */
 };
 
+/* Defines the function of a rule: a condition on the facts f, the layout l and its mesh m. */
+#define SC_CONDITION(name, condition)                                                              \
+    static bool name(const sc_rule_facts *f, const sc_layout *l)                                   \
+    {                                                                                              \
+        const sc_mesh m = l->mesh;                                                                 \
+        (void)f, (void)m;                                                                          \
+        return (condition);                                                                        \
+    }
+
+/* Rules that several frameworks have. */
+extern const sc_rule sc_rule_kv_heads, sc_rule_window_ring, sc_rule_filled;
+
 sc_rule_facts sc_rule_facts_of(const sc_model *model, const sc_job *job, int n_cutpoints,
                                int global_batch);
 

@@ -1,4 +1,5 @@
-/* These names are the file format: add to them, and never change one. */
+/* These names are the file format: add to them, and never change one. A new column needs an
+ * `absent` value, and raises SC_FORMAT_MINOR. */
 #include "profile/schema.h"
 
 #include "framework/settings.h"
@@ -8,9 +9,9 @@ static const char *const results[] = {"ok", "out_of_memory", "unreachable", NULL
 static const char *const loads[] = {"quiet", "busy", NULL};
 
 /* clang-format off */
-#define AS(name, type, field, min) {name, SC_COLUMN_##type, offsetof(ROW, field), min, NULL}
+#define AS(name, type, field, min) {name, SC_COLUMN_##type, offsetof(ROW, field), min, NULL, NULL}
 #define COLUMN(type, field) AS(#field, type, field, 0)
-#define CHOICE(name, field, names) {name, SC_COLUMN_CHOICE, offsetof(ROW, field), 0, names}
+#define CHOICE(name, field, names) {name, SC_COLUMN_CHOICE, offsetof(ROW, field), 0, names, NULL}
 #define OUTCOME                                                                                    \
     CHOICE("status", result, results), AS("median_s", REAL, stats.median_s, 0),                    \
     AS("min_s", REAL, stats.min_s, 0), AS("spread_s", REAL, stats.spread_s, 0),                    \
@@ -26,8 +27,8 @@ static const sc_column models[] = {
     COLUMN(ID, id), COLUMN(TEXT, name), COLUMN(TEXT, definition), {0}};
 #undef ROW
 #define ROW sc_job_row
-#define SETTING(member, flag, key, type, choices, ...)                                             \
-    {key, SC_COLUMN_##type, offsetof(ROW, settings.member), 0, choices},
+#define SETTING(member, flag, key, type, choices, absent, ...)                                     \
+    {key, SC_COLUMN_##type, offsetof(ROW, settings.member), 0, choices, absent},
 #define SC_COLUMN_SHARE SC_COLUMN_REAL
 static const sc_column jobs[] = {COLUMN(ID, run), COLUMN(ID, model), SC_SETTING_ROWS(SETTING) {0}};
 #undef ROW

@@ -1,7 +1,7 @@
 /* The profile's tables and columns as data, for the code that merges, reads and writes them. */
 #ifndef SC_SCHEMA_H
 #define SC_SCHEMA_H
-#include "profile/profile.h"
+#include "profile/rows.h"
 
 #include <stddef.h>
 
@@ -22,6 +22,9 @@ typedef struct {
     size_t offset;
     int min; /* of a number */
     const char *const *choices;
+    /* Its value in a file that lacks it, as text. NULL if every release wrote it: a file without it
+     * is then damaged. A table whose columns all have such a value may be missing, and is empty. */
+    const char *absent;
 } sc_column;
 
 typedef struct {
@@ -42,7 +45,7 @@ typedef enum {
     SC_COMPUTE,
     SC_GROUPS,
     SC_TRANSFERS,
-    SC_ENERGY, /* since version 1.1 */
+    SC_ENERGY,
     SC_N_TABLES
 } sc_table_id;
 

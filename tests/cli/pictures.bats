@@ -91,8 +91,8 @@ page_has() {
 }
 
 @test "health draws the slow device and the links" {
-    run -4 stagecut health "$ROOT/tests/frozen/profile-1.0.h5" --report page.html
-    page_has "rank 3 on h1" "Links between nodes" "Links inside nodes" "mock" "<h1>profile-1.0.h5"
+    run -4 stagecut health "$ROOT/tests/frozen/profile-1.1-cluster.h5" --report page.html
+    page_has "rank 3 on h1" "Links between nodes" "Links inside nodes" "mock" "<h1>profile-1.1-cluster.h5"
 }
 
 @test "energy draws its frontier" {

@@ -4,7 +4,7 @@
 load planning
 
 # Two hosts of two ranks; rank 3, on h1, is twice as slow as the others.
-SLOW=$ROOT/tests/frozen/profile-1.0.h5
+SLOW=$ROOT/tests/frozen/profile-1.1-cluster.h5
 
 @test "explain takes a saved plan, and prices it as it was ranked" {
     for target in megatron deepspeed; do

@@ -1,10 +1,15 @@
-/* Each target's rules and its own split. tests/frameworks asks the frameworks the same questions.
- */
+/* The frameworks' records. tests/frameworks asks the frameworks themselves the same questions. */
 #include "tests/testing.h"
 
 #include "base/alloc.h"
 #include "framework/rules.h"
+#include "framework/settings.h"
+#include "io/hardware_file.h"
 #include "io/model_file.h"
+#include "io/plan_format.h"
+#include "plan/reply.h"
+
+#include <assert.h>
 
 static sc_model *load(const char *source)
 {
@@ -126,12 +131,160 @@ TEST(varuna_has_no_split_for_more_stages_than_blocks)
     assert_split(&sc_varuna, "{\"model_type\": \"gpt2\", \"n_layer\": 1}", 2, (int[]){0, 3});
 }
 
+static const char *reason_against(example e)
+{
+    static char reason[sizeof(sc_rule){0}.reason];
+    fill_in(&e);
+    const sc_rule_facts facts = sc_rule_facts_of(NULL, &e.job, 8, e.layout.microbatches);
+    const sc_rule *rule = sc_rule_broken(&facts, &e.layout);
+    assert_that(rule, "it breaks no rule");
+    return memcpy(reason, rule->reason, sizeof reason);
+}
+
+TEST(a_value_that_a_framework_lacks_is_refused_with_those_that_it_has)
+{
+    assert_string_equal(reason_against((example){.job = JOB(torchtitan, .precision = SC_FP16)}),
+                        "torchtitan has only --precision fp32 or bf16");
+    assert_string_equal(reason_against((example){.job = JOB(megatron, .optimizer = SC_LAMB)}),
+                        "megatron has only --optimizer adamw or sgd");
+    assert_string_equal(reason_against((example){.job = JOB(torchtitan), .layout.zero = 1}),
+                        "torchtitan has only --zero 0 or 3");
+    assert_string_equal(
+        reason_against((example){.job = JOB(deepspeed), .layout.schedule = SC_GPIPE}),
+        "deepspeed has only --schedule 1f1b");
+    assert_string_equal(
+        reason_against((example){.job = JOB(pytorch), .layout.recompute.kind = SC_RECOMPUTE_BLOCK}),
+        "pytorch has only --recompute none or full");
+}
+
+static void assert_whole(const sc_framework *record)
+{
+    sc_job job = {0};
+    sc_error err;
+    assert_true(record->title && record->schedules && record->zero_stages &&
+                record->recompute_kinds);
+    assert_true(record->traits.vocab_multiple > 0 && record->traits.bf16_gradient_bytes > 0 &&
+                record->traits.fp16_gradient_bytes > 0);
+    for (int i = 0; i < SC_N_SETTINGS; i++)
+        if (record->settings[i].usual)
+            assert_ok(sc_setting_parse(&sc_settings[i], record->settings[i].usual, &job, &err));
+    if (record->older)
+        assert_true(record->older->since < record->since);
+}
+
+TEST(every_record_is_whole)
+{
+    for (int i = 1; sc_frameworks[i]; i++) {
+        assert_true(i < SC_MAX_CHOICES);
+        for (const sc_framework *record = sc_frameworks[i]; record; record = record->older)
+            assert_whole(record);
+    }
+}
+
+SC_CONDITION(two_stages, m.pp == 2)
+
+static void cut_after_the_embedding(const sc_model *model, int n_cutpoints, int n_stages, int *cut)
+{
+    (void)model;
+    for (int s = 0; s <= n_stages; s++)
+        cut[s] = s < n_stages ? s : n_cutpoints;
+}
+
+/* No file of the product knows of this one. */
+static const sc_framework newcomer = {
+    .traits = {.name = "newcomer",
+               .vocab_multiple = 1000,
+               .bf16_gradient_bytes = 7,
+               .fp16_gradient_bytes = 7},
+    .settings[SC_SETTING_optimizer] = {"sgd", {[SC_SGD] = "Momentum"}},
+    .schedules = SC_BIT(SC_GPIPE),
+    .zero_stages = SC_BIT(0),
+    .recompute_kinds = SC_BIT(SC_RECOMPUTE_FULL),
+    .rules = (const sc_rule *const[]){&(const sc_rule){"two", "it takes pp 2", two_stages}, NULL},
+    .own_cut = cut_after_the_embedding,
+    .title = "Newcomer",
+};
+
+TEST(a_record_is_all_that_planning_needs_of_a_new_framework)
+{
+    sc_planner planner = {
+        .request = {.model = load("llama-3-8b"),
+                    .model_name = "llama-3-8b",
+                    .hardware = sc_alloc(1, sizeof(sc_hardware)),
+                    .job = {.seq_len = 64, .precision = SC_BF16, .framework = &newcomer.traits},
+                    .options = SC_NO_OPTIONS}};
+    sc_request *request = &planner.request;
+    sc_reply reply;
+    sc_error err;
+    assert_whole(&newcomer);
+    sc_framework_apply_defaults(&(sc_given){0}, &request->job);
+    request->options.global_batch = 4;
+    request->options.memory_bytes = 1000000000000;
+    SC_APPEND(request->options.gpus.values, request->options.gpus.count, 4);
+    assert_ok(sc_hardware_load("h100-sxm", request->hardware, &err));
+    assert_ok(sc_planner_open(&planner, &err));
+    assert_ok(sc_planner_rank(&planner, &reply, &err));
+
+    assert_true(reply.ranking.n_plans > 0);
+    for (int i = 0; i < reply.ranking.n_plans; i++) {
+        const sc_plan *plan = &reply.ranking.plans[i];
+        const sc_layout *l = &plan->layout;
+        assert_true(l->mesh.pp == 2 && l->mesh.tp == 1 && l->zero == 0 && plan->cut[1] == 1);
+        assert_true(l->schedule == SC_GPIPE && l->recompute.kind == SC_RECOMPUTE_FULL);
+        const double embedding = 129000.0 * 4096; /* 128,256 rows, padded */
+        assert_near(plan->ranks[0].bytes[SC_MEMORY_GRADIENTS], 7 * embedding, 1e-12);
+        assert_near(plan->ranks[0].bytes[SC_MEMORY_OPTIMIZER], (4 + 4) * embedding, 1e-12);
+    }
+    sc_reply_free(&reply);
+    sc_planner_close(&planner);
+}
+
+TEST(every_setting_is_given_compared_and_said_by_its_row)
+{
+    /* A value other than the default, in the order of the rows. A new row needs one. */
+    const char *const values[] = {"256", "bf16", "standard", "lamb", "0.25", "varuna"};
+    static_assert(SC_COUNT(values) == SC_N_SETTINGS, "a value for each setting");
+    sc_job job = {0};
+    sc_error err;
+    for (int i = 0; i < SC_N_SETTINGS; i++) {
+        const sc_setting *setting = &sc_settings[i];
+        const sc_job before = job;
+        sc_given given = {0};
+        assert_refused(sc_given_set(&given, setting->flag, "1.5", &err), "1.5");
+        assert_ok(sc_given_set(&given, setting->key, values[i], &err));
+        sc_given_apply(&given, &job);
+        assert_false(sc_job_equal(&before, &job));
+        if (setting->absent)
+            assert_ok(sc_setting_parse(setting, setting->absent, &given.job, &err));
+        for (int c = 0; i != SC_SETTING_framework && (c == 0 || setting->key[c - 1]); c++)
+            assert_int_equal(setting->flag[c], setting->key[c] == '_' ? '-' : setting->key[c]);
+    }
+    char *flags = sc_job_as_flags(&job), *words = sc_job_describe(&job);
+    assert_string_equal(flags, "--seq-len 256 --precision bf16 --attention standard --optimizer "
+                               "lamb --dropout 0.25 --for varuna");
+    assert_string_equal(words,
+                        "seq-len 256, bf16, standard attention, lamb, dropout 0.25, for varuna");
+    free(flags);
+    free(words);
+
+    json_t *object = json_object();
+    sc_job back;
+    sc_job_add_json(&job, object);
+    assert_ok(sc_job_from_json(object, &back, &err));
+    assert_true(sc_job_equal(&job, &back));
+    json_decref(object);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_layout_breaks_the_rule_that_its_framework_enforces),
         cmocka_unit_test(a_framework_that_cuts_by_itself_gets_its_own_split),
         cmocka_unit_test(varuna_has_no_split_for_more_stages_than_blocks),
+        cmocka_unit_test(a_value_that_a_framework_lacks_is_refused_with_those_that_it_has),
+        cmocka_unit_test(every_record_is_whole),
+        cmocka_unit_test(a_record_is_all_that_planning_needs_of_a_new_framework),
+        cmocka_unit_test(every_setting_is_given_compared_and_said_by_its_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
