@@ -8,6 +8,7 @@
 #include "profile/timing.h"
 
 /* A noisy point is measured again later, on another rank, until its two quickest attempts agree.
+ * One from a throttled GPU gets a second attempt too.
  * Other programs disturb a CPU for seconds on end, which the samples of one attempt cannot show.
  * So there every point gets several short attempts in place of a long one. */
 enum { MAX_ATTEMPTS = 6, CPU_ATTEMPTS = 3, CPU_ATTEMPT_SAMPLES = 30 };
@@ -99,7 +100,8 @@ static bool is_due(const sc_profiling_job *job, const sc_timing *timing, sc_id c
     const bool is_cpu = sc_profile_class(job->ledger->profile, class_id)->shares_memory;
     return timing->run == job->ledger->run.id && !timing->out_of_memory &&
            timing->sampled_s < MAX_SAMPLED_S &&
-           (timing->noise > 0 || (is_cpu && attempt < CPU_ATTEMPTS));
+           (timing->noise > 0 || (timing->throttled && attempt == 1 && job->seating.n_ranks > 1) ||
+            (is_cpu && attempt < CPU_ATTEMPTS));
 }
 
 /* For one class: at first wanted minus present, and then what is noisy. */

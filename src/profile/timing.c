@@ -4,6 +4,7 @@
 #include "base/arith.h"
 #include "base/map.h"
 #include "profile/health.h"
+#include "profile/throttle.h"
 
 #include <math.h>
 
@@ -87,6 +88,7 @@ static double add_pass(const sc_timings *timings, const entry *rows, int64_t cou
         *samples = SC_MAX(*samples, row->stats.samples);
         timing->peak_bytes = SC_MAX(timing->peak_bytes, row->peak_bytes);
         timing->workspace_bytes = SC_MAX(timing->workspace_bytes, row->workspace_bytes);
+        timing->throttled |= sc_throttle_cause_of(row->throttle_reasons).name != NULL;
         timing->precision = row->precision;
         timing->fallback = row->fallback;
         timing->out_of_memory = false;

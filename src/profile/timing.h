@@ -10,6 +10,7 @@ typedef struct {
     double pass_s[SC_N_PASSES]; /* 0 for a pass that the work does not have */
     double spread_s;            /* of their sum, among the samples */
     double noise;               /* the share by which their sum may be off; 0 unless it is noisy */
+    bool throttled;             /* by heat or by its hardware, as a healthy GPU is not */
     sc_id run;
     int attempts;
     double sampled_s; /* the time that the samples of all attempts took */

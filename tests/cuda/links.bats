@@ -87,6 +87,7 @@ verdict() {
         2) export DOUBLE_THROTTLE=0x88 DOUBLE_SLOWDOWN=9 ;; esac' \
         run -0 --separate-stderr on_mocks 5 --only compute --tp 1 --microbatch 1
     [[ $stderr == *"warning: rank 1 on $(hostname) was throttled, as it was too hot"* ]]
+    [[ $stderr == *"compute again"* ]]
     verdict '[.throttled_devices[] | [.rank, .clock_hz, .cause]] ==
             [[1, 501e6, "sw_thermal_slowdown"], [2, 502e6, "hw_power_brake_slowdown"]] and
         [.slow_devices[] | [.rank, .clock_hz, .typical_clock_hz, .cause]] ==
