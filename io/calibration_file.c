@@ -85,7 +85,10 @@ static sc_status read_document(json_t *document, sc_calibration *out, sc_error *
             return sc_fail(err, SC_ERR_INPUT, "it lacks the factor \"%s\"; calibrate again",
                            sc_factor_table[i].name);
     snprintf(out->hardware, sizeof out->hardware, "%s", hardware);
-    SC_TRY(sc_factors_check_units(factors, err));
+    /* A fit may give a time anywhere in its range, but never a reserve of a few bytes. */
+    const sc_json_quantity reserve[] = {
+        {sc_factor_table[SC_FACTOR_RESERVE].name, SC_RESERVED_MEMORY}, {0}};
+    SC_TRY(sc_json_check_quantities(reserve, factors, err));
     SC_TRY(sc_factors_from_json(factors, &out->factors, err));
     out->usual = out->factors;
     return sc_factors_from_json(usual, &out->usual, err);

@@ -179,8 +179,8 @@ sc_status sc_source_load(const sc_source_names *source, sc_request *out, sc_note
     }
     sc_given_apply(&source->given, &out->job);
     SC_TRY(sc_job_fit_model(&out->job, out->model, err));
-    if (!out->path && !source->given.has[SC_SETTING_precision])
-        out->job.precision = sc_usual_precision(out->hardware, out->job.framework);
+    if (!out->path) /* A profile brings its own. */
+        sc_framework_apply_defaults(&source->given, &out->job);
     if (out->hardware && out->model)
         SC_TRY(sc_estimate_check(out->hardware, &out->job, err));
     if (out->profile && !source->run)
