@@ -67,7 +67,7 @@ function(find_nvidia name header)
 endfunction()
 find_nvidia(CUDNN cudnn_graph.h cudnn libcudnn.so.9) # That header is new in cuDNN 9.
 find_nvidia(NCCL nccl.h nccl libnccl.so.2)
-option(STAGECUT_CUDNN "Use cuDNN 9 for fused attention if it is found" ON)
+option(STAGECUT_CUDNN "Use cuDNN for fused attention if it is found" ON)
 option(STAGECUT_NCCL "Use NCCL for links if it is found" ON)
 
 # sc_cuda_libraries: the runtime and cuBLASLt, shared, so that the tests' mocks can stand in.
@@ -82,13 +82,19 @@ add_library(sc_cuda_common OBJECT ${sources})
 target_link_libraries(sc_cuda_common PUBLIC sc_cuda_libraries sc_model ${CMAKE_DL_LIBS})
 
 if(STAGECUT_CUDNN AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
+  file(STRINGS ${CUDNN_INCLUDE_DIR}/cudnn_version.h lines
+       REGEX "define CUDNN_(MAJOR|MINOR|PATCHLEVEL) ")
+  string(REGEX MATCHALL "[0-9]+" numbers "${lines}")
+  list(JOIN numbers . cudnn_version)
+endif()
+if(cudnn_version VERSION_GREATER_EQUAL 9.15.1) # OLDEST_CUDNN in cudnn/fused.c
   file(GLOB sources CONFIGURE_DEPENDS cudnn/*.c)
   add_library(sc_cuda_cudnn OBJECT ${sources})
   target_include_directories(sc_cuda_cudnn SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR})
   target_link_libraries(sc_cuda_cudnn PUBLIC sc_cuda_libraries ${CUDNN_LIBRARY})
   list(APPEND parts sc_cuda_cudnn)
 else()
-  message(STATUS "Building without cuDNN 9: attention on GPUs will be unfused. "
+  message(STATUS "Building without cuDNN 9.15.1 or newer: attention on GPUs will be unfused. "
                  "Searched ${CUDNN_SEARCHED}")
 endif()
 if(STAGECUT_NCCL AND NCCL_INCLUDE_DIR AND NCCL_LIBRARY)

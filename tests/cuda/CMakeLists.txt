@@ -123,11 +123,8 @@ if(TARGET stagecut-mpi)
   sc_bats_test(cuda_bundle ${CMAKE_CURRENT_SOURCE_DIR}/bundle.bats heavy)
 endif()
 
-# The real cuDNN. It has planned for a mere description of a GPU since 9.8.
+# The real cuDNN, which can plan for a mere description of a GPU.
 if(TARGET sc_cuda_cudnn AND CUDA_cuda_driver_LIBRARY MATCHES stubs)
-  file(STRINGS ${CUDNN_INCLUDE_DIR}/cudnn_graph.h deviceless REGEX ATTR_ENGINEHEUR_DEVICEPROP)
-endif()
-if(deviceless)
   add_custom_command(OUTPUT null_driver.c
                      COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DSTUB=${CUDA_cuda_driver_LIBRARY}
                              -DOUT=null_driver.c -P ${CMAKE_CURRENT_SOURCE_DIR}/null_driver.cmake

@@ -94,17 +94,6 @@ TEST(gemms_that_cublaslt_refuses_are_done_in_pieces_as_a_fallback)
     }
 }
 
-/* The mock insists on the value that cudnn-frontend gives each release. */
-TEST(masks_suit_the_release_of_cudnn)
-{
-    for (const char *const *release = (const char *[]){"90900", "91002", NULL}; *release;
-         release++) {
-        setenv("DOUBLE_CUDNN", *release, 1);
-        check(PLUGIN, "attention, grouped", SC_BF16, SC_FORM_PLAIN);
-    }
-    unsetenv("DOUBLE_CUDNN");
-}
-
 static void check_work(sc_engine *engine, sc_work *work, const char *what)
 {
     sc_agreement agreement;
@@ -262,7 +251,6 @@ int main(int argc, char **argv)
         cmocka_unit_test(groups_that_take_many_segments_agree),
         cmocka_unit_test(attention_is_unfused_only_where_cudnn_cannot_do_it),
         cmocka_unit_test(gemms_that_cublaslt_refuses_are_done_in_pieces_as_a_fallback),
-        cmocka_unit_test(masks_suit_the_release_of_cudnn),
         cmocka_unit_test(gradients_and_optimizer_state_may_have_16_bits),
         cmocka_unit_test(a_window_may_reach_both_ways),
         cmocka_unit_test(whole_cutpoints_of_every_family_agree),

@@ -178,9 +178,8 @@ TEST(fp8_casts_activations_for_each_microbatch_and_weights_once)
 
 #ifdef SC_HAVE_CUDNN
 /* The case with a window, over two sequences of that many tokens. */
-static bool is_fused(const char *version, int tokens, bool causal, int window)
+static bool is_fused(int tokens, bool causal, int window)
 {
-    setenv("DOUBLE_CUDNN", version, 1);
     sc_engine engine = open_gpu(PLUGIN);
     sc_work *work = case_named("attention, grouped with a window", SC_BF16);
     for (sc_tensor *t = work->tensors + 1; t < work->tensors + work->n_tensors; t++)
@@ -197,14 +196,12 @@ static bool is_fused(const char *version, int tokens, bool causal, int window)
     return fused;
 }
 
-TEST(each_release_of_cudnn_gets_only_the_attention_that_it_can_do)
+TEST(the_oldest_cudnn_fuses_every_mask_and_an_older_one_is_refused)
 {
-    assert_true(!is_fused("90100", 128, true, 9) && is_fused("90200", 128, true, 9));
-    assert_true(!is_fused("91000", 128, true, 0) && !is_fused("91001", 128, true, 0));
-    assert_true(is_fused("91002", 128, true, 0));
-    assert_true(!is_fused("91400", 2048, false, 9) && is_fused("91401", 2048, false, 9));
-    assert_true(is_fused("91400", 1024, false, 9) && is_fused("91400", 2048, true, 9));
-    assert_true(!is_fused("91500", 197, false, 0) && is_fused("91501", 197, false, 0));
+    assert_cannot_open("DOUBLE_CUDNN", "91500", "cuDNN 9.15.0 is too old");
+    setenv("DOUBLE_CUDNN", "91501", 1);
+    assert_true(is_fused(128, true, 0) && is_fused(128, true, 9));
+    assert_true(is_fused(197, false, 0) && is_fused(2048, false, 9));
 }
 #endif
 
@@ -410,7 +407,7 @@ int main(void)
         CASE(the_gpu_works_for_three_seconds_before_it_is_timed),
         CASE(fp8_casts_activations_for_each_microbatch_and_weights_once),
 #ifdef SC_HAVE_CUDNN
-        CASE(each_release_of_cudnn_gets_only_the_attention_that_it_can_do),
+        CASE(the_oldest_cudnn_fuses_every_mask_and_an_older_one_is_refused),
 #endif
         CASE(running_out_of_memory_is_a_result_and_leaves_nothing_behind),
         CASE(operands_are_varied_and_seldom_zero),

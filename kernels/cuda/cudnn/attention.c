@@ -1,6 +1,5 @@
 #include "kernels/cuda/cudnn/attention.h"
 
-#include <float.h>
 #include <math.h>
 
 #define FORMULA(name, ...) ((sc_cudnn_formula){.mode = CUDNN_POINTWISE_##name, __VA_ARGS__})
@@ -60,8 +59,7 @@ static tensor keep_where(sc_cudnn_graph *g, tensor scores, sc_cudnn_formula comp
 {
     comparison.math = CUDNN_DATA_BOOLEAN;
     const tensor seen = apply_as(g, comparison, CUDNN_DATA_BOOLEAN);
-    /* The value that cudnn-frontend gives each release (get_negative_inf_value). */
-    const tensor hidden = sc_cudnn_real(g, cudnnGetVersion() < 91000 ? -FLT_MAX : -INFINITY);
+    const tensor hidden = sc_cudnn_real(g, -INFINITY);
     return apply(g, FORMULA(BINARY_SELECT, .x = scores, .b = hidden, .t = seen));
 }
 

@@ -3,6 +3,10 @@
 #include "base/alloc.h"
 #include "kernels/cuda/cudnn/attention.h"
 
+/* Earlier releases have bugs or gaps in masked attention, which cudnn-frontend works around one by
+ * one. The build refuses their headers, but the library that is loaded may be another. */
+enum { OLDEST_CUDNN = 91501 };
+
 typedef struct {
     sc_cudnn_graph graph;
     sc_cuda_matrix workspace;
@@ -15,6 +19,12 @@ sc_status sc_cuda_fused_open(sc_device *device, sc_device_info *info, sc_error *
                  version % 100);
     if (device->capability < 80) /* Its fused attention begins with Ampere. */
         return SC_OK;
+    if (version < OLDEST_CUDNN)
+        return sc_fail(
+            err, SC_ERR_INPUT,
+            "cuDNN %zu.%zu.%zu is too old; put 9.15.1 or newer first in LD_LIBRARY_PATH, "
+            "or build with -DSTAGECUT_CUDNN=OFF",
+            version / 10000, version / 100 % 100, version % 100);
     SC_TRY(SC_CUDNN(cudnnCreate(&device->cudnn), err));
     return SC_CUDNN(cudnnSetStream(device->cudnn, device->stream.handle), err);
 }
@@ -25,31 +35,19 @@ void sc_cuda_fused_close(sc_device *device)
         SC_CUDNN(cudnnDestroy(device->cudnn), &device->late);
 }
 
-/* The library would give a plan for these. cudnn-frontend 1.35 refuses them, for known bugs. */
-static bool has_known_bug(size_t version, const sc_op *op, int64_t keys)
-{
-    return version == 91000 || version == 91001 ||
-           (version == 91400 && op->window > 0 && !op->causal && keys > 1024);
-}
-
 /* The limits that cudnn-frontend 1.18 checks before it asks the library. */
 static bool is_supported(const sc_device *device, const sc_cuda_operands *o)
 {
     const sc_op *op = o->op;
-    const size_t version = cudnnGetVersion();
     const int64_t depth = o->x[0].cols / op->heads, value_depth = o->y[0].cols / op->heads;
     const int64_t queries = o->x[0].rows / op->batch, keys = o->x[1].rows / op->batch;
     const int major = device->capability / 10, deepest = major == 9 ? 256 : 128;
-    const bool latent = major == 10 && version >= 91100 && depth == 192 && value_depth == 128;
+    const bool latent = major == 10 && depth == 192 && value_depth == 128;
     bool aligned = depth % 8 == 0 && value_depth % 8 == 0;
     for (int i = 0; i < 3; i++)
         aligned &= sc_cuda_alignment(&o->x[i]) >= 16 && o->dx[i].rows;
-    if (op->window > 0 && (queries > keys || version < (op->causal ? 90200 : 91002)))
-        return false;
-    if (!op->causal && keys % 128 != 0 && version <= 91500) /* It would need a padding mask. */
-        return false;
     return o->x[0].dtype != SC_FP32 && aligned && queries > 1 &&
-           !has_known_bug(version, op, keys) &&
+           (op->window == 0 || queries <= keys) &&
            (latent || (depth <= deepest && value_depth <= deepest));
 }
 
@@ -106,8 +104,6 @@ bool sc_cuda_add_fused_attention(sc_cuda_plan *plan, const sc_cuda_operands *o)
         return false;
     }
 
-    if (cudnnGetVersion() < 90600) /* Later releases zero it themselves. */
-        sc_cuda_clear(plan, exact_dq);
     add_graph(plan, backward);
     for (int i = 0; i < 3; i++)
         if (o->dx[i].accumulate)

@@ -203,10 +203,8 @@ static int64_t list_engines(sc_cudnn_graph *graph, sc_cudnn_target target, descr
     LINK(graph, heuristics, ENGINEHEUR_OPERATION_GRAPH, whole);
     SET(graph, heuristics, ENGINEHEUR_MODE, HEUR_MODE, 1,
         &(cudnnBackendHeurMode_t){CUDNN_HEUR_MODE_A});
-#if CUDNN_VERSION >= 90800
     if (target.description)
         LINK(graph, heuristics, ENGINEHEUR_DEVICEPROP, target.description);
-#endif
     if (!is_accepted(graph, heuristics))
         return 0;
 
@@ -228,10 +226,8 @@ void sc_cudnn_build(sc_cudnn_graph *graph, sc_cudnn_target target)
         LINK(graph, plan, EXECUTION_PLAN_ENGINE_CONFIG, engines[i]);
         if (target.handle)
             SET(graph, plan, EXECUTION_PLAN_HANDLE, HANDLE, 1, &target.handle);
-#if CUDNN_VERSION >= 90800
         if (target.description)
             LINK(graph, plan, EXECUTION_PLAN_DEVICEPROP, target.description);
-#endif
         if (is_accepted(graph, plan) &&
             ATTEMPT(graph, cudnnBackendGetAttribute(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
                                                     CUDNN_TYPE_INT64, 1, &(int64_t){0},

@@ -4,7 +4,6 @@
 #include "tests/cuda/doubles/doubles.h"
 
 #include <cudnn.h>
-#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -289,7 +288,7 @@ static void run_pointwise(run *r, const descriptor *operation)
     const tensor b = second ? tensor_of(r, second) : x, t = third ? tensor_of(r, third) : x;
     REQUIRE(memcmp(x.dims, y.dims, sizeof x.dims) == 0 && t.count == x.count);
     r->masked |= third != NULL;
-    REQUIRE(!third || *(const float *)b.data == (cudnnGetVersion() < 91000 ? -FLT_MAX : -INFINITY));
+    REQUIRE(!third || *(const float *)b.data == -INFINITY);
     if (!r->real)
         return;
     const float *xs = read_tensor(r, &x), *bs = read_tensor(r, &b), *ts = read_tensor(r, &t);

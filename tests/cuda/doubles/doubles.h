@@ -5,7 +5,7 @@
  *
  * DOUBLE_GPUS, DOUBLE_SM, DOUBLE_DRIVER, DOUBLE_MEMORY, DOUBLE_MULTIPROCESSORS   the machine
  * DOUBLE_FIRST_GPU=4   a control group hides the GPUs before that one, and the rest count from 0
- * DOUBLE_CUDNN=91000   the version that cuDNN reports
+ * DOUBLE_CUDNN=91500   the version that cuDNN reports
  * DOUBLE_START_ERROR=802   what counting the GPUs gives
  * DOUBLE_SLOWDOWN=2   our own kernels take that many times as long
  * DOUBLE_THROTTLE=0x20   NVML gives these further reasons, and half the clock
