@@ -1,9 +1,9 @@
-/* Timing work with the links quiet: the probe that every rank runs, then each rank's share. */
-#include "mpi/job.h"
+#include "mpi/compute.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "model/traits.h"
+#include "mpi/ledger.h"
 #include "profile/health.h"
 #include "profile/timing.h"
 
@@ -14,23 +14,23 @@
 enum { MAX_ATTEMPTS = 6, CPU_ATTEMPTS = 3, CPU_ATTEMPT_SAMPLES = 30 };
 #define MAX_SAMPLED_S 5.0 /* A point that was sampled for this long gets no further attempt. */
 
-/* A product and an activation: the one shows slow arithmetic, the other slow memory. */
+/* A GEMM, which shows slow arithmetic, and an activation, which shows slow memory. */
 sc_work *sc_probe_create(const sc_device_info *device)
 {
     const int rows = device->shares_memory ? 256 : 8192, width = device->shares_memory ? 768 : 4096;
     sc_work *work = sc_work_create(1, rows, SC_FP32);
     sc_tensor tensor = {.rows = rows, .cols = width, .dtype = device->default_precision};
-    const int product = sc_work_add_tensor(work, tensor);
+    const int hidden = sc_work_add_tensor(work, tensor);
     work->output = sc_work_add_tensor(work, tensor);
     tensor.role = SC_INPUT;
     const sc_view x = sc_work_whole(work, sc_work_add_tensor(work, tensor));
     tensor.role = SC_PARAMETER;
     tensor.rows = width;
     const sc_view w = sc_work_whole(work, sc_work_add_tensor(work, tensor));
-    sc_work_add_op(work, (sc_op){.kind = SC_OP_LINEAR, .in = {x, w}, .out = {product}});
+    sc_work_add_op(work, (sc_op){.kind = SC_OP_LINEAR, .in = {x, w}, .out = {hidden}});
     sc_work_add_op(work, (sc_op){.kind = SC_OP_MAP,
                                  .function = SC_FN_SILU,
-                                 .in = {sc_work_whole(work, product)},
+                                 .in = {sc_work_whole(work, hidden)},
                                  .out = {work->output}});
     return work;
 }
@@ -104,7 +104,8 @@ static bool is_due(const sc_profiling_job *job, const sc_timing *timing, sc_id c
             (is_cpu && attempt < CPU_ATTEMPTS));
 }
 
-/* For one class: at first wanted minus present, and then what is noisy. */
+/* Deals out work among the ranks of one device class: at first what the profile lacks, and in
+ * later attempts what was noisy. The ranks rotate, so that another device repeats it. */
 static void deal_class(sc_profiling_job *job, const sc_timings *timings, sc_id class_id,
                        int attempt, sc_assignment **deal, int *count)
 {

@@ -1,8 +1,7 @@
-/* The energy phase: joules for every work at the device's own clock, then at locked clocks from the
- * top down. All works go through the same clocks, so that any stage is a sum of rows. */
-#include "mpi/job.h"
+#include "mpi/energy.h"
 
 #include "base/alloc.h"
+#include "mpi/ledger.h"
 #include "profile/power.h"
 #include "profile/timing.h"
 
@@ -17,7 +16,7 @@ typedef struct {
     int mhz;
 } meter_run;
 
-/* Rank 0's way through one class of device. */
+/* Rank 0's progress down the clocks of one device class. */
 typedef struct {
     sc_id class_id;
     sc_ints ranks; /* that may measure at once */
@@ -31,40 +30,12 @@ static sc_id work_of(const sc_profiling_job *job, int task)
     return task == WAITING ? 0 : job->request->wanted->tasks[task].id;
 }
 
-static int sharers_of(const sc_profiling_job *job, int rank)
-{
-    return job->engine->info.shares_memory
-               ? sc_world_count_on_host(job->world, rank, job->seating.n_ranks)
-               : 1;
-}
-
-void sc_ledger_note_energy(sc_profiling_job *job, const sc_energy_post *post)
-{
-    for (sc_pass pass = SC_FORWARD; pass < SC_N_PASSES; pass++) {
-        const sc_joules *joules = &post->passes[pass];
-        if (joules->window_s > 0)
-            sc_profile_add_energy(job->ledger->profile,
-                                  (sc_energy_row){.run = job->ledger->run.id,
-                                                  .class_id = job->class_of[post->rank],
-                                                  .work = work_of(job, post->task),
-                                                  .rank = post->rank,
-                                                  .pass = pass,
-                                                  .clock_mhz = post->mhz,
-                                                  .shared_by = sharers_of(job, post->rank),
-                                                  .time_s = joules->time_s,
-                                                  .energy_j = joules->energy_j,
-                                                  .window_s = joules->window_s});
-    }
-    job->ledger->energy_measured++;
-    sc_ledger_step(job, 1);
-}
-
 static sc_status hold_clock(const meter_run *run, sc_error *err)
 {
     return run->mhz ? sc_meter_lock(run->metering.meter, run->mhz, err) : SC_OK;
 }
 
-/* Not at leisure: a save would leave the device idle inside the window. */
+/* Rank 0 must not save here: the device would idle inside the window that is being metered. */
 static sc_status between_batches(void *context, sc_error *err)
 {
     const meter_run *run = context;
@@ -101,7 +72,8 @@ static double stored_j(const sc_profiling_job *job, const descent *d, sc_id work
     return sum_j;
 }
 
-/* Wanted minus present. Optimizer steps and the wait are no instructions, and get no clock. */
+/* Deals out the works whose energy at this clock the profile lacks. Only layers are measured at
+ * locked clocks, since a plan chooses no clock for an optimizer step or a wait. */
 static sc_assignment *deal_round(const sc_profiling_job *job, const descent *d, int *count)
 {
     const sc_wanted *wanted = job->request->wanted;

@@ -1,5 +1,4 @@
-/* Rank 0's books: who takes part, results as they arrive, saving and progress. */
-#include "mpi/job.h"
+#include "mpi/ledger.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
@@ -80,6 +79,37 @@ static void note_sweep(sc_profiling_job *job, const sc_sweep_post *post)
     }
 }
 
+/* The ranks whose energy this rank's counter counts: on CPUs, all of its host. */
+static int sharers_of(const sc_profiling_job *job, int rank)
+{
+    return job->engine->info.shares_memory
+               ? sc_world_count_on_host(job->world, rank, job->seating.n_ranks)
+               : 1;
+}
+
+static void note_energy(sc_profiling_job *job, const sc_energy_post *post)
+{
+    for (sc_pass pass = SC_FORWARD; pass < SC_N_PASSES; pass++) {
+        const sc_joules *joules = &post->passes[pass];
+        if (joules->window_s > 0)
+            sc_profile_add_energy(
+                job->ledger->profile,
+                (sc_energy_row){.run = job->ledger->run.id,
+                                .class_id = job->class_of[post->rank],
+                                .work =
+                                    post->task < 0 ? 0 : job->request->wanted->tasks[post->task].id,
+                                .rank = post->rank,
+                                .pass = pass,
+                                .clock_mhz = post->mhz,
+                                .shared_by = sharers_of(job, post->rank),
+                                .time_s = joules->time_s,
+                                .energy_j = joules->energy_j,
+                                .window_s = joules->window_s});
+    }
+    job->ledger->energy_measured++;
+    sc_ledger_step(job, 1);
+}
+
 static void receive(void *context, int kind, const void *data, size_t bytes)
 {
     (void)bytes;
@@ -89,7 +119,7 @@ static void receive(void *context, int kind, const void *data, size_t bytes)
     } else if (kind == SC_POST_SWEEP) {
         note_sweep(job, data);
     } else if (kind == SC_POST_ENERGY) {
-        sc_ledger_note_energy(job, data);
+        note_energy(job, data);
     } else {
         const sc_overhead_post *post = data;
         sc_device_row device =

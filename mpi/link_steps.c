@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/map.h"
+#include "mpi/transport.h"
 #include "profile/health.h"
 
 #include <string.h>

@@ -1,13 +1,16 @@
-/* The link phase: runs the steps, one after another on all ranks, and then confirms suspects. */
-#include "mpi/link_steps.h"
+#include "mpi/links.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "mpi/ledger.h"
+#include "mpi/link_steps.h"
+#include "mpi/sweep.h"
+#include "mpi/transport.h"
 
 #include <stdio.h>
 
-/* Beyond these ranks a pair keeps only its smallest and largest size, and a group nothing: curves
- * need few sweeps, and health only the ends. */
+/* To bound the profile's size, pairs beyond this rank keep only their smallest and largest size,
+ * which is all that `health` needs. Groups beyond it keep nothing: pricing needs few sweeps. */
 enum { DETAILED_RANKS = 64 };
 
 enum { FIRST_NODE_GROUP = 1 << 20 }; /* numbers the nodes' communicators, after all the shapes' */

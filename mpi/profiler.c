@@ -1,6 +1,10 @@
-#include "mpi/job.h"
+#include "mpi/profiler.h"
 
 #include "base/alloc.h"
+#include "mpi/compute.h"
+#include "mpi/energy.h"
+#include "mpi/ledger.h"
+#include "mpi/links.h"
 
 static sc_status run_phases(sc_profiling_job *job, sc_error *err)
 {

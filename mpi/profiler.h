@@ -1,42 +1,8 @@
 /* One profiling job: compute with the links quiet, links with compute quiet, then both at once. */
 #ifndef SC_PROFILER_H
 #define SC_PROFILER_H
-#include "base/text.h"
-#include "kernels/meter.h"
+#include "mpi/profiling.h"
 #include "mpi/world.h"
-#include "profile/wanted.h"
-
-/* Rank 0's view of the job. */
-typedef struct {
-    sc_profile *profile; /* what was known before; results are added to it */
-    sc_run_row run;
-    bool remeasure;
-    double deadline_s; /* by sc_clock_now_s */
-    sc_status (*save)(void *context, sc_error *err);
-    void (*progress)(void *context, const char *phase, int done, int total, double left_s);
-    void *context;
-
-    /* Results. The counts are of compute points. */
-    int measured, reused;
-    int link_steps_measured, link_steps_reused;
-    int energy_measured; /* works, once for each clock */
-    bool saved;
-    sc_notes notes;
-} sc_ledger;
-
-typedef struct {
-    sc_meter meter;
-    sc_device_clocks clocks; /* to sweep; none unless that was asked for */
-    double window_s;
-} sc_energy_request;
-
-typedef struct {
-    const sc_wanted *wanted; /* NULL: no layers */
-    bool links;
-    int gpus_per_node;               /* splits larger hosts into nodes; 0: a host is a node */
-    sc_ledger *ledger;               /* on rank 0 */
-    const sc_energy_request *energy; /* NULL: no joules */
-} sc_profiling;
 
 /* Collective. Whatever the status, all that was measured has been saved if it could be. */
 sc_status sc_profiler_run(sc_world *world, sc_engine *engine, const sc_profiling *request,

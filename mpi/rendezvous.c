@@ -7,7 +7,8 @@
 
 #include <unistd.h>
 
-/* A host whose network is down from the start would hang a collective, and go unnamed. */
+/* Rank 0 first waits for a message from each rank. A host whose network is down from the start
+ * would hang a collective, which could not say which host it was. */
 static void take_roll_call(sc_member *members, int size, double patience_s)
 {
     MPI_Request *requests = sc_alloc(size, sizeof(MPI_Request));

@@ -1,4 +1,5 @@
-/* How ranks first find each other, before the world watches over them. For use inside mpi/. */
+/* How ranks learn each other's hosts at start-up, before there are heartbeats. For use inside
+ * mpi/. */
 #ifndef SC_RENDEZVOUS_H
 #define SC_RENDEZVOUS_H
 #include <mpi.h>

@@ -18,7 +18,8 @@ static void pass(const sc_subgroup *subgroup, int place, bool sends, void *data,
     sc_world_wait(subgroup->world, &request, peer);
 }
 
-/* Up a binomial tree and down again. A communicator for each pair would cost far more. */
+/* An all-reduce: up a binomial tree to the first member, and down again. MPI's own would need a
+ * communicator for each subgroup, which for every pair of ranks would cost far more. */
 static void combine_all(const sc_subgroup *subgroup, void *data, size_t bytes, combiner *combine)
 {
     void *theirs = sc_alloc((int64_t)bytes, 1);
@@ -55,6 +56,7 @@ static void overlay(void *into, const void *from, size_t bytes)
         ((uint8_t *)into)[i] |= ((const uint8_t *)from)[i];
 }
 
+/* Each member fills its own slot of a zeroed array, so an all-reduce by OR gathers them. */
 static sc_status all_gather(void *context, const void *mine, void *all, size_t bytes, sc_error *err)
 {
     (void)err;

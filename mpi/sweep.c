@@ -1,9 +1,12 @@
-/* Timing messages on a channel. Members agree on every time, so they all take the same turns. */
-#include "mpi/job.h"
+/* After each transfer, all members take the slowest one's time. So they all make the same
+ * choices about repeats and sizes, and none waits for a message that the others have skipped. */
+#include "mpi/sweep.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/clock.h"
+#include "mpi/compute.h"
+#include "mpi/transport.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -32,6 +35,7 @@ static bool is_done(const sc_wire *wire, double *elapsed_s)
     return done;
 }
 
+/* The largest of the members' times, or -1 if any has learned that the job is stopping. */
 static double agree(const sc_subgroup *subgroup, double time_s)
 {
     double values[] = {time_s, sc_world_pulse(subgroup->world, false)};
@@ -54,10 +58,12 @@ static int repeats_for(double time_s)
     return (int)fmin(ceil(BATCH_S / time_s), MAX_REPEATS);
 }
 
-/* NCCL connects to a peer, and sets up an algorithm, when it first needs them, which may be at any
- * size. So the first transfer does not set the repeats, and it is a sample only where samples are
- * dear and the second bears it out. A lone short message is mostly skew, so each sample corrects
- * the repeats of the next. */
+/* Times one size. The first transfer may be slow, since NCCL connects to a peer and sets up an
+ * algorithm when it first needs them, which may be at any size. So it counts only for long
+ * transfers, where samples are costly, and only if the second agrees with it.
+ *
+ * The time of one short message is mostly the skew between the ranks' starts. So a sample is a
+ * batch that lasts BATCH_S, and each sample sizes the next batch. */
 static bool sample(const sc_wire *wire, const sc_subgroup *subgroup, sc_message message,
                    sc_stats *out)
 {
@@ -114,7 +120,8 @@ bool sc_wire_sweep(const sc_wire *wire, const sc_subgroup *subgroup, sc_message 
     return true;
 }
 
-/* An all-reduce of `*quiet` each, repeated until it outlasts several passes of the probe. */
+/* Chooses the all-reduce that runs beside the probe: its size and repeats make it outlast four
+ * of the probe's passes. *quiet gets the time of one, with the device idle. */
 static bool choose_reference(const sc_wire *wire, const sc_subgroup *subgroup, sc_message *message,
                              sc_stats *quiet)
 {
@@ -148,7 +155,8 @@ static bool settle(const sc_wire *wire, const sc_subgroup *subgroup, sc_program 
     return agree(subgroup, 0) > 0;
 }
 
-/* Gives the transfer's time. MPI moves data only while polled, and that time is the rank's. */
+/* Runs the probe over and over during the transfer, and gives the transfer's time. MPI moves
+ * data only while it is polled, on the core that computes, so that time is added to the probe's. */
 static double run_both(const sc_wire *wire, const sc_subgroup *subgroup, const sc_message *message,
                        sc_program *probe, record *busy)
 {

@@ -1,9 +1,10 @@
-#include "mpi/subgroup.h"
+#include "mpi/transport.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/clock.h"
 #include "mpi/launch.h"
+#include "mpi/subgroup.h"
 
 #include <math.h>
 #include <string.h>
@@ -64,8 +65,9 @@ static int bytes_of(const sc_channel *c, int64_t piece)
     return (int)SC_MIN(c->message.bytes - piece % c->n_pieces * c->piece_bytes, c->piece_bytes);
 }
 
-/* A send returns once its bytes are buffered, so each is answered by an empty message. As many
- * empty round trips follow, which tell how much of the time the answers took. */
+/* MPI_Isend completes once its bytes are buffered, not when they arrive. So the receiver answers
+ * each with an empty message. As many empty round trips follow, to tell how much of the time the
+ * answers took. */
 static void post_send(sc_channel *c, int64_t step, MPI_Request *request)
 {
     const sc_message *m = &c->message;

@@ -141,7 +141,9 @@ __attribute__((noreturn)) static void end_job(const sc_world *world, const char 
     sc_launch_abort(message);
 }
 
-/* Lets `n_before` others speak first. A new signal means that one has, and is ending the job. */
+/* An error should be printed once, but any rank that would print it may be dead. So ranks take
+ * turns: this one waits for `n_before` others. A new signal meanwhile means that one of them has
+ * printed it, and that the launcher is ending the job. */
 __attribute__((noreturn)) static void end_job_in_turn(sc_world *world, const char *message,
                                                       int n_before)
 {
@@ -176,7 +178,7 @@ static void stop(sc_world *world)
     world->stopping = true;
 }
 
-/* On rank 0. Ranks that were only stopped give way to one that failed. */
+/* On rank 0. Keeps the first failure; a real one replaces SC_STOPPED, which may be its result. */
 static void note_status(sc_world *world, sc_status status, const char *message, int rank)
 {
     if (status == SC_OK ||
@@ -236,7 +238,8 @@ static void check_silence(sc_world *world, double now_s)
     end_job_in_turn(world, message.message, world->rank > 1);
 }
 
-/* A launcher that sees a rank die signals the others, and kills them long before the timeout. */
+/* A launcher that sees a rank die signals the others, and kills them long before the timeout. So
+ * soon after a stop, rank 0 saves, and names the first rank that has not acknowledged it. */
 static void check_farewells(sc_world *world)
 {
     int rank = world->first_contact;

@@ -1,46 +1,16 @@
 /* Settles what each test of a log measured: by its own words, its figures and the user's flags. */
-#include "io/logs/readers.h"
+#include "io/logs/log.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/limits.h"
 #include "base/plausible.h"
+#include "io/logs/readers.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <string.h>
 
 enum { MAX_TESTS = 4096 }; /* Each is compared with every other. */
-
-/* In lower case, without marks and without nccl-tests' ending. The caller frees it. */
-static char *letters_of(const char *name)
-{
-    char *letters = sc_strdup(name), *to = letters;
-    for (; *name && strncmp(name, "_perf", 5) != 0; name++)
-        if (isalpha((unsigned char)*name))
-            *to++ = (char)tolower((unsigned char)*name);
-    *to = '\0';
-    return letters;
-}
-
-sc_status sc_operation_parse(const char *name, sc_collective *out, sc_error *err)
-{
-    char *given = letters_of(name);
-    int found = strcmp(given, "sendrecv") == 0             ? SC_SEND
-                : strcmp(given, "bcast") == 0              ? SC_BROADCAST
-                : strcmp(given, "reducescatterblock") == 0 ? SC_REDUCE_SCATTER
-                                                           : -1;
-    for (int i = 0; i < SC_N_COLLECTIVES; i++) {
-        char *ours = letters_of(sc_collective_names[i]);
-        found = strcmp(given, ours) == 0 ? i : found;
-        free(ours);
-    }
-    free(given);
-    if (found < 0)
-        SC_TRY(sc_name_parse(sc_collective_names, name, &found, err));
-    *out = (sc_collective)found;
-    return SC_OK;
-}
 
 static bool same_group(const sc_log_test *a, const sc_log_test *b)
 {

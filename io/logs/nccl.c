@@ -6,6 +6,8 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/limits.h"
+#include "io/logs/lines.h"
+#include "io/logs/ranks.h"
 
 #include <math.h>
 #include <string.h>

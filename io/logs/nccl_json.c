@@ -4,7 +4,9 @@
 
 #include "base/arith.h"
 #include "base/limits.h"
+#include "base/units.h"
 #include "io/json.h"
+#include "io/logs/ranks.h"
 
 #include <math.h>
 #include <string.h>

@@ -3,6 +3,8 @@
 #include "io/logs/readers.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
+#include "io/logs/lines.h"
 
 #include <stdlib.h>
 #include <string.h>

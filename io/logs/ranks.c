@@ -1,5 +1,4 @@
-/* nccl-tests' list of ranks, which gives the size of the group and its nodes. */
-#include "io/logs/readers.h"
+#include "io/logs/ranks.h"
 
 #include "base/arith.h"
 

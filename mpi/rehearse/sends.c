@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "mpi/subgroup.h"
+#include "mpi/transport.h"
 
 #include <string.h>
 

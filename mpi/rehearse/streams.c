@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "mpi/rehearse/sends.h"
 #include "mpi/subgroup.h"
+#include "mpi/transport.h"
 #include "sim/parameters.h"
 
 #include <pthread.h>

@@ -5,6 +5,7 @@
 #include "base/arith.h"
 #include "mpi/launch.h"
 #include "mpi/subgroup.h"
+#include "mpi/transport.h"
 
 #include <stdio.h>
 
