@@ -142,8 +142,8 @@ static const sc_op *op_of(const pair *p, const char **side, int *position)
     return p->work->ops;
 }
 
-/* A sum that cancels keeps the error of its terms, so the scale is that of the row or the tensor.
- */
+/* A sum that cancels to nearly 0 keeps the rounding error of its terms. So an element's error is
+ * judged against the size of its row or tensor, not against the element itself. */
 static sc_status judge(const pair *p, double *worst, sc_error *err)
 {
     const sc_tensor *tensor = &p->work->tensors[p->tensor];

@@ -21,7 +21,9 @@ static sc_cuda_matrix zeros_of(const sc_device *device)
     return sc_cuda_dense(device->zeros, 1, device->properties.l2CacheSize / 2, SC_FP32);
 }
 
-/* In training the host runs ahead of the GPU, and a layer's operands have long left the cache. */
+/* In training the host runs ahead of the GPU, and a layer's operands have long left the cache.
+ * So before a timed span, one kernel evicts the L2 cache and another holds the stream while the
+ * host queues the launches. */
 static sc_status timer_start(sc_device *device, sc_error *err)
 {
     const sc_cuda_launch evict =
@@ -50,7 +52,8 @@ static sc_status timer_stop(sc_device *device, double timeout_s, double *elapsed
     }
 }
 
-/* Back to back, so it is the slower of the host's queueing and the GPU's starting. */
+/* The time of an empty kernel among many in a row: the slower of the host's queueing it and the
+ * GPU's starting it. */
 static sc_status time_empty_launch(sc_device *device, double *launch_s, sc_error *err)
 {
     for (int round = 0; round < 2; round++) { /* The first loads the kernels. */

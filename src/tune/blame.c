@@ -1,7 +1,12 @@
-/* A noisy-OR model. A cause is a feature
- * from some value up, such as "any pipeline" or "tp of 4 or more". A trial fails if it has a cause
- * that is real, or by accident. Beliefs are passed between causes and failures, so that a cause
- * which explains many failures clears the others. */
+/* A noisy-OR model (Pearl, Probabilistic Reasoning in Intelligent Systems, 4.3.2). A cause is a
+ * feature from some value up, such as "any pipeline" or "tp of 4 or more". A trial fails if it
+ * has a cause that is real, or by accident. So with p(i) the chance that cause i is real,
+ *
+ *     P(it works) = (1 - ACCIDENT) * product over its causes of (1 - p(i))
+ *
+ * The p(i) come from loopy belief propagation: each failure in turn raises the odds of its
+ * causes, and by less the better the others explain it. If three trials with a pipeline fail,
+ * and one also has tp 4, the pipeline takes the blame and tp is nearly cleared. */
 #include "tune/blame.h"
 
 #include "base/alloc.h"
@@ -12,7 +17,8 @@
 #define PRIOR 0.05   /* that a cause is real */
 #define ACCIDENT 0.1 /* that a trial fails without one */
 
-/* A process that is killed for its memory, or hangs on a peer that was, often says nothing. */
+/* A high peak is a cause too: a process that is killed for its memory, or hangs on a peer that
+ * was, often says nothing. */
 enum { PEAK = SC_N_FEATURES, ROUNDS = 10 };
 
 typedef struct {
@@ -43,7 +49,7 @@ static bool has(const traits *t, const cause *c)
     return (c->feature == PEAK ? t->peak_share : t->point.of[c->feature]) >= c->from;
 }
 
-/* One trial that worked with a cause clears it. */
+/* Adds a possible cause, unless a trial that had it has worked. */
 static void suspect(inquiry *q, int feature, double from)
 {
     const cause added = {feature, from, PRIOR / (1 - PRIOR)};
@@ -81,7 +87,9 @@ static double chance_clear(const inquiry *q, const traits *t)
     return chance;
 }
 
-/* `weights` holds the factor by which this failure has raised each cause's odds so far. */
+/* One failure's messages to its causes. `weights` holds its last ones, which are first divided
+ * out. The new one is a likelihood ratio: if the cause is real the failure is certain, and if
+ * not, it has the chance that the other causes and accident leave. */
 static void weigh_again(inquiry *q, const traits *failure, double *weights)
 {
     for (int i = 0; i < q->n_causes; i++)

@@ -5,22 +5,23 @@
 
 #include <math.h>
 
-/* Standard deviations of a logarithm. Together they make a miss about as large as those of
+/* Standard deviations of a logarithm. Together they make a residual about as large as those of
  * docs/evidence.md. */
 #define OFFSET 10.0 /* common to all layouts: the metric's unit is not known */
 #define TREND 0.03  /* for each doubling of one dimension */
 #define LOCAL 0.04  /* shared by neighbours */
 #define NOISE 0.02  /* a layout's own */
-#define TRUST 3.0   /* these count as so many trials against the misses that are seen */
+#define TRUST 3.0   /* the figures above weigh as much as this many trials */
 
 struct sc_residual {
     int count;
     sc_tune_point *points;
     double *lower;    /* count x count: the Cholesky factor of their covariance */
-    double *whitened; /* the misses, less their mean, solved against it */
+    double *whitened; /* the residuals, less their mean, solved against it */
     double mean, scale;
 };
 
+/* The sum of three kernels: a constant, a linear one, and an exponential one in the L1 distance. */
 static double covariance(const sc_tune_point *a, const sc_tune_point *b)
 {
     double product = 0, distance = 0;
@@ -44,7 +45,8 @@ static double solve(const sc_residual *r, int n, double *values)
     return length;
 }
 
-/* Fills `row` as the factor's next one after the first n, and gives the variance left at `at`. */
+/* One step of Cholesky's method: fills `row` as the factor's row for a point after the first n.
+ * What is left on its diagonal, which this gives, is the variance at `at` given those n points. */
 static double extend(const sc_residual *r, int n, const sc_tune_point *at, double *row)
 {
     for (int i = 0; i < n; i++)
@@ -52,7 +54,8 @@ static double extend(const sc_residual *r, int n, const sc_tune_point *at, doubl
     return covariance(at, at) + NOISE * NOISE - solve(r, n, row);
 }
 
-sc_residual *sc_residual_create(const sc_candidate *const *tried, const double *misses, int count)
+sc_residual *sc_residual_create(const sc_candidate *const *tried, const double *residuals,
+                                int count)
 {
     sc_residual *r = sc_alloc(1, sizeof *r);
     *r = (sc_residual){.count = count,
@@ -63,10 +66,10 @@ sc_residual *sc_residual_create(const sc_candidate *const *tried, const double *
         double *row = &r->lower[i * count];
         r->points[i] = sc_tune_point_of(tried[i]);
         row[i] = sqrt(extend(r, i, &r->points[i], row));
-        r->mean += misses[i] / count;
+        r->mean += residuals[i] / count;
     }
     for (int i = 0; i < count; i++)
-        r->whitened[i] = misses[i] - r->mean;
+        r->whitened[i] = residuals[i] - r->mean;
     /* Trials that surprise widen every spread, so a poor model makes for a longer search. */
     r->scale = sqrt((TRUST + solve(r, count, r->whitened)) / (TRUST + count - 1));
     return r;

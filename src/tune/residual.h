@@ -6,9 +6,10 @@
 
 typedef struct sc_residual sc_residual;
 
-/* Each miss is the logarithm of a trial's cost over its predicted step, so all may share any
+/* Each residual is the logarithm of a trial's cost over its predicted step, so all may share any
  * offset. There is at least one. The caller frees the result. */
-sc_residual *sc_residual_create(const sc_candidate *const *tried, const double *misses, int count);
+sc_residual *sc_residual_create(const sc_candidate *const *tried, const double *residuals,
+                                int count);
 void sc_residual_free(sc_residual *residual);
 
 typedef struct {

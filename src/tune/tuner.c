@@ -53,7 +53,8 @@ static int in_flight(const sc_layout *l)
     return l->microbatch * SC_MIN(l->microbatches, l->mesh.pp);
 }
 
-/* True whatever the model's factors are: the same stages, and nothing in them smaller. */
+/* Whether `c` needs at least the memory of `failed`, whatever the model's factors are: it has
+ * the same stages, and no setting that makes anything in them smaller. */
 static bool needs_no_less(const sc_candidate *c, const sc_candidate *failed)
 {
     const sc_layout *a = &c->held, *b = &failed->held;
@@ -76,8 +77,9 @@ static bool is_undecided(const sc_candidate *c)
     return c->run.pricer && c->standing != SC_TRIED && c->standing != SC_PRUNED;
 }
 
-/* The fastest layout is often the largest that fits. With a result in hand, and no reading to
- * correct the memory model, one that may fit is worth the risk. */
+/* Whether to try layouts that are predicted just over the memory. The fastest layout is often
+ * the largest that fits. So that is worth a trial once there is a result to fall back on, unless
+ * the logs give peaks, which correct the memory model. */
 static bool dares(const sc_tuner *tuner)
 {
     const int best = sc_tuner_best(tuner);
@@ -91,7 +93,8 @@ static void close_all(sc_tuner *tuner)
             c->standing = SC_TOO_LARGE;
 }
 
-/* Prices the peaks with the sites' factors. It closes nothing that other factors have opened. */
+/* Prices each peak with the present factors, and opens the candidates that may fit. It closes
+ * none, so that calls with different factors add up. */
 static void open_what_fits(sc_tuner *tuner)
 {
     /* The fit puts a trial that ran out well past the limit, to be safe. Here a layout that is
@@ -120,19 +123,19 @@ static void open_what_fits(sc_tuner *tuner)
 static void price_times(sc_tuner *tuner)
 {
     const sc_candidate **tried = NULL;
-    double *misses = sc_alloc(tuner->n_candidates, sizeof *misses);
+    double *residuals = sc_alloc(tuner->n_candidates, sizeof *residuals);
     int count = 0;
     for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
         if (c->run.pricer && (c->standing == SC_OPEN || has_metric(c))) {
             c->step_s = sc_run_step_s(&c->run);
             c->expected = log(fmax(c->step_s, 1e-12));
             if (has_metric(c)) {
-                misses[count] = log_cost(tuner, c) - c->expected;
+                residuals[count] = log_cost(tuner, c) - c->expected;
                 SC_APPEND(tried, count, c);
             }
         }
     if (count > 0) {
-        sc_residual *residual = sc_residual_create(tried, misses, count);
+        sc_residual *residual = sc_residual_create(tried, residuals, count);
         for (sc_candidate *c = tuner->candidates; c < end_of(tuner); c++)
             if (c->standing == SC_OPEN) {
                 const sc_belief belief = sc_residual_at(residual, c);
@@ -141,7 +144,7 @@ static void price_times(sc_tuner *tuner)
             }
         sc_residual_free(residual);
     }
-    free(misses);
+    free(residuals);
     free(tried);
 }
 
@@ -175,8 +178,9 @@ void sc_tuner_record(sc_tuner *tuner, int candidate, sc_trial_outcome outcome)
             c->standing = SC_PRUNED;
 }
 
-/* A metric may be a time or a rate in any unit. It is scaled to agree on average with the starting
- * factors, so the fit learns from the ratios between trials. */
+/* A metric may be a time or a rate in any unit. This is the offset that turns its logarithm into
+ * that of seconds, chosen so that the trials agree on average with the starting factors. The fit
+ * then learns only from the ratios between trials. */
 static double log_cost_of_a_second(const sc_tuner *tuner)
 {
     double sum = 0;
@@ -189,7 +193,7 @@ static double log_cost_of_a_second(const sc_tuner *tuner)
     return count ? sum / count : 0;
 }
 
-/* Leaves the sites with the fitted factors. Time and memory are fitted apart, so `with_times`
+/* Leaves the pricers with the fitted factors. Time and memory are fitted apart, so `with_times`
  * changes no peak. */
 static void fit(sc_tuner *tuner, const sc_factors *start, bool with_times)
 {
@@ -216,7 +220,8 @@ static void fit(sc_tuner *tuner, const sc_factors *start, bool with_times)
 void sc_tuner_learn(sc_tuner *tuner)
 {
     close_all(tuner);
-    /* Trials that ran cannot show that less is needed, so no fit finds the other type itself. */
+    /* A trial that ran without giving its peak only bounds the memory from above, so the fit could
+     * never find that gradients are smaller than assumed. Open what would fit in that case too. */
     if (tuner->rules.lean_gradients > 0 && dares(tuner)) {
         sc_factors lean = tuner->start;
         lean.of[SC_FACTOR_GRADIENTS] = tuner->rules.lean_gradients;
@@ -251,8 +256,9 @@ static ranking ranking_of(const sc_tuner *tuner)
     return (ranking){tuner, best < 0 ? NULL : &tuner->candidates[best]};
 }
 
-/* The logarithm of the cost that a trial leaves us with, on average. One that fails gains nothing
- * over the best; with no best, it counts as a speed of 0. */
+/* The expected log cost, with a penalty for the risk of failure. A failed trial gains nothing
+ * over the best so far, so the penalty is that share of the gap to it. Before any result, a
+ * failure counts as a speed of 0, which divides the cost by the chance of success. */
 static double prospect(const ranking *r, const sc_candidate *c)
 {
     if (!r->best)
@@ -287,7 +293,7 @@ sc_ints sc_tuner_order(const sc_tuner *tuner)
     return order;
 }
 
-/* If it runs. */
+/* The chance that it beats the best by WIN, if it runs: the normal distribution's tail. */
 static double chance_to_win(const ranking *r, const sc_candidate *c)
 {
     const int preference = is_preferred(r->tuner, c) - is_preferred(r->tuner, r->best);

@@ -1,5 +1,13 @@
 /* Which layout to try next, given what the trials so far have shown. It runs nothing itself.
- * docs/tuning.md explains the method. */
+ *
+ * Every candidate starts with the simulator's time and peak memory. After each trial, the cost
+ * model's factors are fitted to all trials, and the candidates are priced again. A Gaussian
+ * process (residual.h) corrects what the fit still gets wrong, and says how sure it is. Failures
+ * with no stated reason become a risk for similar layouts (blame.h). The candidate with the
+ * lowest expected cost goes next, until none has a fair chance of beating the best trial.
+ *
+ * A trial's cost is its metric, or the reciprocal if more is better. Errors are relative, so all
+ * arithmetic is on its logarithm. */
 #ifndef SC_TUNER_H
 #define SC_TUNER_H
 #include "plan/runs.h"
@@ -8,8 +16,8 @@ typedef enum {
     SC_OPEN,       /* may still be tried */
     SC_UNRUNNABLE, /* it breaks a rule, or cannot be priced */
     SC_TOO_LARGE,  /* for the memory, by the model */
-    SC_OFF_BAND,
-    SC_PRUNED, /* it needs no less than one that ran out of memory */
+    SC_OFF_BAND,   /* its peak lies outside sc_tuner_rules.band */
+    SC_PRUNED,     /* it needs no less than one that ran out of memory */
     SC_TRIED,
     SC_N_STANDINGS
 } sc_standing;
@@ -24,8 +32,9 @@ typedef struct {
 } sc_trial_outcome;
 
 typedef struct {
-    sc_run run; /* its site is NULL if it is unrunnable */
-    /* The layout whose memory it has. It is the run's, unless the simulator lacks the like. */
+    sc_run run; /* its pricer is NULL if it is unrunnable */
+    /* The layout by which its memory is priced. That is run.layout, unless the tuned framework has
+     * a setting that the simulator lacks; then it is one that holds the same tensors. */
     sc_layout held;
 
     /* Kept by the tuner. */
@@ -42,11 +51,12 @@ typedef struct {
     bool capped;    /* the memory is a limit that the user set, so nothing just over it is tried */
     double band[2]; /* shares of the memory between which a peak must lie; or zeros */
     double preferred_bytes; /* those that stay below it beat all others; or 0 */
-    /* If it is not known whether gradients have the weights' type: their factor if so. Or 0. */
+    /* Where the job does not say whether gradients are fp32 or have the weights' type: the
+     * gradients' memory factor for the second case. Otherwise 0. */
     double lean_gradients;
 } sc_tuner_rules;
 
-/* The owner fills in the first three, and keeps the candidates and their sites. */
+/* The owner fills in the first three, and keeps the candidates and their pricers. */
 typedef struct {
     sc_candidate *candidates;
     int n_candidates;
@@ -54,7 +64,7 @@ typedef struct {
     sc_factors start;
 } sc_tuner;
 
-/* Prices the candidates with the factors that their sites have, which later fits stay near. */
+/* Prices the candidates with the factors that their pricers have, which later fits stay near. */
 void sc_tuner_start(sc_tuner *tuner);
 
 /* Takes effect with the next sc_tuner_learn. */

@@ -1,6 +1,8 @@
-/* The shape that our kernels share: a thread group of blockDim.x threads sweeps one segment of a
- * row. A thread group is a power of two up to a warp, or whole warps. Segments are found with
- * 64-bit indexes. */
+/* The shape that our kernels share. A row is cut into segments, such as its heads. A thread
+ * group of blockDim.x threads sweeps one segment, and a block holds blockDim.y groups. Each
+ * thread moves packs of N adjacent elements, and neighbouring threads take neighbouring packs,
+ * so that a warp's accesses coalesce. A group is a power of two up to a warp, or whole warps, so
+ * that it can reduce by shuffles. */
 #ifndef SC_CUDA_GROUPS_CUH
 #define SC_CUDA_GROUPS_CUH
 #include "kernels/cuda/device/packs.cuh"
