@@ -62,10 +62,11 @@ sc_status sc_profile_read_to_add(const char *path, sc_profile **out, sc_error *e
     SC_TRY(read_file(path, out, &minor, err));
     sc_status status = sc_save_check(path, NULL, err);
     if (minor > SC_FORMAT_MINOR)
-        status = sc_fail(err, SC_ERR_INPUT,
-                         "%s is from a newer stagecut, and rewriting it would lose what that "
-                         "added; upgrade, or choose another place with -o",
-                         path);
+        status = sc_fail(
+            err, SC_ERR_INPUT,
+            "%s is from a newer stagecut (format %d.%d, and this one writes %d.%d), and rewriting "
+            "it would lose what that added; upgrade, or choose another place with -o",
+            path, SC_FORMAT_MAJOR, minor, SC_FORMAT_MAJOR, SC_FORMAT_MINOR);
     if (status != SC_OK) {
         sc_profile_free(*out);
         *out = NULL;

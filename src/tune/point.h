@@ -1,7 +1,7 @@
 /* A layout as numbers, by which it is like or unlike another. */
 #ifndef SC_TUNE_POINT_H
 #define SC_TUNE_POINT_H
-#include "tune/tuner.h"
+#include "tune/candidate.h"
 
 enum { SC_N_FEATURES = 11 };
 

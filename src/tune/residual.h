@@ -2,7 +2,7 @@
  * layouts err alike. See Rasmussen and Williams, Gaussian Processes for Machine Learning, ch. 2. */
 #ifndef SC_RESIDUAL_H
 #define SC_RESIDUAL_H
-#include "tune/tuner.h"
+#include "tune/candidate.h"
 
 typedef struct sc_residual sc_residual;
 

@@ -103,3 +103,11 @@ ALIKE='(unique | length == 1) and .[0][0] > 0'
     printf '%s\n' layers,hidden,heads,seq,gpu,gpus,local_batch_size 8,1024,16,512,H100,1,4 >runs.csv
     refused 2 local_batch_size stagecut predict runs.csv
 }
+
+@test "names in any script keep the table's columns in line" {
+    # Each of these takes four columns of a terminal.
+    printf '%s\n' run_id,layers,hidden,heads,seq,gpu,gbs {abcd,éçàü,模型},8,1024,16,512,H100,8 >runs.csv
+    stagecut predict runs.csv >table
+    [ "$(grep -cE 'abcd|éçàü|模型' table)" = 3 ]
+    [ "$(sed -nE 's/abcd|éçàü|模型/NAME/p' table | sort -u | wc -l)" = 1 ]
+}
