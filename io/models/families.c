@@ -162,7 +162,8 @@ const sc_family sc_families[] = {
      "!head=none", finish_vit},
     {"t5", "!rms_norm=1 !is_decoder=0 !fp32_softmax=1", "d_model=512 d_kv=64 d_ff=2048 num_layers=6 "
      "num_decoder_layers num_heads=8 vocab_size=32128 n_positions=512 feed_forward_proj=relu "
-     "relative_attention_num_buckets=32 tie_word_embeddings=1 head_dim " ALIASES, finish_t5},
+     "relative_attention_num_buckets=32 tie_word_embeddings=1 head_dim max_position_embeddings "
+     ALIASES, finish_t5},
     {"llama", LLAMA, SIZES(4096, 32, 32, 11008, 32000, 2048)
      "num_key_value_heads head_dim attention_bias=0 mlp_bias=0", NULL},
     {"mistral", LLAMA, SIZES(4096, 32, 32, 14336, 32000, 131072)

@@ -41,3 +41,9 @@ CASES
     refused 2 "several models, such as" stagecut plan p.h5 --gpus 1 --global-batch 1
     stagecut explain p.h5 --gpus 1 --global-batch 1 --model mine --json | holds '.step_s | near(0.003; 1e-9)'
 }
+
+@test "T5 has no table of positions, and its longest sequence may have the usual name" {
+    echo '{"model_type": "t5", "max_position_embeddings": 64}' >usual.json
+    echo '{"model_type": "t5", "n_positions": 64}' >own.json
+    [ "$(stagecut show usual.json --json | jq -e .cutpoints)" = "$(stagecut show own.json --json | jq -e .cutpoints)" ]
+}
