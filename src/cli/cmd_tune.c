@@ -1,7 +1,9 @@
 #include "base/alloc.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/plan/source.h"
 #include "cli/tuning.h"
+#include "io/tune/price.h"
 #include "io/tune/rewrite.h"
 #include "tune/process.h"
 
@@ -58,6 +60,18 @@ static sc_status read_command(const sc_args *args, sc_tuning *t, sc_error *err)
     SC_TRY(sc_tuning_settle_direction(&t->study, !sc_args_first_of(args, overrides), err));
     SC_TRY(read_switch(args, "maximize", "minimize", &t->study.rules.maximize, err));
     return sc_pattern_compile(memory ? memory : SC_MEGATRON_MEMORY, &command->memory, err);
+}
+
+static sc_status price(const sc_args *args, sc_tuning *t, sc_error *err)
+{
+    sc_tuning_given given = {.calibration = sc_args_text(args, "calibration"),
+                             .dry_run = sc_args_has(args, "dry-run")};
+    SC_TRY(sc_source_from_flags(args, sc_args_text(args, "profile"), &given.names, err));
+    SC_TRY(sc_args_int(args, "gpus", 1, SC_MAX_GPUS, &given.shape.gpus, err));
+    SC_TRY(sc_args_int(args, "gpus-per-node", 1, SC_MAX_GPUS, &given.shape.gpus_per_node, err));
+    SC_TRY(sc_args_memory(args, "memory", SC_DEVICE_MEMORY, &given.shape.memory_bytes, err));
+    SC_TRY(sc_args_int(args, "global-batch", 1, SC_MAX_GLOBAL_BATCH, &given.global_batch, err));
+    return sc_tuning_price(&given, t, err);
 }
 
 static sc_status resume(const sc_args *args, sc_tuning *t, sc_error *err)
@@ -126,7 +140,7 @@ static sc_status tune(const sc_args *args, sc_tuning *t, sc_error *err)
     SC_TRY(sc_tuning_open(sc_args_operand(args, 0), sc_args_text(args, "output"), t, err));
     SC_TRY(read_limits(args, &t->study, err));
     SC_TRY(read_command(args, t, err));
-    SC_TRY(sc_tuning_price(args, t, err));
+    SC_TRY(price(args, t, err));
     SC_TRY(sc_trial_check(&t->study, &t->command, err));
     print_notes(&t->study);
     if (sc_args_has(args, "dry-run"))

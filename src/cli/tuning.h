@@ -1,11 +1,7 @@
 /* What the parts of `stagecut tune` share. */
 #ifndef SC_CLI_TUNING_H
 #define SC_CLI_TUNING_H
-#include "cli/plan/source.h"
 #include "io/tune/search.h"
-
-/* Settles the cluster and the job, lists the study's options and prices them. */
-sc_status sc_tuning_price(const sc_args *args, sc_tuning *tuning, sc_error *err);
 
 void sc_tuning_print_heading(const sc_tuning *tuning);
 void sc_tuning_print_progress(const sc_tuning *tuning, const sc_trial *trial, const char *folder);

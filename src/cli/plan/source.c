@@ -4,34 +4,27 @@
 #include "cli/plan/flags.h"
 #include "io/calibration_file.h"
 
-sc_status sc_source_open(const sc_args *args, const char *name, sc_id run, sc_planner *out,
-                         sc_error *err)
+sc_status sc_source_from_flags(const sc_args *args, const char *name, sc_source_names *out,
+                               sc_error *err)
 {
-    sc_source_names source = {.name = name,
-                              .hardware = sc_args_text(args, "hardware"),
-                              .model = sc_args_text(args, "model"),
-                              .device_class = sc_args_text(args, "class"),
-                              .run = run};
-    SC_TRY(sc_given_from_flags(args, &source.given, err));
-    return sc_source_load(&source, &out->request, &out->notes, err);
-}
-
-sc_status sc_planner_read_calibration(const sc_args *args, sc_planner *planner, sc_error *err)
-{
-    sc_calibration calibration;
-    if (!sc_args_has(args, "calibration"))
-        return SC_OK;
-    SC_TRY(sc_calibration_read(sc_args_text(args, "calibration"), &calibration, err));
-    return sc_planner_calibrate(planner, &calibration, err);
+    *out = (sc_source_names){.name = name,
+                             .hardware = sc_args_text(args, "hardware"),
+                             .model = sc_args_text(args, "model"),
+                             .device_class = sc_args_text(args, "class")};
+    return sc_given_from_flags(args, &out->given, err);
 }
 
 sc_status sc_planner_from_flags(const sc_args *args, const char *name, sc_id run, sc_planner *out,
                                 sc_error *err)
 {
     const char *exclude = sc_args_text(args, "exclude");
+    sc_source_names names;
+    sc_calibration calibration;
     *out = (sc_planner){.request.exclude = exclude && exclude[0] ? exclude : NULL};
     SC_TRY(sc_plan_flags_read(args, &out->request.options, err));
-    SC_TRY(sc_source_open(args, name, run, out, err));
+    SC_TRY(sc_source_from_flags(args, name, &names, err));
+    names.run = run;
+    SC_TRY(sc_source_load(&names, &out->request, &out->notes, err));
     if (!out->request.path && !out->request.hardware)
         return sc_fail(err, SC_ERR_INPUT,
                        "%.200s is a model, which has no timings; add --hardware (such as "
@@ -41,5 +34,8 @@ sc_status sc_planner_from_flags(const sc_args *args, const char *name, sc_id run
         return sc_fail(err, SC_ERR_INPUT,
                        "--global-batch is missing; give the sequences in one step");
     SC_TRY(sc_planner_open(out, err));
-    return sc_planner_read_calibration(args, out, err);
+    if (!sc_args_has(args, "calibration"))
+        return SC_OK;
+    SC_TRY(sc_calibration_read(sc_args_text(args, "calibration"), &calibration, err));
+    return sc_planner_calibrate(out, &calibration, err);
 }

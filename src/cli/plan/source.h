@@ -5,16 +5,12 @@
 #include "io/source.h"
 #include "plan/planner.h"
 
-/* sc_source_load, into a zeroed planner's request and notes. */
-sc_status sc_source_open(const sc_args *args, const char *name, sc_id run, sc_planner *out,
-                         sc_error *err);
+sc_status sc_source_from_flags(const sc_args *args, const char *name, sc_source_names *out,
+                               sc_error *err);
 
-/* The same with the options and --calibration, as far as the problem. The caller closes it, also on
- * failure. */
+/* With the options and --calibration too. `run` is as in sc_source_names. The caller closes the
+ * planner, also on failure. */
 sc_status sc_planner_from_flags(const sc_args *args, const char *name, sc_id run, sc_planner *out,
                                 sc_error *err);
-
-/* Applies --calibration, if it was given. */
-sc_status sc_planner_read_calibration(const sc_args *args, sc_planner *planner, sc_error *err);
 
 #endif

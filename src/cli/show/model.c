@@ -125,7 +125,9 @@ static sc_status show(const sc_args *args, sc_planner *planner, figures *layers,
 sc_status sc_show_model(const sc_args *args, const char *source, sc_error *err)
 {
     sc_planner planner = {.request.options = SC_NO_OPTIONS};
-    sc_status status = sc_source_open(args, source, 0, &planner, err);
+    sc_source_names names;
+    SC_TRY(sc_source_from_flags(args, source, &names, err));
+    sc_status status = sc_source_load(&names, &planner.request, &planner.notes, err);
     figures *layers =
         sc_alloc(status == SC_OK ? planner.request.model->n_layers : 0, sizeof *layers);
     if (status == SC_OK)

@@ -1,61 +1,61 @@
-/* From a study to priced candidates. */
-#include "cli/tuning.h"
+#include "io/tune/price.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "cli/job_flags.h"
 #include "cost/estimate.h"
 #include "framework/rules.h"
+#include "io/calibration_file.h"
 #include "io/hardware_file.h"
 #include "io/model_file.h"
 #include "io/tune/tree.h"
 
+#include <string.h>
+
 /* The trials would run the plans' job, whatever these flags say. */
-static sc_status refuse_other_job(const sc_args *args, const sc_stored_plan *plan, sc_error *err)
+static sc_status refuse_other_job(const sc_tuning_given *given, const sc_stored_plan *plan,
+                                  sc_error *err)
 {
     sc_job job = plan->job;
-    int global_batch = plan->global_batch;
-    SC_TRY(sc_job_from_flags(args, NULL, &job, err));
-    SC_TRY(sc_args_int(args, "global-batch", 1, SC_MAX_GLOBAL_BATCH, &global_batch, err));
-    const char *other = job.seq_len != plan->job.seq_len       ? "seq-len"
-                        : job.precision != plan->job.precision ? "precision"
-                        : job.attention != plan->job.attention ? "attention"
-                        : global_batch != plan->global_batch   ? "global-batch"
-                                                               : NULL;
+    sc_given_apply(&given->names.given, &job);
+    const bool same_batch = !given->global_batch || given->global_batch == plan->global_batch;
+    const char *other = same_batch ? NULL : "global-batch";
+    for (const sc_setting *s = sc_settings; s < sc_settings + SC_N_SETTINGS; s++)
+        if (strcmp(sc_setting_label(s, &job).text, sc_setting_label(s, &plan->job).text) != 0)
+            other = s->flag;
     return other ? sc_fail(err, SC_ERR_INPUT, "the plans are for another --%s; plan again with it",
                            other)
                  : SC_OK;
 }
 
-static sc_status open_plans(const sc_args *args, sc_tuning *t, sc_error *err)
+static sc_status open_plans(const sc_tuning_given *given, sc_tuning *t, sc_error *err)
 {
     static const char *const settled[] = {"hardware", "profile", "model", "gpus-per-node"};
+    const bool has[] = {given->names.hardware, given->names.name, given->names.model,
+                        given->shape.gpus_per_node};
     sc_study *study = &t->study;
     for (int i = 0; i < SC_COUNT(settled); i++)
-        if (sc_args_has(args, settled[i]))
+        if (has[i])
             sc_notes_add(&study->notes,
                          "--%s is ignored, since plans carry their own; plan again to change it",
                          settled[i]);
-    SC_TRY(sc_args_int(args, "gpus", 1, SC_MAX_GPUS, &study->shape.gpus, err));
+    if (given->shape.gpus)
+        study->shape.gpus = given->shape.gpus;
     SC_TRY(sc_plan_read(study->path, 1, &t->plan, err));
-    SC_TRY(refuse_other_job(args, &t->plan, err));
+    SC_TRY(refuse_other_job(given, &t->plan, err));
     SC_TRY(sc_planner_reopen(&t->plan, &t->planner, err));
-    t->planner.calibrated = false; /* Every plan carries factors, fitted or not. */
-    return sc_args_memory(args, "memory", SC_DEVICE_MEMORY,
-                          &t->planner.problem.cluster.memory_bytes, err);
+    if (given->shape.memory_bytes)
+        t->planner.problem.cluster.memory_bytes = given->shape.memory_bytes;
+    return SC_OK;
 }
 
-static sc_status settle_shape(const sc_args *args, sc_study *study, int usual_per_node,
+static sc_status settle_shape(const sc_tuning_given *given, sc_study *study, int usual_per_node,
                               sc_error *err)
 {
-    sc_shape flags = {0}, *shape = &study->shape;
-    SC_TRY(sc_args_int(args, "gpus", 1, SC_MAX_GPUS, &flags.gpus, err));
-    SC_TRY(sc_args_int(args, "gpus-per-node", 1, SC_MAX_GPUS, &flags.gpus_per_node, err));
-    SC_TRY(sc_args_memory(args, "memory", SC_DEVICE_MEMORY, &flags.memory_bytes, err));
-    SC_TRY(sc_platform_shape(flags, *shape, usual_per_node, shape, err));
+    sc_shape *shape = &study->shape;
+    SC_TRY(sc_platform_shape(given->shape, *shape, usual_per_node, shape, err));
     if (shape->gpus)
         return SC_OK;
-    if (!sc_args_has(args, "dry-run"))
+    if (!given->dry_run)
         return sc_fail(err, SC_ERR_INPUT,
                        "neither %s nor Slurm says how many GPUs there are; give --gpus",
                        study->path);
@@ -64,11 +64,11 @@ static sc_status settle_shape(const sc_args *args, sc_study *study, int usual_pe
     return SC_OK;
 }
 
-static sc_status build_model(const sc_args *args, sc_study *study, sc_request *request,
+static sc_status build_model(const sc_tuning_given *given, sc_study *study, sc_request *request,
                              sc_error *err)
 {
-    if (sc_args_has(args, "model")) {
-        SC_TRY(sc_model_load(sc_args_text(args, "model"), &request->model, err));
+    if (given->names.model) {
+        SC_TRY(sc_model_load(given->names.model, &request->model, err));
     } else {
         request->model = sc_model_create("the file's model", "custom");
         SC_TRY(sc_transformer_build(study->model, request->model, err));
@@ -78,57 +78,60 @@ static sc_status build_model(const sc_args *args, sc_study *study, sc_request *r
     request->job.no_sequence_parallel = false; /* That is a choice of each option. */
     if (request->job.precision == SC_BF16 && request->hardware->bf16_tflops == 0)
         request->job.precision = sc_usual_precision(request->hardware, request->job.framework);
-    SC_TRY(sc_job_from_flags(args, request->model, &request->job, err));
-    if (!study->job.seq_len && !sc_args_has(args, "seq-len"))
+    sc_given_apply(&given->names.given, &request->job);
+    SC_TRY(sc_job_fit_model(&request->job, request->model, err));
+    if (!study->job.seq_len && !given->names.given.has[SC_SETTING_seq_len])
         sc_notes_add(&study->notes,
                      "the file gives no seq_length, so predictions assume %d; give --seq-len",
                      request->job.seq_len);
     return sc_estimate_check(request->hardware, &request->job, err);
 }
 
-static sc_status open_datasheet(const sc_args *args, sc_study *study, sc_request *request,
+static sc_status open_datasheet(const sc_tuning_given *given, sc_study *study, sc_request *request,
                                 sc_error *err)
 {
-    const char *name = sc_args_text(args, "hardware");
+    const char *name = given->names.hardware;
     request->hardware = sc_alloc(1, sizeof *request->hardware);
     SC_TRY(sc_hardware_load(name ? name : "a100-80gb", request->hardware, err));
     if (!name)
         sc_notes_add(&study->notes, "assuming %s GPUs; give --hardware or --profile",
                      request->hardware->name);
-    SC_TRY(settle_shape(args, study, request->hardware->gpus_per_node, err));
-    return build_model(args, study, request, err);
+    SC_TRY(settle_shape(given, study, request->hardware->gpus_per_node, err));
+    return build_model(given, study, request, err);
 }
 
-static sc_status open_profile(const sc_args *args, sc_study *study, sc_planner *planner,
+static sc_status open_profile(const sc_tuning_given *given, sc_study *study, sc_planner *planner,
                               sc_error *err)
 {
     const sc_request *request = &planner->request;
-    const char *path = sc_args_text(args, "profile");
+    const char *path = given->names.name;
     if (!sc_source_is_profile(path))
         return sc_fail(err, SC_ERR_INPUT,
                        "--profile: %.200s is no profile; give what 'stagecut profile' wrote", path);
-    SC_TRY(sc_source_open(args, path, 0, planner, err));
+    SC_TRY(sc_source_load(&given->names, &planner->request, &planner->notes, err));
     if (study->job.seq_len && request->job.seq_len && request->job.seq_len != study->job.seq_len &&
-        !sc_args_has(args, "seq-len"))
+        !given->names.given.has[SC_SETTING_seq_len])
         return sc_fail(
             err, SC_ERR_INPUT,
             "%s trains on %d tokens a sequence, and %s would price %d; give --seq-len %d",
             study->path, study->job.seq_len, path, request->job.seq_len, study->job.seq_len);
-    return settle_shape(args, study, request->hardware ? request->hardware->gpus_per_node : 8, err);
+    return settle_shape(given, study, request->hardware ? request->hardware->gpus_per_node : 8,
+                        err);
 }
 
-static sc_status open_tuner_file(const sc_args *args, sc_tuning *t, sc_error *err)
+static sc_status open_tuner_file(const sc_tuning_given *given, sc_tuning *t, sc_error *err)
 {
     sc_study *study = &t->study;
     sc_planner *p = &t->planner;
-    SC_TRY(sc_args_int(args, "global-batch", 1, SC_MAX_GLOBAL_BATCH, &study->global_batch, err));
+    if (given->global_batch)
+        study->global_batch = given->global_batch;
     if (!study->global_batch)
         return sc_fail(err, SC_ERR_INPUT,
                        "%s leaves global_batch_size to the tuner, but it changes what is learned; "
                        "give --global-batch",
                        study->path);
-    SC_TRY(sc_args_has(args, "profile") ? open_profile(args, study, p, err)
-                                        : open_datasheet(args, study, &p->request, err));
+    SC_TRY(given->names.name ? open_profile(given, study, p, err)
+                             : open_datasheet(given, study, &p->request, err));
     study->job.seq_len = p->request.job.seq_len;
     sc_plan_options *options = &p->request.options;
     *options = SC_NO_OPTIONS;
@@ -145,12 +148,15 @@ static sc_status open_tuner_file(const sc_args *args, sc_tuning *t, sc_error *er
     return SC_OK;
 }
 
-static sc_status create_pricers(const sc_args *args, sc_tuning *t, sc_error *err)
+static sc_status create_pricers(const sc_tuning_given *given, sc_tuning *t, sc_error *err)
 {
     sc_planner *p = &t->planner, *other = &t->without_sp;
-    if (sc_args_has(args, "calibration")) /* A plan's reserve gives way to it. */
-        p->request.options.reserve_bytes = -1;
-    SC_TRY(sc_planner_read_calibration(args, p, err));
+    if (given->calibration) {
+        sc_calibration calibration;
+        p->request.options.reserve_bytes = -1; /* A plan's reserve gives way to it. */
+        SC_TRY(sc_calibration_read(given->calibration, &calibration, err));
+        SC_TRY(sc_planner_calibrate(p, &calibration, err));
+    }
     sc_factors factors = p->problem.costs->factors;
     if (t->study.frozen) {
         factors.of[SC_FACTOR_GRADIENTS] = sc_factor_table[SC_FACTOR_GRADIENTS].min;
@@ -255,13 +261,13 @@ static json_t *subject_of(const sc_tuning *t)
     return subject;
 }
 
-sc_status sc_tuning_price(const sc_args *args, sc_tuning *t, sc_error *err)
+sc_status sc_tuning_price(const sc_tuning_given *given, sc_tuning *t, sc_error *err)
 {
-    SC_TRY((t->study.dialect == &sc_dialect_plans ? open_plans : open_tuner_file)(args, t, err));
-    SC_TRY(create_pricers(args, t, err));
+    SC_TRY((t->study.dialect == &sc_dialect_plans ? open_plans : open_tuner_file)(given, t, err));
+    SC_TRY(create_pricers(given, t, err));
     sc_notes_add_all(&t->study.notes, &t->planner.notes);
     SC_TRY(sc_study_list(&t->study, err));
-    t->study.rules.capped = sc_args_has(args, "memory") || t->study.shape.memory_bytes > 0;
+    t->study.rules.capped = given->shape.memory_bytes > 0 || t->study.shape.memory_bytes > 0;
     t->study.rules.lean_gradients = lean_gradients(t);
     t->study.subject = subject_of(t);
     create_candidates(t);
