@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Each folder includes only what the table in docs/architecture.md allows.
+# Each folder includes only what the table in docs/architecture.md allows, and in no circle.
 load ../helpers
 
 # Prints the includes under the current folder that break the table.
@@ -38,4 +38,29 @@ trespasses() {
     printf '#include <mpi.h>\n#include <hdf5.h>\n' >io/b.c
     run -0 trespasses
     [ "$output" = $'src/model/a.c:#include "plan/search.h"\nio/b.c:#include <mpi.h>' ]
+}
+
+# Fails, and names them, if modules under the current folder include each other in a circle of any
+# length. A module is a header with the source file of the same name.
+circles() {
+    grep -rE '^\s*#\s*include "' --include='*.[ch]' --include='*.cu*' src io kernels mpi |
+        sed -E 's#^(src/)?([^:]*)\.[a-z]*:[^"]*"(.*)\.[a-z]*".*#\2 \3#' | tsort >/dev/null
+}
+
+@test "no modules include each other in a circle" {
+    cd "$ROOT"
+    circles
+}
+
+@test "a circle of two modules is caught, and one of three" {
+    mkdir -p src/sim io kernels mpi
+    printf '#include "sim/a.h"\n#include "sim/b.h"\n' >src/sim/a.c
+    printf '#include "sim/b.h"\n#include "io/c.h"\n' >src/sim/b.c
+    circles
+    for file in src/sim/b.h io/c.c; do
+        echo '#include "sim/a.h"' >$file
+        run -1 circles
+        [[ $output == *sim/a* && $output == *sim/b* ]]
+        rm $file
+    done
 }
