@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* No job points to this record, so its traits are not read: see sc_job_traits. */
+/* For a job that names no framework. */
 static const sc_framework any = {
-    .traits.name = "any",
+    .traits = SC_USUAL_TRAITS,
     .runtime = {.overlaps_gradients = true, .overlaps_interleaved_sends = true},
     .schedules = ~0U,
     .zero_stages = ~0U,
@@ -53,12 +53,13 @@ sc_status sc_framework_generation(const sc_framework *newest, const char *versio
     const bool latest =
         !version || sc_name_index((const char *[]){"main", "latest", NULL}, version) >= 0;
     const int release = latest ? INT32_MAX : release_of(version);
+    const char *name = newest->traits.name;
     sc_text known = {0};
     for (*out = newest; *out && (*out)->since > release; *out = (*out)->older)
         sc_text_add(&known, "%s%s", known.length ? ", " : "", (*out)->checked);
     if (!*out)
         sc_error_set(err, "--framework-version: '%.40s' is %s; for %s, use one of %s", version,
-                     release < 0 ? "not a version" : "too old", newest->traits.name, known.data);
+                     release < 0 ? "not a version" : "too old", name, known.data);
     else if (version && strcmp(version, (*out)->checked) != 0 &&
              release != release_of((*out)->checked))
         sc_notes_add(notes, "these settings are for %s %s; %.40s may name some differently",

@@ -1,5 +1,6 @@
 /* One record for each training framework and generation: all that planning knows of it. Each has a
- * file in this folder. A generation is a run of releases that take the same settings. */
+ * file in this folder. A generation is a run of releases that take the same settings.
+ * docs/frameworks.md gives the sources. */
 #ifndef SC_FRAMEWORK_H
 #define SC_FRAMEWORK_H
 #include "framework/layout.h"
@@ -9,7 +10,8 @@
 #define SC_BIT(value) (1U << (value))
 #define SC_RELEASE(major, minor) ((major)*1000 + (minor))
 
-/* What a framework makes of a setting. {0} takes every value, and the usual default. */
+/* What a framework makes of a setting. Left at {0}, it has only the setting's `absent` value, so a
+ * new setting reaches no framework by omission; of a setting without one, it has every value. */
 typedef struct {
     const char *usual; /* its own default, as a flag would give it */
     /* What it calls each choice. If it spells any, then it lacks those that it does not spell. */

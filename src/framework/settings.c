@@ -7,14 +7,7 @@
 #include <string.h>
 
 #define ROW(member, flag, key, type, choices, absent, kind, ...)                                   \
-    {flag,                                                                                         \
-     key,                                                                                          \
-     SC_VALUE_##type,                                                                              \
-     choices,                                                                                      \
-     offsetof(sc_job, member),                                                                     \
-     sizeof((sc_job){0}.member),                                                                   \
-     absent,                                                                                       \
-     SC_KIND_##kind},
+    {flag, key, SC_VALUE_##type, choices, offsetof(sc_job, member), absent, SC_KIND_##kind},
 const sc_setting sc_settings[SC_N_SETTINGS] = {SC_SETTING_ROWS(ROW)};
 
 const sc_setting *sc_setting_named(const char *name)
@@ -30,9 +23,18 @@ static const void *value_in(const sc_job *job, const sc_setting *setting)
     return (const char *)job + setting->offset;
 }
 
+static size_t bytes_of(const sc_setting *setting)
+{
+    return setting->type == SC_VALUE_SHARE       ? sizeof(double)
+           : setting->type == SC_VALUE_FRAMEWORK ? sizeof(void *)
+                                                 : sizeof(int);
+}
+
 static bool agree(const sc_setting *setting, const sc_job *a, const sc_job *b)
 {
-    return memcmp(value_in(a, setting), value_in(b, setting), setting->bytes) == 0;
+    const void *x = value_in(a, setting), *y = value_in(b, setting);
+    return setting->type == SC_VALUE_SHARE ? *(const double *)x == *(const double *)y
+                                           : memcmp(x, y, bytes_of(setting)) == 0;
 }
 
 sc_setting_values sc_setting_choices(const sc_setting *setting)
@@ -65,7 +67,7 @@ sc_status sc_setting_parse(const sc_setting *setting, const char *text, sc_job *
         SC_TRY(sc_parse_number(text, &share, err));
         if (share >= 1)
             return sc_fail(err, SC_ERR_INPUT, "%g leaves nothing; give less than 1", share);
-        *(double *)to = share > 0 ? share : 0; /* Not -0, whose bytes differ. */
+        *(double *)to = share;
         break;
     case SC_VALUE_CHOICE:
         return sc_name_parse(setting->choices, text, to, err);
@@ -105,19 +107,11 @@ sc_status sc_given_set(sc_given *given, const char *name, const char *text, sc_e
     return SC_OK;
 }
 
-sc_given sc_given_all(const sc_job *job)
-{
-    sc_given given = {.job = *job};
-    for (int i = 0; i < SC_N_SETTINGS; i++)
-        given.has[i] = true;
-    return given;
-}
-
 void sc_given_apply(const sc_given *given, sc_job *job)
 {
     for (const sc_setting *s = sc_settings; s < sc_settings + SC_N_SETTINGS; s++)
         if (given->has[s - sc_settings])
-            memcpy((char *)job + s->offset, value_in(&given->job, s), s->bytes);
+            memcpy((char *)job + s->offset, value_in(&given->job, s), bytes_of(s));
 }
 
 const char *sc_framework_spelling(const sc_framework *framework, sc_setting_id setting, int choice)
@@ -126,7 +120,9 @@ const char *sc_framework_spelling(const sc_framework *framework, sc_setting_id s
     for (int i = 0; i < SC_MAX_CHOICES; i++)
         if (spellings[i])
             return spellings[choice];
-    return sc_settings[setting].choices[choice];
+    const char *name = sc_settings[setting].choices[choice], *absent = sc_settings[setting].absent;
+    const bool is_any = framework == sc_frameworks[0];
+    return is_any || !absent || strcmp(name, absent) == 0 ? name : NULL;
 }
 
 void sc_framework_apply_defaults(const sc_given *given, sc_job *job)

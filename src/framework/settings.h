@@ -28,7 +28,7 @@ typedef struct {
     const char *key;  /* in files: the flag with _ for -, except that --for is "target" */
     sc_value_type type;
     const char *const *choices;
-    size_t offset, bytes; /* in sc_job */
+    size_t offset; /* in sc_job */
     /* Its value in a file that lacks it, which is how jobs ran before it was a setting. NULL if
      * every release wrote it: a file without it is then damaged. */
     const char *absent;
@@ -59,7 +59,6 @@ typedef struct {
 
 /* `name` is a setting's flag or key. The caller says in an error where the text came from. */
 sc_status sc_given_set(sc_given *given, const char *name, const char *text, sc_error *err);
-sc_given sc_given_all(const sc_job *job);
 void sc_given_apply(const sc_given *given, sc_job *job); /* Leaves the others as they are. */
 
 /* What the framework calls a choice of the setting, or NULL if it lacks that choice. */

@@ -9,11 +9,7 @@ const char *const sc_attention_names[] = {"flash", "standard", NULL};
 
 const sc_framework_traits *sc_job_traits(const sc_job *job)
 {
-    static const sc_framework_traits usual = {.name = "any",
-                                              .sequence_parallel = true,
-                                              .vocab_multiple = 1,
-                                              .bf16_gradient_bytes = 4,
-                                              .fp16_gradient_bytes = 4};
+    static const sc_framework_traits usual = SC_USUAL_TRAITS;
     return job->framework ? job->framework : &usual;
 }
 

@@ -40,8 +40,13 @@ typedef struct {
     int microbatch, tp, cp, ep;
 } sc_shard;
 
-/* Its framework's, or without one, those of a usual trainer with fused kernels. */
-const sc_framework_traits *sc_job_traits(const sc_job *job);
+/* For a job that names no framework: a usual trainer, with fused kernels and fp32 gradients. */
+/* clang-format off */
+#define SC_USUAL_TRAITS {.name = "any", .sequence_parallel = true, .vocab_multiple = 1,            \
+                         .bf16_gradient_bytes = 4, .fp16_gradient_bytes = 4}
+/* clang-format on */
+
+const sc_framework_traits *sc_job_traits(const sc_job *job); /* never NULL */
 
 /* Bytes for each parameter, before any sharding. */
 typedef struct {

@@ -103,6 +103,6 @@ size_t sc_column_bytes(sc_column_type type)
         [SC_COLUMN_ID] = sizeof(sc_id),     [SC_COLUMN_INT] = sizeof(int),
         [SC_COLUMN_LONG] = sizeof(int64_t), [SC_COLUMN_REAL] = sizeof(double),
         [SC_COLUMN_BOOL] = sizeof(bool),    [SC_COLUMN_TEXT] = sizeof(char *),
-        [SC_COLUMN_CHOICE] = sizeof(int),   [SC_COLUMN_FRAMEWORK] = sizeof(sc_framework_traits *)};
+        [SC_COLUMN_CHOICE] = sizeof(int),   [SC_COLUMN_FRAMEWORK] = sizeof(void *)};
     return bytes[type];
 }
