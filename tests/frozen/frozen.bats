@@ -126,6 +126,14 @@ keeps_factors() {
     done
 }
 
+@test "a calibration opens with factors at the ends of their ranges" {
+    jq '.factors.step_overhead = 100' "$HERE/calibration-1-lowest.json" >slow.json
+    for file in "$HERE"/calibration-1-{lowest,highest}.json slow.json; do
+        stagecut explain "$HERE/model.json" --hardware "$HERE/hardware.json" --gpus 4 --global-batch 8 \
+            --calibration "$file" --json | keeps_factors "$file"
+    done
+}
+
 @test "a plan or a calibration from a newer release is refused with both versions" {
     for name in plan-1 plan-1-graph; do
         jq '.plans[0] |= (.format_version = 7 | del(.recompute))' "$HERE/$name.json" >newer.json
