@@ -104,7 +104,7 @@ datasets() {
     done
 }
 
-@test "tuning resumes from a history, ours or in Paddle's columns" {
+@test "tuning resumes from a history, in our columns, Paddle's or FlagScale's" {
     mkdir ours
     cp "$HERE/history.csv" ours
     cp "$HERE"/paddle* .
@@ -112,6 +112,9 @@ datasets() {
         holds '[.trials[] | [.pp, .microbatch, .metric]] == [[1, 2, 12], [2, 4, 24]] and .standings.tried == 2'
     stagecut tune paddle.json --gpus 1 --json -- false |
         holds '[.trials[] | [.microbatch, .metric]] == [[2, 2], [1, 1]]'
+    install -D -m 644 "$HERE/flagscale_history.csv" theirs/history.csv
+    stagecut tune "$HERE/flagscale.yaml" -o theirs --task-limit 1 --json -- false |
+        holds '[.trials[] | [.microbatch, .metric]] == [[2, 250]]'
 }
 
 # keeps_factors FILE: the plan on standard input has all the factors of that calibration.
