@@ -67,15 +67,16 @@ static bool has_foreign_word(const char *bytes, size_t size)
     return run == 4;
 }
 
-static size_t count_digits(const char *text)
+static size_t count_digits_and_bars(const char *text)
 {
     size_t count = 0;
     for (; *text; text++)
-        count += *text >= '0' && *text <= '9';
+        count += (*text >= '0' && *text <= '9') || *text == '|';
     return count;
 }
 
-/* NULL also if a digit is lost, as GB18030's longer characters would take one that follows. */
+/* In Asian encodings a character's later bytes may be digits or bars, which part a table's cells.
+ * A wrong guess could thus change a number, so one that swallows any of them gives NULL. */
 static char *decode_by_guess(char *bytes, size_t size)
 {
     uchardet_t detector = uchardet_new();
@@ -84,7 +85,7 @@ static char *decode_by_guess(char *bytes, size_t size)
     const char *name = uchardet_get_charset(detector);
     char *text = name[0] ? decode(bytes, size, name) : NULL;
     uchardet_delete(detector);
-    if (text && count_digits(text) == count_digits(bytes))
+    if (text && count_digits_and_bars(text) == count_digits_and_bars(bytes))
         return text;
     free(text);
     return NULL;

@@ -94,6 +94,10 @@ if(cudnn_version VERSION_GREATER_EQUAL 9.15.1) # OLDEST_CUDNN in cudnn/fused.c
   target_link_libraries(sc_cuda_cudnn PUBLIC sc_cuda_libraries ${CUDNN_LIBRARY})
   list(APPEND parts sc_cuda_cudnn)
 else()
+  if(cudnn_version)
+    set(CUDNN_SEARCHED "${CUDNN_SEARCHED} (${CUDNN_INCLUDE_DIR} has ${cudnn_version}, which is too old)"
+        CACHE INTERNAL "")
+  endif()
   message(STATUS "Building without cuDNN 9.15.1 or newer: attention on GPUs will be unfused. "
                  "Searched ${CUDNN_SEARCHED}")
 endif()

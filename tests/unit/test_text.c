@@ -61,9 +61,10 @@ TEST(a_wrong_guess_changes_no_number)
 {
     const char *const titles[] = {"ÕâÊÇÎÒÃÇÔÚÐÂµÄ¼¯ÈºÉÏ²âÁ¿µÄÍøÂçËÙ¶È", "ÀÁÂÃÄÅ", "••••"};
     for (int i = 0; i < SC_COUNT(titles); i++) {
-        char *text = sc_format("%s\n•1•25,1.5\n", titles[i]),
+        char *text = sc_format("%s\n•1•25,1.5\nÁ|7\n", titles[i]),
              *read = saved_and_read(text, "WINDOWS-1252");
         assert_non_null(strstr(read, "25,1.5\n"));
+        assert_non_null(strstr(read, "|7\n"));
         free(read);
         free(text);
     }
