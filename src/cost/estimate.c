@@ -7,11 +7,14 @@
 #include <math.h>
 
 enum {
-    TILE = 128,       /* of a product's result, for one multiprocessor */
+    TILE = 128,       /* of a GEMM's result, for one multiprocessor */
     RAMP_DEPTH = 256, /* a tile's start and end cost as much as this much more depth */
     RAMP_KEYS = 384,  /* and likewise for a row of attention */
     BEST_HEAD = 128,  /* smaller heads do more softmax for each FLOP */
 };
+
+#define TUNED_MEMORY_EFFICIENCY                                                                    \
+    0.85 /* about what a plain copy reaches of the datasheet's bandwidth */
 
 double sc_estimate_peak_flops(const sc_hardware *hardware, sc_dtype precision)
 {
@@ -36,9 +39,18 @@ static double filled(int64_t size, int64_t step)
     return (double)size / (double)sc_round_up(size, step);
 }
 
-/* Tiles of the result run in waves, one to a multiprocessor, and the last wave costs a whole one.
- * The library picks the tile that loses least; small ones load more for each FLOP. */
-static double product_efficiency(const sc_hardware *hardware, sc_gemm p)
+/* A GEMM loses time in three ways, whose shares multiply.
+ *
+ * Tiles of the result run in waves, one to a multiprocessor. A tile that is partly empty costs a
+ * whole one, and so does the last wave: the tile and wave quantization of NVIDIA's "Matrix
+ * Multiplication Background User's Guide". The library picks the tile that loses least; small tiles
+ * are slower, since they load more for each FLOP.
+ *
+ * A kernel takes time to fill the GPU, counted as a quarter of a tile for each multiprocessor.
+ *
+ * A tile fills its pipeline of loads before it multiplies, and stores its result afterwards. That
+ * does not depend on k, so only k / (k + RAMP_DEPTH) of its time is useful. */
+static double gemm_efficiency(const sc_hardware *hardware, sc_gemm p)
 {
     static const struct {
         int rows, cols;
@@ -57,20 +69,26 @@ static double product_efficiency(const sc_hardware *hardware, sc_gemm p)
     return best * values / (values + TILE * TILE / 4.0) * (double)p.k / (double)(p.k + RAMP_DEPTH);
 }
 
-static double product_s(const sc_hardware *hardware, const sc_work *work, const sc_op *op,
-                        sc_pass pass)
+/* Of Y = X W, the gradients are dX = dY W^T and dW = X^T dY: the same FLOPs in other shapes. If W
+ * is an activation too, the input pass computes both. */
+static double gemm_s(const sc_hardware *hardware, const sc_work *work, const sc_op *op,
+                     sc_pass pass)
 {
     const sc_gemm p = sc_op_gemm(work, op), by_input = {p.m, p.k, p.n, p.count},
                   by_weight = {p.k, p.n, p.m, p.count};
-    double slowness = 1 / product_efficiency(hardware, pass == SC_FORWARD      ? p
-                                                       : pass == SC_INPUT_GRAD ? by_input
-                                                                               : by_weight);
+    double slowness = 1 / gemm_efficiency(hardware, pass == SC_FORWARD      ? p
+                                                    : pass == SC_INPUT_GRAD ? by_input
+                                                                            : by_weight);
     if (pass == SC_INPUT_GRAD && op->kind != SC_OP_LINEAR)
-        slowness = (slowness + 1 / product_efficiency(hardware, by_weight)) / 2;
+        slowness = (slowness + 1 / gemm_efficiency(hardware, by_weight)) / 2;
     const sc_dtype dtype = op->fp8 ? SC_FP8 : work->tensors[op->in[0].tensor].dtype;
     return sc_op_flops(work, op, pass) * slowness / sc_estimate_peak_flops(hardware, dtype);
 }
 
+/* FlashAttention (Dao, 2023) gives each multiprocessor a tile of queries of one head, and runs over
+ * the keys. So it loses as a GEMM does: a start and an end for each tile, half a wave on average,
+ * and a head padded to a multiple of 32. Its softmax costs the same for each score whatever the
+ * head's size, which so weighs more on small heads. */
 static double attention_s(const sc_hardware *hardware, const sc_work *work, const sc_op *op,
                           sc_pass pass)
 {
@@ -81,7 +99,7 @@ static double attention_s(const sc_hardware *hardware, const sc_work *work, cons
     const double waves = (double)q->rows / TILE * op->heads / hardware->multiprocessors;
     const double efficiency = keys / (keys + RAMP_KEYS) * waves / (waves + 0.5) * filled(head, 32) *
                               pow(fmin((double)head / BEST_HEAD, 1), 0.25);
-    /* The backward pass makes five products where four are needed: the scores again. */
+    /* The backward pass makes five GEMMs where four are needed: the scores again. */
     return sc_op_flops(work, op, pass) * (pass == SC_FORWARD ? 1 : 1.25) /
            (efficiency * sc_estimate_peak_flops(hardware, q->dtype));
 }
@@ -97,7 +115,7 @@ double sc_estimate_memory_efficiency(const sc_factors *factors, const sc_work *w
     case SC_OP_LINEAR:
     case SC_OP_ATTENTION:
     case SC_OP_UPDATE: /* Every framework takes these from tuned libraries. */
-        return 0.85;
+        return TUNED_MEMORY_EFFICIENCY;
     case SC_OP_LAYERNORM:
     case SC_OP_RMSNORM:
         return factors->of[SC_FACTOR_NORMS];
@@ -116,13 +134,12 @@ double sc_estimate_op(const sc_hardware *hardware, const sc_factors *factors, co
     const double rate =
         hardware->memory_bytes_per_s * sc_estimate_memory_efficiency(factors, work, op);
     const double memory_s = sc_op_bytes(work, op, pass) / rate;
-    const double matrix_s =
-        op->kind == SC_OP_ATTENTION
-            ? attention_s(hardware, work, op, pass) / factors->of[SC_FACTOR_ATTENTION]
-        : sc_op_gemm(work, op).count
-            ? product_s(hardware, work, op, pass) / factors->of[SC_FACTOR_MATRIX]
-            : 0;
-    /* An fp8 product first casts its activations or their gradient: 2 bytes in, twice 1 out. */
+    const double matrix_s = op->kind == SC_OP_ATTENTION ? attention_s(hardware, work, op, pass) /
+                                                              factors->of[SC_FACTOR_ATTENTION]
+                            : sc_op_gemm(work, op).count
+                                ? gemm_s(hardware, work, op, pass) / factors->of[SC_FACTOR_MATRIX]
+                                : 0;
+    /* An fp8 GEMM first casts its activations or their gradient: 2 bytes in, twice 1 out. */
     const sc_tensor *cast = &work->tensors[pass == SC_FORWARD ? op->in[0].tensor : op->out[0]];
     const double cast_s = op->fp8 && pass != SC_WEIGHT_GRAD
                               ? 2 * (double)sc_tensor_bytes(cast) / rate + hardware->launch_s
@@ -141,8 +158,10 @@ double sc_estimate_host_s(const sc_factors *factors, const sc_work *work, bool b
     return calls * factors->of[SC_FACTOR_DISPATCH];
 }
 
-/* The host runs ahead, so the slower of the two decides. Where they are close, each stalls the
- * other at times; the 4-norm is a maximum with that corner rounded, 19% above it at a tie. */
+/* The host runs ahead, so the slower of the two decides. But that holds op by op: where the sums
+ * are close, each stalls the other at times, and the pass takes longer than either. The 4-norm,
+ * (gpu^4 + host^4)^(1/4), is a maximum with that corner rounded: 19% above it at a tie, and 1.5%
+ * where one is half the other. */
 double sc_estimate_host_wait(double host_s, double gpu_s)
 {
     return sqrt(hypot(gpu_s * gpu_s, host_s * host_s)) - gpu_s;

@@ -1,4 +1,10 @@
-/* What ops take on a GPU, by its datasheet. docs/planning.md explains the model. */
+/* What ops take on a GPU, by its datasheet. It is a roofline (Williams et al., 2009): an op takes
+ * the longer of its arithmetic and its memory traffic, and then the gap before the next kernel.
+ *
+ *     max(FLOPs / (peak x factor x efficiency of its shape), bytes / (bandwidth x factor)) + launch
+ *
+ * The factors are what a large op reaches, and a calibration fits them. The efficiency of a shape
+ * is fixed, and estimate.c derives it. */
 #ifndef SC_ESTIMATE_H
 #define SC_ESTIMATE_H
 #include "cluster/hardware.h"

@@ -13,6 +13,10 @@
 
 #define CONGESTION 0.12 /* what each doubling of the nodes adds to the time on the wire */
 
+/* Between the sizes that latency bounds and those that bandwidth bounds, nccl-tests' curves are
+ * slower than the sum of the two: by about this times their geometric mean. */
+#define KNEE 0.7
+
 /* A network that nobody measured may be a generation ahead of its stand-in, or one behind. */
 #define UNMEASURED_DOUBT 2.0
 
@@ -26,7 +30,7 @@
  * of width 16 takes 0.8 ms more for each further pass, with 8 chunks in place of one. */
 #define CPU_HANDOVER_S 1e-3
 
-/* How much longer each takes while both run. At 2 and 2, overlapping gains nothing. */
+/* How much longer each takes while both run. */
 typedef struct {
     double compute, transfer;
 } slowdowns;
@@ -129,6 +133,8 @@ void sc_links_free(sc_links *links)
     free(links);
 }
 
+/* The latency-bandwidth model of a ring (Thakur et al., 2005): each step pays a latency, and each
+ * rank's link carries the bus factor's share of the bytes. */
 static double ring_s(sc_collective operation, sc_group group, double bytes, double bytes_per_s,
                      double latency_s)
 {
@@ -159,12 +165,11 @@ static double datasheet_s(const sc_links *links, sc_collective operation, sc_gro
         /* A group's rings leave a node through each member's card. */
         const double leaving = operation == SC_ALL_TO_ALL ? bytes * (1 - 1.0 / group.nodes)
                                                           : crossing * group.nodes / group.ranks;
-        wire_s = fmax(wire_s, leaving / card);
+        wire_s = sc_larger(wire_s, leaving / card);
     }
     const double latency_s =
         hardware->node_latency_s + network_hops(operation, group) * factors[SC_FACTOR_LATENCY];
-    /* Between the two regimes a transfer is slower than their sum, as nccl-tests' curves show. */
-    return wire_s + latency_s + 0.7 * sqrt(wire_s * latency_s);
+    return wire_s + latency_s + KNEE * sqrt(wire_s * latency_s);
 }
 
 static double at_same_bus_rate_s(const sc_curve *curve, sc_collective operation, sc_group group,
@@ -264,12 +269,18 @@ sc_price sc_links_price(sc_links *links, sc_collective operation, sc_group group
     return price;
 }
 
+/* Overlap. A transfer and a computation that run side by side share memory and cores, so each is
+ * slowed, by t and by c. A profile measures both (the third phase of its job). They run together
+ * until the first ends, for T = min(t x transfer, c x compute). In T they get T / t + T / c seconds
+ * of work done, so the gain over running one after the other is T (1 / t + 1 / c - 1). At t = c = 1
+ * the shorter is hidden whole, and at 2 nothing is gained. Without a measurement, the factor
+ * `overlap` is the share of the shorter that is hidden. */
 sc_price sc_links_exposed(const sc_links *links, sc_price transfer, double compute_s)
 {
     const slowdowns slow = links->overlap;
     if (slow.compute == 0)
         return (sc_price){transfer.s -
-                              links->factors.of[SC_FACTOR_OVERLAP] * fmin(transfer.s, compute_s),
+                              links->factors.of[SC_FACTOR_OVERLAP] * SC_MIN(transfer.s, compute_s),
                           transfer.source};
     const double together_s = fmin(transfer.s * slow.transfer, compute_s * slow.compute);
     const double gained_s = together_s * (1 / slow.compute + 1 / slow.transfer - 1);

@@ -14,7 +14,7 @@ static sc_step_cost replay_extreme(const sc_energy_graph *graph, bool fastest)
            *ends_s = sc_alloc(graph->n_tasks + 1, sizeof(double)), cost_j = graph->fixed_j;
     for (int i = 0; i < graph->n_tasks; i++) {
         const sc_clock_option *option =
-            fastest ? graph->tasks[i].menu->options : &graph->tasks[i].menu->top;
+            fastest ? graph->tasks[i].menu->options : &graph->tasks[i].menu->max_clock;
         durations_s[i] = option->time_s;
         cost_j += option->cost_j;
     }
@@ -30,7 +30,8 @@ static void pick_like_baseline(const sc_energy_graph *graph, sc_pick *picks)
     for (int i = 0; i < graph->n_tasks; i++) {
         const sc_menu *menu = graph->tasks[i].menu;
         picks[i] = 0;
-        while (picks[i] + 1 < menu->count && menu->options[picks[i] + 1].time_s <= menu->top.time_s)
+        while (picks[i] + 1 < menu->count &&
+               menu->options[picks[i] + 1].time_s <= menu->max_clock.time_s)
             picks[i]++;
     }
 }
@@ -45,7 +46,7 @@ static sc_frontier_point *add_point(sc_frontier *frontier)
 static void add_rounding(sc_frontier *frontier, sc_relaxation *relaxation, sc_rounder *rounder,
                          double deadline_s)
 {
-    sc_relaxation_shorten(relaxation, sc_energy_graph_lower_bound(&frontier->graph, deadline_s));
+    sc_relaxation_shorten(relaxation, sc_energy_graph_round_down(&frontier->graph, deadline_s));
     const sc_pick *slower =
         frontier->n_points ? frontier->points[frontier->n_points - 1].picks : NULL;
     sc_frontier_point *point = add_point(frontier);
@@ -144,7 +145,7 @@ sc_status sc_frontier_find(const sc_energy_table *table, sc_pipeline shape, doub
     SC_TRY(sc_energy_graph_create(table, shape, &out->graph, err));
     out->baseline = replay_extreme(&out->graph, false);
     const double deadline_s =
-        sc_energy_graph_lower_bound(&out->graph, out->baseline.time_s * (1 + slowdown));
+        sc_energy_graph_round_down(&out->graph, out->baseline.time_s * (1 + slowdown));
     trace(out, deadline_s);
     drop_beaten(out);
     out->chosen = cheapest_within(out, deadline_s);

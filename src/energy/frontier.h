@@ -14,7 +14,7 @@ typedef struct {
 
 /* Joules are those of all the table's pipelines, waiting included. */
 typedef struct {
-    sc_step_cost baseline;     /* every instruction at its top clock */
+    sc_step_cost baseline;     /* every instruction at its maximum clock */
     sc_frontier_point *points; /* each slower than the one before, and cheaper */
     int n_points, chosen;      /* the cheapest within the slowdown */
     double bound_j;            /* no clocks do better within the slowdown, even if they are mixed */

@@ -12,7 +12,7 @@ static double to_ticks(const sc_energy_graph *graph, double time_s)
     return round(time_s / graph->tick_s) * graph->tick_s;
 }
 
-double sc_energy_graph_lower_bound(const sc_energy_graph *graph, double time_s)
+double sc_energy_graph_round_down(const sc_energy_graph *graph, double time_s)
 {
     return floor(time_s / graph->tick_s) * graph->tick_s;
 }
@@ -49,8 +49,8 @@ static sc_menu menu_of(const sc_energy_graph *graph, const sc_instruction_costs 
         const sc_operating_point *point = &costs->points[i];
         menu.options[i] = (sc_clock_option){to_ticks(graph, point->time_s),
                                             point->energy_j - idle_w * point->time_s, point->mhz};
-        if (point->mhz >= menu.top.mhz)
-            menu.top = menu.options[i];
+        if (point->mhz >= menu.max_clock.mhz)
+            menu.max_clock = menu.options[i];
     }
     qsort(menu.options, (size_t)costs->count, sizeof *menu.options, by_time_then_cost);
     for (int i = 0; i < costs->count; i++)

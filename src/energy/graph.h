@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     sc_clock_option *options;
     int count;
-    sc_clock_option top; /* the highest clock, which noise may have kept off the menu */
+    sc_clock_option max_clock; /* which noise may have kept off the menu */
 } sc_menu;
 
 /* Neighbours are [0] on the same rank and [1] in another stage; n_tasks stands for none. */
@@ -52,8 +52,8 @@ sc_status sc_energy_graph_create(const sc_energy_table *table, sc_pipeline shape
                                  sc_energy_graph *out, sc_error *err);
 void sc_energy_graph_free(sc_energy_graph *graph);
 
-double sc_energy_graph_lower_bound(const sc_energy_graph *graph,
-                                   double time_s); /* to a whole tick */
+double sc_energy_graph_round_down(const sc_energy_graph *graph,
+                                  double time_s); /* to a whole tick */
 
 /* These take each task's duration, and fill n_tasks + 1 ends. The first gives the step's time. */
 double sc_earliest_ends(const sc_energy_graph *graph, const double *durations_s, double *ends_s);

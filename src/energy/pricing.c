@@ -209,9 +209,9 @@ double sc_plan_energy_j(const sc_problem *problem, const sc_layout *layout, cons
         return 0;
     double sum_j = table->update_j + layout->mesh.pp * table->idle_w * step_s;
     for (int i = 0; i < table->n_stages * SC_N_ACTIONS; i++) {
-        const sc_operating_point *point = sc_costs_at_top_clock(&table->costs[i]);
-        sum_j +=
-            point ? layout->microbatches * (point->energy_j - table->idle_w * point->time_s) : 0;
+        const sc_operating_point *only = table->costs[i].points; /* at the device's own clock */
+        if (table->costs[i].count > 0)
+            sum_j += layout->microbatches * (only->energy_j - table->idle_w * only->time_s);
     }
     sum_j *= table->pipelines;
     sc_energy_table_free(table);

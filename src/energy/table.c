@@ -46,12 +46,3 @@ double sc_energy_table_most_w(const sc_energy_table *table)
         }
     return most_w;
 }
-
-const sc_operating_point *sc_costs_at_top_clock(const sc_instruction_costs *costs)
-{
-    const sc_operating_point *top = NULL;
-    for (int i = 0; i < costs->count; i++)
-        if (!top || costs->points[i].mhz > top->mhz)
-            top = &costs->points[i];
-    return top;
-}

@@ -36,7 +36,4 @@ void sc_energy_table_add(sc_energy_table *table, int stage, sc_action action,
 
 double sc_energy_table_most_w(const sc_energy_table *table); /* that any instruction draws */
 
-/* Borrowed; NULL if it has no clocks. */
-const sc_operating_point *sc_costs_at_top_clock(const sc_instruction_costs *costs);
-
 #endif

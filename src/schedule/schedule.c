@@ -302,9 +302,9 @@ double sc_schedule_lower_bound_s(sc_pipeline shape, double work_s, double busies
     return kinds[shape.kind].step_bound(shape.ranks, shape.microbatches, work_s, busiest_s);
 }
 
-double sc_schedule_stage_lower_bound_s(sc_pipeline shape, int stage, const sc_stage_path *path)
+double sc_schedule_stage_lower_bound_s(sc_pipeline shape, int rank, const sc_stage_path *path)
 {
     return kinds[shape.kind].stage_bound(path, shape.microbatches,
-                                         sc_schedule_in_flight(shape, stage),
-                                         sc_schedule_deferred(shape, stage));
+                                         sc_schedule_in_flight(shape, rank),
+                                         sc_schedule_deferred(shape, rank));
 }

@@ -93,7 +93,7 @@ double sc_schedule_peak_bytes(sc_pipeline shape, int rank, const double *stage_b
  * at least busiest_s on some rank. */
 double sc_schedule_lower_bound_s(sc_pipeline shape, double work_s, double busiest_s);
 
-/* With one chunk: no step is shorter if that stage has those times. */
-double sc_schedule_stage_lower_bound_s(sc_pipeline shape, int stage, const sc_stage_path *path);
+/* With one chunk: no step is shorter if that rank's stage has those times. */
+double sc_schedule_stage_lower_bound_s(sc_pipeline shape, int rank, const sc_stage_path *path);
 
 #endif

@@ -3,6 +3,8 @@
 #include "sim/sim.h"
 #include "sim/sums.h"
 
+/* The busiest rank has at least the mean, at least the slowest layer, and, since layers are not
+ * split, at least its share of the main layer rounded up. */
 double sc_sim_busiest_rank_s(const sc_shard_cost *cost, int pp)
 {
     const double most_s = (double)sc_ceil_div(cost->main_layer_uses, pp) * cost->main_layer_s;
@@ -53,7 +55,8 @@ double sc_sim_stage_lower_bound_s(const sc_sim *sim, int stage, int first, int e
                                 .fill_s = sim->before[first].forward_s,
                                 .before_s = there_and_back_s(sim, first),
                                 .all_s = there_and_back_s(sim, sim->n_cutpoints)};
-    return sc_schedule_stage_lower_bound_s(shape, stage, &path) + sim->tail_lower_bound_s;
+    return sc_schedule_stage_lower_bound_s(shape, sim->rank_of[stage], &path) +
+           sim->tail_lower_bound_s;
 }
 
 /* The rank waits for its first input, runs all its chunks, and its last gradient travels back. */

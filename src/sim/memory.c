@@ -41,8 +41,8 @@ typedef struct {
 static double deferred_weights_bytes(const sc_sim *sim, int stage, double kept, double deferred)
 {
     const sc_pipeline shape = sc_layout_pipeline(&sim->layout);
-    const int n_deferred = sc_schedule_deferred(shape, stage);
-    const int beside = SC_MIN(n_deferred, shape.microbatches - sc_schedule_in_flight(shape, stage));
+    const int rank = sim->rank_of[stage], n_deferred = sc_schedule_deferred(shape, rank);
+    const int beside = SC_MIN(n_deferred, shape.microbatches - sim->ranks[rank].in_flight);
     return beside * deferred + (n_deferred - beside + 1) * sc_larger(deferred - kept, 0);
 }
 
@@ -73,6 +73,8 @@ static double add_up(const sc_sim *sim, int rank, const holding *h, double *part
     for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++) {
         const sc_class_state *own = &sim->classes[c];
         const double count = h->parameters[c] + (c == SC_DENSE ? tied : 0);
+        if (count == 0)
+            continue;
         state.weights += count * own->held.weights;
         state.gradients += count * own->held.gradients;
         state.optimizer += count * own->held.optimizer;
@@ -98,7 +100,7 @@ double sc_sim_stage_bytes(const sc_sim *sim, int stage, int first, int end)
     holding h = {0};
     double parts[SC_N_MEMORY_PARTS];
     const double each = add_stage(sim, stage, first, end, &h);
-    h.activations += each * sc_schedule_in_flight(sc_layout_pipeline(&sim->layout), rank);
+    h.activations += each * sim->ranks[rank].in_flight;
     return add_up(sim, rank, &h, parts);
 }
 

@@ -64,8 +64,7 @@ void sc_sim_report(sc_sim *sim, const int *cut, sc_rank_report *ranks, sc_tally 
 {
     const double step_s = sc_sim_step_s(sim, cut);
     for (int rank = 0; rank < sim->layout.mesh.pp; rank++) {
-        ranks[rank] = (sc_rank_report){
-            .in_flight = sc_schedule_in_flight(sc_layout_pipeline(&sim->layout), rank)};
+        ranks[rank] = (sc_rank_report){.in_flight = sim->ranks[rank].in_flight};
         ranks[rank].peak_bytes = sc_sim_rank_bytes(sim, cut, rank, ranks[rank].bytes);
         double *times_s = ranks[rank].times_s, busy_s = 0;
         for (int chunk = 0; chunk < sim->layout.chunks; chunk++)

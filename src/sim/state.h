@@ -43,6 +43,7 @@ typedef struct {
     sc_straggler slow;         /* the worst of its GPUs */
     const sc_sums *before;     /* for each bound */
     sc_known_send send;
+    int in_flight;
 } sc_rank_state;
 
 typedef struct {

@@ -2,27 +2,6 @@
 
 #include "base/alloc.h"
 
-sc_price sc_sim_price_parameters(const sc_sim *sim, sc_collective operation, const double *counts,
-                                 const sc_straggler *slow)
-{
-    sc_price all = {0};
-    for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++) {
-        const sc_class_state *own = &sim->classes[c];
-        const sc_group group = operation == SC_ALL_REDUCE ? own->replicas : own->shards;
-        if (group.ranks == 1)
-            continue;
-        const double each = operation == SC_ALL_GATHER ? own->whole.weights
-                            : operation == SC_REDUCE_SCATTER
-                                ? own->sent_gradient_bytes
-                                : own->sent_gradient_bytes / own->shards.ranks;
-        const sc_price price =
-            sc_links_price(sim->problem.costs->sources.links, operation, group, counts[c] * each);
-        all = (sc_price){all.s + price.s * slow->links[sc_group_tier(group)],
-                         SC_MAX(all.source, price.source)};
-    }
-    return all;
-}
-
 /* ZeRO-2 reduces a layer's gradients in every backward pass, and ZeRO-3 also gathers its weights
  * for both passes. Each runs beside a neighbouring layer, for which this one stands. */
 static void add_shard_traffic(const sc_sim *sim, const sc_layer_cost *cost,

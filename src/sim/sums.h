@@ -15,8 +15,27 @@ void sc_sim_raise_maxima(const sc_sim *sim, int first, int end, double *maxima);
 
 /* For so many parameters of each class: the gather of their weights, or the reduce-scatter or the
  * all-reduce of their gradients. */
-sc_price sc_sim_price_parameters(const sc_sim *sim, sc_collective operation, const double *counts,
-                                 const sc_straggler *slow);
+__attribute__((always_inline)) static inline sc_price
+sc_sim_price_parameters(const sc_sim *sim, sc_collective operation, const double *counts,
+                        const sc_straggler *slow)
+{
+    sc_price all = {0};
+    for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++) {
+        const sc_class_state *own = &sim->classes[c];
+        const sc_group group = operation == SC_ALL_REDUCE ? own->replicas : own->shards;
+        if (group.ranks == 1)
+            continue;
+        const double each = operation == SC_ALL_GATHER ? own->whole.weights
+                            : operation == SC_REDUCE_SCATTER
+                                ? own->sent_gradient_bytes
+                                : own->sent_gradient_bytes / own->shards.ranks;
+        const sc_price price =
+            sc_links_price(sim->problem.costs->sources.links, operation, group, counts[c] * each);
+        all = (sc_price){all.s + price.s * slow->links[sc_group_tier(group)],
+                         SC_MAX(all.source, price.source)};
+    }
+    return all;
+}
 
 static inline sc_sums sc_sums_combine(const sc_sums *a, const sc_sums *b, double sign)
 {

@@ -1,6 +1,7 @@
 /* Schedules against their closed forms and published orders. */
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "schedule/tape.h"
 #include "tests/testing.h"
@@ -153,6 +154,18 @@ TEST(megatrons_interleaving_holds_eleven_chunks)
     assert_int_equal(sc_schedule_in_flight((sc_pipeline){SC_INTERLEAVED, 4, 2, 8}, 0), 11);
 }
 
+static double replayed_s(const sc_schedule *schedule, const sc_duration *durations)
+{
+    double ends_s[MAX_RANKS], end_s = 0;
+    sc_tape *tape = sc_tape_create(schedule);
+    assert_non_null(tape);
+    sc_tape_replay(tape, durations, ends_s);
+    sc_tape_free(tape);
+    for (int rank = 0; rank < schedule->shape.ranks; rank++)
+        end_s = fmax(end_s, ends_s[rank]);
+    return end_s;
+}
+
 /* Forward, input gradient and weight gradient each take one unit on a whole rank. */
 static void check_closed_form(const sc_schedule *schedule)
 {
@@ -166,13 +179,7 @@ static void check_closed_form(const sc_schedule *schedule)
         durations[s][SC_DO_FORWARD].busy_s = durations[s][SC_DO_WEIGHTS].busy_s = 1 / v;
         durations[s][SC_DO_BACKWARD].busy_s = (split ? 1 : 2) / v;
     }
-    double ends_s[MAX_RANKS], end_s = 0;
-    sc_tape *tape = sc_tape_create(schedule);
-    assert_non_null(tape);
-    sc_tape_replay(tape, durations[0], ends_s);
-    sc_tape_free(tape);
-    for (int rank = 0; rank < shape.ranks; rank++)
-        end_s = fmax(end_s, ends_s[rank]);
+    const double end_s = replayed_s(schedule, durations[0]);
     /* Bubbles: (p - 1)(F + B) / v (Narayanan et al., 2021); (p - 1)(F + B - W) (Qi et al., 2024).
      */
     assert_near(end_s, 3 * m + (p - 1) * (split ? 1 : 3 / v), 1e-12);
@@ -181,6 +188,86 @@ static void check_closed_form(const sc_schedule *schedule)
 TEST(equal_stages_take_the_published_time)
 {
     for_every_shape(check_closed_form);
+}
+
+/* The instructions themselves say where each stage runs, and to which rank it sends. */
+static void check_placement(const sc_schedule *schedule)
+{
+    const sc_pipeline shape = schedule->shape;
+    int rank_of[MAX_STAGES] = {0}, chunks_before[MAX_RANKS] = {0};
+    for (int rank = 0; rank < shape.ranks; rank++)
+        for (int i = schedule->first[rank]; i < schedule->first[rank + 1]; i++)
+            rank_of[schedule->instructions[i].stage] = rank;
+    for (int s = 0; s < shape.ranks * shape.chunks; s++) {
+        const int rank = rank_of[s], chunk = chunks_before[rank]++;
+        assert_int_equal(sc_pipeline_rank(shape, s), rank);
+        assert_int_equal(sc_pipeline_chunk(shape, s), chunk);
+        assert_int_equal(sc_pipeline_stage(shape, rank, chunk), s);
+        if (s > 0) {
+            assert_int_equal(sc_pipeline_neighbour(shape, rank, -1), rank_of[s - 1]);
+            assert_int_equal(sc_pipeline_neighbour(shape, rank_of[s - 1], 1), rank);
+        }
+    }
+    assert_true(sc_pipeline_is_valid(shape));
+}
+
+TEST(placement_equals_a_walk_through_the_instructions)
+{
+    for_every_shape(check_placement);
+}
+
+TEST(only_1f1b_has_a_form_with_several_chunks)
+{
+    assert_int_equal(sc_schedule_for_chunks(SC_1F1B, 2), SC_INTERLEAVED);
+    assert_int_equal(sc_schedule_for_chunks(SC_INTERLEAVED, 1), SC_1F1B);
+    assert_int_equal(sc_schedule_for_chunks(SC_GPIPE, 2), SC_GPIPE);
+    assert_false(sc_pipeline_is_valid((sc_pipeline){SC_GPIPE, 4, 2, 8}));
+    assert_false(sc_pipeline_is_valid((sc_pipeline){SC_INTERLEAVED, 4, 1, 8}));
+    assert_false(sc_pipeline_is_valid((sc_pipeline){SC_INTERLEAVED, 4, 2, 6}));
+}
+
+/* With whole seconds, all sums are exact. */
+static void check_bounds_on(const sc_schedule *schedule, uint64_t *seed)
+{
+    const sc_pipeline shape = schedule->shape;
+    const bool defers = sc_schedule_traits_of(shape.kind).defers_weights;
+    sc_duration durations[MAX_STAGES][SC_N_ACTIONS] = {0};
+    sc_stage_path paths[MAX_STAGES] = {0};
+    double rank_s[MAX_RANKS] = {0}, fill_s = 0, trip_s = 0, work_s = 0, busiest_s = 0;
+    for (int s = 0; s < shape.ranks * shape.chunks; s++) {
+        const double f = 1 + sc_random_below(seed, 9), w = sc_random_below(seed, 9),
+                     b = w + 1 + sc_random_below(seed, 9);
+        durations[s][SC_DO_FORWARD].busy_s = f;
+        durations[s][SC_DO_BACKWARD].busy_s = defers ? b - w : b;
+        durations[s][SC_DO_WEIGHTS].busy_s = w;
+        paths[s] = (sc_stage_path){.f = f, .b = b, .w = w, .fill_s = fill_s, .before_s = trip_s};
+        fill_s += f;
+        trip_s += f + durations[s][SC_DO_BACKWARD].busy_s;
+        work_s += f + b;
+        busiest_s = fmax(busiest_s, rank_s[sc_pipeline_rank(shape, s)] += f + b);
+    }
+    const double step_s = replayed_s(schedule, durations[0]);
+    double bound_s = sc_schedule_lower_bound_s(shape, work_s, busiest_s);
+    for (int s = 0; shape.chunks == 1 && s < shape.ranks; s++) {
+        paths[s].all_s = trip_s;
+        bound_s = fmax(
+            bound_s, sc_schedule_stage_lower_bound_s(shape, sc_pipeline_rank(shape, s), &paths[s]));
+    }
+    assert_that(bound_s <= step_s * (1 + 1e-12) && bound_s >= shape.microbatches * busiest_s,
+                "%s: a step of %g s has a bound of %g s", sc_schedule_names[shape.kind], step_s,
+                bound_s);
+}
+
+static void check_bounds(const sc_schedule *schedule)
+{
+    uint64_t seed = (uint64_t)schedule->first[schedule->shape.ranks];
+    for (int trial = 0; trial < 20; trial++)
+        check_bounds_on(schedule, &seed);
+}
+
+TEST(no_replay_of_uneven_stages_beats_a_lower_bound)
+{
+    for_every_shape(check_bounds);
 }
 
 TEST(varunas_order_is_that_of_its_own_generator)
@@ -210,6 +297,9 @@ int main(void)
         cmocka_unit_test(a_stage_holds_no_more_microbatches_than_there_are),
         cmocka_unit_test(megatrons_interleaving_holds_eleven_chunks),
         cmocka_unit_test(equal_stages_take_the_published_time),
+        cmocka_unit_test(placement_equals_a_walk_through_the_instructions),
+        cmocka_unit_test(only_1f1b_has_a_form_with_several_chunks),
+        cmocka_unit_test(no_replay_of_uneven_stages_beats_a_lower_bound),
         cmocka_unit_test(varunas_order_is_that_of_its_own_generator),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

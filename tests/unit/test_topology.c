@@ -1,0 +1,99 @@
+/* Rank groups against Megatron-LM's own example, and their tiers against a walk over the ranks. */
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/hash.h"
+#include "cluster/topology.h"
+#include "tests/testing.h"
+
+enum { MAX_GPUS = 4 * 4 * 3 * 2 };
+
+static void assert_group(const sc_topology *topology, sc_group_kind kind, int rank,
+                         const int *expected, int count)
+{
+    int members[MAX_GPUS];
+    assert_int_equal(sc_topology_members(topology, kind, rank, members), count);
+    assert_memory_equal(members, expected, count * sizeof *expected);
+}
+
+/* From the documentation of initialize_model_parallel: 16 GPUs on two nodes, with tp 2 and pp 4. */
+TEST(groups_are_those_of_megatrons_example)
+{
+    const sc_topology t = {{.dp = 2, .tp = 2, .pp = 4, .cp = 1, .ep = 1}, false, 16, 8};
+    assert_group(&t, SC_GROUP_TP, 7, (int[]){6, 7}, 2);
+    assert_group(&t, SC_GROUP_DP, 7, (int[]){5, 7}, 2);
+    assert_group(&t, SC_GROUP_DP, 12, (int[]){12, 14}, 2);
+    assert_group(&t, SC_GROUP_SELF, 9, (int[]){9}, 1);
+    for (int pipeline = 0; pipeline < 4; pipeline++)
+        assert_int_equal(sc_topology_rank(&t, (sc_coordinates){pipeline, 1}), 1 + 4 * pipeline);
+    assert_int_equal(sc_group_tier(sc_topology_group(&t, SC_GROUP_DP)), SC_TIER_NODE);
+    assert_int_equal(sc_group_tier(sc_topology_hop(&t, 0, 1)), SC_TIER_NODE);
+    assert_int_equal(sc_group_tier(sc_topology_hop(&t, 1, 2)), SC_TIER_NETWORK);
+}
+
+TEST(experts_regroup_the_ranks_of_tp_cp_and_dp)
+{
+    const sc_topology t = {{.dp = 2, .tp = 2, .pp = 1, .cp = 2, .ep = 4}, false, 8, 8};
+    assert_group(&t, SC_GROUP_CP, 5, (int[]){5, 7}, 2);
+    assert_group(&t, SC_GROUP_DP, 5, (int[]){1, 3, 5, 7}, 4);
+    assert_group(&t, SC_GROUP_EP, 5, (int[]){4, 5, 6, 7}, 4);
+    assert_group(&t, SC_GROUP_EXPERT_DP, 5, (int[]){1, 5}, 2);
+}
+
+static int most_nodes(const sc_topology *t, sc_group_kind kind)
+{
+    int most = 0, members[MAX_GPUS];
+    for (int rank = 0; rank < t->gpus; rank++) {
+        const int count = sc_topology_members(t, kind, rank, members);
+        int nodes = 1;
+        for (int i = 1; i < count; i++)
+            nodes += members[i] / t->gpus_per_node != members[i - 1] / t->gpus_per_node;
+        most = SC_MAX(most, nodes);
+    }
+    return most;
+}
+
+static bool any_pair_crosses(const sc_topology *t, int from, int to)
+{
+    bool crosses = false;
+    for (int rank = 0; rank < t->gpus; rank++) {
+        const sc_coordinates at = sc_topology_coordinates(t, rank);
+        const int other = sc_topology_rank(t, (sc_coordinates){to, at.place});
+        crosses |= at.pipeline == from && rank / t->gpus_per_node != other / t->gpus_per_node;
+    }
+    return crosses;
+}
+
+static void check_tiers(const sc_topology *t)
+{
+    for (sc_group_kind kind = SC_GROUP_SELF; kind <= SC_GROUP_EXPERT_DP; kind++)
+        assert_int_equal(sc_topology_group(t, kind).nodes, most_nodes(t, kind));
+    for (int from = 0; from < t->mesh.pp; from++)
+        for (int to = 0; to < from; to++)
+            assert_int_equal(sc_group_tier(sc_topology_hop(t, from, to)),
+                             any_pair_crosses(t, from, to) ? SC_TIER_NETWORK : SC_TIER_NODE);
+}
+
+TEST(each_group_is_priced_on_the_nodes_of_its_worst_placed_instance)
+{
+    uint64_t seed = 1;
+    for (int trial = 0; trial < 3000; trial++) {
+        int picks[6];
+        for (int i = 0; i < SC_COUNT(picks); i++)
+            picks[i] = (int)sc_random_below(&seed, 24);
+        sc_mesh mesh = {1 + picks[0] % 4, 1 + picks[1] % 4, 1 + picks[2] % 3, 1 + picks[3] % 2,
+                        1 + picks[4] % 4};
+        if (mesh.dp * mesh.tp * mesh.cp % mesh.ep != 0)
+            mesh.ep = 1;
+        check_tiers(&(sc_topology){mesh, trial % 2, sc_mesh_gpus(mesh), 1 + picks[5] % 8});
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(groups_are_those_of_megatrons_example),
+        cmocka_unit_test(experts_regroup_the_ranks_of_tp_cp_and_dp),
+        cmocka_unit_test(each_group_is_priced_on_the_nodes_of_its_worst_placed_instance),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
