@@ -64,8 +64,8 @@ json_t *sc_graph_plan_json(const char *name, const sc_graph *graph, const sc_gra
     json_t *cluster = json_pack(
         "{si so sI s[ff]}", "gpus_per_node", problem->gpus_per_node, "memory_bytes",
         problem->memory_bytes < SC_NO_LIMIT ? json_integer(problem->memory_bytes) : json_null(),
-        "reserve_bytes", (json_int_t)problem->reserve_bytes, "bandwidth", problem->bytes_per_s[0],
-        problem->bytes_per_s[1]);
+        "reserve_bytes", (json_int_t)problem->reserve_bytes, "bandwidth",
+        problem->bytes_per_s[SC_TIER_NODE], problem->bytes_per_s[SC_TIER_NETWORK]);
     json_t *object = json_pack(
         "{si si si si si si si si si sn sn sn si ss ss sf sI sb sI sI so s{so} s{ss} so so}",
         "format_version", SC_PLAN_FORMAT, "gpus", plan->gpus, "gpus_available", problem->gpus, "dp",

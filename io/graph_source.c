@@ -104,7 +104,7 @@ static sc_status check_request(const sc_job *job, const sc_plan_options *options
     if (options->global_batch)
         sc_notes_add(notes,
                      "--global-batch is not used: a minibatch has the size that was profiled");
-    if (options->latency_s[0] + options->latency_s[1] > 0)
+    if (options->latency_s[SC_TIER_NODE] + options->latency_s[SC_TIER_NETWORK] > 0)
         sc_notes_add(notes, "--latency is not used: PipeDream's cost has none");
     return SC_OK;
 }
@@ -114,7 +114,7 @@ static sc_status set_links(const sc_profile *profile, const sc_hardware *hardwar
 {
     const double *stated = out->options.bytes_per_s;
     const bool measured = profile && profile->n_transfers > 0;
-    if (stated[0] == 0 && !hardware && !measured)
+    if (stated[SC_TIER_NODE] == 0 && !hardware && !measured)
         return sc_fail(err, SC_ERR_INPUT,
                        "a graph says nothing of the links; give --bandwidth (PipeDream's default "
                        "is 1GB/s) or --hardware, or import a link table");
@@ -122,10 +122,11 @@ static sc_status set_links(const sc_profile *profile, const sc_hardware *hardwar
         .profile = profile,
         .class_id = measured ? profile->transfers[profile->n_transfers - 1].class_id : 0,
         .hardware = hardware,
-        .bytes_per_s = {stated[0], stated[1]}});
+        .bytes_per_s = {stated[SC_TIER_NODE], stated[SC_TIER_NETWORK]}});
     for (sc_tier tier = 0; tier < SC_N_TIERS; tier++) {
         const sc_price send = sc_links_price(links, SC_SEND, sc_tiers[tier].pair, TYPICAL_BYTES);
-        out->problem.bytes_per_s[tier] = stated[0] > 0 ? stated[tier] : TYPICAL_BYTES / send.s;
+        out->problem.bytes_per_s[tier] =
+            stated[SC_TIER_NODE] > 0 ? stated[tier] : TYPICAL_BYTES / send.s;
         out->link_source = SC_MAX(out->link_source, send.source);
         if (sc_links_stand_in(links, tier))
             sc_notes_add(notes,

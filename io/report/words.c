@@ -227,10 +227,10 @@ char *sc_words_graph_cluster(const sc_graph_problem *problem)
 {
     sc_text text = {0};
     sc_text_add(&text, "on %d GPUs at %s", problem->gpus,
-                sc_label_rate(problem->bytes_per_s[0]).text);
-    if (problem->bytes_per_s[1] != problem->bytes_per_s[0])
+                sc_label_rate(problem->bytes_per_s[SC_TIER_NODE]).text);
+    if (problem->bytes_per_s[SC_TIER_NETWORK] != problem->bytes_per_s[SC_TIER_NODE])
         sc_text_add(&text, " in a node of %d, %s between", problem->gpus_per_node,
-                    sc_label_rate(problem->bytes_per_s[1]).text);
+                    sc_label_rate(problem->bytes_per_s[SC_TIER_NETWORK]).text);
     if (problem->memory_bytes < SC_NO_LIMIT)
         sc_text_add(&text, ", %s each", sc_label_bytes(problem->memory_bytes).text);
     return sc_text_take(&text);

@@ -122,7 +122,7 @@ static void complete(const sc_study *study, sc_tune_option *option)
                                  .microbatches = study->global_batch / v[DP] / v[MBS],
                                  .zero = v[SHARDED],
                                  .recompute = recompute,
-                                 .schedule = chunks > 1 ? SC_INTERLEAVED : SC_1F1B};
+                                 .schedule = sc_schedule_for_chunks(SC_1F1B, chunks)};
     option->held = option->layout;
     /* A stage under one checkpoint holds all of one microbatch while it is recomputed. */
     if (recompute.kind == SC_RECOMPUTE_FULL && chunks == 1) {

@@ -191,7 +191,7 @@ static void complete(const sc_study *study, sc_tune_option *option)
                     .microbatches = acc_steps(study, v),
                     .zero = v[SHARDING] > 1 ? v[STAGE] : 0,
                     .recompute = v[RECOMPUTE] ? kinds[v[GRANULARITY]] : (sc_recompute){0},
-                    .schedule = v[VPP] > 1 ? SC_INTERLEAVED : SC_1F1B};
+                    .schedule = sc_schedule_for_chunks(SC_1F1B, v[VPP])};
     option->held = option->layout;
     if (v[SHARDING] > 1)
         option->held.mesh.dp = v[SHARDING];

@@ -28,7 +28,8 @@ sc_graph_cuts sc_graph_choose_cuts(const sc_graph *graph, const sc_graph_problem
 {
     const int most = exhaustive ? EXHAUSTIVE_CUTS : ALL_CUTS;
     const double *rates = problem->bytes_per_s;
-    const int sample = rates[0] == rates[1] ? SAMPLED_CUTS : SAMPLED_FOR_TWO_TIERS;
+    const int sample =
+        rates[SC_TIER_NODE] == rates[SC_TIER_NETWORK] ? SAMPLED_CUTS : SAMPLED_FOR_TWO_TIERS;
     sc_graph_cuts cuts = sc_graph_cuts_of(graph, most, exhaustive ? most : sample);
     if (!cuts.complete)
         sc_notes_add(

@@ -263,8 +263,8 @@ static void bisect(search *s, double lower_bound_s, sc_graph_plan *best)
     const sc_graph_load all = sc_graph_total(s->graph);
     const double *rates = s->problem->bytes_per_s;
     const double ceiling_s =
-        SC_TIE * (all.compute_s +
-                  2 * (all.parameter_bytes + all.activation_bytes) / SC_MIN(rates[0], rates[1]));
+        SC_TIE * (all.compute_s + 2 * (all.parameter_bytes + all.activation_bytes) /
+                                      SC_MIN(rates[SC_TIER_NODE], rates[SC_TIER_NETWORK]));
     /* Tight limits are the quick ones to try, so the search climbs until it has a plan. */
     double rise = 1.03;
     while (!best->n_stages && lower_bound_s < ceiling_s && !is_spent(s)) {
@@ -308,7 +308,7 @@ static search begin(const sc_graph *graph, const sc_graph_cuts *cuts,
                     const sc_graph_problem *problem)
 {
     const int n = cuts->count;
-    const bool tiered = problem->bytes_per_s[0] != problem->bytes_per_s[1];
+    const bool tiered = problem->bytes_per_s[SC_TIER_NODE] != problem->bytes_per_s[SC_TIER_NETWORK];
     search s = {.graph = graph,
                 .cuts = cuts,
                 .problem = problem,

@@ -211,7 +211,7 @@ static void visit_savings(const visitor *v, sc_layout layout)
 static void visit_chunks(const visitor *v, sc_layout layout)
 {
     const sc_choices *asked = v->space->asked;
-    const bool interleaved = layout.schedule == SC_INTERLEAVED;
+    const bool interleaved = sc_schedule_traits_of(layout.schedule).has_chunks;
     const int most = SC_MAX(SC_MIN(v->space->facts.n_cutpoints / layout.mesh.pp, MAX_CHUNKS), 2);
     const int count = asked->chunks.count                  ? asked->chunks.count
                       : asked->split.count || !interleaved ? 1

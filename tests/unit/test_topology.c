@@ -63,10 +63,17 @@ static bool any_pair_crosses(const sc_topology *t, int from, int to)
     return crosses;
 }
 
+/* The tier is always exact. The count of nodes may be too high unless all sizes are powers of two.
+ */
 static void check_tiers(const sc_topology *t)
 {
-    for (sc_group_kind kind = SC_GROUP_SELF; kind <= SC_GROUP_EXPERT_DP; kind++)
-        assert_int_equal(sc_topology_group(t, kind).nodes, most_nodes(t, kind));
+    const bool aligned = __builtin_popcount(t->gpus * t->gpus_per_node) == 1;
+    for (sc_group_kind kind = SC_GROUP_SELF; kind <= SC_GROUP_EXPERT_DP; kind++) {
+        const sc_group group = sc_topology_group(t, kind);
+        const int nodes = most_nodes(t, kind);
+        assert_int_equal(sc_group_tier(group), nodes > 1 ? SC_TIER_NETWORK : SC_TIER_NODE);
+        assert_in_range(group.nodes, nodes, aligned ? nodes : group.ranks);
+    }
     for (int from = 0; from < t->mesh.pp; from++)
         for (int to = 0; to < from; to++)
             assert_int_equal(sc_group_tier(sc_topology_hop(t, from, to)),

@@ -43,11 +43,11 @@ static void print_json(const sc_rehearsal_outcome *o, sc_stats steps)
     const sc_stored_plan *plan = o->plan;
     json_t *stages = json_array(), *steps_s = json_array();
     for (int s = 0; s < sc_layout_stages(&plan->layout); s++) {
-        const row r = row_of(o, s % plan->layout.mesh.pp);
-        json_t *stage =
-            json_pack("{si si si sf sf}", "first", plan->cut[s], "last", plan->cut[s + 1] - 1,
-                      "rank", s % plan->layout.mesh.pp, "predicted_busy_s", r.predicted_busy_s,
-                      "measured_busy_s", r.busy_s);
+        const int rank = sc_pipeline_rank(sc_layout_pipeline(&plan->layout), s);
+        const row r = row_of(o, rank);
+        json_t *stage = json_pack("{si si si sf sf}", "first", plan->cut[s], "last",
+                                  plan->cut[s + 1] - 1, "rank", rank, "predicted_busy_s",
+                                  r.predicted_busy_s, "measured_busy_s", r.busy_s);
         add_memory(stage, r);
         json_array_append_new(stages, stage);
     }
@@ -79,8 +79,9 @@ static void print_ranks(const sc_rehearsal_outcome *o)
     for (int rank = 0; rank < pp; rank++) {
         const row r = row_of(o, rank);
         sc_text cutpoints = {0};
-        for (int s = rank; s < sc_layout_stages(&plan->layout); s += pp) {
-            sc_text_add(&cutpoints, "%s%d", s > rank ? "," : "", plan->cut[s]);
+        for (int chunk = 0; chunk < plan->layout.chunks; chunk++) {
+            const int s = sc_pipeline_stage(sc_layout_pipeline(&plan->layout), rank, chunk);
+            sc_text_add(&cutpoints, "%s%d", chunk > 0 ? "," : "", plan->cut[s]);
             if (plan->cut[s + 1] > plan->cut[s] + 1)
                 sc_text_add(&cutpoints, "-%d", plan->cut[s + 1] - 1);
         }
