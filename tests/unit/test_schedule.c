@@ -235,8 +235,8 @@ static void check_bounds_on(const sc_schedule *schedule, uint64_t *seed)
     sc_stage_path paths[MAX_STAGES] = {0};
     double rank_s[MAX_RANKS] = {0}, fill_s = 0, trip_s = 0, work_s = 0, busiest_s = 0;
     for (int s = 0; s < shape.ranks * shape.chunks; s++) {
-        const double f = 1 + sc_random_below(seed, 9), w = sc_random_below(seed, 9),
-                     b = w + 1 + sc_random_below(seed, 9);
+        const double f = 1 + (double)sc_random_below(seed, 9), w = (double)sc_random_below(seed, 9),
+                     b = w + 1 + (double)sc_random_below(seed, 9);
         durations[s][SC_DO_FORWARD].busy_s = f;
         durations[s][SC_DO_BACKWARD].busy_s = defers ? b - w : b;
         durations[s][SC_DO_WEIGHTS].busy_s = w;
