@@ -300,7 +300,7 @@ class Torchtitan(unittest.TestCase):
     def test_the_table_of_flavors(self):
         from torchtitan.config.parallelism import ParallelismConfig
 
-        table = (ROOT / "src/plan/titan_models.c").read_text()
+        table = (ROOT / "src/framework/titan_models.c").read_text()
         rows = re.findall(r'\{"(\w+)", "([^"]+)", (\d+), (\d+), (\d+), (\d+), (\d+),', table)
         self.assertEqual(len(rows), 18)
         for package, flavor, *sizes in rows:
