@@ -329,13 +329,15 @@ static double expert_bias_s(const sc_hardware *hardware, const sc_factors *facto
 double sc_estimate_op(const sc_hardware *hardware, const sc_factors *factors, const sc_work *work,
                       const sc_op *op, sc_pass pass)
 {
+    if (!sc_op_runs(work, op, pass))
+        return 0;
     const bool is_gemm = is_expert_gemm(work, op), activates = is_expert_activation(work, op);
-    if (!sc_op_runs(work, op, pass) || (activates && work->fused_experts))
+    if (activates && work->fused_experts)
         return 0;
     const double rate =
         hardware->memory_bytes_per_s * sc_estimate_memory_efficiency(factors, work, op);
     double busy_s =
-        fmax(matrix_s(hardware, factors, work, op, pass), sc_op_bytes(work, op, pass) / rate) +
+        sc_larger(matrix_s(hardware, factors, work, op, pass), sc_op_bytes(work, op, pass) / rate) +
         cast_s(hardware, work, op, pass);
     if (op->kind == SC_OP_DISPATCH)
         busy_s += ROUTED_ROW_S * (double)work->tensors[op->out[0]].rows;

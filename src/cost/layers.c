@@ -63,6 +63,10 @@ static void forget_shards(sc_cost_store *store)
         free(store->shards[i]->own);
         free(store->shards[i]);
     }
+    for (int i = 0; i < SC_KNOWN_KERNELS; i++) {
+        free(store->kernels[i]);
+        store->kernels[i] = NULL;
+    }
     free(store->shards);
     sc_map_free(&store->shard_at);
     store->shards = NULL;

@@ -251,9 +251,8 @@ static void add_muon(const sc_costs *costs, const sc_work *work, sc_layer_cost *
     out->update_source = SC_DATASHEET;
 }
 
-/* From the times of a model's kernels to those of the layer in a trainer, and its update. */
-static sc_coverage price_around(const sc_costs *costs, const sc_work *work, sc_shard shard,
-                                int gpus, sc_op_times *op_s, sc_layer_cost *out)
+/* From the times of a model's kernels to those that a trainer runs, and its update. */
+static sc_coverage price_around(const sc_costs *costs, const sc_work *work, sc_layer_cost *out)
 {
     const bool from_profile = out->update_source != SC_DATASHEET;
     const sc_hardware *hardware = costs->sources.hardware;
@@ -269,9 +268,80 @@ static sc_coverage price_around(const sc_costs *costs, const sc_work *work, sc_s
                        (sc_dtype_bytes(sc_job_dtype(&costs->sources.job)) +
                         sc_dtype_bytes(work->gradient_dtype)) /
                        bytes_per_s;
-    sc_traffic_add(costs, work, shard, gpus, op_s, !from_profile, out);
-    add_host_waits(costs, work, from_profile, out);
     return coverage;
+}
+
+/* A layer without its traffic and its host. Variants that differ only in those share it. */
+struct sc_kernel_cost {
+    sc_id key, memory_key;
+    sc_coverage coverage;
+    bool from_profile;
+    sc_layer_cost cost;
+    sc_op_times op_s[];
+};
+
+/* All that changes a footprint, but no op. */
+static sc_id memory_key_of(const sc_job *job, const sc_work *work)
+{
+    const sc_work *held = work->longest ? work->longest : work;
+    const int64_t figures[] = {job->recompute_modules, held->extra_saved_bytes,
+                               held->extra_working_bytes, held->extra_selective_bytes};
+    return sc_key_add(0, figures, sizeof figures);
+}
+
+static sc_kernel_cost *price_kernels(const sc_costs *costs, int layer, sc_shard shard,
+                                     const sc_work *work)
+{
+    const sc_layer *own = &costs->sources.model->layers[layer];
+    sc_kernel_cost *k = sc_alloc(1, sizeof *k + (size_t)work->n_ops * sizeof *k->op_s);
+    sc_layer_cost *out = &k->cost;
+    k->coverage = price_compute(costs, layer, shard, work, k->op_s, out);
+    if (k->coverage != SC_COVERED)
+        return k;
+    k->from_profile = out->update_source != SC_DATASHEET;
+    k->memory_key = memory_key_of(&costs->sources.job, work);
+    out->is_block = own->is_block;
+    out->footprint = sc_footprint_of(work);
+    const sc_part *last = &own->parts[own->n_parts - 1];
+    if (last->kind == SC_PART_HEAD && !last->labels)
+        out->remote_logits =
+            (double)work->tensors[work->output].rows * last->vocab * (1 - 1.0 / shard.tp);
+    for (sc_pass pass = SC_FORWARD; pass < SC_UPDATE; pass++)
+        out->flops += sc_work_flops(work, pass);
+    k->coverage = price_around(costs, work, out);
+    return k;
+}
+
+/* Of a variant's settings, only the kind of cp and etp change the ops. */
+static sc_kernel_cost *kernels_of(const sc_costs *costs, int layer, sc_shard shard,
+                                  const sc_work *work)
+{
+    const sc_job *job = &costs->sources.job;
+    const int settings[] = {(int)job->cp_kind, job->etp, work->n_ops};
+    const sc_id key = sc_key_add(sc_shard_key(shard, layer), settings, sizeof settings);
+    sc_kernel_cost **known = &costs->store->kernels[key % SC_KNOWN_KERNELS];
+    if (!*known || (*known)->key != key) {
+        free(*known);
+        *known = price_kernels(costs, layer, shard, work);
+        (*known)->key = key;
+    }
+    return *known;
+}
+
+static sc_coverage price_work(const sc_costs *costs, int layer, sc_shard shard, int gpus,
+                              const sc_work *work, sc_layer_cost *out)
+{
+    sc_kernel_cost *k = kernels_of(costs, layer, shard, work);
+    if (k->coverage != SC_COVERED)
+        return k->coverage;
+    const sc_id memory_key = memory_key_of(&costs->sources.job, work);
+    if (k->memory_key != memory_key)
+        k->cost.footprint = sc_footprint_of(work);
+    k->memory_key = memory_key;
+    *out = k->cost;
+    sc_traffic_add(costs, work, shard, gpus, k->op_s, !k->from_profile, out);
+    add_host_waits(costs, work, k->from_profile, out);
+    return SC_COVERED;
 }
 
 /* The overlap of tp writes straight into its peers' memory, so it gains only within NVLink. */
@@ -293,20 +363,9 @@ sc_coverage sc_cost_price_layer(const sc_costs *costs, int layer, sc_shard shard
     const sc_job job = job_as_it_runs(&costs->sources, shard.tp);
     if (model && sc_lower(model, layer, &job, shard, &work, err) != SC_OK)
         return SC_INDIVISIBLE;
-    sc_op_times *op_s = sc_alloc(work ? work->n_ops : 0, sizeof *op_s);
-    sc_coverage coverage = price_compute(costs, layer, shard, work, op_s, out);
-    out->is_block = !model || model->layers[layer].is_block;
-    if (work && coverage == SC_COVERED) {
-        out->footprint = sc_footprint_of(work);
-        const sc_part *last = &model->layers[layer].parts[model->layers[layer].n_parts - 1];
-        if (last->kind == SC_PART_HEAD && !last->labels)
-            out->remote_logits =
-                (double)work->tensors[work->output].rows * last->vocab * (1 - 1.0 / shard.tp);
-        for (sc_pass pass = SC_FORWARD; pass < SC_UPDATE; pass++)
-            out->flops += sc_work_flops(work, pass);
-        coverage = price_around(costs, work, shard, gpus, op_s, out);
-    }
-    free(op_s);
+    out->is_block = true;
+    const sc_coverage coverage = work ? price_work(costs, layer, shard, gpus, work, out)
+                                      : price_compute(costs, layer, shard, NULL, NULL, out);
     sc_work_free(work);
     if (coverage == SC_COVERED)
         return coverage;

@@ -6,11 +6,15 @@
 #include "cost/costs.h"
 #include "profile/timing.h"
 
+enum { SC_KNOWN_KERNELS = 4096 };
+typedef struct sc_kernel_cost sc_kernel_cost;
+
 struct sc_cost_store {
     sc_timings *timings;
     sc_shard_cost **shards;
     int n_shards;
     sc_map shard_at, table_row_at;
+    sc_kernel_cost *kernels[SC_KNOWN_KERNELS]; /* by their keys; the newer stays */
     sc_period dates; /* of the layers, once `has_dates` */
     bool has_dates, met_noise;
     int noise_lean;

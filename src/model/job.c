@@ -144,13 +144,6 @@ sc_dtype sc_job_gradient_dtype(const sc_job *job)
     return sc_job_state_bytes(job).gradients >= 4 ? SC_FP32 : sc_job_dtype(job);
 }
 
-int sc_dtype_bytes(sc_dtype dtype)
-{
-    static const int bytes[] = {
-        [SC_FP32] = 4, [SC_FP16] = 2, [SC_BF16] = 2, [SC_FP8] = 1, [SC_INDEX] = 8, [SC_MASK] = 1};
-    return bytes[dtype];
-}
-
 bool sc_dtype_is_float(sc_dtype dtype)
 {
     return dtype <= SC_FP8;

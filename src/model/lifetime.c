@@ -29,6 +29,7 @@ static void share_gradients(const sc_work *work, sc_lifetime *lives)
 {
     int *readers = sc_alloc(work->n_tensors, sizeof *readers);
     for (int o = 0; o < work->n_ops; o++)
+#pragma GCC unroll 6
         for (int i = 0; i < SC_MAX_INPUTS; i++)
             readers[work->ops[o].in[i].tensor]++;
     for (int o = work->n_ops - 1; o >= 0; o--) {
@@ -62,7 +63,8 @@ static void trace_backward(const sc_work *work, const sc_op *op, sc_pass pass, i
     }
 }
 
-sc_lifetime *sc_lifetimes_of(const sc_work *work, bool deferred)
+/* Of all passes but the weights'. */
+static sc_lifetime *trace_inputs(const sc_work *work)
 {
     const sc_span never = {INT_MAX, -1};
     sc_lifetime *lives = sc_alloc(work->n_tensors, sizeof *lives);
@@ -75,12 +77,13 @@ sc_lifetime *sc_lifetimes_of(const sc_work *work, bool deferred)
 
     for (int o = 0; o < work->n_ops; o++) {
         const sc_op *op = &work->ops[o];
-        for (unsigned left = sc_op_operands(op); left; left &= left - 1)
-            include(&lives[first_of(op, left)].value, o);
+#pragma GCC unroll 9
+        for (int i = 0; i < SC_N_OPERANDS; i++)
+            if (sc_op_operand(op, i))
+                include(&lives[sc_op_operand(op, i)].value, o);
         lives[op->out[0]].remote = op->kind == SC_OP_REMOTE;
         lives[op->out[0]].regathered = op->regather;
-        for (sc_pass pass = SC_INPUT_GRAD; pass <= SC_WEIGHT_GRAD; pass++)
-            trace_backward(work, op, pass, sc_lifetime_step(work, o, pass, deferred), lives);
+        trace_backward(work, op, SC_INPUT_GRAD, sc_lifetime_step(work, o, SC_INPUT_GRAD, false), lives);
     }
     if (work->output) {
         include(&lives[work->output].value, work->n_ops - 1);
@@ -90,6 +93,19 @@ sc_lifetime *sc_lifetimes_of(const sc_work *work, bool deferred)
         if (work->tensors[t].role == SC_INPUT)
             include(&lives[t].gradient, 2 * work->n_ops - 1);
     return lives;
+}
+
+static sc_lifetime *trace_weights(const sc_work *work, bool deferred, sc_lifetime *lives)
+{
+    for (int o = 0; o < work->n_ops; o++)
+        trace_backward(work, &work->ops[o], SC_WEIGHT_GRAD,
+                       sc_lifetime_step(work, o, SC_WEIGHT_GRAD, deferred), lives);
+    return lives;
+}
+
+sc_lifetime *sc_lifetimes_of(const sc_work *work, bool deferred)
+{
+    return trace_weights(work, deferred, trace_inputs(work));
 }
 
 static bool is_activation(const sc_tensor *tensor)
@@ -122,7 +138,7 @@ static int64_t own_bytes(const sc_work *work, const sc_lifetime *lives, const sc
     return bytes;
 }
 
-static void add_span(int64_t *changes, int n_steps, sc_span span, int64_t bytes)
+static inline void add_span(int64_t *changes, int n_steps, sc_span span, int64_t bytes)
 {
     if (span.first > span.last || span.first >= n_steps)
         return;
@@ -137,8 +153,9 @@ static int64_t bytes_beyond(const sc_work *work, const sc_lifetime *lives, int64
     int64_t *changes = sc_alloc(n_steps + 1, sizeof *changes), live = 0, most = held,
             regathered = 0;
     for (int t = 1; t < work->n_tensors; t++) {
-        const int64_t bytes =
-            is_activation(&work->tensors[t]) ? sc_tensor_bytes(&work->tensors[t]) : 0;
+        if (!is_activation(&work->tensors[t]))
+            continue;
+        const int64_t bytes = sc_tensor_bytes(&work->tensors[t]);
         add_span(changes, n_steps, lives[t].value, lives[t].regathered ? 0 : bytes);
         add_span(changes, n_steps, lives[t].gradient, bytes);
         regathered += lives[t].regathered ? bytes : 0;
@@ -192,9 +209,8 @@ static void save_narrow(const sc_work *work, const sc_lifetime *lives, sc_footpr
     free(forms);
 }
 
-static void add_deferred(const sc_work *work, sc_footprint *sum)
+static void add_deferred(const sc_work *work, const sc_lifetime *lives, sc_footprint *sum)
 {
-    sc_lifetime *lives = sc_lifetimes_of(work, true);
     const int first_step = 2 * work->n_ops;
     for (int t = 1; t < work->n_tensors; t++)
         if (is_activation(&work->tensors[t]))
@@ -202,7 +218,6 @@ static void add_deferred(const sc_work *work, sc_footprint *sum)
                 ((lives[t].value.last >= first_step) + (lives[t].gradient.last >= first_step)) *
                 sc_tensor_bytes(&work->tensors[t]);
     sum->deferring_bytes = bytes_beyond(work, lives, SC_MAX(sum->saved_bytes, sum->deferred_bytes));
-    free(lives);
 }
 
 sc_footprint sc_footprint_of(const sc_work *work)
@@ -212,7 +227,9 @@ sc_footprint sc_footprint_of(const sc_work *work)
     sc_footprint sum = {.saved_bytes = work->routing_bytes,
                         .output_bytes =
                             work->carried_bytes + sc_tensor_bytes(&work->tensors[work->output])};
-    sc_lifetime *lives = sc_lifetimes_of(work, false);
+    sc_lifetime *lives = trace_inputs(work),
+                *deferring = trace_weights(work, true, sc_copy(lives, work->n_tensors, sizeof *lives));
+    trace_weights(work, false, lives);
     for (int t = 1; t < work->n_tensors; t++) {
         const sc_tensor *tensor = &work->tensors[t];
         const int64_t count = tensor->rows * tensor->cols, bytes = sc_tensor_bytes(tensor);
@@ -235,7 +252,7 @@ sc_footprint sc_footprint_of(const sc_work *work)
         }
     }
     sum.working_bytes = bytes_beyond(work, lives, sum.saved_bytes);
-    add_deferred(work, &sum);
+    add_deferred(work, deferring, &sum);
     if (work->narrow_saved_bytes > 0)
         save_narrow(work, lives, &sum);
     sum.logits = work->tensors[work->logits].rows * work->tensors[work->logits].cols;
@@ -245,6 +262,7 @@ sc_footprint sc_footprint_of(const sc_work *work)
     sum.saved_bytes += sum.extra_saved_bytes;
     sum.working_bytes += sum.extra_working_bytes;
     sum.deferring_bytes += sum.extra_working_bytes;
+    free(deferring);
     free(lives);
     return sum;
 }

@@ -26,11 +26,16 @@ void sc_rerun_cores(sc_work *work, int modules)
         return;
     bool *is_needed = sc_alloc(work->n_tensors, sizeof *is_needed); /* by an op that runs once */
     for (const sc_op *op = work->ops; op < work->ops + work->n_ops; op++) {
-        work->tensors[op->out[0]].rerun |= op->selective && modules;
+        if (op->selective) {
+            work->tensors[op->out[0]].rerun |= modules != 0;
+            continue;
+        }
+#pragma GCC unroll 9
         for (int i = 0; i < SC_N_OPERANDS; i++)
-            is_needed[sc_op_operand(op, i)] |= !op->selective;
+            is_needed[sc_op_operand(op, i)] = true;
     }
     for (int t = 1; t < work->n_tensors; t++)
-        work->tensors[t].dropped |= !is_needed[t] && work->tensors[t].role == SC_ACTIVATION;
+        if (!is_needed[t] && work->tensors[t].role == SC_ACTIVATION)
+            work->tensors[t].dropped = true;
     free(is_needed);
 }

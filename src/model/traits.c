@@ -141,7 +141,7 @@ static double touched_bytes(const sc_work *work, const sc_op *op, sc_pass pass, 
                             double of_value, double of_gradient)
 {
     const unsigned values = pass == SC_FORWARD ? sc_op_operands(op) : sc_op_reads(op, pass);
-    const unsigned gradients = sc_op_differentiates(work, op, pass);
+    const unsigned gradients = pass == SC_FORWARD ? 0 : sc_op_differentiates(work, op, pass);
     double bytes = pass == SC_FORWARD ? 0 : (double)sc_tensor_bytes(&work->tensors[op->out[0]]);
     for (int i = 0; i < SC_MAX_OUTPUTS; i++)
         if (values & SC_OUT(i))
@@ -308,29 +308,37 @@ static unsigned map_reads(sc_function function)
 
 unsigned sc_op_reads(const sc_op *op, sc_pass pass)
 {
-    if (pass == SC_FORWARD || pass == SC_UPDATE)
-        return sc_op_operands(op) & INPUTS;
-    if (pass == SC_WEIGHT_GRAD)
-        return sc_op_operands(op) & kinds[op->kind].weight_reads;
-    if (op->regather)
-        return op->kind == SC_OP_REMOTE ? SC_IN(0) : sc_op_operands(op);
-    if (op->kind == SC_OP_MAP)
-        return map_reads(op->function);
-    return sc_op_operands(op) & kinds[op->kind].input_reads;
+    unsigned reads = pass == SC_INPUT_GRAD    ? kinds[op->kind].input_reads
+                     : pass == SC_WEIGHT_GRAD ? kinds[op->kind].weight_reads
+                                              : INPUTS;
+    if (pass == SC_INPUT_GRAD && op->regather)
+        reads = op->kind == SC_OP_REMOTE ? SC_IN(0) : ~0U;
+    else if (pass == SC_INPUT_GRAD && op->kind == SC_OP_MAP)
+        reads = map_reads(op->function);
+    return reads & sc_op_operands(op);
+}
+
+/* Those that it would write, if all its inputs had gradients. */
+static unsigned may_write(const sc_op *op, sc_pass pass)
+{
+    return op->no_grad              ? 0
+           : pass == SC_INPUT_GRAD  ? kinds[op->kind].input_writes
+           : pass == SC_WEIGHT_GRAD ? kinds[op->kind].weight_writes
+                                    : 0;
+}
+
+static bool has_gradient(const sc_work *work, const sc_op *op, int input, sc_pass pass)
+{
+    const sc_tensor *x = &work->tensors[op->in[input].tensor]; /* An absent input is data. */
+    return x->role != SC_DATA && x->role != SC_TABLE && !(x->frozen && pass == SC_WEIGHT_GRAD);
 }
 
 unsigned sc_op_differentiates(const sc_work *work, const sc_op *op, sc_pass pass)
 {
-    unsigned inputs = pass == SC_INPUT_GRAD    ? kinds[op->kind].input_writes
-                      : pass == SC_WEIGHT_GRAD ? kinds[op->kind].weight_writes
-                                               : 0;
-    for (unsigned left = inputs; left; left &= left - 1) {
-        const int i = __builtin_ctz(left);
-        const sc_tensor *x = &work->tensors[op->in[i].tensor]; /* An absent input is data. */
-        if (x->role == SC_DATA || x->role == SC_TABLE || (x->frozen && pass == SC_WEIGHT_GRAD))
-            inputs &= ~SC_IN(i);
-    }
-    return op->no_grad ? 0 : inputs;
+    unsigned inputs = 0;
+    for (unsigned left = may_write(op, pass); left; left &= left - 1)
+        inputs |= has_gradient(work, op, __builtin_ctz(left), pass) ? left & -left : 0;
+    return inputs;
 }
 
 bool sc_work_searches_scales(const sc_work *work)
@@ -339,13 +347,16 @@ bool sc_work_searches_scales(const sc_work *work)
            work->recipe == SC_FP8_ROWWISE;
 }
 
-bool sc_op_runs(const sc_work *work, const sc_op *op, sc_pass pass)
+inline bool sc_op_runs(const sc_work *work, const sc_op *op, sc_pass pass)
 {
     if (op->kind == SC_OP_REMOTE)
         return false;
     if (op->kind == SC_OP_UPDATE)
         return pass == SC_UPDATE;
-    return pass == SC_FORWARD || sc_op_differentiates(work, op, pass) != 0;
+    unsigned left = may_write(op, pass);
+    while (left && !has_gradient(work, op, __builtin_ctz(left), pass))
+        left &= left - 1;
+    return pass == SC_FORWARD || left;
 }
 
 sc_gemm sc_op_gemm(const sc_work *work, const sc_op *op)
@@ -354,9 +365,10 @@ sc_gemm sc_op_gemm(const sc_work *work, const sc_op *op)
     return row->gemm ? row->gemm(op, &work->tensors[op->out[0]]) : (sc_gemm){0};
 }
 
-double sc_op_flops(const sc_work *work, const sc_op *op, sc_pass pass)
+inline double sc_op_flops(const sc_work *work, const sc_op *op, sc_pass pass)
 {
-    return sc_op_runs(work, op, pass) ? kinds[op->kind].flops(work, op, pass) * op->repeats : 0;
+    const op_row *row = &kinds[op->kind];
+    return row->flops != nothing && sc_op_runs(work, op, pass) ? row->flops(work, op, pass) * op->repeats : 0;
 }
 
 double sc_work_flops(const sc_work *work, sc_pass pass)

@@ -5,6 +5,16 @@
 #include "base/limits.h"
 #include "base/units.h"
 
+/* A search lowers thousands of layers, so each list starts with room for a usual one. */
+enum { USUAL_ITEMS = 128 };
+
+static void *with_room(void *items, int count, size_t size)
+{
+    if (!items)
+        return sc_or_abort(malloc(USUAL_ITEMS * size));
+    return count < USUAL_ITEMS ? items : sc_grow(items, count, size);
+}
+
 sc_work *sc_work_create(int batch, int seq_len, sc_dtype gradient_dtype)
 {
     sc_work *work = sc_alloc(1, sizeof *work);
@@ -26,35 +36,34 @@ void sc_work_free(sc_work *work)
 
 int sc_work_add_tensor(sc_work *work, sc_tensor tensor)
 {
-    SC_APPEND(work->tensors, work->n_tensors, tensor);
-    return work->n_tensors - 1;
+    work->tensors = with_room(work->tensors, work->n_tensors, sizeof tensor);
+    work->tensors[work->n_tensors] = tensor;
+    return work->n_tensors++;
 }
 
 int sc_work_add_op(sc_work *work, sc_op op)
 {
-    op.batch = SC_MAX(op.batch, 1);
-    op.heads = SC_MAX(op.heads, 1);
-    op.kv_heads = op.kv_heads ? op.kv_heads : op.heads;
-    op.groups = SC_MAX(op.groups, 1);
-    op.repeats = SC_MAX(op.repeats, 1);
-    SC_APPEND(work->ops, work->n_ops, op);
-    return work->n_ops - 1;
+    work->ops = with_room(work->ops, work->n_ops, sizeof op);
+    sc_op *own = &work->ops[work->n_ops];
+    *own = op;
+    own->batch = SC_MAX(op.batch, 1);
+    own->heads = SC_MAX(op.heads, 1);
+    own->kv_heads = op.kv_heads ? op.kv_heads : own->heads;
+    own->groups = SC_MAX(op.groups, 1);
+    own->repeats = SC_MAX(op.repeats, 1);
+    return work->n_ops++;
 }
 
 void sc_work_add_exchange(sc_work *work, sc_exchange exchange)
 {
     exchange.count = SC_MAX(exchange.count, 1);
-    SC_APPEND(work->exchanges, work->n_exchanges, exchange);
+    work->exchanges = with_room(work->exchanges, work->n_exchanges, sizeof exchange);
+    work->exchanges[work->n_exchanges++] = exchange;
 }
 
 sc_view sc_work_whole(const sc_work *work, int tensor)
 {
     return (sc_view){.tensor = tensor, .cols = work->tensors[tensor].cols};
-}
-
-int64_t sc_tensor_bytes(const sc_tensor *tensor)
-{
-    return sc_mul(sc_mul(tensor->rows, tensor->cols), sc_dtype_bytes(tensor->dtype));
 }
 
 sc_status sc_work_check(const sc_work *work, sc_error *err)

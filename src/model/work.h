@@ -2,6 +2,7 @@
  * Measuring, memory and estimates all read it, so they cannot disagree. */
 #ifndef SC_WORK_H
 #define SC_WORK_H
+#include "base/arith.h"
 #include "base/collective.h"
 #include "base/error.h"
 #include "model/op.h"
@@ -83,6 +84,9 @@ sc_status sc_work_check(const sc_work *work, sc_error *err);
  * grows in proportion. */
 sc_work *sc_work_create_update(const sc_job *job, int64_t parameters);
 
-int64_t sc_tensor_bytes(const sc_tensor *tensor);
+static inline int64_t sc_tensor_bytes(const sc_tensor *tensor)
+{
+    return sc_mul(sc_mul(tensor->rows, tensor->cols), sc_dtype_bytes(tensor->dtype));
+}
 
 #endif
