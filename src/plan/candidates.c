@@ -7,23 +7,11 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "plan/refine.h"
+#include "plan/sizes.h"
 #include "plan/survey.h"
 #include "plan/weights.h"
 
-#include <limits.h>
 #include <math.h>
-
-/* Microbatch sizes: the first that is ruled out, and the last that was found not to be. */
-typedef struct {
-    int first_out, last_in;
-} reach;
-
-typedef struct {
-    sc_queue *queue;
-    reach *reaches; /* for each recomputation, and then for a schedule that reruns */
-} lister;
-
-typedef enum { ROOMY, SHORT_OF_MEMORY, TOO_SLOW } verdict;
 
 static bool reruns_stages(sc_schedule_kind kind)
 {
@@ -49,100 +37,6 @@ static void list_shapes(sc_queue *q, const sc_candidate *group)
                                     SC_OFFER_RECOMPUTATIONS); /* A rule may ask for one. */
         }
     }
-}
-
-static bool next_size(const sc_space *space, sc_layout *layout)
-{
-    while (sc_space_next_size(space, layout) && layout->microbatches > 0)
-        if (sc_space_keeps_batch(space, layout))
-            return true;
-    return false;
-}
-
-/* Pushes one recomputation of a size.
- *
- * By the rough outline a larger microbatch or a lower ZeRO stage takes more
- * memory, and saves only the traffic of parameters. So what is too slow even without that traffic
- * is ruled out for all of those. */
-static verdict push_recomputation(sc_queue *q, sc_candidate c, reach *r)
-{
-    if (c.layout.microbatch >= r->first_out)
-        return SHORT_OF_MEMORY;
-    if (c.layout.recompute.kind != SC_RECOMPUTE_NONE && sc_refine_is_too_busy(q, &c))
-        return TOO_SLOW;
-    c.next = SC_TO_SKETCH;
-    const bool binds = sc_refine_outline(q, &c) || sc_queue_tries_all(q);
-    c.savings &= binds ? ~(unsigned)SC_OFFER_RECOMPUTATIONS : ~0U;
-    sc_queue_push(q, &c);
-    if (sc_queue_is_out(q, &c) && (binds || c.layout.microbatch > r->last_in))
-        *(sc_refine_passes_are_out(q, &c) ? &r->first_out : &r->last_in) = c.layout.microbatch;
-    return binds ? SHORT_OF_MEMORY : sc_queue_is_out(q, &c) ? TOO_SLOW : ROOMY;
-}
-
-/* A schedule that reruns stages counts as one more recomputation. Gives whether any is left. */
-static bool list_size(const lister *l, sc_candidate c)
-{
-    sc_queue *q = l->queue;
-    const sc_space *space = &q->searcher->space;
-    const int size = c.layout.microbatch;
-    const bool has_none = space->recomputations->recompute.kind == SC_RECOMPUTE_NONE;
-    bool is_left = false;
-    for (int i = 0; i <= space->n_recomputations; i++)
-        is_left |= size < l->reaches[i].first_out;
-    if (!is_left || sc_refine_is_too_busy(q, &c))
-        return is_left;
-    verdict without = SHORT_OF_MEMORY; /* recomputation */
-    for (int i = 0; i < space->n_recomputations; i++) {
-        sc_layout_recompute_as(&c.layout, space->recomputations[i]);
-        const bool is_none = has_none && i == 0;
-        c.savings =
-            SC_OFFER_VARIANTS | SC_OFFER_CHUNKED_LOSS | (is_none ? SC_OFFER_RECOMPUTATIONS : 0);
-        c.layout.schedule = SC_1F1B;
-        if (without == SHORT_OF_MEMORY) {
-            const verdict own = push_recomputation(q, c, &l->reaches[i]);
-            without = is_none ? own : without;
-        }
-        c.layout.schedule = SC_VARUNA;
-        if (c.layout.recompute.kind == SC_RECOMPUTE_FULL && without != TOO_SLOW)
-            push_recomputation(q, c, &l->reaches[space->n_recomputations]);
-    }
-    return is_left;
-}
-
-static void list_sizes(const lister *l, sc_candidate c)
-{
-    while (list_size(l, c) && next_size(&l->queue->searcher->space, &c.layout))
-        continue;
-}
-
-/* For the recomputations that some schedule takes. */
-static void open_reaches(const lister *l)
-{
-    const sc_space *space = &l->queue->searcher->space;
-    const int count = space->n_recomputations;
-    for (int i = 0; i < space->values.schedule.count; i++) {
-        const bool reruns = reruns_stages((sc_schedule_kind)space->values.schedule.values[i]);
-        for (int r = 0; r < count; r++)
-            if (!reruns || space->recomputations[r].recompute.kind == SC_RECOMPUTE_FULL)
-                l->reaches[reruns ? count : r] = (reach){INT_MAX, 0};
-    }
-}
-
-static void list_shardings(sc_queue *q, sc_candidate c)
-{
-    const sc_space *space = &q->searcher->space;
-    if (!next_size(space, &c.layout))
-        return;
-    const lister l = {.queue = q, .reaches = sc_alloc(space->n_recomputations + 1, sizeof(reach))};
-    c.layout.zero = -1;
-    open_reaches(&l);
-    while (sc_space_next_zero(space, &c.layout) && sc_space_has_groups(space, &c.layout)) {
-        if (space->facts.framework->shards_in_pipelines) /* Its stage 0 may be the leaner. */
-            open_reaches(&l);
-        if (sc_refine_keep_fitting_sizes(q, &c))
-            list_sizes(&l, c);
-    }
-    free(l.reaches);
 }
 
 static void list_shard_sizes(sc_queue *q, sc_candidate group)
@@ -194,7 +88,7 @@ static void take_step(sc_queue *q, sc_candidate c)
         return;
     case SC_TO_SHARD:
         q->meshes++;
-        list_shardings(q, c);
+        sc_sizes_list(q, c);
         return;
     case SC_TO_SHAPE:
         list_shapes(q, &c);

@@ -30,65 +30,22 @@ static void set_outline(sc_queue *q, const sc_candidate *c, const sc_outline *ou
     }
 }
 
-/* Gets its outlines, and sets the simulator up for them. False if there are none. */
-static bool outline(sc_queue *q, const sc_candidate *c, sc_outline_grade *grade, sc_outline *out)
-{
-    if (q->searcher->exhaustive || !sc_searcher_outlines(q->searcher, &c->layout, grade, out))
-        return false;
-    set_outline(q, c, out);
-    return true;
-}
-
 /* 0 if there is no such outline. */
 static sc_outline_bound bound_by_outline(sc_queue *q, const sc_candidate *c,
                                          sc_outline_grade *grade)
 {
     sc_searcher *s = q->searcher;
-    sc_outline outlines[SC_MAX_KINDS];
-    if (!outline(q, c, grade, outlines))
+    const sc_outline *outlines = s->exhaustive ? NULL : sc_searcher_outlines(s, &c->layout, grade);
+    if (!outlines)
         return (sc_outline_bound){0};
+    set_outline(q, c, outlines);
     s->ranking.outlines++;
     const sc_outlined what = {.layout = &c->layout,
                               .outlines = outlines,
                               .has_even_chunks = sc_searcher_evens_chunks(s, &c->layout),
-                              .passes_only = *grade == SC_OUTLINE_ROUGH,
                               .is_rough = *grade != SC_OUTLINE_EXACT,
                               .schedules = s->space.schedules};
     return sc_sim_outline_bound(s->sim, &what, sc_queue_bar_s(q, c->layout.mesh));
-}
-
-bool sc_refine_keep_fitting_sizes(sc_queue *q, sc_candidate *c)
-{
-    sc_searcher *s = q->searcher;
-    sc_outline outlines[SC_MAX_KINDS];
-    sc_layout l = c->layout;
-    const bool can_tell =
-        !s->exhaustive &&
-        sc_searcher_outlines(s, &l, &(sc_outline_grade){SC_OUTLINE_ROUGH}, outlines);
-    q->outlined.layout.mesh.pp = 0;
-    c->down_to = 0;
-    if (can_tell && !sc_sim_state_fits(s->sim, &l, outlines)) {
-        sc_searcher_reject_memory(s);
-        return false;
-    }
-    while ((l.mesh.shard_size = sc_space_smaller_shard_size(&s->space, &l)) &&
-           (!can_tell || sc_sim_state_fits(s->sim, &l, outlines)))
-        c->down_to = l.mesh.shard_size;
-    return true;
-}
-
-bool sc_refine_is_too_busy(sc_queue *q, const sc_candidate *c)
-{
-    sc_outline outlines[SC_MAX_KINDS];
-    return outline(q, c, &(sc_outline_grade){SC_OUTLINE_AT_HAND}, outlines) &&
-           sc_sim_outline_busy_s(q->searcher->sim, &c->layout, outlines) >
-               sc_queue_bar_s(q, c->layout.mesh);
-}
-
-bool sc_refine_passes_are_out(sc_queue *q, const sc_candidate *c)
-{
-    return bound_by_outline(q, c, &(sc_outline_grade){SC_OUTLINE_ROUGH}).step_s >
-           sc_queue_bar_s(q, c->layout.mesh);
 }
 
 bool sc_refine_outline(sc_queue *q, sc_candidate *c)

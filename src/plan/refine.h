@@ -9,14 +9,6 @@
 /* Gives it its first legal variant. False, with a rejection, if it breaks a rule. */
 bool sc_candidate_make_legal(sc_queue *queue, sc_candidate *candidate);
 
-/* Lets it stand for the shard sizes whose state fits. False, with a rejection, if none does. */
-bool sc_refine_keep_fitting_sizes(sc_queue *queue, sc_candidate *candidate);
-
-/* Two quick looks at a candidate whose shape is open. */
-bool sc_refine_is_too_busy(sc_queue *queue, const sc_candidate *candidate);
-/* By its rough outline, even if no parameter had to travel. */
-bool sc_refine_passes_are_out(sc_queue *queue, const sc_candidate *candidate);
-
 /* Takes the step SC_TO_SKETCH or SC_TO_OUTLINE, and gives whether memory raised the bound. */
 bool sc_refine_outline(sc_queue *queue, sc_candidate *candidate);
 

@@ -152,7 +152,7 @@ void sc_searcher_reject_cost(sc_searcher *s, const sc_shard_cost *cost)
         SC_APPEND(r->gaps, r->n_gaps, cost->shard);
 }
 
-sc_shard_facts *sc_searcher_facts(sc_searcher *s, const sc_layout *layout)
+const sc_shard_facts *sc_searcher_facts(sc_searcher *s, const sc_layout *layout)
 {
     return sc_shard_facts_of(&s->shards[layout->placement.spans[0].kind], layout->mesh,
                              layout->microbatch);
@@ -244,17 +244,22 @@ bool sc_searcher_evens_chunks(const sc_searcher *s, const sc_layout *layout)
            sc_cut_evens_chunks(s->sim, sc_layout_stages(layout));
 }
 
-bool sc_searcher_outlines(sc_searcher *s, const sc_layout *layout, sc_outline_grade *grade,
-                          sc_outline *out)
+const sc_outline *sc_searcher_outlines(sc_searcher *s, const sc_layout *layout,
+                                       sc_outline_grade *grade)
 {
+    const sc_kind_span *spans = layout->placement.spans;
+    if (spans[1].ranks == 0)
+        return sc_shard_outline(&s->shards[spans->kind], layout, grade);
     const sc_outline_grade wanted = *grade;
-    for (int i = 0; i == 0 || i < sc_placement_spans(&layout->placement); i++) {
+    for (int i = 0; i < sc_placement_spans(&layout->placement); i++) {
         sc_outline_grade own = wanted;
-        if (!sc_shard_outline(&s->shards[layout->placement.spans[i].kind], layout, &own, &out[i]))
-            return false;
+        const sc_outline *outline = sc_shard_outline(&s->shards[spans[i].kind], layout, &own);
+        if (!outline)
+            return NULL;
+        s->outlines[i] = *outline;
         *grade = i == 0 ? own : SC_MIN(own, *grade);
     }
-    return true;
+    return s->outlines;
 }
 
 bool sc_searcher_request(sc_searcher *s, const sc_layout *layout, double to_beat_s,

@@ -12,6 +12,7 @@ typedef struct {
     sc_shards shards[SC_MAX_KINDS];
     sc_families families;
     int *cut, *given; /* scratch */
+    sc_outline outlines[SC_MAX_KINDS];
 
     sc_ranking ranking;
     int *variants;  /* of each plan: its place among its shard's */
@@ -37,7 +38,7 @@ void sc_searcher_reject_cost(sc_searcher *searcher, const sc_shard_cost *uncover
 void sc_searcher_reject_memory(sc_searcher *searcher);
 
 /* Those of the first kind in its placement. */
-sc_shard_facts *sc_searcher_facts(sc_searcher *searcher, const sc_layout *layout);
+const sc_shard_facts *sc_searcher_facts(sc_searcher *searcher, const sc_layout *layout);
 
 /* Gives the layout the first variant from `first` on that keeps the rules, and gives its place; or
  * -1, with a rule that it breaks in *broken. */
@@ -60,9 +61,9 @@ bool sc_searcher_take_leanest(sc_searcher *searcher, sc_layout *layout, int vari
 
 bool sc_searcher_evens_chunks(const sc_searcher *searcher, const sc_layout *layout);
 
-/* As sc_shard_outline, with one for each span. */
-bool sc_searcher_outlines(sc_searcher *searcher, const sc_layout *layout, sc_outline_grade *grade,
-                          sc_outline *out);
+/* As sc_shard_outline, with one for each span. They live until the next call. */
+const sc_outline *sc_searcher_outlines(sc_searcher *searcher, const sc_layout *layout,
+                                       sc_outline_grade *grade);
 
 /* False, with a rejection, if the layout cannot be priced or the framework's own cut is unusable.
  */

@@ -9,16 +9,60 @@
 enum { HUGE_TOKENS = 1 << 22, FEWEST_HUGE = 16 };
 #define HUGE_MARGIN 0.99 /* Even a huge microbatch has a last wave. */
 
+/* The outlines of one shard with one set of recomputed modules. Each is NULL until it is needed. */
+typedef struct {
+    sc_outline *rough, *retimed, *exact;
+} outlines;
+
+typedef struct {
+    sc_shard_facts *facts; /* NULL until it is priced */
+    outlines sets[SC_MAX_MODULE_SETS + 2];
+    const sc_outline *timed; /* the first that is exact */
+} shard;
+
+/* The shards that differ only in their microbatch. */
+struct sc_shard_class {
+    sc_mesh mesh;
+    bool is_one_node, is_measured;
+    shard shards[]; /* for each of the store's sizes */
+};
+
+static int huge_microbatch(const sc_shards *shards)
+{
+    const int sequences = HUGE_TOKENS / SC_MAX(shards->costs->sources.job.seq_len, 1);
+    return SC_MIN(SC_MAX(sequences, FEWEST_HUGE), SC_MAX_MICROBATCH);
+}
+
 sc_shards sc_shards_create(const sc_space *space, int kind)
 {
-    return (sc_shards){.space = space, .costs = sc_problem_costs(space->problem, kind)};
+    sc_shards shards = {.space = space, .costs = sc_problem_costs(space->problem, kind)};
+    sc_ints *sizes = &shards.sizes;
+    for (int i = 0; i < space->values.microbatch.count; i++)
+        SC_APPEND(sizes->values, sizes->count, space->values.microbatch.values[i]);
+    for (int i = 0; i < shards.costs->n_profiled; i++)
+        SC_APPEND(sizes->values, sizes->count, shards.costs->profiled[i].microbatch);
+    SC_APPEND(sizes->values, sizes->count, 1);
+    SC_APPEND(sizes->values, sizes->count, huge_microbatch(&shards));
+    sc_ints_sort_unique(sizes);
+    return shards;
 }
 
 void sc_shards_free(sc_shards *shards)
 {
-    for (int i = 0; i < shards->count; i++)
-        free(shards->facts[i]);
-    free(shards->facts);
+    for (int i = 0; i < shards->n_splits; i++) {
+        for (shard *own = shards->splits[i]->shards;
+             own < shards->splits[i]->shards + shards->sizes.count; own++) {
+            for (outlines *set = own->sets; set < own->sets + shards->n_module_sets; set++) {
+                free(set->rough);
+                free(set->retimed);
+                free(set->exact);
+            }
+            free(own->facts);
+        }
+        free(shards->splits[i]);
+    }
+    free(shards->splits);
+    free(shards->sizes.values);
     free(shards->classes[0]);
     free(shards->classes[1]);
     sc_map_free(&shards->at);
@@ -43,22 +87,69 @@ static bool is_one_node(const sc_shards *shards, int gpus)
     return gpus <= shards->costs->sources.gpus_per_node;
 }
 
-static sc_id key_of(const sc_shards *shards, sc_mesh mesh, int microbatch)
+static bool is_like(sc_shard measured, sc_mesh mesh)
 {
-    const int shard[] = {microbatch, mesh.tp,  mesh.cp,
-                         mesh.ep,    mesh.etp, is_one_node(shards, sc_mesh_gpus(mesh))};
-    return sc_key_add(0, shard, sizeof shard);
+    return measured.tp == mesh.tp && measured.cp == mesh.cp && measured.ep == mesh.ep;
 }
 
-sc_shard_facts *sc_shard_facts_of(sc_shards *shards, sc_mesh mesh, int microbatch)
+static sc_shard_class *find_class(sc_shards *shards, sc_mesh mesh, bool is_small)
 {
-    const sc_id key = key_of(shards, mesh, microbatch);
+    const int splits[] = {mesh.tp, mesh.cp, mesh.ep, mesh.etp, is_small};
+    const sc_id key = sc_key_add(0, splits, sizeof splits);
     const int64_t at = sc_map_get(&shards->at, key);
     if (at >= 0)
-        return shards->facts[at];
-    sc_map_put(&shards->at, key, shards->count);
-    shards->facts = sc_grow(shards->facts, shards->count, sizeof(sc_shard_facts *));
-    return shards->facts[shards->count++] = create_facts(shards, mesh, microbatch);
+        return shards->splits[at];
+    sc_shard_class *own = sc_alloc(1, sizeof *own + (size_t)shards->sizes.count * sizeof(shard));
+    own->mesh = mesh;
+    own->is_one_node = is_small;
+    for (int i = 0; i < shards->costs->n_profiled; i++)
+        own->is_measured |= is_like(shards->costs->profiled[i], mesh);
+    sc_map_put(&shards->at, key, shards->n_splits);
+    shards->splits = sc_grow(shards->splits, shards->n_splits, sizeof(sc_shard_class *));
+    return shards->splits[shards->n_splits++] = own;
+}
+
+static inline sc_shard_class *class_of(sc_shards *shards, const sc_mesh *mesh)
+{
+    const sc_shard_class *last = shards->last;
+    const bool is_small = is_one_node(shards, sc_mesh_gpus(*mesh));
+    if (!last || last->mesh.tp != mesh->tp || last->mesh.cp != mesh->cp ||
+        last->mesh.ep != mesh->ep || last->mesh.etp != mesh->etp || last->is_one_node != is_small)
+        shards->last = find_class(shards, *mesh, is_small);
+    return shards->last;
+}
+
+/* It is asked for the same size, or for the next, again and again. */
+static inline int place_of(sc_shards *shards, int microbatch)
+{
+    int place = shards->sizes.values[shards->place] <= microbatch ? shards->place : 0;
+    while (shards->sizes.values[place] != microbatch)
+        place++;
+    return shards->place = place;
+}
+
+static inline int module_set_of(sc_shards *shards, int modules)
+{
+    int set = 0;
+    while (set < shards->n_module_sets && shards->module_sets[set] != modules)
+        set++;
+    if (set == shards->n_module_sets)
+        shards->module_sets[shards->n_module_sets++] = modules;
+    return set;
+}
+
+static const sc_shard_facts *facts_at(sc_shards *shards, sc_shard_class *own, int place)
+{
+    sc_shard_facts **facts = &own->shards[place].facts;
+    shards->count += !*facts;
+    if (!*facts)
+        *facts = create_facts(shards, own->mesh, shards->sizes.values[place]);
+    return *facts;
+}
+
+const sc_shard_facts *sc_shard_facts_of(sc_shards *shards, sc_mesh mesh, int microbatch)
+{
+    return facts_at(shards, class_of(shards, &mesh), place_of(shards, microbatch));
 }
 
 /* Whether no other variant's layers are as lean; of equal ones, the first. */
@@ -74,20 +165,9 @@ static bool has_leanest_layers(const sc_shard_facts *facts, int place)
     return true;
 }
 
-static const sc_outline *known_outline(const sc_shard_facts *facts, int modules)
-{
-    for (int i = 0; i < facts->n_outlines; i++)
-        if (facts->outlines[i].modules == modules)
-            return &facts->outlines[i].outline;
-    return NULL;
-}
-
 /* NULL if the shard is not covered. */
-static const sc_outline *outline_of(const sc_shards *shards, sc_shard_facts *facts, int modules)
+static sc_outline *create_outline(const sc_shards *shards, const sc_shard_facts *facts, int modules)
 {
-    const sc_outline *known = known_outline(facts, modules);
-    if (known)
-        return known;
     sc_layout layout = facts->plain;
     layout.variant = facts->variants->variant;
     layout.variant.recompute_modules = modules;
@@ -108,65 +188,64 @@ static const sc_outline *outline_of(const sc_shards *shards, sc_shard_facts *fac
         if (is_rival)
             sc_outline_hasten(&o, sc_outline_of(shards->costs, other, other));
     }
-    facts->outlines[facts->n_outlines].modules = modules;
-    facts->outlines[facts->n_outlines].outline = o;
-    return &facts->outlines[facts->n_outlines++].outline;
+    return sc_copy(&o, 1, sizeof o);
 }
 
-static int huge_microbatch(const sc_shards *shards)
+static const sc_outline *exact_outline(sc_shards *shards, sc_shard_class *own, int place, int set)
 {
-    const int sequences = HUGE_TOKENS / SC_MAX(shards->costs->sources.job.seq_len, 1);
-    return SC_MIN(SC_MAX(sequences, FEWEST_HUGE), SC_MAX_MICROBATCH);
-}
-
-static bool is_like(sc_shard shard, sc_mesh mesh)
-{
-    return shard.tp == mesh.tp && shard.cp == mesh.cp && shard.ep == mesh.ep;
+    shard *s = &own->shards[place];
+    if (!s->sets[set].exact)
+        s->sets[set].exact =
+            create_outline(shards, facts_at(shards, own, place), shards->module_sets[set]);
+    s->timed = s->timed ? s->timed : s->sets[set].exact;
+    return s->sets[set].exact;
 }
 
 /* Of a huge microbatch; NULL if there is no datasheet, or it cannot be priced. */
-static const sc_outline *huge_outline(sc_shards *shards, sc_mesh mesh, int modules)
+static const sc_outline *huge_outline(sc_shards *shards, sc_shard_class *own, int set)
 {
     const sc_cost_sources *sources = &shards->costs->sources;
     return sources->hardware && sources->model
-               ? outline_of(shards, sc_shard_facts_of(shards, mesh, huge_microbatch(shards)),
-                            modules)
+               ? exact_outline(shards, own, place_of(shards, huge_microbatch(shards)), set)
                : NULL;
 }
 
-static bool rough_outline(sc_shards *shards, const sc_layout *layout, sc_outline *out)
+static const sc_outline *rough_outline(sc_shards *shards, sc_shard_class *own, int place, int set)
 {
-    for (int i = 0; i < shards->costs->n_profiled; i++) /* A measurement may beat the datasheet. */
-        if (is_like(shards->costs->profiled[i], layout->mesh))
-            return false;
-    const sc_outline *huge = huge_outline(shards, layout->mesh, layout->variant.recompute_modules);
-    const double share = (double)layout->microbatch / huge_microbatch(shards);
-    if (huge)
-        *out = sc_outline_scaled(huge, HUGE_MARGIN * SC_MIN(share, 1));
-    return huge;
+    sc_outline **rough = &own->shards[place].sets[set].rough;
+    if (*rough || own->is_measured) /* A measurement may beat the datasheet. */
+        return *rough;
+    const sc_outline *huge = huge_outline(shards, own, set);
+    const double share = (double)shards->sizes.values[place] / huge_microbatch(shards);
+    if (huge) {
+        const sc_outline scaled = sc_outline_scaled(huge, HUGE_MARGIN * SC_MIN(share, 1));
+        *rough = sc_copy(&scaled, 1, sizeof scaled);
+    }
+    return *rough;
 }
 
-bool sc_shard_outline(sc_shards *shards, const sc_layout *layout, sc_outline_grade *grade,
-                      sc_outline *out)
+const sc_outline *sc_shard_outline(sc_shards *shards, const sc_layout *layout,
+                                   sc_outline_grade *grade)
 {
-    if (*grade == SC_OUTLINE_ROUGH)
-        return rough_outline(shards, layout, out);
-    const int modules = layout->variant.recompute_modules;
-    if (*grade == SC_OUTLINE_EXACT)
-        outline_of(shards, sc_shard_facts_of(shards, layout->mesh, layout->microbatch), modules);
-    const int64_t at = sc_map_get(&shards->at, key_of(shards, layout->mesh, layout->microbatch));
-    const sc_shard_facts *facts = at >= 0 ? shards->facts[at] : NULL;
-    const sc_outline *own = facts ? known_outline(facts, modules) : NULL;
-    if (own) {
-        *out = *own;
+    sc_shard_class *own = class_of(shards, &layout->mesh);
+    const int place = place_of(shards, layout->microbatch),
+              set = module_set_of(shards, layout->variant.recompute_modules);
+    shard *s = &own->shards[place];
+    outlines *known = &s->sets[set];
+    if (*grade != SC_OUTLINE_ROUGH && known->exact) {
         *grade = SC_OUTLINE_EXACT;
-        return true;
+        return known->exact;
     }
-    if (*grade == SC_OUTLINE_EXACT || !rough_outline(shards, layout, out))
-        return false;
-    if (facts && facts->n_outlines > 0) /* Which modules are recomputed changes no pass. */
-        sc_outline_retime(out, &facts->outlines->outline);
-    return true;
+    if (*grade == SC_OUTLINE_EXACT)
+        return exact_outline(shards, own, place, set);
+    const sc_outline *rough = known->rough ? known->rough : rough_outline(shards, own, place, set);
+    if (*grade == SC_OUTLINE_ROUGH || !rough || !s->timed)
+        return rough;
+    if (!known->retimed) { /* Which modules are recomputed changes no pass. */
+        known->retimed = sc_copy(rough, 1, sizeof *rough);
+        sc_outline_retime(known->retimed, s->timed);
+    }
+    return known->retimed;
 }
 
 static sc_least_work work_of(const sc_outline *o, sc_mesh mesh, double sequences)
@@ -179,15 +258,17 @@ static sc_least_work work_of(const sc_outline *o, sc_mesh mesh, double sequences
 
 static sc_least_work measured_work(sc_shards *shards, sc_mesh mesh, int microbatch)
 {
-    sc_shard_facts *facts = sc_shard_facts_of(shards, mesh, microbatch);
-    return work_of(outline_of(shards, facts, facts->plain.variant.recompute_modules), mesh,
-                   microbatch);
+    const int set = module_set_of(shards, shards->costs->sources.job.recompute_modules);
+    return work_of(
+        exact_outline(shards, class_of(shards, &mesh), place_of(shards, microbatch), set), mesh,
+        microbatch);
 }
 
 static sc_least_work estimated_work(sc_shards *shards, sc_mesh mesh)
 {
     const sc_cost_sources *sources = &shards->costs->sources;
-    const sc_outline *huge = huge_outline(shards, mesh, sources->job.recompute_modules);
+    const sc_outline *huge = huge_outline(shards, class_of(shards, &mesh),
+                                          module_set_of(shards, sources->job.recompute_modules));
     /* Perhaps only a huge one is too large to price. */
     if (!huge && sources->hardware && sources->model &&
         measured_work(shards, mesh, 1).all_s < INFINITY)

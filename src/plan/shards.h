@@ -16,11 +16,6 @@ typedef struct {
     sc_ranked_variant variants[SC_MAX_VARIANTS]; /* the quickest first */
     int n_variants;
     const sc_shard_cost *cost; /* of the quickest */
-    struct {
-        int modules;
-        sc_outline outline;
-    } outlines[SC_MAX_MODULE_SETS + 1];
-    int n_outlines;
 } sc_shard_facts;
 
 /* The least GPU-seconds of one sequence: in all, and in each of so many blocks. */
@@ -34,12 +29,23 @@ typedef struct {
     bool is_priced;
 } sc_class_bound;
 
+typedef enum {
+    SC_OUTLINE_ROUGH,   /* scaled down from a huge microbatch */
+    SC_OUTLINE_AT_HAND, /* the best that prices no shard of its own */
+    SC_OUTLINE_EXACT,
+} sc_outline_grade;
+
+typedef struct sc_shard_class sc_shard_class;
+
 typedef struct {
     const sc_space *space;
     sc_costs *costs;
-    sc_shard_facts **facts;
-    int count;
+    sc_ints sizes; /* of the microbatch: the space's, and those that bounds take */
+    int module_sets[SC_MAX_MODULE_SETS + 2], n_module_sets;
+    sc_shard_class **splits, *last; /* the second: that of the last call */
+    int n_splits, place;
     sc_map at;
+    int count;                  /* of the shards that were priced */
     sc_class_bound *classes[2]; /* for jobs of several nodes, and of one */
 } sc_shards;
 
@@ -47,18 +53,12 @@ sc_shards sc_shards_create(const sc_space *space, int kind);
 void sc_shards_free(sc_shards *shards);
 
 /* It lives as long as the store. */
-sc_shard_facts *sc_shard_facts_of(sc_shards *shards, sc_mesh mesh, int microbatch);
+const sc_shard_facts *sc_shard_facts_of(sc_shards *shards, sc_mesh mesh, int microbatch);
 
-typedef enum {
-    SC_OUTLINE_ROUGH,   /* scaled down from a huge microbatch */
-    SC_OUTLINE_AT_HAND, /* the best that prices no shard of its own */
-    SC_OUTLINE_EXACT,
-} sc_outline_grade;
-
-/* No variant of the layout's shard is quicker or leaner. False if there is none of that grade. One
- * at hand may turn out to be exact. */
-bool sc_shard_outline(sc_shards *shards, const sc_layout *layout, sc_outline_grade *grade,
-                      sc_outline *out);
+/* No variant of the layout's shard is quicker or leaner. NULL if there is none of that grade. One
+ * at hand may turn out to be exact. It lives until the next call. */
+const sc_outline *sc_shard_outline(sc_shards *shards, const sc_layout *layout,
+                                   sc_outline_grade *grade);
 
 /* On a mesh of that tp, cp, ep and etp, and of at least `gpus`. all_s is INFINITY if none can be
  * priced. It may stop at any figures whose all_s is above `enough_s`. */

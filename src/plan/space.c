@@ -353,6 +353,17 @@ bool sc_space_has_groups(const sc_space *space, const sc_layout *layout)
            (int64_t)shards * m.tp % ((int64_t)m.ep * m.etp) == 0;
 }
 
+sc_ints sc_space_sizes(const sc_space *space, int dp)
+{
+    const sc_ints *all = &space->values.microbatch;
+    const int batch = space->facts.global_batch;
+    sc_ints sizes = {sc_alloc(all->count, sizeof(int)), 0};
+    for (int i = 0; i < all->count && batch % dp == 0 && all->values[i] <= batch / dp; i++)
+        if (batch / dp % all->values[i] == 0)
+            sizes.values[sizes.count++] = all->values[i];
+    return sizes;
+}
+
 bool sc_space_next_size(const sc_space *space, sc_layout *layout)
 {
     layout->microbatch = next_in(&space->values.microbatch, layout->microbatch);

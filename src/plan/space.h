@@ -57,6 +57,9 @@ sc_mesh *sc_space_meshes(const sc_space *space, int min_gpus, int max_gpus, sc_m
 /* The caller frees them. */
 sc_placement *sc_space_placements(const sc_space *space, sc_mesh mesh, int *count);
 
+/* The microbatch sizes that keep the batch, smallest first. The caller frees them. */
+sc_ints sc_space_sizes(const sc_space *space, int dp);
+
 /* The rest step a layout of one mesh through its other choices, the simplest first, and give false
  * after the last. They may break rules. */
 

@@ -78,13 +78,12 @@ static double extra_bytes(const sc_searcher *s, double limit_bytes)
 
 static bool may_be_smaller(sc_searcher *s, const sc_layout *l, bool rough, sc_smallest *best)
 {
-    sc_outline outlines[SC_MAX_KINDS];
     sc_outline_grade grade = rough ? SC_OUTLINE_ROUGH : SC_OUTLINE_EXACT;
     const int priced = s->shards[l->placement.spans[0].kind].count;
-    const bool has_outlines = sc_searcher_outlines(s, l, &grade, outlines);
+    const sc_outline *outlines = sc_searcher_outlines(s, l, &grade);
     best->effort += 1 + PRICING_EFFORT * (s->shards[l->placement.spans[0].kind].count - priced);
-    if (!has_outlines || best->limit_bytes == INFINITY)
-        return has_outlines || rough;
+    if (!outlines || best->limit_bytes == INFINITY)
+        return outlines || rough;
     sc_sim_set_outline(s->sim, l, 0, outlines);
     return sc_sim_outline_fits(s->sim,
                                &(sc_outlined){.layout = l,

@@ -33,6 +33,14 @@ void sc_outline_hasten(sc_outline *outline, sc_outline other);
 void sc_outline_retime(sc_outline *outline, const sc_outline *other); /* Takes its passes. */
 sc_outline sc_outline_scaled(const sc_outline *outline, double sequences);
 
+/* What a block's parameters hold on a rank, and the room that there is. */
+typedef struct {
+    double bytes, all_bytes; /* the second: the whole model's */
+    double dense_bytes;      /* for each dense parameter */
+    double buffer_bytes;     /* once for a rank, where ZeRO sends each block's */
+    double room_bytes, most; /* the second: blocks whose state alone fits */
+} sc_block_state;
+
 /* Sets the simulator up for the layouts that have this one's mesh, placement and ZeRO stage, until
  * the next call or sc_sim_set_layout. Any outline of the mesh serves. `down_to` is as in
  * sc_relaxation. */
@@ -49,9 +57,6 @@ typedef struct {
     const sc_layout *layout;
     const sc_outline *outlines; /* one for each span of the placement */
     bool has_even_chunks;
-    /* As if no parameter or gradient had to travel, or took a buffer; it only tells whether
-     * `enough_s` is too low. */
-    bool passes_only;
     bool is_rough;      /* It is worth only a quick look. */
     unsigned schedules; /* those that are left open, as bits; 0 for all */
 } sc_outlined;
@@ -64,14 +69,7 @@ typedef struct {
 /* It may stop at any figure above `enough_s`. */
 sc_outline_bound sc_sim_outline_bound(const sc_sim *sim, const sc_outlined *what, double enough_s);
 
-/* A far quicker bound, by the busiest rank's passes. */
-double sc_sim_outline_busy_s(const sc_sim *sim, const sc_layout *layout,
-                             const sc_outline *outlines);
-
 /* False if no cut fits when each device has `extra_bytes` more than it does. */
 bool sc_sim_outline_fits(const sc_sim *sim, const sc_outlined *what, double extra_bytes);
-
-/* Whether the ranks have room for the state alone. It undoes sc_sim_set_outline. */
-bool sc_sim_state_fits(sc_sim *sim, const sc_layout *layout, const sc_outline *outlines);
 
 #endif

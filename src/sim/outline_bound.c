@@ -49,6 +49,41 @@ static void set_shape(const sc_sim *sim, const sc_outlined *what, sc_outlined_pi
             (sc_counts){SC_MAX(given, 1), given && chunks ? given : sim->n_cutpoints};
 }
 
+static void set_memory(const sc_sim *sim, const sc_outlined *what, double extra_bytes,
+                       sc_outlined_pipeline *p)
+{
+    const sc_layout *layout = what->layout;
+    double room_bytes = 0, least_bytes = INFINITY;
+    for (int i = 0; i < sim->n_spans; i++) {
+        const sc_kind_state *kind = sim->spans[i];
+        const sc_outline *o = &what->outlines[i];
+        const sc_block_state state = sc_block_state_of(sim, kind, layout, o, extra_bytes);
+        const sc_block_activations a = sc_block_activations_of(sim, kind, layout, o, p->reruns);
+        sc_outlined_span *s = &p->spans[i];
+        *s = (sc_outlined_span){
+            .first = kind->first_rank,
+            .end = kind->first_rank + kind->topology.mesh.pp,
+            .block_s = 1,
+            .room_bytes = state.room_bytes - state.buffer_bytes - a.running_bytes,
+            .head_bytes = o->head_parameters * state.dense_bytes,
+            .embedding_bytes = layout->chunks ? o->embedding_parameters * state.dense_bytes : 0,
+            .state_bytes = state.bytes,
+            .most_by_state = state.most,
+            .kept_bytes = a.kept_bytes,
+            .dropped_bytes = a.dropped_bytes};
+        if (layout->chunks && p->traits.defers_weights) {
+            s->deferred_bytes = sc_kind_factor(kind, SC_FACTOR_ACTIVATIONS) * o->deferred_bytes;
+            if (layout->recompute.kind == SC_RECOMPUTE_FULL)
+                s->instead_bytes = sc_larger(s->deferred_bytes - o->input_bytes, 0);
+        }
+        room_bytes += (s->end - s->first) * state.room_bytes;
+        least_bytes = SC_MIN(least_bytes, state.all_bytes);
+        /* Each kind chose its own blocks to count. */
+        p->blocks = o->count == p->blocks ? p->blocks : 0;
+    }
+    p->fits = least_bytes <= room_bytes;
+}
+
 /* A rank with n blocks holds at least n x `each` - `less` microbatches of one block. */
 typedef struct {
     double each, less;
@@ -154,18 +189,15 @@ static bool list_ranks(const sc_sim *sim, sc_outlined_pipeline *p, int n_bands)
     return p->fits && most >= p->blocks;
 }
 
-/* If blocks could be split, and each took its own kind's time on the later ranks' ways. That is a
- * linear program, which is solved from the last rank back. With t seconds left when its input
- * arrives, a rank and those after it can take rate x t blocks. A rank takes all that it can, unless
- * each block would cost the later ones more than one. */
+/* If blocks could be split, and each took its own kind's time on the later ranks' ways. */
 static double mixed_fluid_s(const sc_outlined_pipeline *p)
 {
     double rate = 0, overhead_s = INFINITY;
     for (const sc_outlined_span *s = p->spans + p->n_spans; s-- > p->spans;) {
         const double block_s = s->block_s - s->reduce.each_s,
                      way_s = p->capacity.is_plain ? s->in_s + s->back_s : 0;
-        for (int rank = s->first; rank < s->end; rank++)
-            rate += sc_larger(1 - way_s * rate, 0) / (way_s > 0 ? block_s : s->block_s);
+        rate =
+            sc_block_raise_rate(rate, s->end - s->first, way_s > 0 ? block_s : s->block_s, way_s);
         overhead_s = sc_smaller(overhead_s, s->overhead_s - s->reduce.fixed_s);
     }
     return p->blocks ? p->blocks / rate + overhead_s : 0;
@@ -225,8 +257,6 @@ static sc_outline_bound bound_of(const sc_sim *sim, const sc_outlined *what,
         return (sc_outline_bound){INFINITY, true};
     if (enough_s < INFINITY && !sc_capacity_suffices(&p->capacity, enough_s, true))
         return (sc_outline_bound){too_slow_s, sc_capacity_suffices(&p->capacity, enough_s, false)};
-    if (what->passes_only)
-        return (sc_outline_bound){.step_s = least_s};
     const double step_s = sc_capacity_shortest_s(&p->capacity, least_s, enough_s);
     return (sc_outline_bound){step_s,
                               sc_capacity_suffices(&p->capacity, step_s / SC_TIE / SC_TIE, false)};
@@ -236,7 +266,7 @@ sc_outline_bound sc_sim_outline_bound(const sc_sim *sim, const sc_outlined *what
 {
     sc_outlined_pipeline p = {0};
     set_shape(sim, what, &p);
-    sc_outlined_set_memory(sim, what, 0, &p);
+    set_memory(sim, what, 0, &p);
     sc_outlined_set_times(sim, what, &p);
     return bound_of(sim, what, &p, enough_s);
 }
@@ -245,15 +275,6 @@ bool sc_sim_outline_fits(const sc_sim *sim, const sc_outlined *what, double extr
 {
     sc_outlined_pipeline p = {0};
     set_shape(sim, what, &p);
-    sc_outlined_set_memory(sim, what, extra_bytes, &p);
+    set_memory(sim, what, extra_bytes, &p);
     return p.fits && list_ranks(sim, &p, FEW_BANDS);
-}
-
-bool sc_sim_state_fits(sc_sim *sim, const sc_layout *layout, const sc_outline *outlines)
-{
-    sc_outline bare[SC_MAX_KINDS] = {sc_outline_scaled(outlines, 0)};
-    sc_sim_place_parameters(sim, layout, outlines->all_parameters);
-    for (int i = 1; i < sim->n_spans; i++)
-        bare[i] = sc_outline_scaled(&outlines[i], 0);
-    return sc_sim_outline_fits(sim, &(sc_outlined){.layout = layout, .outlines = bare}, 0);
 }

@@ -1,13 +1,11 @@
 /* A layout in outline, as its bounds see it. For use inside src/sim. */
 #ifndef SC_SIM_OUTLINED_H
 #define SC_SIM_OUTLINED_H
-#include "sim/outline.h"
-#include "sim/state.h"
+#include "sim/block.h"
 
 /* A span of ranks, for whom each block costs the same. */
 typedef struct {
     int first, end;
-    double forward_s, backward_s; /* of one block and microbatch */
     /* In a whole step. */
     double block_s; /* of a block */
     sc_line reduce; /* the part of block_s and overhead_s that reduces gradients */
@@ -40,9 +38,7 @@ typedef struct {
     sc_capacity capacity;
 } sc_outlined_pipeline;
 
-/* In this order, once the pipeline has its shape. */
-void sc_outlined_set_memory(const sc_sim *sim, const sc_outlined *what, double extra_bytes,
-                            sc_outlined_pipeline *p);
+/* Once the pipeline has its shape and its memory. */
 void sc_outlined_set_times(const sc_sim *sim, const sc_outlined *what, sc_outlined_pipeline *p);
 
 #endif

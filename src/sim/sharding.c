@@ -30,33 +30,41 @@ static sc_state_bytes held_bytes(const sc_sim *sim, const sc_kind_state *kind, s
                                               scale * own.optimizer});
 }
 
-static void place_parameters(const sc_sim *sim, sc_kind_state *kind, const double *parameters)
+static void hold_parameters(const sc_sim *sim, sc_kind_state *kind, const double *parameters)
 {
     for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++) {
-        const sc_parameter_groups groups = sim->sharding.groups[c];
         sc_class_state *own = &kind->classes[c];
-        *own = (sc_class_state){.whole = own->whole,
-                                .sent_gradient_bytes = own->sent_gradient_bytes,
-                                .shards = {1, 1, 0},
-                                .replicas = {1, 1, 0},
-                                .gathers = {1, 1, 0}};
-        if (parameters[c] == 0)
+        own->shards = own->replicas = own->gathers = (sc_group){1, 1, 0};
+        own->gather = own->reduce = (sc_line){0};
+        own->is_gathered = false;
+        if (parameters[c] == 0) {
+            own->held = (sc_state_bytes){0};
+            own->hosted_bytes = 0;
             continue;
-        if (groups.n_shards > 1)
-            own->shards = sc_topology_group(&kind->topology, groups.shards);
-        if (groups.n_replicas > 1)
-            own->replicas = sc_topology_group(&kind->topology, groups.replicas);
-        own->gathers = own->shards.ranks > 1 && groups.gathers != groups.shards
-                           ? sc_topology_group(&kind->topology, groups.gathers)
-                           : own->shards;
+        }
         const sc_state_bytes all = held_bytes(sim, kind, c);
-        own->held = sc_offload_on_device(sim->offload, &sim->sharding, all);
+        own->shards.ranks = sim->sharding.groups[c].n_shards;
+        own->held = sim->offload ? sc_offload_on_device(sim->offload, &sim->sharding, all) : all;
         own->hosted_bytes = sim->offload ? sc_offload_host_bytes(sim, c, all) : 0;
         own->is_gathered = own->shards.ranks > 1;
     }
 }
 
-void sc_sim_place_parameters(sc_sim *sim, const sc_layout *layout, const double *parameters)
+static void place_shards(const sc_sim *sim, sc_kind_state *kind)
+{
+    for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++) {
+        const sc_parameter_groups *groups = &sim->sharding.groups[c];
+        sc_class_state *own = &kind->classes[c];
+        if (own->shards.ranks == 1)
+            continue;
+        own->shards = sc_topology_group(&kind->topology, groups->shards);
+        own->gathers = groups->gathers != groups->shards
+                           ? sc_topology_group(&kind->topology, groups->gathers)
+                           : own->shards;
+    }
+}
+
+void sc_sim_hold_parameters(sc_sim *sim, const sc_layout *layout, const double *parameters)
 {
     sim->schedule = sc_schedule_traits_of(layout->schedule);
     sim->sharding = sc_sharding_of(layout, &sim->problem.runtime);
@@ -69,7 +77,20 @@ void sc_sim_place_parameters(sc_sim *sim, const sc_layout *layout, const double 
         kind->first_rank = first;
         first += mesh.pp;
         kind->topology = sc_cluster_topology(&kind->cluster, &sim->problem.runtime, mesh);
-        place_parameters(sim, kind, parameters);
+        hold_parameters(sim, kind, parameters);
+    }
+}
+
+static void place_parameters(sc_sim *sim, const sc_layout *layout, const double *parameters)
+{
+    sc_sim_hold_parameters(sim, layout, parameters);
+    for (int i = 0; i < sim->n_spans; i++) {
+        sc_kind_state *kind = sim->spans[i];
+        place_shards(sim, kind);
+        for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++)
+            if (parameters[c] > 0 && sim->sharding.groups[c].n_replicas > 1)
+                kind->classes[c].replicas =
+                    sc_topology_group(&kind->topology, sim->sharding.groups[c].replicas);
     }
 }
 
@@ -80,6 +101,12 @@ static void price_block(const sc_sim *sim, sc_kind_state *kind, const double *bl
     kind->block_gather_s = sim->sharding.gathers_layers
                                ? sc_sim_price_parameters(sim, SC_ALL_GATHER, block, &rank).s
                                : 0;
+}
+
+void sc_sim_price_block(const sc_sim *sim, sc_kind_state *kind, const double *block)
+{
+    place_shards(sim, kind);
+    price_block(sim, kind, block);
 }
 
 /* Beside what is sent for each block, the rest is too little to price for every size. */
@@ -132,7 +159,7 @@ static const struct sc_least_traffic *least_traffic(sc_sim *sim, sc_layout layou
         sim->least_traffic = sc_alloc(KNOWN_MESHES, sizeof *sim->least_traffic);
     struct sc_least_traffic *least = &sim->least_traffic[key % KNOWN_MESHES];
     for (bool is_first = true; least->key != key; is_first = false) {
-        sc_sim_place_parameters(sim, &layout, parameters);
+        place_parameters(sim, &layout, parameters);
         price_transfers(sim, parameters, block);
         lower_traffic(sim, is_first, least);
         layout.mesh.shard_size = sc_mesh_smaller_shard_size(layout.mesh);
@@ -147,7 +174,7 @@ void sc_sim_set_sharding(sc_sim *sim, const sc_layout *layout, int down_to,
     sim->has_many_sizes = down_to > 0;
     const struct sc_least_traffic *least =
         down_to ? least_traffic(sim, *layout, down_to, parameters, block) : NULL;
-    sc_sim_place_parameters(sim, layout, parameters);
+    place_parameters(sim, layout, parameters);
     if (!least)
         price_transfers(sim, parameters, block);
     for (int i = 0; least && i < sim->n_spans; i++) {

@@ -204,10 +204,13 @@ static inline int sc_kind_sharers(const sc_kind_state *kind)
 
 /* The first half of sc_sim_set_layout, which needs no layer's times: the kinds in use, and how they
  * hold parameters. `parameters` has the count of each class on one rank of tp and ep. */
-void sc_sim_place_parameters(sc_sim *sim, const sc_layout *layout, const double *parameters);
+void sc_sim_hold_parameters(sc_sim *sim, const sc_layout *layout, const double *parameters);
 
-/* The same, with the least that they cost to send. `down_to` is as in sc_relaxation. `block` has
- * the counts of an outline's block, or is NULL. */
+/* Then sets a kind's block_gather_s and block_scatter_s, for a block with those counts. */
+void sc_sim_price_block(const sc_sim *sim, sc_kind_state *kind, const double *block);
+
+/* The same, with their groups and the least that they cost to send. `down_to` is as in
+ * sc_relaxation. `block` has the counts of an outline's block, or is NULL. */
 void sc_sim_set_sharding(sc_sim *sim, const sc_layout *layout, int down_to,
                          const double *parameters, const double *block);
 
