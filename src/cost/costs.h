@@ -60,6 +60,7 @@ typedef struct {
     sc_factors factors;
     int n_cutpoints, n_layers;
     int *layer_of, *uses; /* for each cutpoint; for each layer */
+    int *ends;            /* for each layer: the cutpoint after its last */
     bool has_tied;
     sc_shard *profiled; /* the shards that runs of this job set out to measure */
     int n_profiled;

@@ -47,8 +47,12 @@ sc_costs *sc_costs_create(const sc_cost_sources *sources)
     costs->n_layers = model ? model->n_layers : costs->n_cutpoints;
     costs->layer_of = sc_alloc(costs->n_cutpoints, sizeof *costs->layer_of);
     costs->uses = sc_alloc(costs->n_layers, sizeof *costs->uses);
-    for (int i = 0; i < costs->n_cutpoints; i++)
-        costs->uses[costs->layer_of[i] = model ? model->layer_of[i] : i]++;
+    costs->ends = sc_alloc(costs->n_layers, sizeof *costs->ends);
+    for (int i = 0; i < costs->n_cutpoints; i++) {
+        const int layer = costs->layer_of[i] = model ? model->layer_of[i] : i;
+        costs->uses[layer]++;
+        costs->ends[layer] = i + 1;
+    }
     for (int layer = 0; model && layer < model->n_layers; layer++)
         for (int i = 0; i < model->layers[layer].n_parts; i++)
             costs->has_tied |= model->layers[layer].parts[i].tied;
@@ -108,6 +112,7 @@ void sc_costs_free(sc_costs *costs)
     sc_map_free(&costs->store->table_row_at);
     free(costs->store);
     free(costs->profiled);
+    free(costs->ends);
     free(costs->uses);
     free(costs->layer_of);
     free(costs);

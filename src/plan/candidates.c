@@ -13,21 +13,16 @@
 
 #include <math.h>
 
-static bool reruns_stages(sc_schedule_kind kind)
-{
-    return sc_schedule_traits_of(kind).reruns_stages;
-}
-
 static void list_shapes(sc_queue *q, const sc_candidate *group)
 {
     for (sc_layout l = group->layout; sc_space_next_shape(&q->searcher->space, &l);) {
+        if (!(q->searcher->space.alike[group->layout.schedule] & SC_BIT(l.schedule)))
+            continue;
         sc_candidate c = {.layout = l,
                           .bound_s = group->bound_s,
                           .next = SC_TO_OUTLINE,
                           .down_to = group->down_to,
                           .savings = group->savings};
-        if (reruns_stages(l.schedule) != reruns_stages(group->layout.schedule))
-            continue;
         if (sc_candidate_make_legal(q, &c)) {
             sc_refine_by_outline(q, &c);
             sc_queue_push(q, &c);

@@ -174,11 +174,12 @@ static int screen(const sc_cut_request *r, const sc_family *family, bool all, st
                                  member->most_blocks <= recompute.blocks);
         out[i].bound_s = INFINITY;
         member->lacked_room = false;
-        if (is_settled || (!r->goes_on && is_too_slow(sim, member, bar_s)))
+        if (is_settled || (!r->goes_on && bar_s < INFINITY &&
+                           sc_sim_rank_lower_bound_s(sim, member->cut, member->slow_rank) > bar_s))
             continue;
         const sc_overflows before = sc_sim_overflows(sim);
         const bool may_fit = sc_sim_rank_fits(sim, member->cut, member->full_rank);
-        if (may_fit && r->goes_on && is_too_slow(sim, member, bar_s))
+        if (may_fit && is_too_slow(sim, member, bar_s))
             continue;
         const double bound_s = may_fit ? sc_sim_cut_lower_bound_s(sim, member->cut, bar_s) : 0;
         if (bound_s <= bar_s && may_fit && fits(sim, member)) {

@@ -40,11 +40,16 @@ static sc_outline_bound bound_by_outline(sc_queue *q, const sc_candidate *c,
         return (sc_outline_bound){0};
     set_outline(q, c, outlines);
     s->ranking.outlines++;
-    const sc_outlined what = {.layout = &c->layout,
+    sc_layout layout = c->layout;
+    const sc_schedule_traits traits = sc_schedule_traits_of(layout.schedule);
+    /* Such schedules take one count of chunks, and the first of them holds least. */
+    if (!layout.chunks && (traits.defers_weights || traits.reruns_stages))
+        layout.chunks = 1 + traits.has_chunks;
+    const sc_outlined what = {.layout = &layout,
                               .outlines = outlines,
-                              .has_even_chunks = sc_searcher_evens_chunks(s, &c->layout),
+                              .has_even_chunks = sc_searcher_evens_chunks(s, &layout),
                               .is_rough = *grade != SC_OUTLINE_EXACT,
-                              .schedules = s->space.schedules};
+                              .schedules = s->space.alike[layout.schedule]};
     return sc_sim_outline_bound(s->sim, &what, sc_queue_bar_s(q, c->layout.mesh));
 }
 

@@ -18,12 +18,19 @@ typedef struct {
     sc_sieve sieve;
 } sharding;
 
+/* Schedules that are alike share their candidates until those get a shape. */
+typedef struct {
+    sc_schedule_kind first;
+    sc_sieve_terms loose, terms; /* for any size; for the one at hand */
+    bool varies;                 /* with the size */
+    reach *reaches;              /* for each recomputation */
+} group;
+
 typedef struct {
     sc_queue *queue;
     sc_searcher *searcher;
-    reach *reaches; /* for each recomputation, and then for a schedule that reruns */
-    sc_sieve_terms loose, terms, rerunning; /* for any size; for the one at hand; likewise */
-    bool traits_vary;                       /* with the size */
+    group groups[SC_N_SCHEDULES];
+    int n_groups;
 
     /* Of the ZeRO stage at hand. */
     sharding *shardings; /* those whose state fits, the largest first */
@@ -32,24 +39,37 @@ typedef struct {
     sc_sieve any, bare; /* for all of them; the same without traffic */
 } lister;
 
-static sc_schedule_traits best_traits(const lister *l, int ranks, int microbatches)
+static sc_schedule_traits best_traits(const sc_space *space, const group *g, int ranks,
+                                      int microbatches)
 {
-    const sc_space *space = &l->searcher->space;
-    return sc_schedule_best_traits(space->schedules,
+    return sc_schedule_best_traits(space->alike[g->first],
                                    (sc_pipeline){.ranks = ranks, .microbatches = microbatches},
                                    space->facts.n_cutpoints);
 }
 
-static void set_terms(lister *l, const sc_layout *layout)
+static void set_groups(lister *l, const sc_layout *layout)
 {
-    const sc_sim *sim = l->searcher->sim;
-    const int pp = layout->mesh.pp;
-    const sc_schedule_traits best = best_traits(l, pp, 2 * pp), worst = best_traits(l, pp, 1);
-    l->traits_vary = memcmp(&best, &worst, sizeof best) != 0;
-    l->terms = l->loose = (sc_sieve_terms){best, sc_sieve_send_s(sim, layout, best.has_chunks),
-                                           sc_queue_bar_s(l->queue, layout->mesh)};
-    l->rerunning = (sc_sieve_terms){sc_schedule_traits_of(SC_VARUNA),
-                                    sc_sieve_send_s(sim, layout, false), l->terms.bar_s};
+    const sc_space *space = &l->searcher->space;
+    const int pp = layout->mesh.pp, count = sc_space_has_one_schedule(space, layout->mesh)
+                                                ? 1
+                                                : space->values.schedule.count;
+    const double bar_s = sc_queue_bar_s(l->queue, layout->mesh),
+                 sends_s[] = {sc_sieve_send_s(l->searcher->sim, layout, false),
+                              sc_sieve_send_s(l->searcher->sim, layout, true)};
+    for (int i = 0; i < count; i++) {
+        const sc_schedule_kind kind = (sc_schedule_kind)space->values.schedule.values[i];
+        const sc_schedule_traits own = sc_schedule_traits_of(kind);
+        const bool is_open = !own.defers_weights && !own.reruns_stages;
+        if (space->alike[kind] & (SC_BIT(kind) - 1) ||
+            (!is_open && pp * (1 + own.has_chunks) > space->facts.n_cutpoints))
+            continue;
+        group *g = &l->groups[l->n_groups++];
+        g->first = kind;
+        g->reaches = sc_alloc(space->n_recomputations, sizeof(reach));
+        const sc_schedule_traits best = best_traits(space, g, pp, 2 * pp);
+        g->varies = is_open && best.has_chunks;
+        g->terms = g->loose = (sc_sieve_terms){best, sends_s[best.has_chunks], bar_s};
+    }
 }
 
 static void set_shardings(lister *l, sc_layout layout)
@@ -113,26 +133,30 @@ static sc_sifted narrow(const lister *l, const sc_sieve_terms *terms, sc_candida
 
 /* By the rough outline a larger microbatch or a lower ZeRO stage takes more memory, and saves only
  * the traffic of parameters. So what fails even without that traffic fails for all of those. */
-static sc_sifted sift_onwards(const lister *l, const sc_layout *layout, bool reruns)
+static void look_onwards(const lister *l, group *g, const sc_candidate *c, int place)
 {
     sc_searcher *s = l->searcher;
     const sc_outline *outlines =
-        l->can_sift ? sc_searcher_outlines(s, layout, &(sc_outline_grade){SC_OUTLINE_ROUGH}) : NULL;
-    return outlines ? sc_sieve_test(&l->bare, s->sim, reruns ? &l->rerunning : &l->loose, layout,
-                                    outlines)
-                    : SC_SIEVE_PASSED;
+        l->can_sift ? sc_searcher_outlines(s, &c->layout, &(sc_outline_grade){SC_OUTLINE_ROUGH})
+                    : NULL;
+    const sc_sifted sifted = outlines
+                                 ? sc_sieve_test(&l->bare, s->sim, &g->loose, &c->layout, outlines)
+                                 : SC_SIEVE_PASSED;
+    const int size = c->layout.microbatch;
+    reach *r = &g->reaches[place];
+    *(sifted == SC_SIEVE_PASSED ? &r->last_in : &r->first_out) = size;
+    const bool is_quickest = c->savings & SC_OFFER_RECOMPUTATIONS;
+    for (int i = 0; sifted >= SC_SIEVE_TOO_SLOW && is_quickest && i < s->space.n_recomputations;
+         i++)
+        g->reaches[i].first_out = SC_MIN(g->reaches[i].first_out, size);
 }
 
-/* Pushes the recomputation that has that place among the reaches. */
-static sc_sifted push_recomputation(const lister *l, sc_candidate *c, int place)
+/* Pushes the recomputation that has that place in the space's list. */
+static sc_sifted push_recomputation(const lister *l, group *g, sc_candidate *c, int place)
 {
     sc_queue *q = l->queue;
-    reach *r = &l->reaches[place];
-    const int size = c->layout.microbatch, count = l->searcher->space.n_recomputations;
-    if (size >= r->first_out)
-        return SC_SIEVE_TOO_FULL;
     bool is_left;
-    sc_sifted sifted = narrow(l, place == count ? &l->rerunning : &l->terms, c, &is_left);
+    sc_sifted sifted = narrow(l, &g->terms, c, &is_left);
     if (is_left) {
         sc_candidate own = *c;
         own.next = SC_TO_SKETCH;
@@ -144,57 +168,43 @@ static sc_sifted push_recomputation(const lister *l, sc_candidate *c, int place)
     }
     if (sifted == SC_SIEVE_TOO_FULL)
         sc_searcher_reject_memory(l->searcher);
-    if (sifted == SC_SIEVE_TOO_SLOW && size <= r->last_in)
-        return sifted;
-    const sc_sifted onwards = sift_onwards(l, &c->layout, place == count);
-    *(onwards == SC_SIEVE_PASSED ? &r->last_in : &r->first_out) = size;
-    for (int i = 0;
-         onwards == SC_SIEVE_TOO_SLOW && c->savings & SC_OFFER_RECOMPUTATIONS && i <= count; i++)
-        l->reaches[i].first_out = SC_MIN(l->reaches[i].first_out, size);
+    if (sifted == SC_SIEVE_TOO_FULL || c->layout.microbatch > g->reaches[place].last_in)
+        look_onwards(l, g, c, place);
     return sifted;
 }
 
-/* A schedule that reruns stages counts as one more recomputation. Gives whether any is left. */
-static bool list_size(lister *l, sc_candidate c)
+/* Recomputation is listed only where memory holds back the layout without it. Gives whether any is
+ * left for a larger size. */
+static bool list_group(const lister *l, group *g, sc_candidate *c)
 {
     const sc_space *space = &l->searcher->space;
-    const int size = c.layout.microbatch, count = space->n_recomputations;
-    const bool has_none = space->recomputations->recompute.kind == SC_RECOMPUTE_NONE;
-    bool is_left = false;
-    for (int i = 0; i <= count; i++)
-        is_left |= size < l->reaches[i].first_out;
-    if (is_left && l->traits_vary)
-        l->terms.traits = best_traits(l, c.layout.mesh.pp, c.layout.microbatches);
-    sc_sifted without = SC_SIEVE_TOO_FULL; /* recomputation */
-    for (int i = 0; i < count && is_left && without != SC_SIEVE_TOO_SLOW; i++) {
-        sc_layout_recompute_as(&c.layout, space->recomputations[i]);
-        const bool is_none = has_none && i == 0;
-        c.savings =
-            SC_OFFER_VARIANTS | SC_OFFER_CHUNKED_LOSS | (is_none ? SC_OFFER_RECOMPUTATIONS : 0);
-        c.layout.schedule = SC_1F1B;
-        if (without == SC_SIEVE_TOO_FULL) {
-            const sc_sifted own = push_recomputation(l, &c, i);
-            without = is_none ? own : without;
+    bool is_left = false, needs_more = true;
+    c->layout.schedule = g->first;
+    if (g->varies)
+        g->terms.traits = best_traits(space, g, c->layout.mesh.pp, c->layout.microbatches);
+    for (int i = 0; i < space->n_recomputations; i++) {
+        const bool is_none = space->recomputations[i].recompute.kind == SC_RECOMPUTE_NONE;
+        if (needs_more && c->layout.microbatch < g->reaches[i].first_out) {
+            sc_layout_recompute_as(&c->layout, space->recomputations[i]);
+            c->savings =
+                SC_OFFER_VARIANTS | SC_OFFER_CHUNKED_LOSS | (is_none ? SC_OFFER_RECOMPUTATIONS : 0);
+            needs_more = push_recomputation(l, g, c, i) == SC_SIEVE_TOO_FULL || !is_none;
         }
-        c.layout.schedule = SC_VARUNA;
-        if (c.layout.recompute.kind == SC_RECOMPUTE_FULL)
-            push_recomputation(l, &c, count);
+        is_left |= c->layout.microbatch < g->reaches[i].first_out;
     }
     return is_left;
 }
 
-/* For the recomputations that some schedule takes. */
-static void open_reaches(const lister *l)
+/* A schedule that reruns stages counts as full recomputation. */
+static void open_reaches(lister *l)
 {
     const sc_space *space = &l->searcher->space;
-    const int count = space->n_recomputations;
-    for (int i = 0; i < space->values.schedule.count; i++) {
-        const bool reruns =
-            sc_schedule_traits_of((sc_schedule_kind)space->values.schedule.values[i]).reruns_stages;
-        for (int r = 0; r < count; r++)
-            if (!reruns || space->recomputations[r].recompute.kind == SC_RECOMPUTE_FULL)
-                l->reaches[reruns ? count : r] = (reach){INT_MAX, 0};
-    }
+    for (group *g = l->groups; g < l->groups + l->n_groups; g++)
+        for (int i = 0; i < space->n_recomputations; i++) {
+            const bool is_taken = !g->loose.traits.reruns_stages ||
+                                  space->recomputations[i].recompute.kind == SC_RECOMPUTE_FULL;
+            g->reaches[i] = (reach){is_taken ? INT_MAX : 0, 0};
+        }
 }
 
 static void set_size(const sc_space *space, sc_layout *layout, int size)
@@ -203,29 +213,34 @@ static void set_size(const sc_space *space, sc_layout *layout, int size)
     layout->microbatches = space->facts.global_batch / layout->mesh.dp / size;
 }
 
+static void list_sizes(lister *l, sc_candidate c, const sc_ints *sizes)
+{
+    set_size(&l->searcher->space, &c.layout, sizes->values[0]);
+    set_shardings(l, c.layout);
+    for (group *g = l->groups; g < l->groups + l->n_groups && l->n_shardings > 0; g++)
+        for (int i = 0; i < sizes->count; i++) {
+            set_size(&l->searcher->space, &c.layout, sizes->values[i]);
+            if (!list_group(l, g, &c))
+                break;
+        }
+}
+
 void sc_sizes_list(sc_queue *q, sc_candidate c)
 {
     const sc_space *space = &q->searcher->space;
     const sc_ints sizes = sc_space_sizes(space, c.layout.mesh.dp);
-    lister l = {.queue = q,
-                .searcher = q->searcher,
-                .reaches = sc_alloc(space->n_recomputations + 1, sizeof(reach))};
-    set_terms(&l, &c.layout);
+    lister l = {.queue = q, .searcher = q->searcher};
+    set_groups(&l, &c.layout);
     open_reaches(&l);
     c.layout.zero = -1;
     while (sizes.count > 0 && sc_space_next_zero(space, &c.layout) &&
            sc_space_has_groups(space, &c.layout)) {
         if (space->facts.framework->shards_in_pipelines) /* Its stage 0 may be the leaner. */
             open_reaches(&l);
-        set_size(space, &c.layout, sizes.values[0]);
-        set_shardings(&l, c.layout);
-        for (int i = 0; i < sizes.count && l.n_shardings > 0; i++) {
-            set_size(space, &c.layout, sizes.values[i]);
-            if (!list_size(&l, c))
-                break;
-        }
+        list_sizes(&l, c, &sizes);
     }
+    for (int i = 0; i < l.n_groups; i++)
+        free(l.groups[i].reaches);
     free(l.shardings);
-    free(l.reaches);
     free(sizes.values);
 }

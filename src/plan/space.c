@@ -205,7 +205,9 @@ sc_space sc_space_create(const sc_problem *problem, const sc_choices *asked, int
             schedules |= can->schedules & SC_BIT(kind);
     v->schedule = asked_or_bits(&asked->schedule, schedules, SC_N_SCHEDULES);
     for (int i = 0; i < v->schedule.count; i++)
-        space.schedules |= SC_BIT(v->schedule.values[i]);
+        for (unsigned left = sc_schedules_like((sc_schedule_kind)v->schedule.values[i]); left;
+             left &= left - 1)
+            space.alike[__builtin_ctz(left)] |= SC_BIT(v->schedule.values[i]);
 
     choose_recomputation(&space);
     return space;
@@ -400,11 +402,14 @@ static bool is_listed(const sc_space *space, const sc_layout *layout)
            (!asked->split.count || asked->split.count == (int64_t)layout->mesh.pp * layout->chunks);
 }
 
+bool sc_space_has_one_schedule(const sc_space *space, sc_mesh mesh)
+{
+    return mesh.pp == 1 && !space->asked->schedule.count && !space->asked->chunks.count;
+}
+
 bool sc_space_next_shape(const sc_space *space, sc_layout *layout)
 {
-    /* Without a pipeline the schedules do not differ. */
-    const bool tries_one =
-        layout->mesh.pp == 1 && !space->asked->schedule.count && !space->asked->chunks.count;
+    const bool tries_one = sc_space_has_one_schedule(space, layout->mesh);
     if (layout->chunks == 0)
         layout->schedule = (sc_schedule_kind)space->values.schedule.values[0];
     do {

@@ -36,7 +36,7 @@ typedef struct {
     sc_choices values; /* every list is filled, but pp, chunks, recompute and split */
     bool may_chunk;    /* Layouts have a whole loss, and a chunked one is there to be tried. */
     sc_loss loss;
-    unsigned schedules; /* the values, as bits */
+    unsigned alike[SC_N_SCHEDULES]; /* for each, as bits: the values that are like it */
     sc_ints etp;
     sc_recomputation *recomputations; /* None comes first, if it is there. */
     int n_recomputations;
@@ -75,6 +75,9 @@ bool sc_space_has_groups(const sc_space *space, const sc_layout *layout);
 /* Its microbatch size, whether or not that divides the batch. Start from 0. */
 bool sc_space_next_size(const sc_space *space, sc_layout *layout);
 bool sc_space_keeps_batch(const sc_space *space, const sc_layout *layout);
+
+/* Without a pipeline the schedules do not differ, so only the first is tried. */
+bool sc_space_has_one_schedule(const sc_space *space, sc_mesh mesh);
 
 /* Its schedule and chunks. Start from 0 chunks. */
 bool sc_space_next_shape(const sc_space *space, sc_layout *layout);

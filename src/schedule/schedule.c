@@ -200,6 +200,18 @@ bool sc_pipeline_is_valid(sc_pipeline shape)
            (shape.kind != SC_DUALPIPE_V || shape.microbatches >= 2 * (int64_t)shape.ranks);
 }
 
+unsigned sc_schedules_like(sc_schedule_kind kind)
+{
+    const sc_schedule_traits own = kinds[kind].traits;
+    unsigned alike = 0;
+    for (sc_schedule_kind other = 0; other < SC_N_SCHEDULES; other++)
+        if (kinds[other].placement == kinds[kind].placement &&
+            kinds[other].traits.defers_weights == own.defers_weights &&
+            kinds[other].traits.reruns_stages == own.reruns_stages)
+            alike |= 1U << other;
+    return alike;
+}
+
 sc_schedule_traits sc_schedule_best_traits(unsigned schedules, sc_pipeline shape, int most_stages)
 {
     sc_schedule_traits best = {0};
@@ -211,6 +223,7 @@ sc_schedule_traits sc_schedule_best_traits(unsigned schedules, sc_pipeline shape
             continue;
         best.has_chunks |= own.has_chunks;
         best.defers_weights |= own.defers_weights;
+        best.reruns_stages |= own.reruns_stages;
         best.no_flush |= own.no_flush;
     }
     return best;

@@ -44,7 +44,10 @@ int sc_pipeline_way(sc_pipeline shape, int stage);
 
 extern const char *const sc_action_names[]; /* also those of Zeus's protocol and Perseus's table */
 
-/* Each trait that can shorten a step, if any of the schedules has it that the shape's ranks and
+/* As bits: those that place their stages as this one does, and defer or rerun the same passes. */
+unsigned sc_schedules_like(sc_schedule_kind kind);
+
+/* Each trait, if any of the schedules has it that the shape's ranks and
  * microbatches allow. */
 sc_schedule_traits sc_schedule_best_traits(unsigned schedules, sc_pipeline shape, int most_stages);
 

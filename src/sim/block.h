@@ -47,10 +47,10 @@ static inline sc_block_passes sc_block_add_traffic(const sc_kind_state *kind, sc
     return p;
 }
 
-/* What it adds to a later rank's wait for its first input. In a V the head has no such wait. */
-static inline double sc_block_in_s(sc_schedule_traits traits, bool may_turn, const sc_outline *o)
+/* What it adds to a later rank's wait for its first input. */
+static inline double sc_block_in_s(sc_schedule_traits traits, const sc_outline *o)
 {
-    return traits.no_flush || may_turn ? 0 : o->forward_s;
+    return traits.no_flush ? 0 : o->forward_s;
 }
 
 /* And to the way back of that rank's last gradient. */
@@ -96,6 +96,7 @@ sc_block_state sc_block_state_of(const sc_sim *sim, const sc_kind_state *kind,
 
 typedef struct {
     double kept_bytes, dropped_bytes; /* for each microbatch in flight; the second is optional */
+    double deferred_bytes;            /* until a deferred weight pass */
     double running_bytes;             /* once for a rank */
 } sc_block_activations;
 
@@ -111,9 +112,11 @@ static inline sc_block_activations sc_block_activations_of(const sc_sim *sim,
                          : recompute == SC_RECOMPUTE_SELECTIVE    ? scale * o->unselected_bytes
                                                                   : SC_MIN(saved, o->input_bytes);
     sc_block_activations a = {.running_bytes = saved - least};
-    if (!sim->hold)
+    if (!sim->hold) {
+        a.deferred_bytes = scale * o->deferred_bytes;
         a.running_bytes += sc_kind_factor(kind, SC_FACTOR_WORKING) * o->working_bytes +
                            (layout->mesh.pp > 1 ? 2 * o->output_bytes : 0);
+    }
     if (!(sim->offload & SC_OFFLOAD_ACTIVATIONS)) {
         a.kept_bytes = recompute == SC_RECOMPUTE_BLOCK ? saved : least;
         a.dropped_bytes = a.kept_bytes - least;

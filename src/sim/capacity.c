@@ -10,11 +10,11 @@
 /* The blocks in the first stages of the ranks before this one, which have `before` in all. */
 static double blocks_on_the_way(const sc_capacity *p, int rank, int before)
 {
-    const double even = (double)before / SC_MAX(p->chunks, 1) - rank - p->end_blocks - p->n_light;
-    return sc_larger(p->is_plain  ? before
-                     : p->is_even ? even
-                                  : 0,
-                     SC_MAX(rank - 1 - p->n_light, 0));
+    const double even = (double)(before - rank * (p->chunks - 1)) / SC_MAX(p->chunks, 1) -
+                        p->end_blocks,
+                 all = sc_larger(p->is_even ? even : 0, SC_MAX(rank - 1, 0));
+    return sc_larger(p->is_plain ? before : 0,
+                     all - (1 - p->light_share) * sc_smaller(all, p->n_light));
 }
 
 typedef struct {
@@ -46,8 +46,7 @@ static bool take_all(const sc_capacity *p, sc_counts k, trial *t)
         const double way = p->in_s > 0 ? blocks_on_the_way(p, rank, taken) : 0;
         const double fixed_s = r->fixed_s + way * p->in_s, back_s = r->back_s + way * p->back_s,
                      spare_s = step_s - fixed_s, freeing_s = t->minds_memory ? r->freeing_s : 0;
-        const double forced =
-            SC_MAX(k.low * r->stages - p->n_light - (rank ? 0 : p->end_blocks), 0);
+        const double forced = SC_MAX(k.low * r->stages - r->spared, 0);
         double most = t->minds_memory ? r->most : p->blocks,
                blocks = within(spare_s, r->block_s, forced, r->rerun_s);
         if (p->back_s > 0)
@@ -61,7 +60,8 @@ static bool take_all(const sc_capacity *p, sc_counts k, trial *t)
                     sc_smaller(most, (r->room_bytes + freed * r->dropped_bytes) / r->block_bytes);
         }
         const int more = (int)sc_larger(sc_smaller(blocks, most), 0) + 1;
-        if ((taken += r->count * (more - 1)) >= p->blocks)
+        const bool takes_enough = (p->in_s > 0 ? most : more - 1) >= r->fewest;
+        if ((taken += r->count * (more - 1)) >= p->blocks && takes_enough)
             return true;
         const double rerun_s = sc_smaller(forced, more) * r->rerun_s,
                      beyond_s =
@@ -69,6 +69,8 @@ static bool take_all(const sc_capacity *p, sc_counts k, trial *t)
                                    p->back_s > 0 ? rerun_s + back_s - more * r->reduce_s : 0);
         if (more <= most)
             next_s = sc_smaller(next_s, fixed_s + more * r->block_s + sc_larger(rerun_s, beyond_s));
+        if (!takes_enough)
+            break;
     }
     t->next_s = sc_smaller(t->next_s, next_s);
     return false;

@@ -12,7 +12,9 @@ typedef struct {
     double room_bytes, block_bytes, dropped_bytes;
     double freeing_s; /* what recomputation takes for each byte that it frees */
     int most;         /* blocks that fit, with all recomputed that can be */
+    int fewest;       /* that it must take, since each stage has a cutpoint */
     int stages;       /* each of which recomputes K blocks under block:K */
+    int spared;       /* blocks by which they may recompute fewer, in all */
 } sc_rank_limits;
 
 /* A range of K under block:K; 0 to 0 otherwise. */
@@ -29,7 +31,8 @@ typedef struct {
     double in_s, back_s; /* what each block before a rank adds to its way in, and to its way back */
     bool is_plain;       /* It has one chunk, whatever shape it gets. */
     bool is_even;        /* It has several, each with about its rank's mean of blocks. */
-    int n_light;         /* further blocks, which count for nothing */
+    int n_light;         /* further blocks, which count only on the ways */
+    double light_share;  /* of a block, there */
     int end_blocks;      /* by how many the first stage of even chunks may differ from the mean */
 } sc_capacity;
 

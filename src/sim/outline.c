@@ -2,6 +2,8 @@
 
 #include "base/arith.h"
 
+#include <math.h>
+
 /* Shares of the mean block's time and parameters, below which a block is left out of the count. So
  * DeepSeek's three dense blocks do not make its others look small. */
 #define LIGHT_TIME 0.7
@@ -42,6 +44,8 @@ sc_outline sc_outline_of(const sc_costs *costs, const sc_shard_cost *quick,
                          const sc_shard_cost *lean)
 {
     sc_outline o = {.all_s = quick->total_s, .output_bytes = (double)quick->least_output_bytes};
+    const int first = costs->layer_of[0], last = costs->layer_of[costs->n_cutpoints - 1];
+    double light_in_s = INFINITY, light_back_s = INFINITY;
     double blocks = 0, blocks_s = 0, parameters[SC_N_PARAMETER_CLASSES] = {0};
     for (int i = 0; i < costs->n_layers; i++) {
         const sc_layer_cost *layer = quick->layers[i];
@@ -61,17 +65,28 @@ sc_outline sc_outline_of(const sc_costs *costs, const sc_shard_cost *quick,
                       LIGHT_PARAMETERS * parameters[c];
         if (counts) {
             add_block(&o, layer, &lean->layers[i]->footprint, costs->uses[i]);
-        } else if (layer->is_block) {
+            continue;
+        }
+        const int between = costs->uses[i] - (layer->is_block ? 0 : (i == first) + (i == last));
+        if (between > 0) {
+            o.n_light += between;
+            o.light_end = SC_MAX(o.light_end, costs->ends[i]);
+            light_in_s = sc_smaller(light_in_s, layer->pass_s[SC_FORWARD]);
+            light_back_s = sc_smaller(light_back_s, work_s(layer) - layer->pass_s[SC_FORWARD]);
+        }
+        if (layer->is_block) {
             o.light_s += costs->uses[i] * work_s(layer);
             o.light_forward_s += costs->uses[i] * layer->pass_s[SC_FORWARD];
             o.light_selective_s += costs->uses[i] * layer->selective_s;
         }
     }
-    o.n_light = (int)blocks - o.count;
-    const sc_layer_cost *embedding = quick->layers[costs->layer_of[0]];
+    if (o.forward_s > 0 && o.backward_s > 0)
+        o.light_share = sc_smaller(
+            sc_smaller(light_in_s / o.forward_s, light_back_s / (o.backward_s + o.weights_s)), 1);
+    const sc_layer_cost *embedding = quick->layers[first];
     if (!embedding->is_block && costs->n_cutpoints > 1)
         o.embedding_parameters = sc_parameters_in(&embedding->footprint, SC_DENSE, false);
-    const sc_layer_cost *head = quick->layers[costs->layer_of[costs->n_cutpoints - 1]];
+    const sc_layer_cost *head = quick->layers[last];
     if (!head->is_block) {
         o.head_s = work_s(head);
         o.head_weights_s = head->pass_s[SC_WEIGHT_GRAD];

@@ -11,7 +11,9 @@
 
 /* One microbatch of a shard. Blocks that are far lighter than the mean count only in the totals. */
 typedef struct {
-    int count, n_light;
+    int count;
+    int n_light, light_end; /* the others between the ends; the cutpoint after their last */
+    double light_share;     /* the least that one of those takes of a block's passes */
     /* The least of any block that counts. update_s is for each parameter. */
     double forward_s, backward_s, weights_s, selective_s, update_s;
     double saved_bytes, unselected_bytes, input_bytes; /* kept without, selective, full recompute */
@@ -51,8 +53,8 @@ void sc_sim_set_outline(sc_sim *sim, const sc_layout *layout, int down_to,
  * have up to so many fewer, and the last any fewer. */
 enum { SC_MOST_FOR_EMBEDDING = 2 };
 
-/* If the layout's chunks are 0, the answer holds for every count, and for each of `schedules` that
- * reruns stages just if the layout's does. */
+/* If the layout's chunks are 0, the answer holds for every count, and for each of `schedules`.
+ * Those are alike (sc_schedules_like). */
 typedef struct {
     const sc_layout *layout;
     const sc_outline *outlines; /* one for each span of the placement */

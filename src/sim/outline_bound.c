@@ -13,35 +13,24 @@ void sc_sim_set_outline(sc_sim *sim, const sc_layout *layout, int down_to,
     sc_sim_set_sharding(sim, layout, down_to, outline->all_parameters, outline->parameters);
 }
 
-/* With its shape left open, a layout has the best traits of the schedules that it can take. */
-static void set_traits(const sc_sim *sim, const sc_outlined *what, sc_outlined_pipeline *p)
-{
-    p->traits = sc_schedule_traits_of(p->shape.kind);
-    if (p->shape.chunks || p->reruns)
-        return;
-    const unsigned open = what->schedules ? what->schedules : SC_BIT(SC_N_SCHEDULES) - 1;
-    p->traits = sc_schedule_best_traits(open, p->shape, sim->n_cutpoints);
-}
-
 static void set_shape(const sc_sim *sim, const sc_outlined *what, sc_outlined_pipeline *p)
 {
     const sc_layout *layout = what->layout;
     const int pp = layout->mesh.pp, chunks = layout->chunks;
     p->n_spans = sim->n_spans;
     p->blocks = what->outlines->count;
+    p->light_end = what->outlines->light_end;
     p->shape = sc_layout_pipeline(layout);
-    p->reruns = sc_schedule_traits_of(layout->schedule).reruns_stages;
-    set_traits(sim, what, p);
-    /* On one kind of GPU, a V's memory is at best the mirror image of 1F1B's. */
-    p->may_turn = !chunks && p->traits.has_chunks && p->traits.defers_weights;
-    p->head_rank = chunks                            ? sc_pipeline_rank(p->shape, pp * chunks - 1)
-                   : p->may_turn && sim->n_spans > 1 ? -1
-                                                     : pp - 1;
+    p->traits = chunks ? sc_schedule_traits_of(layout->schedule)
+                       : sc_schedule_best_traits(what->schedules, p->shape, sim->n_cutpoints);
+    p->reruns = p->traits.reruns_stages;
+    p->head_rank = chunks ? sc_pipeline_rank(p->shape, pp * chunks - 1) : pp - 1;
     p->is_even = what->has_even_chunks;
     p->has_open_count = layout->recompute.kind == SC_RECOMPUTE_BLOCK && !p->reruns;
     p->capacity = (sc_capacity){.chunks = chunks,
                                 .is_even = p->is_even && chunks > 1,
                                 .n_light = what->outlines->n_light,
+                                .light_share = sim->n_spans > 1 ? 0 : what->outlines->light_share,
                                 .end_blocks = chunks > 1 ? SC_MOST_FOR_EMBEDDING : 0};
     const int given = layout->recompute.blocks;
     if (p->has_open_count)
@@ -70,12 +59,8 @@ static void set_memory(const sc_sim *sim, const sc_outlined *what, double extra_
             .state_bytes = state.bytes,
             .most_by_state = state.most,
             .kept_bytes = a.kept_bytes,
-            .dropped_bytes = a.dropped_bytes};
-        if (layout->chunks && p->traits.defers_weights) {
-            s->deferred_bytes = sc_kind_factor(kind, SC_FACTOR_ACTIVATIONS) * o->deferred_bytes;
-            if (layout->recompute.kind == SC_RECOMPUTE_FULL)
-                s->instead_bytes = sc_larger(s->deferred_bytes - o->input_bytes, 0);
-        }
+            .dropped_bytes = a.dropped_bytes,
+            .deferred_bytes = p->traits.defers_weights ? a.deferred_bytes : 0};
         room_bytes += (s->end - s->first) * state.room_bytes;
         least_bytes = SC_MIN(least_bytes, state.all_bytes);
         /* Each kind chose its own blocks to count. */
@@ -89,16 +74,19 @@ typedef struct {
     double each, less;
 } in_flight;
 
+/* The most that it can have, since each stage before its first has a cutpoint. */
+static int light_blocks_on(const sc_outlined_pipeline *p, int rank)
+{
+    return SC_MAX(SC_MIN(p->capacity.n_light, p->light_end - rank), 0);
+}
+
 static in_flight in_flight_on(const sc_outlined_pipeline *p, int rank)
 {
     const sc_pipeline shape = p->shape;
     if (p->reruns) /* It keeps a stage's inputs, and runs one microbatch again. */
         return (in_flight){1, 0};
-    if (shape.chunks == 0) { /* 1F1B holds the fewest, and a V at best its mirror image. */
-        const int later = shape.ranks - rank;
-        return (in_flight){
-            SC_MIN(p->head_rank < 0 ? SC_MIN(later, rank + 1) : later, shape.microbatches), 0};
-    }
+    if (shape.chunks == 0) /* 1F1B holds the fewest. */
+        return (in_flight){SC_MIN(shape.ranks - rank, shape.microbatches), 0};
     const int least = sc_schedule_least_in_flight(shape, rank);
     if (!p->capacity.is_even)
         return (in_flight){least, 0};
@@ -107,7 +95,7 @@ static in_flight in_flight_on(const sc_outlined_pipeline *p, int rank)
     const double mean = (double)sc_schedule_in_flight(shape, rank) / shape.chunks;
     const in_flight even = {
         mean, (mean - least) * (least < shape.ranks ? 1 : shape.chunks - 1) *
-                  (1 + p->capacity.n_light + (rank == 0 ? SC_MOST_FOR_EMBEDDING : 0))};
+                  (1 + light_blocks_on(p, rank) + (rank == 0 ? SC_MOST_FOR_EMBEDDING : 0))};
     return (mean - least) * p->blocks > even.less * shape.ranks ? even : (in_flight){least, 0};
 }
 
@@ -121,15 +109,35 @@ static int stages_with_blocks(const sc_outlined_pipeline *p, int rank)
     return p->is_even && p->shape.chunks > 1 ? p->shape.chunks - ends : 1;
 }
 
+static int fewest_blocks(const sc_outlined_pipeline *p, int rank)
+{
+    const int ends = (rank == 0) + (rank == p->head_rank);
+    return p->blocks ? SC_MAX(p->shape.chunks, 1) - ends - light_blocks_on(p, rank) : 0;
+}
+
+/* As deferred_weights_bytes in memory.c. Gives a block's bytes if it is recomputed. */
+static double add_deferred(const sc_outlined_pipeline *p, const sc_outlined_span *s,
+                           sc_rank_limits *r)
+{
+    const double lean_bytes = r->block_bytes - r->dropped_bytes;
+    if (s->deferred_bytes == 0)
+        return lean_bytes;
+    const int beside = sc_schedule_deferred_beside(p->shape, r->rank),
+              instead = SC_MIN(sc_schedule_deferred(p->shape, r->rank) - beside + 1,
+                               sc_schedule_least_in_flight(
+                                   p->shape, r->rank + (p->head_rank ? r->count - 1 : 0)));
+    const double beyond_bytes = s->deferred_bytes - s->kept_bytes;
+    r->block_bytes += beside * s->deferred_bytes + instead * sc_larger(beyond_bytes, 0);
+    return lean_bytes + beside * s->deferred_bytes +
+           instead * sc_larger(beyond_bytes + s->dropped_bytes, 0);
+}
+
 static sc_rank_limits limits_of(const sc_outlined_pipeline *p, const sc_outlined_span *s, int rank,
                                 int count)
 {
     const int last = p->shape.ranks - 1, chunks = p->shape.chunks;
-    const in_flight first = in_flight_on(p, rank);
-    in_flight held = count > 1 ? in_flight_on(p, rank + count - 1) : first;
     /* The later a rank, the less it holds, but in a V. */
-    if (chunks ? p->head_rank == 0 : first.each < held.each)
-        held = first;
+    const in_flight held = in_flight_on(p, p->head_rank == 0 ? rank : rank + count - 1);
     sc_rank_limits r = {.rank = rank,
                         .count = count,
                         .fixed_s = s->overhead_s + (rank == p->head_rank ? s->head_s : 0),
@@ -137,6 +145,8 @@ static sc_rank_limits limits_of(const sc_outlined_pipeline *p, const sc_outlined
                         .reduce_s = s->reduce.each_s,
                         .rerun_s = p->has_open_count ? s->rerun_s : 0,
                         .stages = stages_with_blocks(p, rank),
+                        .fewest = fewest_blocks(p, rank),
+                        .spared = light_blocks_on(p, rank) + (rank ? 0 : p->capacity.end_blocks),
                         .room_bytes = s->room_bytes + held.less * s->kept_bytes -
                                       (rank == p->head_rank ? s->head_bytes : 0) -
                                       (rank == 0 ? s->embedding_bytes : 0),
@@ -153,14 +163,9 @@ static sc_rank_limits limits_of(const sc_outlined_pipeline *p, const sc_outlined
         r.fixed_s += blocks * (before->in_s - p->capacity.in_s);
         r.back_s += blocks * (before->back_s - p->capacity.back_s);
     }
-    if (s->deferred_bytes > 0) {
-        const int beside = sc_schedule_deferred_beside(p->shape, rank);
-        r.block_bytes += beside * s->deferred_bytes +
-                         (sc_schedule_deferred(p->shape, rank) - beside + 1) * s->instead_bytes;
-    }
+    const double lean_bytes = add_deferred(p, s, &r);
     const double lean_room_bytes = r.room_bytes - held.less * s->dropped_bytes,
-                 most =
-                     lean_room_bytes >= 0 ? lean_room_bytes / (r.block_bytes - r.dropped_bytes) : 0,
+                 most = lean_room_bytes >= 0 ? lean_room_bytes / lean_bytes : 0,
                  allowed = s->most_by_state < p->blocks ? s->most_by_state : p->blocks;
     r.most = (int)sc_larger(SC_MIN(most, allowed), 0);
     r.freeing_s = r.dropped_bytes > 0 ? r.rerun_s / r.dropped_bytes : 0;
@@ -184,6 +189,8 @@ static bool list_ranks(const sc_sim *sim, sc_outlined_pipeline *p, int n_bands)
             count = rank == 0 || rank == last ? 1 : SC_MIN(SC_MIN(s->end, last) - rank, width);
             sim->limits[p->capacity.n_ranks] = limits_of(p, s, rank, count);
             p->capacity.most = SC_MAX(p->capacity.most, sim->limits[p->capacity.n_ranks].most);
+            if (sim->limits[p->capacity.n_ranks].most < sim->limits[p->capacity.n_ranks].fewest)
+                return false;
             most += (int64_t)count * sim->limits[p->capacity.n_ranks++].most;
         }
     return p->fits && most >= p->blocks;

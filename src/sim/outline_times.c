@@ -40,7 +40,7 @@ static void set_span(const sc_sim *sim, const sc_kind_state *kind, const sc_layo
     const double times = sim->problem.runtime.reduces_each_microbatch && pp == 1 ? m : 1,
                  hiding = !sim->problem.runtime.overlaps_gradients ? 0
                           : layout->chunks                         ? sc_sim_hiding_passes(layout)
-                          : layout->zero && m >= pp && !reruns     ? pp
+                          : layout->zero && m >= pp                ? pp
                                                                    : 1;
     sc_line reduce, gather;
     sc_sim_least_transfers(kind, o->parameters, &reduce, &gather);
@@ -68,7 +68,7 @@ static void set_ways(const sc_sim *sim, const sc_outlined *what, sc_outlined_pip
         const sc_outline *o = &what->outlines[i];
         const double own_s = sc_block_send_s(sim, kind, what->layout, o->output_bytes);
         sc_outlined_span *s = &p->spans[i];
-        s->in_s = sc_block_in_s(traits, p->may_turn, o);
+        s->in_s = sc_block_in_s(traits, o);
         s->back_s = sc_block_back_s(traits, what->layout, o);
         in_s = sc_smaller(in_s, s->in_s);
         back_s = sc_smaller(back_s, s->back_s);
@@ -80,7 +80,7 @@ static void set_ways(const sc_sim *sim, const sc_outlined *what, sc_outlined_pip
     if (traits.no_flush)
         return;
     p->capacity.in_s = in_s;
-    p->hop_in_s = p->may_turn ? 0 : send_s;
+    p->hop_in_s = send_s;
     p->capacity.back_s = back_s;
     p->hop_back_s = traits.defers_weights ? 0 : send_s;
     double rate_s = INFINITY; /* The simulator gives it its share of the rank's whole reduction. */

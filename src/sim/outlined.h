@@ -17,18 +17,17 @@ typedef struct {
     double room_bytes, head_bytes, embedding_bytes;
     double state_bytes, most_by_state; /* of a block; the blocks whose state alone fits */
     double kept_bytes, dropped_bytes;  /* for each microbatch in flight; the second is optional */
-    double deferred_bytes, instead_bytes; /* until a deferred weight pass; beyond kept_bytes */
+    double deferred_bytes;             /* until a deferred weight pass */
 } sc_outlined_span;
 
 typedef struct {
     sc_outlined_span spans[SC_MAX_KINDS];
-    int n_spans, blocks;
+    int n_spans, blocks, light_end;
     sc_pipeline shape;
     sc_schedule_traits traits;
-    bool may_turn; /* Its shape is open, and may be a V. */
-    int head_rank; /* -1 if it is not known */
-    bool reruns;   /* whole stages, but for the last */
-    bool fits;     /* as far as the totals show */
+    int head_rank;
+    bool reruns; /* whole stages, but for the last */
+    bool fits;   /* as far as the totals show */
     /* For a rank's way in and its way back: each hop before it. */
     double hop_in_s, hop_back_s;
     double last_s;       /* the reduction of the embedding's gradients, which come last */

@@ -4,6 +4,7 @@
 #include "sim/block.h"
 #include "sim/margins.h"
 
+#include <limits.h>
 #include <math.h>
 
 enum { MOST_LEVELS = 24 }; /* of a span, that are looked at one by one */
@@ -84,7 +85,7 @@ typedef struct {
     const sc_sieve *sieve;
     const sc_layout *layout;
     const sc_outline *outlines;
-    bool reruns, may_turn;
+    sc_schedule_traits traits;
     double send_s;  /* one way */
     double light_s; /* of all light blocks */
     double way_s;   /* the least of any span */
@@ -109,16 +110,15 @@ static int set_times(const sc_sim *sim, const sc_sieve_terms *terms, sifting *t)
         const sc_sieve_span *span = &sieve->spans[i];
         const sc_kind_state *kind = &sim->kinds[span->kind];
         const sc_outline *o = &t->outlines[i];
-        const sc_block_passes p =
-            sc_block_add_traffic(kind, sc_block_passes_of(kind, t->layout, o, t->reruns),
-                                 span->gather_s, span->scatter_s);
+        const sc_block_passes p = sc_block_add_traffic(
+            kind, sc_block_passes_of(kind, t->layout, o, t->traits.reruns_stages), span->gather_s,
+            span->scatter_s);
         timed_span *s = &t->spans[i];
         s->open_s = m * p.open_s;
         s->last_s = m * (p.forward_s + p.backward_s - p.open_s);
-        s->block_s = s->last_s + (t->reruns && has_ends ? s->open_s : 0);
+        s->block_s = s->last_s + (t->traits.reruns_stages && has_ends ? s->open_s : 0);
         s->spare_s = terms->bar_s * SC_TIE - sc_kind_factor(kind, SC_FACTOR_STEP) - t->send_s;
-        s->way_s = sc_block_in_s(terms->traits, t->may_turn, o) +
-                   sc_block_back_s(terms->traits, t->layout, o);
+        s->way_s = sc_block_in_s(terms->traits, o) + sc_block_back_s(terms->traits, t->layout, o);
         s->top = blocks_within(s->spare_s - t->send_s, s->block_s, sieve->blocks);
         t->light_s = m * p.light_s;
         t->way_s = sc_smaller(t->way_s, s->way_s);
@@ -155,53 +155,99 @@ static bool is_too_slow_in_line(const sifting *t)
     return t->sieve->blocks > rate * spare_s;
 }
 
-/* The most microbatches that a rank with n blocks can hold, if it recomputes for `left_s`. */
-static double most_in_flight(const sifting *t, int i, const sc_block_activations *a, int n,
+typedef struct {
+    int first, end;
+} ranks;
+
+/* Where more than `most` are too many: the first count of microbatches that is, or INT_MAX. */
+static int first_too_many(double room_bytes, double each_bytes, int most)
+{
+    return room_bytes < most * each_bytes ? (int)(room_bytes / each_bytes) + 1 : INT_MAX;
+}
+
+/* Those with the memory for n blocks, if they recompute for `left_s`. A rank holds a microbatch for
+ * itself and for each later rank, or in a V for each earlier one. Deferred weight passes hold one
+ * for itself and for each earlier rank. */
+static ranks ranks_with_room(const sifting *t, int i, const sc_block_activations *a, int n,
                              double left_s)
 {
-    const sc_block_state *state = &t->sieve->spans[i].state;
+    const sc_sieve_span *span = &t->sieve->spans[i];
+    const sc_block_state *state = &span->state;
     const double room_bytes =
         (state->room_bytes - state->buffer_bytes - a->running_bytes) / n - state->bytes;
     if (room_bytes < 0 || n > state->most)
-        return 0;
-    const double open_s = n * t->spans[i].open_s, share = left_s < open_s ? left_s / open_s : 1,
-                 kept_bytes = a->kept_bytes - share * a->dropped_bytes;
-    return kept_bytes > 0 ? room_bytes / kept_bytes : INFINITY;
+        return (ranks){span->end, span->first};
+    const double open_s = n * t->spans[i].open_s, share = left_s < open_s ? left_s / open_s : 1;
+    const int pp = t->layout->mesh.pp,
+              most = t->traits.reruns_stages ? 1 : SC_MIN(pp, t->layout->microbatches),
+              kept = first_too_many(room_bytes, a->kept_bytes - share * a->dropped_bytes, most);
+    ranks r = {span->first, span->end};
+    if (t->traits.defers_weights)
+        r.end = SC_MIN(r.end, first_too_many(room_bytes, a->deferred_bytes, most) - 1);
+    if (t->traits.defers_weights && t->traits.has_chunks)
+        r.end = SC_MIN(r.end, kept - 1);
+    else
+        r.first = SC_MAX(r.first, pp - kept + 1);
+    return r;
 }
 
-/* The ranks of a span that can take n blocks. A late rank lacks the time, since each before it has
- * a block. An early one lacks the memory, since it holds a microbatch for itself and for each later
- * rank; a V is at best the mirror image. `a` is NULL where memory is not minded. */
+/* How many ranks of a span can take n blocks. A late one lacks the time, since each before it has a
+ * block. `a` is NULL where memory is not minded. */
 static int ranks_for(const sifting *t, int i, const sc_block_activations *a, int n)
 {
-    const int pp = t->layout->mesh.pp, first = t->sieve->spans[i].first;
     const double left_s = t->spans[i].spare_s - n * t->spans[i].block_s;
-    int end = t->sieve->spans[i].end;
-    if (t->way_s * pp > left_s)
-        end = SC_MIN(end, (int)(left_s / t->way_s) + 2 + t->outlines->n_light + t->reruns);
-    const double held = a ? most_in_flight(t, i, a, n, left_s) : INFINITY;
-    const int in_time = SC_MAX(end - first, 0);
-    if (held >= (t->reruns ? 1 : SC_MIN(pp, t->layout->microbatches)))
-        return in_time;
-    const int late = end - SC_MAX(first, pp - (int)held),
-              early = t->may_turn && t->sieve->n_spans > 1 ? SC_MIN((int)held, end) - first : 0;
-    return SC_MIN(SC_MAX(late, 0) + SC_MAX(early, 0), in_time);
+    ranks r = a ? ranks_with_room(t, i, a, n, left_s)
+                : (ranks){t->sieve->spans[i].first, t->sieve->spans[i].end};
+    if (t->way_s * t->layout->mesh.pp > left_s)
+        r.end = SC_MIN(r.end, (int)(left_s / t->way_s) + 2 + t->outlines->n_light +
+                                  t->traits.reruns_stages);
+    return SC_MAX(r.end - r.first, 0);
 }
 
-/* From the top down, each count of blocks is lost to the ranks that cannot take it. */
-static bool loses_more(const sifting *t, const sc_sim *sim, int slack, bool minds_memory)
+/* From the top down, each count of blocks is lost to the ranks that cannot take it. Gives what is
+ * left of the slack. */
+static int lose_blocks(const sifting *t, int i, const sc_block_activations *a, int slack)
 {
-    for (int i = 0; i < t->sieve->n_spans && slack >= 0; i++) {
-        const sc_sieve_span *span = &t->sieve->spans[i];
-        const sc_block_activations a = sc_block_activations_of(
-            sim, &sim->kinds[span->kind], t->layout, &t->outlines[i], t->reruns);
-        const int top = t->spans[i].top, stride = 1 + top / MOST_LEVELS;
-        for (int n = top - stride + 1, lost = 1; n > 0 && lost && slack >= 0; n -= stride) {
-            lost = span->end - span->first - ranks_for(t, i, minds_memory ? &a : NULL, n);
-            slack -= lost * stride;
-        }
+    const sc_sieve_span *span = &t->sieve->spans[i];
+    const int top = t->spans[i].top, stride = 1 + top / MOST_LEVELS;
+    for (int n = top - stride + 1, lost = 1; n > 0 && lost && slack >= 0; n -= stride) {
+        lost = span->end - span->first - ranks_for(t, i, a, n);
+        slack -= lost * stride;
     }
-    return slack < 0;
+    return slack;
+}
+
+/* Between the light blocks and the last rank, each stage needs a block. */
+static bool has_room_for_stages(const sifting *t, int i, const sc_block_activations *a)
+{
+    const sc_sieve_span *span = &t->sieve->spans[i];
+    const int first = SC_MAX(span->first, SC_MAX(t->outlines[i].light_end, 1)),
+              end = SC_MIN(span->end, t->layout->mesh.pp - 1),
+              n = 1 + (t->traits.defers_weights && t->traits.has_chunks);
+    if (first >= end)
+        return true;
+    const ranks r =
+        ranks_with_room(t, i, a, n, sc_larger(t->spans[i].spare_s - n * t->spans[i].block_s, 0));
+    return r.first <= first && r.end >= end;
+}
+
+static bool is_too_full(const sifting *t, const sc_sim *sim, int slack)
+{
+    for (int i = 0; i < t->sieve->n_spans; i++) {
+        const sc_block_activations a =
+            sc_block_activations_of(sim, &sim->kinds[t->sieve->spans[i].kind], t->layout,
+                                    &t->outlines[i], t->traits.reruns_stages);
+        if ((slack = lose_blocks(t, i, &a, slack)) < 0 || !has_room_for_stages(t, i, &a))
+            return true;
+    }
+    return false;
+}
+
+static bool is_too_late(const sifting *t, int slack)
+{
+    for (int i = 0; i < t->sieve->n_spans; i++)
+        slack = lose_blocks(t, i, NULL, slack);
+    return slack < 0 || (!t->traits.has_chunks && is_too_slow_in_line(t));
 }
 
 sc_sifted sc_sieve_test(const sc_sieve *sieve, const sc_sim *sim, const sc_sieve_terms *terms,
@@ -210,15 +256,11 @@ sc_sifted sc_sieve_test(const sc_sieve *sieve, const sc_sim *sim, const sc_sieve
     for (int i = 0; i < sieve->n_spans; i++)
         if (outlines[i].count != sieve->blocks || outlines[i].forward_s <= 0)
             return SC_SIEVE_PASSED;
-    sifting t = {.sieve = sieve,
-                 .layout = layout,
-                 .outlines = outlines,
-                 .reruns = terms->traits.reruns_stages,
-                 .may_turn = terms->traits.has_chunks && terms->traits.defers_weights};
+    sifting t = {.sieve = sieve, .layout = layout, .outlines = outlines, .traits = terms->traits};
     const int slack = set_times(sim, terms, &t);
-    if (slack < 0 || (sieve->n_spans == 1 && is_too_slow_in_all(&t, terms->bar_s)) ||
-        (!terms->traits.has_chunks && is_too_slow_in_line(&t)) ||
-        (t.way_s > 0 && loses_more(&t, sim, slack, false)))
-        return SC_SIEVE_TOO_SLOW;
-    return loses_more(&t, sim, slack, true) ? SC_SIEVE_TOO_FULL : SC_SIEVE_PASSED;
+    if (slack < 0 || (sieve->n_spans == 1 && is_too_slow_in_all(&t, terms->bar_s)))
+        return SC_SIEVE_TOO_BUSY;
+    return is_too_late(&t, slack)        ? SC_SIEVE_TOO_SLOW
+           : is_too_full(&t, sim, slack) ? SC_SIEVE_TOO_FULL
+                                         : SC_SIEVE_PASSED;
 }

@@ -29,7 +29,7 @@ void sc_sieve_widen(sc_sieve *sieve, const sc_sieve *other);
 sc_sieve sc_sieve_without_traffic(const sc_sieve *sieve);
 
 typedef struct {
-    sc_schedule_traits traits; /* the best of any schedule that the layout can take */
+    sc_schedule_traits traits; /* the best of the schedules that it is for, which are alike */
     double send_s;             /* the least that each byte of a send takes of its rank's time */
     double bar_s;
 } sc_sieve_terms;
@@ -40,6 +40,7 @@ typedef enum {
     SC_SIEVE_PASSED,
     SC_SIEVE_TOO_FULL, /* It might pass with more memory. */
     SC_SIEVE_TOO_SLOW,
+    SC_SIEVE_TOO_BUSY, /* even if no rank had to wait */
 } sc_sifted;
 
 sc_sifted sc_sieve_test(const sc_sieve *sieve, const sc_sim *sim, const sc_sieve_terms *terms,
