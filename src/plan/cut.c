@@ -9,68 +9,35 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "plan/balance.h"
+#include "plan/cutter.h"
 #include "plan/exact.h"
-#include "sim/margins.h"
 #include "sim/paths.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { FEW_CUTS = 7000, FEW_CUTPOINTS = 24 }; /* so all cuts of up to 16 cutpoints are tried */
-
-/* One way to cut the simulator's layout. Without `simulates`, it only finds a bound. */
-typedef sc_cut_result cutter(const sc_cut_request *request, bool simulates, int *cut);
-
-static void copy_cut(const sc_sim *sim, int *to, const int *from)
-{
-    memcpy(to, from, (size_t)(sc_layout_stages(sc_sim_layout(sim)) + 1) * sizeof *to);
-}
-
-static double enough_s(const sc_cut_request *r)
-{
-    return r->to_beat_s * SC_TIE;
-}
-
-static sc_shortage shortage_since(const sc_sim *sim, sc_overflows before)
-{
-    const sc_overflows now = sc_sim_overflows(sim);
-    return (sc_shortage){now.any > before.any, now.head > before.head,
-                         now.curable > before.curable};
-}
-
-static sc_shortage either(sc_shortage a, sc_shortage b)
-{
-    return (sc_shortage){a.any || b.any, a.head || b.head, a.curable || b.curable};
-}
-
-static sc_cut_result result_of(const sc_cut_request *r, double step_s, sc_shortage shortage)
-{
-    const sc_cut_outcome outcome = step_s < INFINITY && step_s <= enough_s(r) ? SC_CUT_FOUND
-                                   : step_s == INFINITY && shortage.any       ? SC_CUT_TOO_LARGE
-                                                                              : SC_CUT_TOO_SLOW;
-    return (sc_cut_result){outcome, false, step_s, step_s, shortage};
-}
 
 static sc_cut_result cut_as_given(const sc_cut_request *r, bool simulates, int *cut)
 {
     const sc_layout *layout = sc_sim_layout(r->sim);
     const sc_overflows before = sc_sim_overflows(r->sim);
-    copy_cut(r->sim, cut, r->given);
-    double step_s = layout->chunks > 1 ? sc_sim_cut_lower_bound_s(r->sim, cut, enough_s(r)) : 0;
+    sc_cut_copy(r->sim, cut, r->given);
+    double step_s =
+        layout->chunks > 1 ? sc_sim_cut_lower_bound_s(r->sim, cut, sc_cut_enough_s(r)) : 0;
     for (int s = 0; layout->chunks == 1 && s < layout->mesh.pp; s++)
         step_s = sc_larger(step_s, sc_sim_stage_lower_bound_s(r->sim, s, cut[s], cut[s + 1]));
-    if (step_s <= enough_s(r))
+    if (step_s <= sc_cut_enough_s(r))
         step_s = !sc_sim_fits(r->sim, cut) ? INFINITY
                  : simulates               ? sc_sim_step_s(r->sim, cut)
                                            : step_s;
-    return result_of(r, step_s, shortage_since(r->sim, before));
+    return sc_cut_result_of(r, step_s, sc_shortage_since(r->sim, before));
 }
 
 /* Few cuts come near a tight bar, so this is far quicker than finding the fastest. `cut` was just
  * simulated, and is so again unless all are too slow. */
 static bool are_all_too_slow(const sc_cut_request *r, const int *cut)
 {
-    const double below_s = enough_s(r) * SC_TIE;
+    const double below_s = sc_cut_enough_s(r) * SC_TIE;
     int *other = sc_copy(cut, sc_layout_stages(sc_sim_layout(r->sim)) + 1, sizeof *cut);
     const sc_exact_result found = sc_exact_cut(r->sim, below_s, INFINITY, other);
     free(other);
@@ -83,32 +50,32 @@ static bool are_all_too_slow(const sc_cut_request *r, const int *cut)
 static sc_cut_result cut_plain(const sc_cut_request *r, bool simulates, int *cut)
 {
     sc_stage_score *const score = sc_sim_stage_lower_bound_s;
-    const double cap_s = enough_s(r);
+    const double cap_s = sc_cut_enough_s(r);
     if (cap_s < INFINITY && !sc_balance_within(r->sim, score, false, cap_s, cut))
-        return result_of(r, INFINITY, (sc_shortage){0});
+        return sc_cut_result_of(r, INFINITY, (sc_shortage){0});
     sc_overflows before = sc_sim_overflows(r->sim);
     const double bound_s = sc_balance_stages(r->sim, score, true, cap_s, cut);
-    sc_shortage shortage = shortage_since(r->sim, before);
+    sc_shortage shortage = sc_shortage_since(r->sim, before);
     if (bound_s > cap_s || bound_s == INFINITY)
-        return result_of(r, INFINITY, shortage);
+        return sc_cut_result_of(r, INFINITY, shortage);
     if (!simulates) {
         const bool binds =
             shortage.any && sc_balance_within(r->sim, score, false, bound_s / SC_TIE, cut);
-        return result_of(r, bound_s, binds ? shortage : (sc_shortage){0});
+        return sc_cut_result_of(r, bound_s, binds ? shortage : (sc_shortage){0});
     }
     /* The balancer's own way to the cut depends on the cap. */
     sc_balance_within(r->sim, score, true, bound_s * SC_TIE, cut);
     const bool is_final = !sc_exact_can_improve(r->sim);
     if (is_final && sc_sim_cut_lower_bound_s(r->sim, cut, cap_s) > cap_s)
-        return result_of(r, cap_s * SC_TIE, shortage);
+        return sc_cut_result_of(r, cap_s * SC_TIE, shortage);
     const double first_s = sc_sim_step_s(r->sim, cut);
     if (is_final)
         sc_sim_remember_path(r->sim);
     before = sc_sim_overflows(r->sim);
     if (first_s > cap_s * SC_TIE && !is_final && are_all_too_slow(r, cut))
-        return result_of(r, first_s, shortage_since(r->sim, before));
+        return sc_cut_result_of(r, first_s, sc_shortage_since(r->sim, before));
     const sc_exact_result best = sc_exact_cut(r->sim, first_s, cap_s, cut);
-    sc_cut_result result = result_of(r, best.step_s, shortage_since(r->sim, before));
+    sc_cut_result result = sc_cut_result_of(r, best.step_s, sc_shortage_since(r->sim, before));
     result.lower_bound_s = sc_larger(best.least_s, bound_s);
     return result;
 }
@@ -117,136 +84,13 @@ static sc_cut_result cut_plain(const sc_cut_request *r, bool simulates, int *cut
 static sc_cut_result cut_few(const sc_cut_request *r, bool simulates, int *cut)
 {
     if (!simulates)
-        return result_of(r, 0, (sc_shortage){0});
+        return sc_cut_result_of(r, 0, (sc_shortage){0});
     const sc_overflows before = sc_sim_overflows(r->sim);
-    double step_s = sc_exact_cut(r->sim, enough_s(r) * SC_TIE, INFINITY, cut).step_s;
-    const sc_shortage shortage = shortage_since(r->sim, before);
+    double step_s = sc_exact_cut(r->sim, sc_cut_enough_s(r) * SC_TIE, INFINITY, cut).step_s;
+    const sc_shortage shortage = sc_shortage_since(r->sim, before);
     if (step_s < INFINITY && r->to_beat_s < INFINITY)
         step_s = sc_exact_cut(r->sim, INFINITY, INFINITY, cut).step_s;
-    return result_of(r, step_s, shortage);
-}
-
-static bool is_too_slow(sc_sim *sim, sc_member *member, double bar_s)
-{
-    const int pp = sc_sim_layout(sim)->mesh.pp;
-    for (int i = 0; i < pp && bar_s < INFINITY; i++) {
-        if (sc_sim_rank_lower_bound_s(sim, member->cut, member->slow_rank) > bar_s)
-            return true;
-        member->slow_rank = member->slow_rank + 1 < pp ? member->slow_rank + 1 : 0;
-    }
-    return false;
-}
-
-static bool fits(sc_sim *sim, sc_member *member)
-{
-    const int pp = sc_sim_layout(sim)->mesh.pp;
-    for (int i = 0; i < pp; i++) {
-        if (!sc_sim_rank_fits(sim, member->cut, member->full_rank))
-            return false;
-        member->full_rank = member->full_rank + 1 < pp ? member->full_rank + 1 : 0;
-    }
-    return true;
-}
-
-static double member_bound_s(sc_sim *sim, sc_member *member, double bar_s)
-{
-    return is_too_slow(sim, member, bar_s) ? INFINITY
-                                           : sc_sim_cut_lower_bound_s(sim, member->cut, bar_s);
-}
-
-typedef struct {
-    double bound_s;       /* INFINITY once it is out */
-    sc_shortage shortage; /* if it does not fit */
-} standing;
-
-/* Gives the member that may be the fastest, or -1. With `all`, each that is within the bar gets its
- * bound, and otherwise only those that lower the best. */
-static int screen(const sc_cut_request *r, const sc_family *family, bool all, standing *out)
-{
-    sc_sim *sim = r->sim;
-    const sc_recompute recompute = sc_sim_layout(sim)->recompute;
-    double bar_s = enough_s(r);
-    int best = -1;
-    for (int i = 0; i < family->count; i++) {
-        sc_member *member = &family->members[i];
-        const bool is_settled = (r->goes_on && !member->lacked_room) ||
-                                (r->has_full && recompute.kind == SC_RECOMPUTE_BLOCK &&
-                                 member->most_blocks <= recompute.blocks);
-        out[i].bound_s = INFINITY;
-        member->lacked_room = false;
-        if (is_settled || (!r->goes_on && bar_s < INFINITY &&
-                           sc_sim_rank_lower_bound_s(sim, member->cut, member->slow_rank) > bar_s))
-            continue;
-        const sc_overflows before = sc_sim_overflows(sim);
-        const bool may_fit = sc_sim_rank_fits(sim, member->cut, member->full_rank);
-        if (may_fit && is_too_slow(sim, member, bar_s))
-            continue;
-        const double bound_s = may_fit ? sc_sim_cut_lower_bound_s(sim, member->cut, bar_s) : 0;
-        if (bound_s <= bar_s && may_fit && fits(sim, member)) {
-            out[i].bound_s = bound_s;
-            best = best < 0 || bound_s < out[best].bound_s ? i : best;
-            bar_s = all ? bar_s : bound_s;
-        }
-        out[i].shortage = shortage_since(sim, before);
-        member->lacked_room = out[i].shortage.any;
-    }
-    return best;
-}
-
-/* The likeliest first, since each replay leaves a path that may rule others out. */
-static double simulate_members(const sc_cut_request *r, const sc_family *family, int next,
-                               standing *standings, int *cut)
-{
-    if (sc_sim_step_effort(r->sim) > SC_DEAR_STEP) {
-        copy_cut(r->sim, cut, family->members[next].cut);
-        return sc_sim_step_s(r->sim, cut);
-    }
-    double best_s = INFINITY;
-    for (int best = family->count; next >= 0;) {
-        sc_member *member = &family->members[next];
-        const double tie_s = next < best ? best_s * SC_TIE : best_s / SC_TIE,
-                     bar_s = SC_MIN(best_s < INFINITY ? enough_s(r) : INFINITY, tie_s);
-        if (best_s == INFINITY || sc_sim_cut_lower_bound_s(r->sim, member->cut, bar_s) <= bar_s) {
-            const double step_s = sc_sim_step_s(r->sim, member->cut);
-            sc_sim_remember_path(r->sim);
-            if (step_s <= tie_s) {
-                best_s = step_s;
-                best = next;
-                copy_cut(r->sim, cut, member->cut);
-            }
-        }
-        standings[next].bound_s = INFINITY;
-        next = -1;
-        double least_s = SC_MIN(enough_s(r), best_s * SC_TIE);
-        for (int i = family->count - 1; i >= 0; i--)
-            if (standings[i].bound_s <= least_s)
-                least_s = standings[next = i].bound_s;
-    }
-    return best_s;
-}
-
-static sc_cut_result cut_from_family(const sc_cut_request *r, bool simulates, int *cut)
-{
-    const sc_family *family = sc_family_of(r->families, r->sim);
-    standing *standings = sc_alloc(family->count, sizeof *standings);
-    const int first = screen(r, family, simulates, standings);
-    const double step_s = first < 0   ? INFINITY
-                          : simulates ? simulate_members(r, family, first, standings, cut)
-                                      : standings[first].bound_s;
-    const double bar_s = SC_MIN(step_s, enough_s(r));
-    sc_shortage shortage = {0};
-    for (int i = 0; i < family->count; i++) {
-        const sc_shortage more = either(shortage, standings[i].shortage);
-        sc_member *member = &family->members[i];
-        if (memcmp(&more, &shortage, sizeof more) == 0)
-            continue;
-        member->lacked_room = bar_s == INFINITY || member_bound_s(r->sim, member, bar_s) <= bar_s;
-        shortage = member->lacked_room ? more : shortage;
-    }
-    free(standings);
-    sc_cut_result result = result_of(r, step_s, shortage);
-    result.lower_bound_s = SC_MIN(step_s, sc_sim_even_step_s(r->sim));
-    return result;
+    return sc_cut_result_of(r, step_s, shortage);
 }
 
 static bool has_few_cuts(int n_cutpoints, int n_stages)
@@ -257,14 +101,19 @@ static bool has_few_cuts(int n_cutpoints, int n_stages)
     return n_cutpoints <= FEW_CUTPOINTS && count <= FEW_CUTS;
 }
 
-static sc_cut_result cut_layout(const sc_cut_request *r, bool simulates, int *cut)
+static bool takes_family(const sc_cut_request *r)
 {
     const sc_layout *layout = sc_sim_layout(r->sim);
-    cutter *const way = r->given              ? cut_as_given
-                        : layout->chunks == 1 ? cut_plain
-                        : has_few_cuts(sc_sim_cutpoints(r->sim), sc_layout_stages(layout))
-                            ? cut_few
-                            : cut_from_family;
+    return !r->given && layout->chunks > 1 &&
+           !has_few_cuts(sc_sim_cutpoints(r->sim), sc_layout_stages(layout));
+}
+
+static sc_cut_result cut_layout(const sc_cut_request *r, bool simulates, int *cut)
+{
+    sc_cutter *const way = takes_family(r)                      ? sc_cut_from_family
+                           : r->given                           ? cut_as_given
+                           : sc_sim_layout(r->sim)->chunks == 1 ? cut_plain
+                                                                : cut_few;
     const int64_t effort = sc_sim_effort(r->sim);
     sc_cut_result result = way(r, simulates, cut);
     result.simulated = sc_sim_effort(r->sim) > effort;
@@ -292,8 +141,8 @@ static counter counter_of(const sc_cut_request *r, int *cut)
         const bool fit = r->given ? sc_sim_fits(r->sim, r->given) : sc_balance_can_fit(r->sim, cut);
         *(fit ? &enough : &too_few) = middle;
     }
-    const sc_shortage shortage = enough > 1 ? shortage_since(r->sim, before) : (sc_shortage){0};
-    return (counter){*r, result_of(r, INFINITY, shortage), enough, enough, most};
+    const sc_shortage shortage = enough > 1 ? sc_shortage_since(r->sim, before) : (sc_shortage){0};
+    return (counter){*r, sc_cut_result_of(r, INFINITY, shortage), enough, enough, most};
 }
 
 /* Gives whether a higher count may be faster. */
@@ -304,17 +153,17 @@ static bool try_count(counter *c, int blocks, bool simulates, int *trial, int *c
     const bool goes_on = result.shortage.curable;
     const double least_s = sc_smaller(result.lower_bound_s, c->best.lower_bound_s);
     result.simulated |= c->best.simulated;
-    result.shortage = either(result.shortage, c->best.shortage);
+    result.shortage = sc_shortage_either(result.shortage, c->best.shortage);
     if (result.outcome == SC_CUT_FOUND &&
         (result.step_s * SC_TIE < c->best.step_s || blocks < c->blocks)) {
         c->best = result;
         c->blocks = blocks;
         c->request.to_beat_s = SC_MIN(c->request.to_beat_s, result.step_s);
         if (simulates)
-            copy_cut(c->request.sim, cut, trial);
+            sc_cut_copy(c->request.sim, cut, trial);
     }
     if (c->best.outcome != SC_CUT_FOUND)
-        c->best = result_of(&c->request, INFINITY, result.shortage);
+        c->best = sc_cut_result_of(&c->request, INFINITY, result.shortage);
     c->best.simulated = result.simulated;
     c->best.shortage = result.shortage;
     c->best.lower_bound_s = least_s;
@@ -325,14 +174,14 @@ static counter bound_counts(counter c, int *trial)
 {
     for (int blocks = c.fewest; blocks <= c.most && try_count(&c, blocks, false, trial, NULL);
          blocks++)
-        c.request.goes_on = true;
+        continue;
     return c;
 }
 
 /* The count with the lowest bound goes first, so that most others need no replay. */
-static sc_cut_result cut_with_best_count(const sc_cut_request *r, sc_layout *layout, int *cut)
+static sc_cut_result cut_with_best_count(const sc_cut_request *r, int *cut)
 {
-    int *trial = sc_alloc(sc_layout_stages(layout) + 1, sizeof *trial);
+    int *trial = sc_alloc(sc_layout_stages(sc_sim_layout(r->sim)) + 1, sizeof *trial);
     counter c = counter_of(r, trial);
     const int likeliest = bound_counts(c, trial).blocks;
     const bool goes_on = try_count(&c, likeliest, true, trial, cut);
@@ -341,20 +190,21 @@ static sc_cut_result cut_with_best_count(const sc_cut_request *r, sc_layout *lay
             blocks >= likeliest)
             break;
     free(trial);
-    layout->recompute.blocks = c.blocks;
     sc_sim_set_recomputed_blocks(r->sim, c.blocks);
     return c.best;
 }
 
-static bool is_open(sc_recompute recompute)
+static bool needs_counter(const sc_cut_request *r)
 {
-    return recompute.kind == SC_RECOMPUTE_BLOCK && recompute.blocks == 0;
+    return sc_cut_count_is_open(sc_sim_layout(r->sim)->recompute) && !takes_family(r);
 }
 
 static sc_cut_result cut_best(const sc_cut_request *request, sc_layout *layout, int *cut)
 {
-    return is_open(layout->recompute) ? cut_with_best_count(request, layout, cut)
-                                      : cut_layout(request, true, cut);
+    const sc_cut_result result =
+        needs_counter(request) ? cut_with_best_count(request, cut) : cut_layout(request, true, cut);
+    layout->recompute = sc_sim_layout(request->sim)->recompute;
+    return result;
 }
 
 sc_cut_result sc_cut_fastest(const sc_cut_request *request, sc_layout *layout, int *cut)
@@ -373,8 +223,8 @@ sc_cut_result sc_cut_bound(const sc_cut_request *request, const sc_layout *layou
                            const sc_relaxation *relaxed, int *cut)
 {
     sc_sim_relax_layout(request->sim, layout, relaxed);
-    return is_open(layout->recompute) ? bound_counts(counter_of(request, cut), cut).best
-                                      : cut_layout(request, false, cut);
+    return needs_counter(request) ? bound_counts(counter_of(request, cut), cut).best
+                                  : cut_layout(request, false, cut);
 }
 
 /* A stage's bound takes the stages before it to be of the quickest kind, and knows nothing of the
@@ -393,17 +243,17 @@ sc_cut_result sc_cut_close_bound(const sc_cut_request *request, const sc_layout 
     sc_layout own = *layout;
     sc_sim_relax_layout(request->sim, layout, relaxed);
     const sc_cut_result best = cut_best(request, &own, cut);
-    return result_of(request, best.lower_bound_s, best.shortage);
+    return sc_cut_result_of(request, best.lower_bound_s, best.shortage);
 }
 
 double sc_cut_smallest(const sc_cut_request *request, sc_layout *layout, int *cut)
 {
     sc_sim *sim = request->sim;
-    if (is_open(layout->recompute))
+    if (sc_cut_count_is_open(layout->recompute))
         layout->recompute.kind = SC_RECOMPUTE_FULL;
     sc_sim_set_layout(sim, layout);
     if (request->given) {
-        copy_cut(sim, cut, request->given);
+        sc_cut_copy(sim, cut, request->given);
     } else if (layout->chunks == 1) {
         sc_balance_stages(sim, sc_sim_stage_bytes, false, INFINITY, cut);
     } else {
@@ -412,7 +262,7 @@ double sc_cut_smallest(const sc_cut_request *request, sc_layout *layout, int *cu
         for (sc_member *m = family->members; m < family->members + family->count; m++) {
             const double bytes = sc_sim_peak_below(sim, m->cut, least, &m->full_rank);
             if (bytes < least)
-                copy_cut(sim, cut, m->cut);
+                sc_cut_copy(sim, cut, m->cut);
             least = SC_MIN(least, bytes);
         }
     }

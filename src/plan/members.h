@@ -3,13 +3,10 @@
 #define SC_MEMBERS_H
 #include "base/map.h"
 
-#include <stdbool.h>
-
 typedef struct {
     int *cut;
     int most_blocks;          /* of one stage */
     int slow_rank, full_rank; /* those that ruled it out last time, and are looked at first */
-    bool lacked_room;         /* last time; only then can more recomputation help it */
 } sc_member;
 
 typedef struct {

@@ -202,7 +202,9 @@ static sc_rank_bytes of_rank(sc_sim *sim, const int *cut, int rank, double *part
 /* The cuts of a family give a rank the same stages again and again, or equal ones. */
 static sc_rank_bytes of_known_rank(sc_sim *sim, const int *cut, int rank)
 {
-    sc_id key = sc_key_add(sim->generation, &rank, sizeof rank);
+    sc_id key = sc_key_add(sim->generation,
+                           &(int){rank * (SC_MAX_CUTPOINTS + 1) + sim->layout.recompute.blocks},
+                           sizeof(int));
     for (int chunk = 0; chunk < sim->layout.chunks; chunk++) {
         const int *bounds = &cut[sc_sim_stage_at(sim, rank, chunk)],
                   run_end = sim->run_end[bounds[0]];

@@ -144,12 +144,6 @@ static void place_ranks(sc_sim *sim, const sc_kind_state *kind)
     }
 }
 
-static void forget_cuts(sc_sim *sim)
-{
-    sim->has_durations = false;
-    sim->generation += UINT64_C(1) << 32;
-}
-
 void sc_sim_relax_layout(sc_sim *sim, const sc_layout *layout, const sc_relaxation *relaxed)
 {
     const sc_job *job = &sim->problem.costs->sources.job;
@@ -163,7 +157,8 @@ void sc_sim_relax_layout(sc_sim *sim, const sc_layout *layout, const sc_relaxati
     first->cost = sc_layout_cost(first->costs, layout);
     sc_sim_set_sharding(sim, layout, relaxed ? relaxed->down_to : 0, first->cost->parameters, NULL);
     sim->is_relaxed = relaxed;
-    forget_cuts(sim);
+    sim->has_durations = false;
+    sim->generation += UINT64_C(1) << 32;
     place_stages(sim);
     for (int i = 0; i < sim->n_spans; i++) {
         sc_kind_state *kind = sim->spans[i];
@@ -184,8 +179,8 @@ void sc_sim_set_layout(sc_sim *sim, const sc_layout *layout)
 
 void sc_sim_set_recomputed_blocks(sc_sim *sim, int blocks)
 {
+    sim->has_durations &= sim->layout.recompute.blocks == blocks;
     sim->layout.recompute.blocks = blocks;
-    forget_cuts(sim);
 }
 
 const sc_layout *sc_sim_layout(const sc_sim *sim)

@@ -94,7 +94,7 @@ typedef struct {
     int most_blocks;     /* of one stage */
 } sc_rank_bytes;
 
-enum { SC_KNOWN_BYTES = 512 };
+enum { SC_KNOWN_BYTES = 1024 };
 typedef struct {
     sc_id key;
     sc_rank_bytes bytes;

@@ -124,8 +124,10 @@ static bool are_alike(const sc_sim *sim, const int *a, const int *b)
 void sc_sim_update_durations(sc_sim *sim, const int *cut)
 {
     const int n_stages = sc_layout_stages(&sim->layout);
-    if (!sim->has_durations)
+    if (!sim->has_durations) {
         sc_sim_set_durations(sim, cut);
+        return;
+    }
     for (int s = 0; s < n_stages; s++)
         if (!are_alike(sim, &cut[s], &sim->timed_cut[s]))
             sc_sim_stage_durations(sim, s, cut[s], cut[s + 1],
