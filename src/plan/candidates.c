@@ -55,8 +55,8 @@ static void weigh_mesh(sc_queue *q, sc_candidate c)
     const sc_mesh mesh = c.layout.mesh;
     const double frontier_s =
         sc_larger(c.bound_s, SC_MIN(sc_heap_lowest(&q->in_order), sc_queue_bar_s(q, mesh)));
-    const sc_weights weights =
-        sc_weights_of(s, mesh, sc_mesh_gpus(mesh), sc_mesh_gpus(mesh), frontier_s);
+    const sc_weights weights = sc_weights_of(s, mesh, sc_mesh_gpus(mesh), sc_mesh_gpus(mesh),
+                                             SC_MIN(1.15 * frontier_s, sc_queue_bar_s(q, mesh)));
     c.bound_s = sc_larger(c.bound_s, sc_weights_mesh_s(s, &weights, mesh));
     if (c.bound_s == INFINITY && s->counting)
         sc_survey_mesh(s, mesh);

@@ -23,6 +23,7 @@ typedef struct {
     sc_schedule_kind first;
     sc_sieve_terms loose, terms; /* for any size; for the one at hand */
     bool varies;                 /* with the size */
+    bool needs_more;             /* recomputation, at the size at hand */
     reach *reaches;              /* for each recomputation */
 } group;
 
@@ -31,10 +32,13 @@ typedef struct {
     sc_searcher *searcher;
     group groups[SC_N_SCHEDULES];
     int n_groups;
+    bool *were_busy;          /* for each recomputation */
+    int first_out;            /* of all their reaches */
+    sc_sieve_terms any_terms; /* with the quickest sends of any group */
 
     /* Of the ZeRO stage at hand. */
     sharding *shardings; /* those whose state fits, the largest first */
-    int n_shardings;
+    int n_shardings, room;
     bool can_sift;
     sc_sieve any, bare; /* for all of them; the same without traffic */
 } lister;
@@ -56,6 +60,7 @@ static void set_groups(lister *l, const sc_layout *layout)
     const double bar_s = sc_queue_bar_s(l->queue, layout->mesh),
                  sends_s[] = {sc_sieve_send_s(l->searcher->sim, layout, false),
                               sc_sieve_send_s(l->searcher->sim, layout, true)};
+    l->any_terms = (sc_sieve_terms){.send_s = sends_s[false], .bar_s = bar_s};
     for (int i = 0; i < count; i++) {
         const sc_schedule_kind kind = (sc_schedule_kind)space->values.schedule.values[i];
         const sc_schedule_traits own = sc_schedule_traits_of(kind);
@@ -69,6 +74,7 @@ static void set_groups(lister *l, const sc_layout *layout)
         const sc_schedule_traits best = best_traits(space, g, pp, 2 * pp);
         g->varies = is_open && best.has_chunks;
         g->terms = g->loose = (sc_sieve_terms){best, sends_s[best.has_chunks], bar_s};
+        l->any_terms.send_s = sc_smaller(l->any_terms.send_s, g->terms.send_s);
     }
 }
 
@@ -82,7 +88,8 @@ static void set_shardings(lister *l, sc_layout layout)
     l->n_shardings = 0;
     l->queue->outlined.layout.mesh.pp = 0;
     do {
-        l->shardings = sc_grow(l->shardings, l->n_shardings, sizeof *l->shardings);
+        if (l->n_shardings == l->room)
+            SC_APPEND(l->shardings, l->room, (sharding){0});
         sharding *next = &l->shardings[l->n_shardings];
         next->shard_size = layout.mesh.shard_size;
         if (outlines && !sc_sieve_set(&next->sieve, s->sim, &layout, outlines))
@@ -99,15 +106,19 @@ static void set_shardings(lister *l, sc_layout layout)
         l->bare = sc_sieve_without_traffic(&l->any);
 }
 
+static const sc_outline *outlines_of(const lister *l, const sc_layout *layout,
+                                     sc_outline_grade grade)
+{
+    return l->can_sift ? sc_searcher_outlines(l->searcher, layout, &grade) : NULL;
+}
+
 /* Leaves the candidate the shard sizes from the first that passes to the last. It is too full if
  * any that it loses is. */
 static sc_sifted narrow(const lister *l, const sc_sieve_terms *terms, sc_candidate *c,
                         bool *is_left)
 {
     sc_searcher *s = l->searcher;
-    const sc_outline *outlines =
-        l->can_sift ? sc_searcher_outlines(s, &c->layout, &(sc_outline_grade){SC_OUTLINE_AT_HAND})
-                    : NULL;
+    const sc_outline *outlines = outlines_of(l, &c->layout, SC_OUTLINE_AT_HAND);
     sc_sifted worst =
         outlines ? sc_sieve_test(&l->any, s->sim, terms, &c->layout, outlines) : SC_SIEVE_PASSED;
     *is_left = false;
@@ -136,9 +147,7 @@ static sc_sifted narrow(const lister *l, const sc_sieve_terms *terms, sc_candida
 static void look_onwards(const lister *l, group *g, const sc_candidate *c, int place)
 {
     sc_searcher *s = l->searcher;
-    const sc_outline *outlines =
-        l->can_sift ? sc_searcher_outlines(s, &c->layout, &(sc_outline_grade){SC_OUTLINE_ROUGH})
-                    : NULL;
+    const sc_outline *outlines = outlines_of(l, &c->layout, SC_OUTLINE_ROUGH);
     const sc_sifted sifted = outlines
                                  ? sc_sieve_test(&l->bare, s->sim, &g->loose, &c->layout, outlines)
                                  : SC_SIEVE_PASSED;
@@ -146,8 +155,7 @@ static void look_onwards(const lister *l, group *g, const sc_candidate *c, int p
     reach *r = &g->reaches[place];
     *(sifted == SC_SIEVE_PASSED ? &r->last_in : &r->first_out) = size;
     const bool is_quickest = c->savings & SC_OFFER_RECOMPUTATIONS;
-    for (int i = 0; sifted >= SC_SIEVE_TOO_SLOW && is_quickest && i < s->space.n_recomputations;
-         i++)
+    for (int i = 0; sifted > SC_SIEVE_TOO_FULL && is_quickest && i < s->space.n_recomputations; i++)
         g->reaches[i].first_out = SC_MIN(g->reaches[i].first_out, size);
 }
 
@@ -166,33 +174,80 @@ static sc_sifted push_recomputation(const lister *l, group *g, sc_candidate *c, 
         sc_queue_push(q, &own);
         return sifted == SC_SIEVE_PASSED && sc_queue_is_out(q, &own) ? SC_SIEVE_TOO_SLOW : sifted;
     }
-    if (sifted == SC_SIEVE_TOO_FULL)
+    if (sifted != SC_SIEVE_TOO_SLOW)
         sc_searcher_reject_memory(l->searcher);
-    if (sifted == SC_SIEVE_TOO_FULL || c->layout.microbatch > g->reaches[place].last_in)
+    if (sifted != SC_SIEVE_TOO_SLOW || c->layout.microbatch > g->reaches[place].last_in)
         look_onwards(l, g, c, place);
     return sifted;
 }
 
-/* Recomputation is listed only where memory holds back the layout without it. Gives whether any is
- * left for a larger size. */
-static bool list_group(const lister *l, group *g, sc_candidate *c)
+static bool is_too_busy(const lister *l, const sc_layout *layout)
+{
+    const sc_outline *outlines = outlines_of(l, layout, SC_OUTLINE_AT_HAND);
+    return outlines &&
+           sc_sieve_is_too_busy(&l->any, l->searcher->sim, &l->any_terms, layout, outlines);
+}
+
+/* By the rough outline and without traffic, a recomputation is too busy at all sizes or at none. */
+static bool is_too_busy_with(lister *l, const sc_layout *layout, int place)
+{
+    if (!is_too_busy(l, layout))
+        return false;
+    const sc_outline *rough = l->were_busy[place] ? NULL : outlines_of(l, layout, SC_OUTLINE_ROUGH);
+    l->were_busy[place] = true;
+    if (rough && sc_sieve_is_too_busy(&l->bare, l->searcher->sim, &l->any_terms, layout, rough))
+        for (group *g = l->groups; g < l->groups + l->n_groups; g++)
+            if (!g->terms.traits.reruns_stages)
+                g->reaches[place].first_out = 0;
+    return true;
+}
+
+static bool wants(const group *g, int place, int size)
+{
+    return g->needs_more && size < g->reaches[place].first_out;
+}
+
+/* Recomputation is listed only where memory holds back the layout without it. */
+static void list_recomputation(lister *l, sc_candidate *c, int place)
 {
     const sc_space *space = &l->searcher->space;
-    bool is_left = false, needs_more = true;
-    c->layout.schedule = g->first;
-    if (g->varies)
-        g->terms.traits = best_traits(space, g, c->layout.mesh.pp, c->layout.microbatches);
-    for (int i = 0; i < space->n_recomputations; i++) {
-        const bool is_none = space->recomputations[i].recompute.kind == SC_RECOMPUTE_NONE;
-        if (needs_more && c->layout.microbatch < g->reaches[i].first_out) {
-            sc_layout_recompute_as(&c->layout, space->recomputations[i]);
-            c->savings =
-                SC_OFFER_VARIANTS | SC_OFFER_CHUNKED_LOSS | (is_none ? SC_OFFER_RECOMPUTATIONS : 0);
-            needs_more = push_recomputation(l, g, c, i) == SC_SIEVE_TOO_FULL || !is_none;
-        }
-        is_left |= c->layout.microbatch < g->reaches[i].first_out;
+    const bool is_none = space->recomputations[place].recompute.kind == SC_RECOMPUTE_NONE;
+    int is_busy = is_none ? false : -1; /* -1: not yet known */
+    sc_layout_recompute_as(&c->layout, space->recomputations[place]);
+    c->savings =
+        SC_OFFER_VARIANTS | SC_OFFER_CHUNKED_LOSS | (is_none ? SC_OFFER_RECOMPUTATIONS : 0);
+    for (group *g = l->groups; g < l->groups + l->n_groups; g++) {
+        if (!wants(g, place, c->layout.microbatch))
+            continue;
+        c->layout.schedule = g->first;
+        if (!g->terms.traits.reruns_stages &&
+            (is_busy = is_busy < 0 ? is_too_busy_with(l, &c->layout, place) : is_busy))
+            continue;
+        if (g->varies)
+            g->terms.traits = best_traits(space, g, c->layout.mesh.pp, c->layout.microbatches);
+        g->needs_more = push_recomputation(l, g, c, place) == SC_SIEVE_TOO_FULL || !is_none;
     }
-    return is_left;
+}
+
+static int first_out(const lister *l)
+{
+    int size = 0;
+    for (const group *g = l->groups; g < l->groups + l->n_groups; g++)
+        for (int i = 0; i < l->searcher->space.n_recomputations; i++)
+            size = SC_MAX(size, g->reaches[i].first_out);
+    return size;
+}
+
+static void list_size(lister *l, sc_candidate *c)
+{
+    sc_layout_recompute_as(&c->layout, (sc_recomputation){0});
+    if (is_too_busy(l, &c->layout))
+        return;
+    for (group *g = l->groups; g < l->groups + l->n_groups; g++)
+        g->needs_more = true;
+    for (int i = 0; i < l->searcher->space.n_recomputations; i++)
+        list_recomputation(l, c, i);
+    l->first_out = first_out(l);
 }
 
 /* A schedule that reruns stages counts as full recomputation. */
@@ -205,6 +260,7 @@ static void open_reaches(lister *l)
                                   space->recomputations[i].recompute.kind == SC_RECOMPUTE_FULL;
             g->reaches[i] = (reach){is_taken ? INT_MAX : 0, 0};
         }
+    l->first_out = INT_MAX;
 }
 
 static void set_size(const sc_space *space, sc_layout *layout, int size)
@@ -217,19 +273,20 @@ static void list_sizes(lister *l, sc_candidate c, const sc_ints *sizes)
 {
     set_size(&l->searcher->space, &c.layout, sizes->values[0]);
     set_shardings(l, c.layout);
-    for (group *g = l->groups; g < l->groups + l->n_groups && l->n_shardings > 0; g++)
-        for (int i = 0; i < sizes->count; i++) {
-            set_size(&l->searcher->space, &c.layout, sizes->values[i]);
-            if (!list_group(l, g, &c))
-                break;
-        }
+    for (int i = 0; i < sizes->count && sizes->values[i] < l->first_out && l->n_shardings > 0;
+         i++) {
+        set_size(&l->searcher->space, &c.layout, sizes->values[i]);
+        list_size(l, &c);
+    }
 }
 
 void sc_sizes_list(sc_queue *q, sc_candidate c)
 {
     const sc_space *space = &q->searcher->space;
     const sc_ints sizes = sc_space_sizes(space, c.layout.mesh.dp);
-    lister l = {.queue = q, .searcher = q->searcher};
+    lister l = {.queue = q,
+                .searcher = q->searcher,
+                .were_busy = sc_alloc(space->n_recomputations, sizeof(bool))};
     set_groups(&l, &c.layout);
     open_reaches(&l);
     c.layout.zero = -1;
@@ -241,6 +298,7 @@ void sc_sizes_list(sc_queue *q, sc_candidate c)
     }
     for (int i = 0; i < l.n_groups; i++)
         free(l.groups[i].reaches);
+    free(l.were_busy);
     free(l.shardings);
     free(sizes.values);
 }

@@ -30,6 +30,43 @@ static inline double within(double spare_s, double block_s, double forced, doubl
                                                    : spare_s / (block_s + rerun_s);
 }
 
+static double forced_on(const sc_rank_limits *r, sc_counts k)
+{
+    return SC_MAX(k.low * r->stages - r->spared, 0);
+}
+
+/* Whether the ranks together also have time for the light blocks, and for the bubble of looped
+ * chunks.
+ *
+ * Rank r starts chunk c once the first microbatch has been through all earlier stages, and by then
+ * has itself run only one group through its earlier chunks. Summed over the p ranks, all cancels
+ * but the waits for chunk c itself: rank j's stage of it keeps p - 1 - j ranks waiting. That holds
+ * for each chunk, and so for their mean, however they are cut. The backward passes at the step's
+ * end are the mirror image. The sum is least if the last ranks take all that they can. */
+static bool have_time_in_all(const sc_capacity *p, sc_counts k, trial *t)
+{
+    const sc_rank_limits *first = p->ranks;
+    const double block_s = first->block_s - (p->back_s > 0 ? first->reduce_s : 0);
+    double all = 0, most = 1, ranks = 0;
+    for (const sc_rank_limits *r = first; r < first + p->n_ranks; r++) {
+        const double spare_s = t->step_s * SC_TIE - r->fixed_s - (p->back_s > 0 ? r->back_s : 0),
+                     blocks = within(spare_s, block_s, forced_on(r, k), r->rerun_s);
+        all += r->count * blocks;
+        most = sc_larger(most, blocks);
+        ranks += r->count;
+    }
+    const double full = p->blocks / most, dearest_s = block_s + first->rerun_s,
+                 way = p->chunks > 1 && p->back_s > 0
+                           ? (p->in_s + p->back_s) / p->chunks / dearest_s / 2
+                           : 0,
+                 lacking =
+                     p->blocks * (1 + way * sc_larger(full - 1, 0)) + p->light_s / dearest_s - all;
+    if (lacking > 0)
+        t->next_s = sc_smaller(t->next_s, t->step_s * SC_TIE +
+                                              lacking * block_s / (ranks + way * full * full));
+    return lacking <= 0;
+}
+
 /* Whether the ranks can take all blocks, if each in turn takes all that it can.
  *
  * Two chains run through a rank. Its first input arrives, it runs all its passes, and then either
@@ -46,7 +83,7 @@ static bool take_all(const sc_capacity *p, sc_counts k, trial *t)
         const double way = p->in_s > 0 ? blocks_on_the_way(p, rank, taken) : 0;
         const double fixed_s = r->fixed_s + way * p->in_s, back_s = r->back_s + way * p->back_s,
                      spare_s = step_s - fixed_s, freeing_s = t->minds_memory ? r->freeing_s : 0;
-        const double forced = SC_MAX(k.low * r->stages - r->spared, 0);
+        const double forced = forced_on(r, k);
         double most = t->minds_memory ? r->most : p->blocks,
                blocks = within(spare_s, r->block_s, forced, r->rerun_s);
         if (p->back_s > 0)
@@ -83,7 +120,7 @@ static bool can_take_all(const sc_capacity *p, trial *t)
     t->next_s = INFINITY;
     for (int n_left = 1; n_left > 0;) {
         const sc_counts k = left[--n_left];
-        if (!take_all(p, k, t))
+        if ((p->is_uniform && !have_time_in_all(p, k, t)) || !take_all(p, k, t))
             continue;
         if (!t->minds_memory || k.high - k.low <= k.low / 16 ||
             k.low * SC_MAX(p->chunks, 1) >= p->most)

@@ -33,6 +33,8 @@ typedef struct {
     bool is_even;        /* It has several, each with about its rank's mean of blocks. */
     int n_light;         /* further blocks, which count only on the ways */
     double light_share;  /* of a block, there */
+    double light_s;      /* of all those, in a step */
+    bool is_uniform;     /* A block takes each rank as long. */
     int end_blocks;      /* by how many the first stage of even chunks may differ from the mean */
 } sc_capacity;
 

@@ -181,6 +181,8 @@ static bool list_ranks(const sc_sim *sim, sc_outlined_pipeline *p, int n_bands)
     int64_t most = 0;
     p->capacity.ranks = sim->limits;
     p->capacity.blocks = p->blocks;
+    p->capacity.light_s = p->spans->light_s;
+    p->capacity.is_uniform = p->n_spans == 1 && !p->reruns;
     p->capacity.n_ranks = p->capacity.most = 0;
     if (width > p->shape.microbatches) /* Then taking more could leave less. */
         p->capacity.in_s = p->capacity.back_s = 0;

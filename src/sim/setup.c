@@ -62,6 +62,7 @@ sc_sim *sc_sim_create(const sc_problem *problem)
                     .stage_bytes = sc_alloc(n, sizeof(double)),
                     .limits = sc_alloc(n, sizeof(sc_rank_limits)),
                     .timed_cut = sc_alloc(n + 1, sizeof(int)),
+                    .known_blocks = sc_alloc(SC_KNOWN_BLOCKS, sizeof(sc_known_block)),
                     .known_bytes = sc_alloc(SC_KNOWN_BYTES, sizeof(sc_known_bytes)),
                     .bounds = sc_alloc(n + 1, sizeof(int))};
     for (int k = 0; k < sc_problem_kinds(problem); k++) {
@@ -94,12 +95,25 @@ void sc_sim_free(sc_sim *sim)
         free(kind->layers);
         free(kind->before);
     }
-    void *arrays[] = {sim->blocks_before, sim->block_at,      sim->run_end,
-                      sim->mixed_least,   sim->own_before,    sim->ranks,
-                      sim->rank_of,       sim->stage_at,      sim->durations,
-                      sim->ends_s,        sim->stage_bytes,   sim->bounds,
-                      sim->limits,        sim->known_bytes,   sim->timed_cut,
-                      sim->overflows,     sim->least_traffic, sim};
+    void *arrays[] = {sim->blocks_before,
+                      sim->block_at,
+                      sim->run_end,
+                      sim->mixed_least,
+                      sim->own_before,
+                      sim->ranks,
+                      sim->rank_of,
+                      sim->stage_at,
+                      sim->durations,
+                      sim->ends_s,
+                      sim->stage_bytes,
+                      sim->bounds,
+                      sim->limits,
+                      sim->known_bytes,
+                      sim->timed_cut,
+                      sim->overflows,
+                      sim->least_traffic,
+                      sim->known_blocks,
+                      sim};
     for (int i = 0; i < SC_COUNT(arrays); i++)
         free(arrays[i]);
 }

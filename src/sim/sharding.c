@@ -94,13 +94,28 @@ static void place_parameters(sc_sim *sim, const sc_layout *layout, const double 
     }
 }
 
+/* Many meshes have the same groups. */
 static void price_block(const sc_sim *sim, sc_kind_state *kind, const double *block)
 {
-    const sc_rank_state rank = {.kind = kind, .slow = sc_straggler_healthy(0)};
-    kind->block_scatter_s = sc_sim_price_parameters(sim, SC_REDUCE_SCATTER, block, &rank).s;
-    kind->block_gather_s = sim->sharding.gathers_layers
-                               ? sc_sim_price_parameters(sim, SC_ALL_GATHER, block, &rank).s
-                               : 0;
+    sc_id key = sc_key_add(1, &(int){(int)(kind - sim->kinds) * 2 + sim->sharding.gathers_layers},
+                           sizeof(int));
+    for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++)
+        if (kind->classes[c].shards.ranks > 1) {
+            key = sc_key_add(key + c, &block[c], sizeof block[c]);
+            key = sc_key_add(key, &kind->classes[c].shards, sizeof(sc_group));
+            key = sc_key_add(key, &kind->classes[c].gathers, sizeof(sc_group));
+        }
+    sc_known_block *known = &sim->known_blocks[key % SC_KNOWN_BLOCKS];
+    if (known->key != key) {
+        const sc_rank_state rank = {.kind = kind, .slow = sc_straggler_healthy(0)};
+        *known = (sc_known_block){
+            .key = key,
+            .scatter_s = sc_sim_price_parameters(sim, SC_REDUCE_SCATTER, block, &rank).s};
+        if (sim->sharding.gathers_layers)
+            known->gather_s = sc_sim_price_parameters(sim, SC_ALL_GATHER, block, &rank).s;
+    }
+    kind->block_scatter_s = known->scatter_s;
+    kind->block_gather_s = known->gather_s;
 }
 
 void sc_sim_price_block(const sc_sim *sim, sc_kind_state *kind, const double *block)

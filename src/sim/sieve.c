@@ -86,9 +86,7 @@ typedef struct {
     const sc_layout *layout;
     const sc_outline *outlines;
     sc_schedule_traits traits;
-    double send_s;  /* one way */
-    double light_s; /* of all light blocks */
-    double way_s;   /* the least of any span */
+    double way_s; /* the least of any span */
     timed_span spans[SC_MAX_KINDS];
 } sifting;
 
@@ -98,13 +96,19 @@ static int blocks_within(double time_s, double block_s, int blocks)
 }
 
 /* Gives how many more blocks than there are the ranks have time for, if none had to wait. */
-static int set_times(const sc_sim *sim, const sc_sieve_terms *terms, sifting *t)
+__attribute__((always_inline)) static inline int
+set_times(sifting *t, const sc_sieve *sieve, const sc_sim *sim, const sc_sieve_terms *terms,
+          const sc_layout *layout, const sc_outline *outlines)
 {
-    const sc_sieve *sieve = t->sieve;
+    t->sieve = sieve;
+    t->layout = layout;
+    t->outlines = outlines;
+    t->traits = terms->traits;
     const double m = t->layout->microbatches;
     const bool has_ends = t->layout->mesh.pp > 1;
     int slack = -sieve->blocks;
-    t->send_s = m * terms->send_s * t->outlines->output_bytes;
+    const double send_s = m * terms->send_s * t->outlines->output_bytes;
+    double light_s = 0;
     t->way_s = INFINITY;
     for (int i = 0; i < sieve->n_spans; i++) {
         const sc_sieve_span *span = &sieve->spans[i];
@@ -117,10 +121,10 @@ static int set_times(const sc_sim *sim, const sc_sieve_terms *terms, sifting *t)
         s->open_s = m * p.open_s;
         s->last_s = m * (p.forward_s + p.backward_s - p.open_s);
         s->block_s = s->last_s + (t->traits.reruns_stages && has_ends ? s->open_s : 0);
-        s->spare_s = terms->bar_s * SC_TIE - sc_kind_factor(kind, SC_FACTOR_STEP) - t->send_s;
+        s->spare_s = terms->bar_s * SC_TIE - sc_kind_factor(kind, SC_FACTOR_STEP) - send_s;
         s->way_s = sc_block_in_s(terms->traits, o) + sc_block_back_s(terms->traits, t->layout, o);
-        s->top = blocks_within(s->spare_s - t->send_s, s->block_s, sieve->blocks);
-        t->light_s = m * p.light_s;
+        s->top = blocks_within(s->spare_s - send_s, s->block_s, sieve->blocks);
+        light_s = m * p.light_s;
         t->way_s = sc_smaller(t->way_s, s->way_s);
         slack += (span->end - span->first) * s->top;
         if (has_ends && i == 0)
@@ -128,17 +132,13 @@ static int set_times(const sc_sim *sim, const sc_sieve_terms *terms, sifting *t)
         if (has_ends && i == sieve->n_spans - 1)
             slack += blocks_within(s->spare_s, s->last_s, sieve->blocks) - s->top;
     }
-    return slack;
-}
-
-/* On one kind: the mean rank, with the head and the light blocks; or one microbatch's trip. */
-static bool is_too_slow_in_all(const sifting *t, double bar_s)
-{
-    const sc_outline *o = t->outlines;
-    const double pp = t->layout->mesh.pp, all_s = o->count * t->spans->last_s + t->light_s +
-                                                  t->layout->microbatches * o->head_s +
-                                                  (pp - 2) * t->send_s;
-    return all_s > pp * t->spans->spare_s || o->all_s - o->all_weights_s > bar_s;
+    /* On one kind, the mean rank also has its share of the head and of the light blocks. */
+    const double pp = layout->mesh.pp;
+    return sieve->n_spans == 1 && outlines->count * t->spans->last_s + light_s +
+                                          m * outlines->head_s + (pp - 2) * send_s >
+                                      pp * t->spans->spare_s
+               ? -1
+               : slack;
 }
 
 /* With one chunk, every block before a rank lies on its way. */
@@ -201,6 +201,8 @@ static int ranks_for(const sifting *t, int i, const sc_block_activations *a, int
     if (t->way_s * t->layout->mesh.pp > left_s)
         r.end = SC_MIN(r.end, (int)(left_s / t->way_s) + 2 + t->outlines->n_light +
                                   t->traits.reruns_stages);
+    if (left_s < t->spans[i].open_s && !t->traits.reruns_stages) /* K is at least 1. */
+        r.end = SC_MIN(r.end, t->outlines[i].light_end);
     return SC_MAX(r.end - r.first, 0);
 }
 
@@ -231,36 +233,57 @@ static bool has_room_for_stages(const sifting *t, int i, const sc_block_activati
     return r.first <= first && r.end >= end;
 }
 
-static bool is_too_full(const sifting *t, const sc_sim *sim, int slack)
+static bool is_too_full(const sifting *t, const sc_sim *sim, int slack, bool keeps_activations)
 {
     for (int i = 0; i < t->sieve->n_spans; i++) {
-        const sc_block_activations a =
+        sc_block_activations a =
             sc_block_activations_of(sim, &sim->kinds[t->sieve->spans[i].kind], t->layout,
                                     &t->outlines[i], t->traits.reruns_stages);
+        a.kept_bytes = keeps_activations ? a.kept_bytes : 0;
         if ((slack = lose_blocks(t, i, &a, slack)) < 0 || !has_room_for_stages(t, i, &a))
             return true;
     }
     return false;
 }
 
-static bool is_too_late(const sifting *t, int slack)
+static bool is_too_late(const sifting *t, double bar_s, int slack)
 {
+    const sc_outline *o = t->outlines;
+    if (t->sieve->n_spans == 1 && o->all_s - o->all_weights_s > bar_s) /* one microbatch's trip */
+        return true;
     for (int i = 0; i < t->sieve->n_spans; i++)
         slack = lose_blocks(t, i, NULL, slack);
     return slack < 0 || (!t->traits.has_chunks && is_too_slow_in_line(t));
 }
 
-sc_sifted sc_sieve_test(const sc_sieve *sieve, const sc_sim *sim, const sc_sieve_terms *terms,
-                        const sc_layout *layout, const sc_outline *outlines)
+/* Whether the outlines count the same blocks as those that it was set by. */
+static bool can_sift(const sc_sieve *sieve, const sc_outline *outlines)
 {
     for (int i = 0; i < sieve->n_spans; i++)
         if (outlines[i].count != sieve->blocks || outlines[i].forward_s <= 0)
-            return SC_SIEVE_PASSED;
-    sifting t = {.sieve = sieve, .layout = layout, .outlines = outlines, .traits = terms->traits};
-    const int slack = set_times(sim, terms, &t);
-    if (slack < 0 || (sieve->n_spans == 1 && is_too_slow_in_all(&t, terms->bar_s)))
-        return SC_SIEVE_TOO_BUSY;
-    return is_too_late(&t, slack)        ? SC_SIEVE_TOO_SLOW
-           : is_too_full(&t, sim, slack) ? SC_SIEVE_TOO_FULL
-                                         : SC_SIEVE_PASSED;
+            return false;
+    return true;
+}
+
+bool sc_sieve_is_too_busy(const sc_sieve *sieve, const sc_sim *sim, const sc_sieve_terms *terms,
+                          const sc_layout *layout, const sc_outline *outlines)
+{
+    sifting t;
+    return can_sift(sieve, outlines) && set_times(&t, sieve, sim, terms, layout, outlines) < 0;
+}
+
+sc_sifted sc_sieve_test(const sc_sieve *sieve, const sc_sim *sim, const sc_sieve_terms *terms,
+                        const sc_layout *layout, const sc_outline *outlines)
+{
+    if (!can_sift(sieve, outlines))
+        return SC_SIEVE_PASSED;
+    sifting t = {0};
+    const int slack = set_times(&t, sieve, sim, terms, layout, outlines);
+    if (slack < 0 || is_too_late(&t, terms->bar_s, slack))
+        return SC_SIEVE_TOO_SLOW;
+    if (!is_too_full(&t, sim, slack, true))
+        return SC_SIEVE_PASSED;
+    return layout->recompute.kind == SC_RECOMPUTE_NONE && is_too_full(&t, sim, slack, false)
+               ? SC_SIEVE_FAR_TOO_FULL
+               : SC_SIEVE_TOO_FULL;
 }

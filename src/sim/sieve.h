@@ -36,11 +36,15 @@ typedef struct {
 
 double sc_sieve_send_s(const sc_sim *sim, const sc_layout *layout, bool has_chunks);
 
+/* Its first and quickest part: whether the passes take too long, even if no rank had to wait. */
+bool sc_sieve_is_too_busy(const sc_sieve *sieve, const sc_sim *sim, const sc_sieve_terms *terms,
+                          const sc_layout *layout, const sc_outline *outlines);
+
 typedef enum {
     SC_SIEVE_PASSED,
-    SC_SIEVE_TOO_FULL, /* It might pass with more memory. */
+    SC_SIEVE_TOO_FULL,     /* It might pass with more memory. */
+    SC_SIEVE_FAR_TOO_FULL, /* But it recomputes nothing, and no recomputation would do. */
     SC_SIEVE_TOO_SLOW,
-    SC_SIEVE_TOO_BUSY, /* even if no rank had to wait */
 } sc_sifted;
 
 sc_sifted sc_sieve_test(const sc_sieve *sieve, const sc_sim *sim, const sc_sieve_terms *terms,

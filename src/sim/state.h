@@ -100,6 +100,12 @@ typedef struct {
     sc_rank_bytes bytes;
 } sc_known_bytes;
 
+enum { SC_KNOWN_BLOCKS = 4096 };
+typedef struct {
+    sc_id key;
+    double gather_s, scatter_s;
+} sc_known_block;
+
 /* Critical paths of earlier steps of one shape; see paths.h. */
 enum { SC_KNOWN_PATHS = 6 };
 typedef struct {
@@ -151,6 +157,7 @@ typedef struct sc_sim {
     sc_path_store paths;
     sc_step_end end;
     struct sc_least_traffic *least_traffic;
+    sc_known_block *known_blocks;
     sc_known_bytes *known_bytes;
     sc_id generation; /* of the layout, which their keys start from */
     bool has_durations;
