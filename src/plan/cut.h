@@ -9,6 +9,7 @@ typedef struct {
     const int *given; /* the only cut allowed, or NULL */
     double to_beat_s; /* a cut that is slower than this need not be found */
     bool has_full;    /* Full recomputation is tried apart, so block:K need not come to that. */
+    bool ignores_shortage; /* It may then be reported where more memory would not have helped. */
 } sc_cut_request;
 
 typedef enum { SC_CUT_FOUND, SC_CUT_TOO_SLOW, SC_CUT_TOO_LARGE } sc_cut_outcome;

@@ -87,17 +87,17 @@ static bool make_rank_fit(const contest *c, const sc_member *member, int *blocks
 /* Its bound at the lowest K that fits, or INFINITY if that is above the bar. */
 static double fit_and_bound_s(const contest *c, sc_member *member, double bar_s, int *blocks)
 {
-    double bound_s = INFINITY;
     for (int fitting = 0; fitting < c->pp; fitting++) {
         const int before = *blocks;
         member->full_rank = fitting > 0 ? next_rank(c, member->full_rank) : member->full_rank;
         if (!make_rank_fit(c, member, blocks))
             return INFINITY;
         fitting = *blocks > before ? 0 : fitting;
-        if (fitting == 0 && (bound_s = bound_of(c, member, bar_s)) > bar_s)
+        if (fitting == 0 && is_too_slow(c, member, c->pp, bar_s))
             return INFINITY;
     }
-    return bound_s;
+    const double bound_s = sc_sim_cut_lower_bound_s(c->sim, member->cut, bar_s);
+    return bound_s <= bar_s ? bound_s : INFINITY;
 }
 
 /* Of equally fast members, the one with the lowest K is taken, and then the first. */
@@ -174,7 +174,8 @@ static sc_shortage find_shortage(const contest *c, double bar_s)
     for (int i = 0; i < c->family->count; i++) {
         const sc_shortage own = c->standings[i].shortage;
         if ((own.any > shortage.any || own.head > shortage.head) &&
-            (bar_s == INFINITY || bound_of(c, &c->family->members[i], bar_s) <= bar_s))
+            (bar_s == INFINITY || c->request->ignores_shortage ||
+             bound_of(c, &c->family->members[i], bar_s) <= bar_s))
             shortage = sc_shortage_either(shortage, own);
     }
     return shortage;

@@ -150,6 +150,7 @@ void sc_refine_relaxed(sc_queue *q, sc_candidate *c)
         !sc_searcher_request(s, &lean, sc_searcher_mesh_bar_s(s, lean.mesh), &request))
         return;
     q->outlined.layout.mesh.pp = 0;
+    request.ignores_shortage = !(c->savings & SC_OFFER_RECOMPUTATIONS);
     sc_relaxation relaxed = {.down_to = c->down_to};
     sc_searcher_quickest(s, &c->layout, c->variant, relaxed.quick);
     const sc_cut_result result =

@@ -98,8 +98,8 @@ static double deferred_weights_bytes(const sc_sim *sim, int stage, double kept, 
     return beside * deferred + (n_deferred - beside + 1) * sc_larger(deferred - kept, 0);
 }
 
-/* Gives what one microbatch in flight holds there. */
-static double add_stage(const sc_sim *sim, int stage, int first, int end, holding *h)
+/* Adds so many stages like that one. Gives what one microbatch in flight holds in each. */
+static double add_stages(const sc_sim *sim, int stage, int first, int end, int count, holding *h)
 {
     const sc_sums sums = sc_sim_stage(sim, stage, first, end);
     const sc_kind_state *kind = sc_sim_kind_of(sim, stage);
@@ -110,22 +110,23 @@ static double add_stage(const sc_sim *sim, int stage, int first, int end, holdin
         sc_sim_raise_maxima(sim, kind, first, end, h->maxima);
     const int blocks = sim->blocks_before[end] - sim->blocks_before[first];
     h->most_blocks = SC_MAX(h->most_blocks, blocks);
-    h->facts.n_blocks += blocks;
-    if (h->facts.n_stages < SC_HELD_STAGES)
+    h->facts.n_blocks += count * blocks;
+    for (int i = 0; i < count && h->facts.n_stages < SC_HELD_STAGES; i++)
         h->facts.stage_blocks[h->facts.n_stages++] = blocks;
-    h->facts.microbatch_bytes += sums.saved_bytes - sums.dropped_bytes;
+    h->facts.microbatch_bytes += count * (sums.saved_bytes - sums.dropped_bytes);
     if (sim->hold && is_new)
         add_held_layers(sim, kind, first, end, &h->facts);
     for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++)
-        h->parameters[c] += sums.parameters[c];
+        h->parameters[c] += count * sums.parameters[c];
     if (sim->offload)
-        h->hosted +=
-            sums.hosted_bytes * sim->ranks[sim->rank_of[stage]].in_flight / sim->layout.chunks;
+        h->hosted += count * sums.hosted_bytes * sim->ranks[sim->rank_of[stage]].in_flight /
+                     sim->layout.chunks;
     if (sim->schedule.reruns_stages)
         h->activations += sums.dropped_bytes;
     if (sim->schedule.defers_weights && !record_counts_deferred(sim))
-        h->activations += deferred_weights_bytes(sim, stage, sums.saved_bytes - sums.dropped_bytes,
-                                                 sums.deferred_bytes);
+        h->activations +=
+            count * deferred_weights_bytes(sim, stage, sums.saved_bytes - sums.dropped_bytes,
+                                           sums.deferred_bytes);
     if (sim->layout.mesh.pp > 1) /* one message on its way in, and one on its way out */
         h->messages = 2 * kind->cost->largest_output_bytes;
     return sums.saved_bytes - sums.dropped_bytes;
@@ -182,7 +183,7 @@ static sc_rank_bytes of_stage(const sc_sim *sim, int stage, int first, int end)
     const int rank = sim->rank_of[stage];
     holding h = {0};
     double parts[SC_N_MEMORY_PARTS];
-    const double each = add_stage(sim, stage, first, end, &h);
+    const double each = add_stages(sim, stage, first, end, 1, &h);
     h.activations += each * sim->ranks[rank].in_flight;
     return totals(sim, rank, &h, parts);
 }
@@ -190,9 +191,15 @@ static sc_rank_bytes of_stage(const sc_sim *sim, int stage, int first, int end)
 static sc_rank_bytes of_rank(sc_sim *sim, const int *cut, int rank, double *parts)
 {
     holding h = {0};
-    for (int chunk = 0; chunk < sim->layout.chunks; chunk++) {
-        const int s = sc_sim_stage_at(sim, rank, chunk);
-        sim->stage_bytes[s] = add_stage(sim, s, cut[s], cut[s + 1], &h);
+    const int *stages = &sim->stage_at[rank * sim->layout.chunks];
+    for (int chunk = 0, end; chunk < sim->layout.chunks; chunk = end) {
+        const int s = stages[chunk], size = cut[s + 1] - cut[s], run_end = sim->run_end[cut[s]];
+        for (end = chunk + 1; end < sim->layout.chunks; end++)
+            if (cut[stages[end] + 1] > run_end || cut[stages[end] + 1] - cut[stages[end]] != size)
+                break;
+        const double bytes = add_stages(sim, s, cut[s], cut[s + 1], end - chunk, &h);
+        for (int i = chunk; i < end; i++)
+            sim->stage_bytes[stages[i]] = bytes;
     }
     h.activations +=
         sc_schedule_peak_bytes(sc_layout_pipeline(&sim->layout), rank, sim->stage_bytes);
