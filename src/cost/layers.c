@@ -71,6 +71,9 @@ static void forget_shards(sc_cost_store *store)
         free(store->kernels[i]);
         store->kernels[i] = NULL;
     }
+    for (int i = 0; i < SC_KNOWN_WORKS; i++)
+        sc_work_free(store->works[i].work);
+    memset(store->works, 0, sizeof store->works);
     free(store->shards);
     sc_map_free(&store->shard_at);
     store->shards = NULL;
@@ -137,27 +140,38 @@ static void add_to_sums(sc_shard_cost *out, const sc_layer_cost *layer, double u
         out->least_output_bytes = SC_MIN(out->least_output_bytes, f->output_bytes);
 }
 
-static bool is_shared(const sc_shard_cost *without_ep, int layer)
+/* Multi-token prediction gives the head a block of its own. */
+static bool may_have_experts(const sc_costs *costs, int layer)
 {
-    return without_ep && without_ep->coverage == SC_COVERED &&
-           !without_ep->layers[layer]->footprint.expert_parameters;
+    const sc_model *model = costs->sources.model;
+    bool found = model && costs->sources.job.mtp > 0 && costs->ends[layer] == costs->n_cutpoints;
+    for (int i = 0; model && i < model->layers[layer].n_parts; i++)
+        found |= model->layers[layer].parts[i].kind == SC_PART_EXPERTS;
+    return found;
 }
 
-static void price_shard(sc_costs *costs, int gpus, sc_shard_cost *out,
-                        const sc_shard_cost *without_ep)
+/* A shard takes its layers without experts from `dense`. One with an ep of 0 is such a one, and has
+ * no others. */
+static void price_shard(const sc_costs *costs, int gpus, sc_shard_cost *out,
+                        const sc_shard_cost *dense)
 {
+    const bool shares = dense && dense->coverage == SC_COVERED, is_dense = out->shard.ep == 0;
+    sc_shard shard = out->shard;
     sc_error err;
     int n_own = 0;
+    shard.ep += is_dense;
     for (int i = 0; i < costs->n_layers; i++)
-        n_own += !is_shared(without_ep, i);
+        n_own += shares ? !dense->layers[i] : !is_dense || !may_have_experts(costs, i);
     sc_layer_cost *next = out->own = sc_alloc(n_own, sizeof *out->own);
     out->layers = sc_alloc(costs->n_layers, sizeof(sc_layer_cost *));
     out->least_output_bytes = costs->n_cutpoints > 1 ? INT64_MAX : 0;
     for (int i = 0; i < costs->n_layers; i++) {
-        if (is_shared(without_ep, i)) {
-            out->layers[i] = without_ep->layers[i];
+        if (is_dense && may_have_experts(costs, i))
+            continue;
+        if (shares && dense->layers[i]) {
+            out->layers[i] = dense->layers[i];
         } else {
-            out->coverage = sc_cost_price_layer(costs, i, out->shard, gpus, next, &err);
+            out->coverage = sc_cost_price_layer(costs, i, shard, gpus, next, &err);
             if (out->coverage != SC_COVERED)
                 break;
             if (!costs->sources.model && i > 0)
@@ -172,20 +186,27 @@ static void price_shard(sc_costs *costs, int gpus, sc_shard_cost *out,
         out->why = sc_strdup(err.message);
 }
 
+static sc_id key_of(sc_shard shard, sc_variant variant, int gpus)
+{
+    return sc_key_add(sc_shard_key(shard, gpus), &variant, sizeof variant);
+}
+
+static const sc_shard_cost *known(const sc_costs *costs, sc_id key)
+{
+    const int64_t at = sc_map_get(&costs->store->shard_at, key);
+    return at >= 0 ? costs->store->shards[at] : NULL;
+}
+
 static const sc_shard_cost *remember(const sc_costs *costs, sc_shard shard, sc_variant variant,
-                                     int gpus, const sc_shard_cost *without_ep)
+                                     int gpus, const sc_shard_cost *dense)
 {
     sc_cost_store *store = costs->store;
-    const sc_id key = sc_key_add(sc_shard_key(shard, gpus), &variant, sizeof variant);
-    const int64_t at = sc_map_get(&store->shard_at, key);
-    if (at >= 0)
-        return store->shards[at];
     sc_shard_cost *cost = sc_alloc(1, sizeof *cost);
     sc_costs varied = *costs;
     varied.sources.job = sc_job_varied(&costs->sources.job, &variant);
     cost->shard = shard;
-    price_shard(&varied, gpus, cost, without_ep);
-    sc_map_put(&store->shard_at, key, store->n_shards);
+    price_shard(&varied, gpus, cost, dense);
+    sc_map_put(&store->shard_at, key_of(shard, variant, gpus), store->n_shards);
     store->shards = sc_grow(store->shards, store->n_shards, sizeof(sc_shard_cost *));
     return store->shards[store->n_shards++] = cost;
 }
@@ -198,13 +219,18 @@ const sc_shard_cost *sc_costs_of_variant(sc_costs *costs, sc_shard shard, sc_var
     const bool even = per_node % (shard.tp * shard.cp) == 0 && per_node % experts == 0;
     const int among = gpus <= per_node && !even ? 1 : per_node;
     /* Expert parallelism leaves the layers without experts as they are. */
-    sc_variant dense = variant;
-    dense.dispatcher = SC_DISPATCH_ALLTOALL;
-    dense.ep_overlap = SC_SWITCH_NO;
-    dense.etp = 1;
-    const sc_shard_cost *plain =
-        remember(costs, (sc_shard){shard.microbatch, shard.tp, shard.cp, 1}, dense, among, NULL);
-    return experts == 1 ? plain : remember(costs, shard, variant, among, plain);
+    sc_variant plain = variant;
+    plain.dispatcher = SC_DISPATCH_ALLTOALL;
+    plain.ep_overlap = SC_SWITCH_NO;
+    plain.etp = 1;
+    variant = experts == 1 ? plain : variant;
+    const sc_shard_cost *cost = known(costs, key_of(shard, variant, among));
+    if (cost)
+        return cost;
+    const sc_shard without = {shard.microbatch, shard.tp, shard.cp, 0};
+    const sc_shard_cost *dense = known(costs, key_of(without, plain, among));
+    return remember(costs, shard, variant, among,
+                    dense ? dense : remember(costs, without, plain, among, NULL));
 }
 
 const sc_shard_cost *sc_costs_of(sc_costs *costs, sc_shard shard, int gpus)

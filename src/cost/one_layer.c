@@ -355,19 +355,50 @@ static sc_job job_as_it_runs(const sc_cost_sources *sources, int tp)
     return job;
 }
 
+static bool sends_to_experts(const sc_work *work)
+{
+    bool found = false;
+    for (int i = 0; i < work->n_exchanges; i++)
+        found |= work->exchanges[i].axis == SC_AXIS_EP;
+    return found;
+}
+
+/* Lowering reads no ep_overlap, and of the dispatcher only whether it gathers. The search prices
+ * those variants one after another, so the last few works are kept. */
+static sc_coverage price_model_layer(const sc_costs *costs, int layer, sc_shard shard, int gpus,
+                                     sc_layer_cost *out, sc_error *err)
+{
+    sc_cost_store *store = costs->store;
+    const sc_job job = job_as_it_runs(&costs->sources, shard.tp);
+    const int settings[] = {(int)job.cp_kind, job.etp, (int)job.tp_overlap, job.recompute_modules,
+                            job.dispatcher == SC_DISPATCH_ALLGATHER};
+    const sc_id key = sc_key_add(sc_shard_key(shard, layer), settings, sizeof settings);
+    for (int i = 0; i < SC_KNOWN_WORKS; i++)
+        if (store->works[i].work && store->works[i].key == key)
+            return price_work(costs, layer, shard, gpus, store->works[i].work, out);
+    sc_work *work;
+    if (sc_lower(costs->sources.model, layer, &job, shard, &work, err) != SC_OK)
+        return SC_INDIVISIBLE;
+    const sc_coverage coverage = price_work(costs, layer, shard, gpus, work, out);
+    if (sends_to_experts(work)) {
+        const unsigned oldest = store->n_works++ % SC_KNOWN_WORKS;
+        sc_work *dropped = store->works[oldest].work;
+        store->works[oldest].key = key;
+        store->works[oldest].work = work;
+        work = dropped;
+    }
+    sc_work_free(work);
+    return coverage;
+}
+
 sc_coverage sc_cost_price_layer(const sc_costs *costs, int layer, sc_shard shard, int gpus,
                                 sc_layer_cost *out, sc_error *err)
 {
-    const sc_model *model = costs->sources.model;
-    sc_work *work = NULL;
-    const sc_job job = job_as_it_runs(&costs->sources, shard.tp);
-    if (model && sc_lower(model, layer, &job, shard, &work, err) != SC_OK)
-        return SC_INDIVISIBLE;
     out->is_block = true;
-    const sc_coverage coverage = work ? price_work(costs, layer, shard, gpus, work, out)
-                                      : price_compute(costs, layer, shard, NULL, NULL, out);
-    sc_work_free(work);
-    if (coverage == SC_COVERED)
+    const sc_coverage coverage = costs->sources.model
+                                     ? price_model_layer(costs, layer, shard, gpus, out, err)
+                                     : price_compute(costs, layer, shard, NULL, NULL, out);
+    if (coverage == SC_COVERED || coverage == SC_INDIVISIBLE)
         return coverage;
     int cutpoint = 0;
     while (costs->layer_of[cutpoint] != layer)

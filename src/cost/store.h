@@ -6,7 +6,7 @@
 #include "cost/costs.h"
 #include "profile/timing.h"
 
-enum { SC_KNOWN_KERNELS = 4096 };
+enum { SC_KNOWN_KERNELS = 1024, SC_KNOWN_WORKS = 4 };
 typedef struct sc_kernel_cost sc_kernel_cost;
 
 struct sc_cost_store {
@@ -15,7 +15,12 @@ struct sc_cost_store {
     int n_shards;
     sc_map shard_at, table_row_at;
     sc_kernel_cost *kernels[SC_KNOWN_KERNELS]; /* by their keys; the newer stays */
-    sc_period dates; /* of the layers, once `has_dates` */
+    struct {
+        sc_id key;
+        sc_work *work;
+    } works[SC_KNOWN_WORKS]; /* the last with experts that were lowered */
+    unsigned n_works;        /* so far */
+    sc_period dates;         /* of the layers, once `has_dates` */
     bool has_dates, met_noise;
     int noise_lean;
 };

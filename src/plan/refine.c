@@ -48,6 +48,7 @@ static sc_outline_bound bound_by_outline(sc_queue *q, const sc_candidate *c,
     const sc_outlined what = {.layout = &layout,
                               .outlines = outlines,
                               .has_even_chunks = sc_searcher_evens_chunks(s, &layout),
+                              .minds_binding = c->savings & SC_OFFER_RECOMPUTATIONS,
                               .is_rough = *grade != SC_OUTLINE_EXACT,
                               .schedules = s->space.alike[layout.schedule]};
     return sc_sim_outline_bound(s->sim, &what, sc_queue_bar_s(q, c->layout.mesh));

@@ -59,6 +59,7 @@ typedef struct {
     const sc_layout *layout;
     const sc_outline *outlines; /* one for each span of the placement */
     bool has_even_chunks;
+    bool minds_binding; /* Otherwise memory_binds may be wrong. */
     bool is_rough;      /* It is worth only a quick look. */
     unsigned schedules; /* those that are left open, as bits; 0 for all */
 } sc_outlined;

@@ -33,7 +33,8 @@ static void set_shape(const sc_sim *sim, const sc_outlined *what, sc_outlined_pi
                                 .light_share = sim->n_spans > 1 ? 0 : what->outlines->light_share,
                                 .end_blocks = chunks > 1 ? SC_MOST_FOR_EMBEDDING : 0};
     const int given = layout->recompute.blocks;
-    if (p->has_open_count)
+    if (p->has_open_count &&
+        (chunks || (p->is_even && pp > 2))) /* Else K holds no rank to anything. */
         p->capacity.counts =
             (sc_counts){SC_MAX(given, 1), given && chunks ? given : sim->n_cutpoints};
 }
@@ -195,6 +196,8 @@ static bool list_ranks(const sc_sim *sim, sc_outlined_pipeline *p, int n_bands)
                 return false;
             most += (int64_t)count * sim->limits[p->capacity.n_ranks++].most;
         }
+    sc_counts *k = &p->capacity.counts;
+    k->high = SC_MAX(SC_MIN(k->high, p->capacity.most), k->low);
     return p->fits && most >= p->blocks;
 }
 
@@ -265,10 +268,12 @@ static sc_outline_bound bound_of(const sc_sim *sim, const sc_outlined *what,
     if (!list_ranks(sim, p, what->is_rough ? FEW_BANDS : MANY_BANDS))
         return (sc_outline_bound){INFINITY, true};
     if (enough_s < INFINITY && !sc_capacity_suffices(&p->capacity, enough_s, true))
-        return (sc_outline_bound){too_slow_s, sc_capacity_suffices(&p->capacity, enough_s, false)};
+        return (sc_outline_bound){
+            too_slow_s, what->minds_binding && sc_capacity_suffices(&p->capacity, enough_s, false)};
     const double step_s = sc_capacity_shortest_s(&p->capacity, least_s, enough_s);
-    return (sc_outline_bound){step_s,
-                              sc_capacity_suffices(&p->capacity, step_s / SC_TIE / SC_TIE, false)};
+    return (sc_outline_bound){
+        step_s,
+        what->minds_binding && sc_capacity_suffices(&p->capacity, step_s / SC_TIE / SC_TIE, false)};
 }
 
 sc_outline_bound sc_sim_outline_bound(const sc_sim *sim, const sc_outlined *what, double enough_s)

@@ -15,6 +15,7 @@ bool sc_sieve_set(sc_sieve *sieve, sc_sim *sim, const sc_layout *layout, const s
     sc_sim_hold_parameters(sim, layout, outlines->all_parameters);
     sieve->n_spans = sim->n_spans;
     sieve->blocks = outlines->count;
+    sieve->busiest = (int)sc_ceil_div(outlines->count, layout->mesh.pp);
     for (int i = 0; i < sim->n_spans; i++) {
         const sc_kind_state *kind = sim->spans[i];
         const int ranks = kind->topology.mesh.pp;
@@ -96,9 +97,9 @@ static int blocks_within(double time_s, double block_s, int blocks)
 }
 
 /* Gives how many more blocks than there are the ranks have time for, if none had to wait. */
-__attribute__((always_inline)) static inline int
-set_times(sifting *t, const sc_sieve *sieve, const sc_sim *sim, const sc_sieve_terms *terms,
-          const sc_layout *layout, const sc_outline *outlines)
+static int set_times(sifting *t, const sc_sieve *sieve, const sc_sim *sim,
+                     const sc_sieve_terms *terms, const sc_layout *layout,
+                     const sc_outline *outlines)
 {
     t->sieve = sieve;
     t->layout = layout;
@@ -268,8 +269,25 @@ static bool can_sift(const sc_sieve *sieve, const sc_outline *outlines)
 bool sc_sieve_is_too_busy(const sc_sieve *sieve, const sc_sim *sim, const sc_sieve_terms *terms,
                           const sc_layout *layout, const sc_outline *outlines)
 {
-    sifting t;
-    return can_sift(sieve, outlines) && set_times(&t, sieve, sim, terms, layout, outlines) < 0;
+    if (!can_sift(sieve, outlines))
+        return false;
+    const double pp = layout->mesh.pp, send_s = terms->send_s * outlines->output_bytes,
+                 spare_s = terms->bar_s * SC_TIE / layout->microbatches - send_s;
+    int most = 0;
+    for (int i = 0; i < sieve->n_spans; i++) {
+        const sc_sieve_span *span = &sieve->spans[i];
+        const sc_kind_state *kind = &sim->kinds[span->kind];
+        const sc_block_passes p =
+            sc_block_add_traffic(kind, sc_block_passes_of(kind, layout, &outlines[i], false),
+                                 span->gather_s, span->scatter_s);
+        const double block_s = p.forward_s + p.backward_s - p.open_s;
+        if (sieve->n_spans == 1)
+            return sieve->busiest * block_s > spare_s ||
+                   sieve->blocks * block_s + p.light_s + outlines->head_s + (pp - 2) * send_s >
+                       pp * spare_s;
+        most += (span->end - span->first) * blocks_within(spare_s, block_s, sieve->blocks);
+    }
+    return most < sieve->blocks;
 }
 
 sc_sifted sc_sieve_test(const sc_sieve *sieve, const sc_sim *sim, const sc_sieve_terms *terms,

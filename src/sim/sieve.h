@@ -14,6 +14,7 @@ typedef struct {
 /* For the layouts of one mesh, placement, ZeRO stage and shard size. */
 typedef struct {
     int n_spans, blocks;
+    int busiest; /* the blocks that some rank must take */
     sc_sieve_span spans[SC_MAX_KINDS];
 } sc_sieve;
 
@@ -36,7 +37,7 @@ typedef struct {
 
 double sc_sieve_send_s(const sc_sim *sim, const sc_layout *layout, bool has_chunks);
 
-/* Its first and quickest part: whether the passes take too long, even if no rank had to wait. */
+/* Quicker still: whether the passes take too long, even if no rank had to wait. */
 bool sc_sieve_is_too_busy(const sc_sieve *sieve, const sc_sim *sim, const sc_sieve_terms *terms,
                           const sc_layout *layout, const sc_outline *outlines);
 
