@@ -61,6 +61,7 @@ typedef struct {
     int n_cutpoints, n_layers;
     int *layer_of, *uses; /* for each cutpoint; for each layer */
     int *ends;            /* for each layer: the cutpoint after its last */
+    int expert_layer;     /* a block with experts, if all that have some have the same; else -1 */
     bool has_tied;
     sc_shard *profiled; /* the shards that runs of this job set out to measure */
     int n_profiled;

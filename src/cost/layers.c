@@ -30,6 +30,35 @@ static void index_layer_rows(sc_costs *costs)
     sc_map_free(&seen);
 }
 
+static const sc_part *experts_of(const sc_layer *layer)
+{
+    for (const sc_part *part = layer->parts; part < layer->parts + layer->n_parts; part++)
+        if (part->kind == SC_PART_EXPERTS)
+            return part;
+    return NULL;
+}
+
+static bool have_like_experts(const sc_layer *first, const sc_layer *second)
+{
+    const sc_part *a = experts_of(first), *b = experts_of(second);
+    return first->input_width == second->input_width && a->experts == b->experts &&
+           a->top_k == b->top_k && a->width == b->width && a->latent_width == b->latent_width &&
+           a->gated == b->gated && a->bias == b->bias;
+}
+
+static int find_expert_layer(const sc_model *model)
+{
+    int found = -1;
+    for (int i = 0; model && i < model->n_layers; i++) {
+        if (!model->layers[i].is_block || !experts_of(&model->layers[i]))
+            continue;
+        if (found >= 0 && !have_like_experts(&model->layers[found], &model->layers[i]))
+            return -1;
+        found = i;
+    }
+    return found;
+}
+
 sc_costs *sc_costs_create(const sc_cost_sources *sources)
 {
     const sc_model *model = sources->model;
@@ -37,6 +66,7 @@ sc_costs *sc_costs_create(const sc_cost_sources *sources)
     *costs = (sc_costs){.sources = *sources,
                         .factors = sc_overhead_factors(sources),
                         .n_cutpoints = model ? model->n_cutpoints : 0,
+                        .expert_layer = sources->job.mean_seq_len ? -1 : find_expert_layer(model),
                         .store = sc_alloc(1, sizeof(sc_cost_store))};
     if (sources->profile) {
         costs->store->timings = sc_timings_create(sources->profile);
@@ -74,6 +104,10 @@ static void forget_shards(sc_cost_store *store)
     for (int i = 0; i < SC_KNOWN_WORKS; i++)
         sc_work_free(store->works[i].work);
     memset(store->works, 0, sizeof store->works);
+    free(store->experts);
+    sc_map_free(&store->experts_at);
+    store->experts = NULL;
+    store->n_experts = 0;
     free(store->shards);
     sc_map_free(&store->shard_at);
     store->shards = NULL;
@@ -144,10 +178,8 @@ static void add_to_sums(sc_shard_cost *out, const sc_layer_cost *layer, double u
 static bool may_have_experts(const sc_costs *costs, int layer)
 {
     const sc_model *model = costs->sources.model;
-    bool found = model && costs->sources.job.mtp > 0 && costs->ends[layer] == costs->n_cutpoints;
-    for (int i = 0; model && i < model->layers[layer].n_parts; i++)
-        found |= model->layers[layer].parts[i].kind == SC_PART_EXPERTS;
-    return found;
+    return model && (experts_of(&model->layers[layer]) ||
+                     (costs->sources.job.mtp > 0 && costs->ends[layer] == costs->n_cutpoints));
 }
 
 /* A shard takes its layers without experts from `dense`. One with an ep of 0 is such a one, and has

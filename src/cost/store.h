@@ -3,7 +3,7 @@
 #define SC_COST_STORE_H
 #include "base/dates.h"
 #include "base/map.h"
-#include "cost/costs.h"
+#include "cost/traffic.h"
 #include "profile/timing.h"
 
 enum { SC_KNOWN_KERNELS = 1024, SC_KNOWN_WORKS = 4 };
@@ -20,7 +20,10 @@ struct sc_cost_store {
         sc_work *work;
     } works[SC_KNOWN_WORKS]; /* the last with experts that were lowered */
     unsigned n_works;        /* so far */
-    sc_period dates;         /* of the layers, once `has_dates` */
+    sc_op_times *experts;
+    int n_experts;
+    sc_map experts_at;
+    sc_period dates; /* of the layers, once `has_dates` */
     bool has_dates, met_noise;
     int noise_lean;
 };

@@ -6,13 +6,11 @@
 #include <math.h>
 
 /* These fit the recent runs of docs/evidence.md. DeepEP's kernels also sort and sum the tokens, on
- * a few multiprocessors; HybridEP's fill NVLink all the same. Under ep overlap the two microbatches
- * still wait for each other at times. And the ranks that split an expert gather parts of unequal
- * size, and sum them in the router's fp32 (combine_preprocess in Megatron-LM's
- * token_dispatcher.py).
+ * a few multiprocessors; HybridEP's fill NVLink all the same. And the ranks that split an expert
+ * gather parts of unequal size, and sum them in the router's fp32 (combine_preprocess in
+ * Megatron-LM's token_dispatcher.py).
  */
 #define DEEPEP_SLOWDOWN 1.2
-#define EP_OVERLAP_SHARE 0.7
 #define ETP_SLOWDOWN 2.0
 
 typedef struct {
@@ -120,7 +118,7 @@ static double beside_s(const layer *l, const sc_exchange *e, double kernels_s)
     int sharing = 0;
     for (int i = 0; i < l->work->n_exchanges; i++)
         sharing += l->work->exchanges[i].axis == SC_AXIS_EP;
-    return EP_OVERLAP_SHARE * kernels_s / sharing;
+    return SC_EP_OVERLAP_SHARE * kernels_s / sharing;
 }
 
 /* Rows arrive by sender, and are copied into the order of the experts. HybridEP writes them there.

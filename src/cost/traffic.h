@@ -1,7 +1,11 @@
-/* What the traffic inside a layer adds to its passes. For use inside src/cost. */
+/* What the traffic inside a layer adds to its passes. */
 #ifndef SC_TRAFFIC_H
 #define SC_TRAFFIC_H
 #include "cost/costs.h"
+
+/* Of a layer's kernels, those that can run beside its experts' traffic under ep overlap: the two
+ * microbatches still wait for each other at times. It fits the recent runs of docs/evidence.md. */
+#define SC_EP_OVERLAP_SHARE 0.7
 
 typedef struct {
     double of[SC_UPDATE]; /* seconds of each pass */

@@ -80,6 +80,16 @@ static void describe_narrow_gemms(const sc_job *job, sc_work *work)
                                                         : 1;
 }
 
+static bool splits_sequences(const sc_job *job, int tp)
+{
+    return tp > 1 && sc_job_traits(job)->sequence_parallel && !job->no_sequence_parallel;
+}
+
+double sc_lower_stream_sequences(const sc_job *job, sc_shard shard)
+{
+    return (double)shard.microbatch / shard.cp / (splits_sequences(job, shard.tp) ? shard.tp : 1);
+}
+
 /* DPO's microbatch counts pairs of sequences. */
 static sc_builder builder_for(const sc_model *model, const sc_job *job, sc_shard shard)
 {
@@ -93,8 +103,7 @@ static sc_builder builder_for(const sc_model *model, const sc_job *job, sc_shard
                     .shard = shard,
                     .dtype = sc_job_dtype(job),
                     .tokens = (int64_t)shard.microbatch * (job->seq_len / shard.cp),
-                    .sequence_parallel =
-                        shard.tp > 1 && framework->sequence_parallel && !job->no_sequence_parallel};
+                    .sequence_parallel = splits_sequences(job, shard.tp)};
     describe_narrow_gemms(job, b.work);
     b.work->portable_attention = sc_job_has_portable_attention(job, shard.cp);
     return b;

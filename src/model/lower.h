@@ -10,6 +10,9 @@
 sc_status sc_lower(const sc_model *model, int layer, const sc_job *job, sc_shard shard,
                    sc_work **out, sc_error *err);
 
+/* What a device holds of a microbatch between a layer's parts. */
+double sc_lower_stream_sequences(const sc_job *job, sc_shard shard);
+
 /* SC_ERR_INPUT: the model lacks what the job asks for, such as a module that LoRA targets. */
 sc_status sc_model_check_job(const sc_model *model, const sc_job *job, sc_error *err);
 

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/limits.h"
+#include "cost/experts.h"
 
 #include <math.h>
 
@@ -11,7 +12,8 @@ enum { HUGE_TOKENS = 1 << 22, FEWEST_HUGE = 16 };
 
 /* The outlines of one shard with one set of recomputed modules. Each is NULL until it is needed. */
 typedef struct {
-    sc_outline *rough, *retimed, *exact;
+    sc_outline *rough, *at_hand, *exact;
+    bool is_retimed; /* The one at hand has the passes of an exact one. */
 } outlines;
 
 typedef struct {
@@ -54,7 +56,7 @@ void sc_shards_free(sc_shards *shards)
              own < shards->splits[i]->shards + shards->sizes.count; own++) {
             for (outlines *set = own->sets; set < own->sets + shards->n_module_sets; set++) {
                 free(set->rough);
-                free(set->retimed);
+                free(set->at_hand);
                 free(set->exact);
             }
             free(own->facts);
@@ -224,6 +226,21 @@ static const sc_outline *rough_outline(sc_shards *shards, sc_shard_class *own, i
     return *rough;
 }
 
+static void slow_experts(const sc_shards *shards, sc_mesh mesh, int size, sc_outline *rough)
+{
+    const int huge = huge_microbatch(shards);
+    sc_op_times more, large;
+    if (size >= huge ||
+        !sc_cost_expert_kernels(shards->costs, (sc_shard){size, mesh.tp, mesh.cp, mesh.ep},
+                                mesh.etp, &more) ||
+        !sc_cost_expert_kernels(shards->costs, (sc_shard){huge, mesh.tp, mesh.cp, mesh.ep},
+                                mesh.etp, &large))
+        return;
+    for (sc_pass pass = SC_FORWARD; pass < SC_UPDATE; pass++)
+        more.of[pass] -= large.of[pass] * size / huge;
+    sc_outline_slow_experts(rough, more, mesh.ep > 1);
+}
+
 const sc_outline *sc_shard_outline(sc_shards *shards, const sc_layout *layout,
                                    sc_outline_grade *grade)
 {
@@ -239,13 +256,19 @@ const sc_outline *sc_shard_outline(sc_shards *shards, const sc_layout *layout,
     if (*grade == SC_OUTLINE_EXACT)
         return exact_outline(shards, own, place, set);
     const sc_outline *rough = known->rough ? known->rough : rough_outline(shards, own, place, set);
-    if (*grade == SC_OUTLINE_ROUGH || !rough || !s->timed)
+    if (*grade == SC_OUTLINE_ROUGH || !rough)
         return rough;
-    if (!known->retimed) { /* Which modules are recomputed changes no pass. */
-        known->retimed = sc_copy(rough, 1, sizeof *rough);
-        sc_outline_retime(known->retimed, s->timed);
+    if (s->timed && !known->is_retimed) { /* Which modules are recomputed changes no pass. */
+        free(known->at_hand);
+        known->at_hand = sc_copy(rough, 1, sizeof *rough);
+        known->is_retimed = true;
+        sc_outline_retime(known->at_hand, s->timed);
     }
-    return known->retimed;
+    if (!known->at_hand && rough->has_experts && shards->costs->expert_layer >= 0) {
+        known->at_hand = sc_copy(rough, 1, sizeof *rough);
+        slow_experts(shards, own->mesh, layout->microbatch, known->at_hand);
+    }
+    return known->at_hand ? known->at_hand : rough;
 }
 
 static sc_least_work work_of(const sc_outline *o, sc_mesh mesh, double sequences)

@@ -37,6 +37,8 @@ static void add_block(sc_outline *o, const sc_layer_cost *layer, const sc_footpr
           first);
     for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++)
         lower(&o->parameters[c], sc_parameters_in(f, c, false), first);
+    o->has_experts = (first || o->has_experts) && f->expert_parameters > 0;
+    o->ep_traffic_s = sc_larger(o->ep_traffic_s, layer->axes[SC_AXIS_EP].s);
     o->count += uses;
 }
 
@@ -128,6 +130,22 @@ void sc_outline_retime(sc_outline *o, const sc_outline *other)
     sc_outline_slim(o, own);
 }
 
+void sc_outline_slow_experts(sc_outline *o, sc_op_times more, bool may_overlap)
+{
+    const double all_s = more.of[SC_FORWARD] + more.of[SC_INPUT_GRAD] + more.of[SC_WEIGHT_GRAD],
+                 hidden_s =
+                     may_overlap ? sc_smaller(SC_EP_OVERLAP_SHARE * all_s, o->ep_traffic_s) : 0;
+    if (all_s <= 0)
+        return;
+    o->light_share /= 1 + all_s / sc_smaller(o->forward_s, o->backward_s + o->weights_s);
+    o->forward_s += more.of[SC_FORWARD] - hidden_s / 2;
+    o->backward_s += more.of[SC_INPUT_GRAD] - hidden_s / 2;
+    o->weights_s += more.of[SC_WEIGHT_GRAD];
+    o->all_s += o->count * (all_s - hidden_s);
+    o->all_weights_s += o->count * more.of[SC_WEIGHT_GRAD];
+    o->all_rerun_s += o->count * (more.of[SC_FORWARD] - hidden_s / 2);
+}
+
 sc_outline sc_outline_scaled(const sc_outline *outline, double sequences)
 {
     sc_outline o = *outline;
@@ -142,6 +160,7 @@ sc_outline sc_outline_scaled(const sc_outline *outline, double sequences)
     o.head_weights_s *= sequences;
     o.working_bytes *= sequences;
     o.output_bytes *= sequences;
+    o.ep_traffic_s *= sequences;
     o.head_s *= sequences;
     o.light_s *= sequences;
     o.light_forward_s *= sequences;

@@ -7,6 +7,7 @@
  * ranks put four on some rank, and that the first rank of 1F1B fills up before the last. */
 #ifndef SC_SIM_OUTLINE_H
 #define SC_SIM_OUTLINE_H
+#include "cost/traffic.h"
 #include "sim/sim.h"
 
 /* One microbatch of a shard. Blocks that are far lighter than the mean count only in the totals. */
@@ -18,6 +19,9 @@ typedef struct {
     double forward_s, backward_s, weights_s, selective_s, update_s;
     double saved_bytes, unselected_bytes, input_bytes; /* kept without, selective, full recompute */
     double deferred_bytes, working_bytes, parameters[SC_N_PARAMETER_CLASSES];
+
+    bool has_experts;    /* each of those */
+    double ep_traffic_s; /* the most of any that is not hidden */
 
     double output_bytes; /* the least that a stage sends */
     double head_s, head_weights_s, head_parameters, embedding_parameters;
@@ -33,6 +37,8 @@ void sc_outline_slim(sc_outline *outline, sc_outline other); /* Takes the fewer 
 /* Takes the quicker forward pass and recomputation of the two, and keeps its time in all. */
 void sc_outline_hasten(sc_outline *outline, sc_outline other);
 void sc_outline_retime(sc_outline *outline, const sc_outline *other); /* Takes its passes. */
+/* Adds what each block's experts take beyond it, less the traffic that this may hide. */
+void sc_outline_slow_experts(sc_outline *outline, sc_op_times more, bool may_overlap);
 sc_outline sc_outline_scaled(const sc_outline *outline, double sequences);
 
 /* What a block's parameters hold on a rank, and the room that there is. */
