@@ -347,7 +347,7 @@ bool sc_work_searches_scales(const sc_work *work)
            work->recipe == SC_FP8_ROWWISE;
 }
 
-inline bool sc_op_runs(const sc_work *work, const sc_op *op, sc_pass pass)
+bool sc_op_runs(const sc_work *work, const sc_op *op, sc_pass pass)
 {
     if (op->kind == SC_OP_REMOTE)
         return false;
@@ -365,10 +365,12 @@ sc_gemm sc_op_gemm(const sc_work *work, const sc_op *op)
     return row->gemm ? row->gemm(op, &work->tensors[op->out[0]]) : (sc_gemm){0};
 }
 
-inline double sc_op_flops(const sc_work *work, const sc_op *op, sc_pass pass)
+double sc_op_flops(const sc_work *work, const sc_op *op, sc_pass pass)
 {
     const op_row *row = &kinds[op->kind];
-    return row->flops != nothing && sc_op_runs(work, op, pass) ? row->flops(work, op, pass) * op->repeats : 0;
+    return row->flops != nothing && sc_op_runs(work, op, pass)
+               ? row->flops(work, op, pass) * op->repeats
+               : 0;
 }
 
 double sc_work_flops(const sc_work *work, sc_pass pass)

@@ -10,6 +10,7 @@
 #include "plan/sizes.h"
 #include "plan/survey.h"
 #include "plan/weights.h"
+#include "sim/margins.h"
 
 #include <math.h>
 
@@ -49,41 +50,78 @@ static void list_shard_sizes(sc_queue *q, sc_candidate group)
              down_to);
 }
 
-static void weigh_mesh(sc_queue *q, sc_candidate c)
+static void list_mesh(sc_queue *q, const sc_candidate *c)
+{
+    q->meshes++;
+    sc_sizes_list(q, *c);
+}
+
+static void place_mesh(sc_queue *q, const sc_candidate *c)
 {
     sc_searcher *s = q->searcher;
-    const sc_mesh mesh = c.layout.mesh;
-    const double frontier_s =
-        sc_larger(c.bound_s, SC_MIN(sc_heap_lowest(&q->in_order), sc_queue_bar_s(q, mesh)));
-    const sc_weights weights = sc_weights_of(s, mesh, sc_mesh_gpus(mesh), sc_mesh_gpus(mesh),
-                                             SC_MIN(1.15 * frontier_s, sc_queue_bar_s(q, mesh)));
-    c.bound_s = sc_larger(c.bound_s, sc_weights_mesh_s(s, &weights, mesh));
-    if (c.bound_s == INFINITY && s->counting)
-        sc_survey_mesh(s, mesh);
-    if (c.bound_s > frontier_s || c.bound_s == INFINITY) {
-        sc_queue_push(q, &c);
-        return;
-    }
+    const int gpus = sc_mesh_gpus(c->layout.mesh);
+    const sc_weights weights = sc_weights_of(s, c->layout.mesh, gpus, gpus, c->bound_s);
     int count;
-    sc_placement *placements = sc_space_placements(&s->space, mesh, &count);
+    sc_placement *placements = sc_space_placements(&s->space, c->layout.mesh, &count);
     for (int i = 0; i < count; i++) {
-        sc_candidate placed = {.layout = c.layout, .next = SC_TO_SHARD};
+        sc_candidate placed = {.layout = c->layout, .next = SC_TO_SHARD};
         placed.layout.placement = placements[i];
-        placed.bound_s = sc_larger(c.bound_s, sc_weights_placed_s(s, &weights, &placed.layout));
+        placed.bound_s = sc_larger(c->bound_s, sc_weights_placed_s(s, &weights, &placed.layout));
         sc_queue_push(q, &placed);
     }
     free(placements);
+}
+
+/* On one kind of GPU a mesh has one placement. Under a bar it is listed at once, while the outlines
+ * of its shards are still in the processor's cache. */
+static void push_mesh(sc_queue *q, sc_mesh mesh, double bound_s)
+{
+    sc_searcher *s = q->searcher;
+    const bool is_mixed = s->query->problem->n_kinds > 0;
+    const sc_candidate c = {.layout = {.mesh = mesh, .loss = s->space.loss},
+                            .bound_s = bound_s,
+                            .next = is_mixed ? SC_TO_PLACE : SC_TO_SHARD};
+    if (bound_s == INFINITY && s->counting)
+        sc_survey_mesh(s, mesh);
+    if (q->is_barred && !is_mixed && !sc_queue_is_out(q, &c))
+        list_mesh(q, &c);
+    else
+        sc_queue_push(q, &c);
+}
+
+/* Their shard is priced only once what is known of it puts them first. */
+static void weigh_meshes(sc_queue *q, sc_candidate c)
+{
+    sc_searcher *s = q->searcher;
+    const double bar_s = sc_searcher_bar_s(s) * SC_TIE,
+                 frontier_s = q->is_barred ? bar_s
+                                           : sc_larger(c.bound_s,
+                                                       SC_MIN(sc_heap_lowest(&q->in_order), bar_s));
+    const sc_weights weights = sc_weights_of(s, *c.meshes, sc_mesh_gpus(*c.meshes),
+                                             sc_mesh_gpus(c.meshes[c.n_meshes - 1]), frontier_s);
+    double least_s = INFINITY;
+    for (int i = 0; i < c.n_meshes; i++)
+        least_s = sc_smaller(least_s, sc_weights_mesh_s(s, &weights, c.meshes[i]));
+    if (least_s > frontier_s && least_s < INFINITY) {
+        c.bound_s = least_s;
+        sc_queue_push(q, &c);
+        return;
+    }
+    for (int i = c.n_meshes; i-- > 0;)
+        push_mesh(q, c.meshes[i], sc_weights_mesh_s(s, &weights, c.meshes[i]));
 }
 
 static void take_step(sc_queue *q, sc_candidate c)
 {
     switch (c.next) {
     case SC_TO_WEIGH:
-        weigh_mesh(q, c);
+        weigh_meshes(q, c);
+        return;
+    case SC_TO_PLACE:
+        place_mesh(q, &c);
         return;
     case SC_TO_SHARD:
-        q->meshes++;
-        sc_sizes_list(q, c);
+        list_mesh(q, &c);
         return;
     case SC_TO_SHAPE:
         list_shapes(q, &c);
@@ -111,11 +149,30 @@ static bool gives_up(const sc_searcher *s)
     return s->query->most_effort > 0 && sc_ranking_effort(&s->ranking) > s->query->most_effort;
 }
 
-void sc_candidates_search(sc_searcher *s, const sc_mesh *meshes, int count)
+static int compare_splits(const sc_mesh *a, const sc_mesh *b)
+{
+    return a->tp != b->tp   ? a->tp - b->tp
+           : a->cp != b->cp ? a->cp - b->cp
+           : a->ep != b->ep ? a->ep - b->ep
+                            : a->etp - b->etp;
+}
+
+static int by_splits_and_gpus(const void *left, const void *right)
+{
+    const sc_mesh *a = left, *b = right;
+    const int order = compare_splits(a, b), more = sc_mesh_gpus(*a) - sc_mesh_gpus(*b);
+    return order ? order : more ? more : a->pp - b->pp;
+}
+
+void sc_candidates_search(sc_searcher *s, sc_mesh *meshes, int count)
 {
     sc_queue q = sc_queue_create(s);
-    for (int i = 0; i < count && s->space.n_recomputations > 0; i++)
-        sc_queue_push(&q, &(sc_candidate){.layout = {.mesh = meshes[i], .loss = s->space.loss}});
+    qsort(meshes, (size_t)count, sizeof *meshes, by_splits_and_gpus);
+    for (int first = 0, end = 0; first < count && s->space.n_recomputations > 0; first = end) {
+        while (end < count && compare_splits(&meshes[first], &meshes[end]) == 0)
+            end++;
+        sc_queue_push(&q, &(sc_candidate){.meshes = meshes + first, .n_meshes = end - first});
+    }
     for (sc_candidate c; !gives_up(s) && sc_queue_pop(&q, &c);)
         take_step(&q, c);
     sc_queue_free(&q);

@@ -4,6 +4,6 @@
 #include "plan/searcher.h"
 
 /* Offers the searcher every layout of theirs that can enter its ranking. */
-void sc_candidates_search(sc_searcher *searcher, const sc_mesh *meshes, int count);
+void sc_candidates_search(sc_searcher *searcher, sc_mesh *meshes, int count);
 
 #endif

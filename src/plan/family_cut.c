@@ -17,6 +17,7 @@ typedef struct {
     const sc_family *family;
     standing *standings;
     int pp;
+    bool defers_weights;
     bool is_open; /* K */
     int fewest;   /* of K */
 } contest;
@@ -65,14 +66,17 @@ static bool fits_with(const contest *c, const sc_member *member, int blocks)
 static bool make_rank_fit(const contest *c, const sc_member *member, int *blocks)
 {
     const int most = most_count(c, member);
+    if (c->defers_weights) {
+        while (*blocks <= most && !fits_with(c, member, *blocks))
+            ++*blocks;
+        return *blocks <= most;
+    }
+    const bool is_first =
+        *blocks == c->fewest && *blocks < most; /* Then most members fail at the most. */
+    if (is_first && !fits_with(c, member, most))
+        return false;
     if (fits_with(c, member, *blocks))
         return true;
-    if (sc_schedule_traits_of(sc_sim_layout(c->sim)->schedule).defers_weights) {
-        while (++*blocks <= most)
-            if (fits_with(c, member, *blocks))
-                return true;
-        return false;
-    }
     if (*blocks >= most || !fits_with(c, member, most))
         return false;
     int too_few = *blocks;
@@ -130,7 +134,7 @@ static void screen(const contest *c, bool all)
         standing *own = &c->standings[i];
         *own = (standing){.bound_s = INFINITY, .blocks = c->fewest};
         sc_sim_set_recomputed_blocks(c->sim, c->fewest);
-        if (most_count(c, member) < c->fewest || is_too_slow(c, member, 1, bar_s))
+        if (most_count(c, member) < c->fewest || (!c->is_open && is_too_slow(c, member, 1, bar_s)))
             continue;
         const sc_overflows before = sc_sim_overflows(c->sim);
         own->bound_s = fit_and_bound_s(c, member, bar_s, &own->blocks);
@@ -188,6 +192,7 @@ sc_cut_result sc_cut_from_family(const sc_cut_request *r, bool simulates, int *c
                  .sim = r->sim,
                  .family = sc_family_of(r->families, r->sim),
                  .pp = layout->mesh.pp,
+                 .defers_weights = sc_schedule_traits_of(layout->schedule).defers_weights,
                  .is_open = sc_cut_count_is_open(layout->recompute)};
     c.fewest = c.is_open ? 1 : layout->recompute.blocks;
     c.standings = sc_alloc(c.family->count, sizeof *c.standings);

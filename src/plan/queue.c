@@ -18,6 +18,7 @@ enum { FIRST_REPLAYS = 30, MESHES_PER_REPLAY = 8 };
 sc_queue sc_queue_create(sc_searcher *searcher)
 {
     return (sc_queue){.searcher = searcher,
+                      .is_barred = sc_searcher_bar_s(searcher) < INFINITY,
                       .in_order.size = sizeof(sc_candidate),
                       .dives.size = sizeof(sc_candidate)};
 }

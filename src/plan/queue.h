@@ -6,7 +6,8 @@
 
 /* The steps, in their order. */
 typedef enum {
-    SC_TO_WEIGH,   /* a mesh, by its shard's least work; then a candidate for each placement */
+    SC_TO_WEIGH,   /* meshes that split a layer alike, by its least work; then one for each */
+    SC_TO_PLACE,   /* one for each placement */
     SC_TO_SHARD,   /* one for each ZeRO stage, microbatch size and recomputation */
     SC_TO_SKETCH,  /* by the best outline at hand */
     SC_TO_OUTLINE, /* by its own */
@@ -25,7 +26,8 @@ typedef struct {
     sc_layout layout;
     double bound_s;
     sc_next_step next;
-    int variant;
+    const sc_mesh *meshes; /* until it is weighed */
+    int n_meshes, variant;
     int down_to; /* the smallest shard size that it stands for, or 0 if only its own */
     bool was_simulated;
     unsigned savings; /* those that are still to be offered, if memory binds */
@@ -35,6 +37,7 @@ typedef struct {
     sc_searcher *searcher;
     sc_heap in_order, dives;
     double frontier_s;     /* the bound of the last candidate that was taken in order */
+    bool is_barred;        /* from the start, so that the order of meshes matters little */
     int meshes;            /* that have been split */
     int replays;           /* in dives */
     sc_candidate outlined; /* what the simulator is set to; its pp is 0 if it has a whole layout */

@@ -16,6 +16,11 @@ enum {
     SURVEYED_MESHES = 3000, /* for the reasons of a refusal */
 };
 
+/* Between the first and the last plan of a ranking. They are guesses, and change only the time that
+ * the search takes. */
+#define USUAL_GAP 0.13
+#define GAP_OF_ALL 0.28
+
 static void search_between(sc_searcher *s, int min_gpus, int max_gpus)
 {
     int count;
@@ -42,19 +47,34 @@ static void search_on(sc_searcher *s, int gpus)
     search_between(s, gpus, gpus);
 }
 
-/* Until the ranking is full there is no bar, and without one every bound is dear. So it is first
- * taken that the last plan is near the first, and the search is repeated only if it is not. */
-static void search_widening(sc_searcher *s, void (*search)(sc_searcher *s, int gpus), int gpus)
+static bool count_mesh(void *count, sc_mesh mesh)
 {
-    static const double spreads[] = {1.12, 1.5, INFINITY};
+    *(int *)count += mesh.pp > 0;
+    return mesh.pp == 0;
+}
+
+/* How far the last plan of the ranking is likely to be behind the first. The more meshes there are,
+ * the closer the best of them lie: about by the fourth root, for their four free dimensions. */
+static double likely_gap(const sc_searcher *s, int gpus)
+{
+    int count = 1, none;
+    free(sc_space_meshes(&s->space, gpus, gpus, count_mesh, &count, &none));
+    return sc_smaller(GAP_OF_ALL * pow((double)s->room / count, 0.25), USUAL_GAP);
+}
+
+/* Until the ranking is full there is no bar, and without one every bound is dear. So it is first
+ * taken that the last plan is within `gap` of the first, and the search is repeated only if it is
+ * not. */
+static void search_widening(sc_searcher *s, void (*search)(sc_searcher *s, int gpus), int gpus,
+                            double gap)
+{
     const sc_ranking before = s->ranking;
     const bool counts = s->counting;
-    bool was_narrow = true;
-    for (int i = 0; i < SC_COUNT(spreads) && was_narrow; i++, s->counting = false) {
+    for (bool was_narrow = true; was_narrow; gap *= 4, s->counting = false) {
         s->ranking.candidates = before.candidates; /* No layout counts twice. */
         s->ranking.simulated = before.simulated;
         s->ranking.replayed = before.replayed;
-        s->spread = s->exhaustive || s->query->variants ? INFINITY : spreads[i];
+        s->spread = s->exhaustive || s->query->variants || gap > 1 ? INFINITY : 1 + gap;
         search(s, gpus);
         const double bar_s = sc_searcher_bar_s(s);
         s->spread = INFINITY;
@@ -69,12 +89,12 @@ static void search_all(sc_searcher *s, int gpus)
 {
     const bool is_mixed = s->query->problem->n_kinds > 0;
     if (!is_mixed) {
-        search_widening(s, search_on, gpus);
+        search_widening(s, search_on, gpus, s->room > 1 ? likely_gap(s, gpus) : USUAL_GAP);
         s->counting &= s->ranking.n_plans == 0;
         s->exhaustive = false;
         s->limit_s = s->ranking.n_plans > 0 ? s->ranking.plans[0].step_s : s->limit_s;
     }
-    search_widening(s, search_up_to, is_mixed ? gpus : gpus - 1);
+    search_widening(s, search_up_to, is_mixed ? gpus : gpus - 1, USUAL_GAP);
     for (int i = 0; i < s->ranking.n_plans; i++) {
         s->ranking.plans[i].gpus_available = gpus;
         sc_plan_describe(&s->ranking.plans[i], s->sim);

@@ -190,12 +190,15 @@ bool sc_searcher_kinds_agree(sc_searcher *s, const sc_layout *layout, int varian
 
 bool sc_searcher_has_rival(sc_searcher *s, const sc_layout *layout, int variant)
 {
-    if (layout->recompute.kind == SC_RECOMPUTE_NONE)
-        return false;
-    const sc_shard_facts *facts = sc_searcher_facts(s, layout);
-    for (int i = variant + 1; i < facts->n_variants; i++)
-        if (sc_variant_recomputes_quicker(&facts->variants[i], &facts->variants[variant]))
-            return true;
+    const bool agree = sc_searcher_kinds_agree(s, layout, variant);
+    for (int span = 0; span == 0 || span < sc_placement_spans(&layout->placement); span++) {
+        const sc_shard_facts *facts = sc_shard_facts_of(
+            &s->shards[layout->placement.spans[span].kind], layout->mesh, layout->microbatch);
+        const int quickest = span == 0 || agree ? variant : 0;
+        for (int i = quickest + 1; i < facts->n_variants; i++)
+            if (sc_variant_is_rival(&facts->variants[i], &facts->variants[quickest]))
+                return true;
+    }
     return false;
 }
 

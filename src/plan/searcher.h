@@ -48,7 +48,7 @@ int sc_searcher_take_variant(sc_searcher *searcher, sc_layout *layout, int first
 /* Whether each kind in its placement finds the later variants no quicker than that one. */
 bool sc_searcher_kinds_agree(sc_searcher *searcher, const sc_layout *layout, int variant);
 
-/* Whether a later variant may be quicker, since the layout recomputes. */
+/* Whether a later variant may make a quicker step on one of its kinds. */
 bool sc_searcher_has_rival(sc_searcher *searcher, const sc_layout *layout, int variant);
 
 /* Sets one for each span. No variant from that one on is quicker there. */

@@ -223,16 +223,13 @@ void sc_space_free(sc_space *space)
 static int fewest_gpus_first(const void *left, const void *right)
 {
     const sc_mesh *a = left, *b = right;
-    const int differences[] = {sc_mesh_gpus(*a) - sc_mesh_gpus(*b),
-                               a->pp - b->pp,
-                               a->tp - b->tp,
-                               a->cp - b->cp,
-                               a->ep - b->ep,
-                               a->etp - b->etp};
-    for (int i = 0; i < SC_COUNT(differences); i++)
-        if (differences[i])
-            return differences[i];
-    return 0;
+    const int more = sc_mesh_gpus(*a) - sc_mesh_gpus(*b);
+    return more             ? more
+           : a->pp != b->pp ? a->pp - b->pp
+           : a->tp != b->tp ? a->tp - b->tp
+           : a->cp != b->cp ? a->cp - b->cp
+           : a->ep != b->ep ? a->ep - b->ep
+                            : a->etp - b->etp;
 }
 
 typedef struct {
@@ -288,7 +285,8 @@ sc_mesh *sc_space_meshes(const sc_space *space, int min_gpus, int max_gpus, sc_m
                 for (int i = 0; i < space->etp.count; i++)
                     add_shard(space, (sc_mesh){0, *tp, 0, *cp, *ep, 0, space->etp.values[i]},
                               &list);
-    qsort(list.meshes, (size_t)list.count, sizeof(sc_mesh), fewest_gpus_first);
+    if (min_gpus < max_gpus)
+        qsort(list.meshes, (size_t)list.count, sizeof(sc_mesh), fewest_gpus_first);
     *count = list.count;
     return list.meshes;
 }

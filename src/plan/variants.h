@@ -24,11 +24,13 @@ static inline bool sc_variant_is_as_lean(const sc_ranked_variant *a, const sc_ra
            (a->variant.ep_overlap != SC_SWITCH_YES || b->variant.ep_overlap == SC_SWITCH_YES);
 }
 
-/* A variant that is slower in all may win where the forward pass runs twice. */
-static inline bool sc_variant_recomputes_quicker(const sc_ranked_variant *a,
-                                                 const sc_ranked_variant *b)
+/* One that is slower in all may still win with a quicker pass, since recomputation and the bubble
+ * can make one pass count up to about twice. */
+static inline bool sc_variant_is_rival(const sc_ranked_variant *a, const sc_ranked_variant *b)
 {
-    return a->extra_s + a->extra_forward_s < b->extra_s + b->extra_forward_s;
+    const double more_s = a->extra_s - b->extra_s,
+                 forward_s = a->extra_forward_s - b->extra_forward_s;
+    return more_s + forward_s < 0 || 2 * more_s - forward_s < 0;
 }
 
 enum { SC_MAX_VARIANTS = 3 * 2 * 2 * 2 };
