@@ -23,7 +23,6 @@ typedef struct {
     sc_schedule_kind first;
     sc_sieve_terms loose, terms; /* for any size; for the one at hand */
     bool varies;                 /* with the size */
-    bool needs_more;             /* recomputation, at the size at hand */
     reach *reaches;              /* for each recomputation */
 } group;
 
@@ -32,8 +31,8 @@ typedef struct {
     sc_searcher *searcher;
     group groups[SC_N_SCHEDULES];
     int n_groups;
-    bool *were_busy;          /* for each recomputation */
-    int first_out;            /* of all their reaches */
+    sc_ints sizes;
+    int first; /* the place of the first that is not too busy under every ZeRO stage */
     sc_sieve_terms any_terms; /* with the quickest sends of any group */
 
     /* Of the ZeRO stage at hand. */
@@ -142,91 +141,125 @@ static sc_sifted narrow(const lister *l, const sc_sieve_terms *terms, sc_candida
     return worst;
 }
 
+static void recompute_as(const lister *l, sc_candidate *c, int place)
+{
+    const sc_recomputation how = l->searcher->space.recomputations[place];
+    sc_layout_recompute_as(&c->layout, how);
+    c->savings = SC_OFFER_VARIANTS | SC_OFFER_CHUNKED_LOSS |
+                 (how.recompute.kind == SC_RECOMPUTE_NONE ? SC_OFFER_RECOMPUTATIONS : 0);
+}
+
 /* By the rough outline a larger microbatch or a lower ZeRO stage takes more memory, and saves only
  * the traffic of parameters. So what fails even without that traffic fails for all of those. */
-static void look_onwards(const lister *l, group *g, const sc_candidate *c, int place)
+static void look_onwards(lister *l, group *g, const sc_layout *layout, int place)
 {
     sc_searcher *s = l->searcher;
-    const sc_outline *outlines = outlines_of(l, &c->layout, SC_OUTLINE_ROUGH);
-    const sc_sifted sifted = outlines
-                                 ? sc_sieve_test(&l->bare, s->sim, &g->loose, &c->layout, outlines)
-                                 : SC_SIEVE_PASSED;
-    const int size = c->layout.microbatch;
-    reach *r = &g->reaches[place];
-    *(sifted == SC_SIEVE_PASSED ? &r->last_in : &r->first_out) = size;
-    const bool is_quickest = c->savings & SC_OFFER_RECOMPUTATIONS;
-    for (int i = 0; sifted > SC_SIEVE_TOO_FULL && is_quickest && i < s->space.n_recomputations; i++)
-        g->reaches[i].first_out = SC_MIN(g->reaches[i].first_out, size);
+    const sc_outline *outlines = outlines_of(l, layout, SC_OUTLINE_ROUGH);
+    const sc_sifted sifted =
+        outlines ? sc_sieve_test(&l->bare, s->sim, &g->loose, layout, outlines) : SC_SIEVE_PASSED;
+    if (sifted == SC_SIEVE_PASSED) {
+        g->reaches[place].last_in = layout->microbatch;
+        return;
+    }
+    const bool ends_all =
+        sifted != SC_SIEVE_TOO_FULL && layout->recompute.kind == SC_RECOMPUTE_NONE;
+    for (int i = place; i < (ends_all ? s->space.n_recomputations : place + 1); i++)
+        g->reaches[i].first_out = SC_MIN(g->reaches[i].first_out, layout->microbatch);
+    if (sifted != SC_SIEVE_TOO_SLOW)
+        sc_searcher_reject_memory(s);
 }
 
 /* Pushes the recomputation that has that place in the space's list. */
-static sc_sifted push_recomputation(const lister *l, group *g, sc_candidate *c, int place)
+static sc_sifted push_recomputation(lister *l, group *g, sc_candidate *c, int place)
 {
     sc_queue *q = l->queue;
     bool is_left;
+    if (g->varies)
+        g->terms.traits =
+            best_traits(&l->searcher->space, g, c->layout.mesh.pp, c->layout.microbatches);
     sc_sifted sifted = narrow(l, &g->terms, c, &is_left);
-    if (is_left) {
-        sc_candidate own = *c;
-        own.next = SC_TO_SKETCH;
-        if (sc_refine_outline(q, &own) || sc_queue_tries_all(q))
-            sifted = SC_SIEVE_TOO_FULL;
-        own.savings &= sifted == SC_SIEVE_TOO_FULL ? ~(unsigned)SC_OFFER_RECOMPUTATIONS : ~0U;
-        sc_queue_push(q, &own);
-        return sifted == SC_SIEVE_PASSED && sc_queue_is_out(q, &own) ? SC_SIEVE_TOO_SLOW : sifted;
+    if (!is_left) {
+        if (sifted != SC_SIEVE_TOO_SLOW || c->layout.microbatch > g->reaches[place].last_in)
+            look_onwards(l, g, &c->layout, place);
+        return sifted;
     }
-    if (sifted != SC_SIEVE_TOO_SLOW)
-        sc_searcher_reject_memory(l->searcher);
-    if (sifted != SC_SIEVE_TOO_SLOW || c->layout.microbatch > g->reaches[place].last_in)
-        look_onwards(l, g, c, place);
-    return sifted;
+    sc_candidate own = *c;
+    own.layout.schedule = g->first;
+    own.next = SC_TO_SKETCH;
+    if (sc_refine_outline(q, &own) || sc_queue_tries_all(q))
+        sifted = SC_SIEVE_TOO_FULL;
+    own.savings &= sifted == SC_SIEVE_TOO_FULL ? ~(unsigned)SC_OFFER_RECOMPUTATIONS : ~0U;
+    sc_queue_push(q, &own);
+    return sifted == SC_SIEVE_PASSED && sc_queue_is_out(q, &own) ? SC_SIEVE_TOO_SLOW : sifted;
 }
 
-static bool is_too_busy(const lister *l, const sc_layout *layout)
+static bool is_too_busy(const lister *l, const sc_sieve *sieve, const sc_layout *layout)
 {
     const sc_outline *outlines = outlines_of(l, layout, SC_OUTLINE_AT_HAND);
     return outlines &&
-           sc_sieve_is_too_busy(&l->any, l->searcher->sim, &l->any_terms, layout, outlines);
+           sc_sieve_is_too_busy(sieve, l->searcher->sim, &l->any_terms, layout, outlines);
 }
 
-/* By the rough outline and without traffic, a recomputation is too busy at all sizes or at none. */
-static bool is_too_busy_with(lister *l, const sc_layout *layout, int place)
+/* Recomputation is listed only where memory holds back the layout without it. Gives whether any is
+ * left for a larger size. */
+static bool list_group(lister *l, group *g, sc_candidate *c)
 {
-    if (!is_too_busy(l, layout))
-        return false;
-    const sc_outline *rough = l->were_busy[place] ? NULL : outlines_of(l, layout, SC_OUTLINE_ROUGH);
-    l->were_busy[place] = true;
-    if (rough && sc_sieve_is_too_busy(&l->bare, l->searcher->sim, &l->any_terms, layout, rough))
-        for (group *g = l->groups; g < l->groups + l->n_groups; g++)
-            if (!g->terms.traits.reruns_stages)
-                g->reaches[place].first_out = 0;
-    return true;
+    const int size = c->layout.microbatch;
+    bool is_left = false, needs_more = true;
+    for (int i = 0; i < l->searcher->space.n_recomputations; i++) {
+        const reach *r = &g->reaches[i];
+        if (needs_more && size < r->first_out) {
+            recompute_as(l, c, i);
+            sc_sifted sifted = SC_SIEVE_TOO_SLOW;
+            if (g->loose.traits.reruns_stages || !is_too_busy(l, &l->any, &c->layout))
+                sifted = push_recomputation(l, g, c, i);
+            else if (size >= 2 * r->last_in)
+                look_onwards(l, g, &c->layout, i);
+            needs_more = sifted == SC_SIEVE_TOO_FULL || !(c->savings & SC_OFFER_RECOMPUTATIONS);
+        }
+        is_left |= size < r->first_out;
+    }
+    return is_left;
 }
 
-static bool wants(const group *g, int place, int size)
-{
-    return g->needs_more && size < g->reaches[place].first_out;
-}
-
-/* Recomputation is listed only where memory holds back the layout without it. */
-static void list_recomputation(lister *l, sc_candidate *c, int place)
+/* A schedule that reruns stages counts as full recomputation. */
+static void open_reaches(lister *l, sc_candidate *c)
 {
     const sc_space *space = &l->searcher->space;
-    const bool is_none = space->recomputations[place].recompute.kind == SC_RECOMPUTE_NONE;
-    int is_busy = is_none ? false : -1; /* -1: not yet known */
-    sc_layout_recompute_as(&c->layout, space->recomputations[place]);
-    c->savings =
-        SC_OFFER_VARIANTS | SC_OFFER_CHUNKED_LOSS | (is_none ? SC_OFFER_RECOMPUTATIONS : 0);
     for (group *g = l->groups; g < l->groups + l->n_groups; g++) {
-        if (!wants(g, place, c->layout.microbatch))
-            continue;
-        c->layout.schedule = g->first;
-        if (!g->terms.traits.reruns_stages &&
-            (is_busy = is_busy < 0 ? is_too_busy_with(l, &c->layout, place) : is_busy))
-            continue;
-        if (g->varies)
-            g->terms.traits = best_traits(space, g, c->layout.mesh.pp, c->layout.microbatches);
-        g->needs_more = push_recomputation(l, g, c, place) == SC_SIEVE_TOO_FULL || !is_none;
+        for (int i = 0; i < space->n_recomputations; i++) {
+            const bool is_taken = !g->loose.traits.reruns_stages ||
+                                  space->recomputations[i].recompute.kind == SC_RECOMPUTE_FULL;
+            g->reaches[i] = (reach){is_taken ? INT_MAX : 0, 0};
+        }
+        for (int i = 0; i < space->n_recomputations; i++) {
+            recompute_as(l, c, i);
+            if (c->layout.microbatch < g->reaches[i].first_out)
+                look_onwards(l, g, &c->layout, i);
+            if (g->reaches[i].last_in && c->savings & SC_OFFER_RECOMPUTATIONS)
+                break; /* Then the others may never be needed. */
+        }
     }
+}
+
+static void set_size(const lister *l, sc_layout *layout, int place)
+{
+    layout->microbatch = l->sizes.values[place];
+    layout->microbatches =
+        l->searcher->space.facts.global_batch / layout->mesh.dp / layout->microbatch;
+    sc_layout_recompute_as(layout, (sc_recomputation){0});
+}
+
+/* The place of the first size from `first` on that is not too busy. It sets that size. */
+static int skip_busy_sizes(const lister *l, const sc_sieve *sieve, sc_layout *layout, int first,
+                           int first_out)
+{
+    for (; first < l->sizes.count && l->sizes.values[first] < first_out; first++) {
+        set_size(l, layout, first);
+        if (!is_too_busy(l, sieve, layout))
+            return first;
+    }
+    return l->sizes.count;
 }
 
 static int first_out(const lister *l)
@@ -238,67 +271,46 @@ static int first_out(const lister *l)
     return size;
 }
 
-static void list_size(lister *l, sc_candidate *c)
+/* Gives whether a lower ZeRO stage is worth a look. */
+static bool list_stage(lister *l, sc_candidate *c, bool is_leanest)
 {
-    sc_layout_recompute_as(&c->layout, (sc_recomputation){0});
-    if (is_too_busy(l, &c->layout))
-        return;
-    for (group *g = l->groups; g < l->groups + l->n_groups; g++)
-        g->needs_more = true;
-    for (int i = 0; i < l->searcher->space.n_recomputations; i++)
-        list_recomputation(l, c, i);
-    l->first_out = first_out(l);
-}
-
-/* A schedule that reruns stages counts as full recomputation. */
-static void open_reaches(lister *l)
-{
-    const sc_space *space = &l->searcher->space;
-    for (group *g = l->groups; g < l->groups + l->n_groups; g++)
-        for (int i = 0; i < space->n_recomputations; i++) {
-            const bool is_taken = !g->loose.traits.reruns_stages ||
-                                  space->recomputations[i].recompute.kind == SC_RECOMPUTE_FULL;
-            g->reaches[i] = (reach){is_taken ? INT_MAX : 0, 0};
-        }
-    l->first_out = INT_MAX;
-}
-
-static void set_size(const sc_space *space, sc_layout *layout, int size)
-{
-    layout->microbatch = size;
-    layout->microbatches = space->facts.global_batch / layout->mesh.dp / size;
-}
-
-static void list_sizes(lister *l, sc_candidate c, const sc_ints *sizes)
-{
-    set_size(&l->searcher->space, &c.layout, sizes->values[0]);
-    set_shardings(l, c.layout);
-    for (int i = 0; i < sizes->count && sizes->values[i] < l->first_out && l->n_shardings > 0;
-         i++) {
-        set_size(&l->searcher->space, &c.layout, sizes->values[i]);
-        list_size(l, &c);
+    set_size(l, &c->layout, l->first);
+    set_shardings(l, c->layout);
+    if (l->n_shardings == 0)
+        return false;
+    if (is_leanest) {
+        if ((l->first = skip_busy_sizes(l, &l->bare, &c->layout, l->first, INT_MAX)) ==
+            l->sizes.count)
+            return false;
+        open_reaches(l, c);
     }
+    const int first = c->layout.zero > 1
+                          ? skip_busy_sizes(l, &l->any, &c->layout, l->first, first_out(l))
+                          : l->first;
+    for (group *g = l->groups; g < l->groups + l->n_groups; g++)
+        for (int i = first; i < l->sizes.count; i++) {
+            set_size(l, &c->layout, i);
+            if (!list_group(l, g, c))
+                break;
+        }
+    return l->sizes.values[l->first] < first_out(l);
 }
 
 void sc_sizes_list(sc_queue *q, sc_candidate c)
 {
     const sc_space *space = &q->searcher->space;
-    const sc_ints sizes = sc_space_sizes(space, c.layout.mesh.dp);
-    lister l = {.queue = q,
-                .searcher = q->searcher,
-                .were_busy = sc_alloc(space->n_recomputations, sizeof(bool))};
+    const bool any_is_leanest = space->facts.framework->shards_in_pipelines; /* even its stage 0 */
+    lister l = {
+        .queue = q, .searcher = q->searcher, .sizes = sc_space_sizes(space, c.layout.mesh.dp)};
     set_groups(&l, &c.layout);
-    open_reaches(&l);
     c.layout.zero = -1;
-    while (sizes.count > 0 && sc_space_next_zero(space, &c.layout) &&
-           sc_space_has_groups(space, &c.layout)) {
-        if (space->facts.framework->shards_in_pipelines) /* Its stage 0 may be the leaner. */
-            open_reaches(&l);
-        list_sizes(&l, c, &sizes);
-    }
+    for (bool is_first = true; l.first < l.sizes.count && sc_space_next_zero(space, &c.layout) &&
+                               sc_space_has_groups(space, &c.layout);
+         is_first = false)
+        if (!list_stage(&l, &c, is_first || any_is_leanest) && !any_is_leanest)
+            break;
     for (int i = 0; i < l.n_groups; i++)
         free(l.groups[i].reaches);
-    free(l.were_busy);
     free(l.shardings);
-    free(sizes.values);
+    free(l.sizes.values);
 }
