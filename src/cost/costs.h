@@ -50,7 +50,9 @@ typedef struct {
     double total_s, forward_s, flops;
     double parameters[SC_N_PARAMETER_CLASSES], saved_bytes; /* the last without the logits */
     double largest_layer_bytes, largest_output_bytes;       /* of any one */
-    int64_t least_output_bytes;                             /* that a stage can send */
+    double unselected_bytes,
+        working_bytes;          /* what selective recomputation keeps; each layer once */
+    int64_t least_output_bytes; /* that a stage can send */
 } sc_shard_cost;
 
 typedef struct sc_cost_store sc_cost_store;

@@ -166,6 +166,8 @@ static void add_to_sums(sc_shard_cost *out, const sc_layer_cost *layer, double u
     for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++)
         out->parameters[c] += uses * sc_parameters_in(f, c, false);
     out->saved_bytes += uses * (double)(f->saved_bytes - f->table_bytes - f->logit_bytes);
+    out->unselected_bytes += uses * (double)(f->saved_bytes - f->selective_bytes);
+    out->working_bytes += (double)f->working_bytes;
     out->largest_layer_bytes = SC_MAX(out->largest_layer_bytes,
                                       f->logits ? 0 : (double)(f->saved_bytes + f->working_bytes));
     out->largest_output_bytes =
@@ -223,24 +225,15 @@ static sc_id key_of(sc_shard shard, sc_variant variant, int gpus)
     return sc_key_add(sc_shard_key(shard, gpus), &variant, sizeof variant);
 }
 
-static const sc_shard_cost *known(const sc_costs *costs, sc_id key)
-{
-    const int64_t at = sc_map_get(&costs->store->shard_at, key);
-    return at >= 0 ? costs->store->shards[at] : NULL;
-}
-
 static const sc_shard_cost *remember(const sc_costs *costs, sc_shard shard, sc_variant variant,
                                      int gpus, const sc_shard_cost *dense)
 {
-    sc_cost_store *store = costs->store;
     sc_shard_cost *cost = sc_alloc(1, sizeof *cost);
     sc_costs varied = *costs;
     varied.sources.job = sc_job_varied(&costs->sources.job, &variant);
     cost->shard = shard;
     price_shard(&varied, gpus, cost, dense);
-    sc_map_put(&store->shard_at, key_of(shard, variant, gpus), store->n_shards);
-    store->shards = sc_grow(store->shards, store->n_shards, sizeof(sc_shard_cost *));
-    return store->shards[store->n_shards++] = cost;
+    return sc_store_add(costs->store, key_of(shard, variant, gpus), cost);
 }
 
 const sc_shard_cost *sc_costs_of_variant(sc_costs *costs, sc_shard shard, sc_variant variant,
@@ -256,11 +249,11 @@ const sc_shard_cost *sc_costs_of_variant(sc_costs *costs, sc_shard shard, sc_var
     plain.ep_overlap = SC_SWITCH_NO;
     plain.etp = 1;
     variant = experts == 1 ? plain : variant;
-    const sc_shard_cost *cost = known(costs, key_of(shard, variant, among));
+    const sc_shard_cost *cost = sc_store_find(costs->store, key_of(shard, variant, among));
     if (cost)
         return cost;
     const sc_shard without = {shard.microbatch, shard.tp, shard.cp, 0};
-    const sc_shard_cost *dense = known(costs, key_of(without, plain, among));
+    const sc_shard_cost *dense = sc_store_find(costs->store, key_of(without, plain, among));
     return remember(costs, shard, variant, among,
                     dense ? dense : remember(costs, without, plain, among, NULL));
 }

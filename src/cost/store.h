@@ -1,6 +1,7 @@
 /* What the costs remember. For use inside src/cost. */
 #ifndef SC_COST_STORE_H
 #define SC_COST_STORE_H
+#include "base/alloc.h"
 #include "base/dates.h"
 #include "base/map.h"
 #include "cost/traffic.h"
@@ -32,6 +33,21 @@ static inline sc_id sc_shard_key(sc_shard shard, int other)
 {
     const int numbers[] = {shard.microbatch, shard.tp, shard.cp, shard.ep, other};
     return sc_key_add(0, numbers, sizeof numbers);
+}
+
+static inline const sc_shard_cost *sc_store_find(const sc_cost_store *store, sc_id key)
+{
+    const int64_t at = sc_map_get(&store->shard_at, key);
+    return at >= 0 ? store->shards[at] : NULL;
+}
+
+/* The store owns it from then on. */
+static inline const sc_shard_cost *sc_store_add(sc_cost_store *store, sc_id key,
+                                                sc_shard_cost *cost)
+{
+    sc_map_put(&store->shard_at, key, store->n_shards);
+    store->shards = sc_grow(store->shards, store->n_shards, sizeof(sc_shard_cost *));
+    return store->shards[store->n_shards++] = cost;
 }
 
 #endif

@@ -220,7 +220,7 @@ bool sc_cut_evens_chunks(const sc_sim *sim, int n_stages)
 }
 
 sc_cut_result sc_cut_bound(const sc_cut_request *request, const sc_layout *layout,
-                           const sc_relaxation *relaxed, int *cut)
+                           const sc_relaxed *relaxed, int *cut)
 {
     sc_sim_relax_layout(request->sim, layout, relaxed);
     return needs_counter(request) ? bound_counts(counter_of(request, cut), cut).best
@@ -238,7 +238,7 @@ bool sc_cut_bound_is_loose(const sc_sim *sim)
 }
 
 sc_cut_result sc_cut_close_bound(const sc_cut_request *request, const sc_layout *layout,
-                                 const sc_relaxation *relaxed, int *cut)
+                                 const sc_relaxed *relaxed, int *cut)
 {
     sc_layout own = *layout;
     sc_sim_relax_layout(request->sim, layout, relaxed);

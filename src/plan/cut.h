@@ -36,12 +36,12 @@ sc_cut_result sc_cut_fastest(const sc_cut_request *request, sc_layout *layout, i
 /* Its outcome as far as it shows without a replay, with a lower bound as step_s. `relaxed` may be
  * NULL. `cut` is scratch. */
 sc_cut_result sc_cut_bound(const sc_cut_request *request, const sc_layout *layout,
-                           const sc_relaxation *relaxed, int *cut);
+                           const sc_relaxed *relaxed, int *cut);
 
 /* A dearer and closer one: the fastest cut of the relaxed layout. It is worth that where the
  * simulator's layout has a loose bound. */
 sc_cut_result sc_cut_close_bound(const sc_cut_request *request, const sc_layout *layout,
-                                 const sc_relaxation *relaxed, int *cut);
+                                 const sc_relaxed *relaxed, int *cut);
 bool sc_cut_bound_is_loose(const sc_sim *sim);
 
 /* Whether a layout with that many stages and several chunks takes its cut from a family, in which

@@ -1,6 +1,7 @@
 #include "plan/refine.h"
 
 #include "base/arith.h"
+#include "plan/relaxed.h"
 
 #include <math.h>
 #include <string.h>
@@ -104,10 +105,9 @@ static void offer_variant(sc_queue *q, sc_candidate c)
 
 static void offer_chunked_loss(sc_queue *q, sc_candidate c)
 {
-    c.layout.loss = SC_LOSS_CHUNKED;
     c.savings = 0;
     c.next = SC_TO_BOUND;
-    if (q->searcher->space.may_chunk && !sc_own_rule_broken(&q->searcher->space.facts, &c.layout)) {
+    if (sc_searcher_chunk_loss(q->searcher, &c.layout)) {
         q->searcher->ranking.candidates++;
         sc_queue_push(q, &c);
     }
@@ -144,16 +144,16 @@ void sc_refine_relaxed(sc_queue *q, sc_candidate *c)
     sc_cut_request request;
     const bool proves = c->next == SC_TO_PROVE;
     c->next = c->down_to ? SC_TO_SIZE : SC_TO_BOUND;
-    if (s->exhaustive || sc_searcher_has_rival(s, &lean, c->variant) ||
-        !sc_searcher_take_leanest(s, &lean, c->variant) ||
-        (!c->down_to && memcmp(&lean, &c->layout, sizeof lean) == 0) ||
-        sc_layout_uncovered(s->query->problem, &c->layout) ||
-        !sc_searcher_request(s, &lean, sc_searcher_mesh_bar_s(s, lean.mesh), &request))
+    if (s->exhaustive || sc_layout_uncovered(s->query->problem, &c->layout) ||
+        !sc_searcher_request(s, &c->layout, sc_searcher_mesh_bar_s(s, lean.mesh), &request))
+        return;
+    sc_relaxed relaxed = {.down_to = c->down_to};
+    const bool has_others = sc_searcher_chunk_loss(s, &lean) || c->down_to ||
+                            c->variant + 1 < sc_searcher_facts(s, &lean)->n_variants;
+    if (!has_others || !sc_relaxed_costs(s, &lean, c->variant, &relaxed))
         return;
     q->outlined.layout.mesh.pp = 0;
     request.ignores_shortage = !(c->savings & SC_OFFER_RECOMPUTATIONS);
-    sc_relaxation relaxed = {.down_to = c->down_to};
-    sc_searcher_quickest(s, &c->layout, c->variant, relaxed.quick);
     const sc_cut_result result =
         (proves ? sc_cut_close_bound : sc_cut_bound)(&request, &lean, &relaxed, s->cut);
     if (!proves && sc_cut_bound_is_loose(s->sim))
@@ -173,8 +173,7 @@ void sc_refine_by_cutter(sc_queue *q, sc_candidate *c)
     sc_searcher *s = q->searcher;
     const bool simulates = c->next == SC_TO_CUT;
     const double before_s = c->bound_s;
-    const bool is_quickest = sc_searcher_kinds_agree(s, &c->layout, c->variant) &&
-                             !sc_searcher_has_rival(s, &c->layout, c->variant);
+    const bool is_quickest = sc_searcher_is_quickest(s, &c->layout, c->variant);
     unsigned wanted =
         (is_quickest ? 0 : SC_OFFER_VARIANTS) | (s->query->variants ? SC_OFFER_CHUNKED_LOSS : 0);
     sc_cut_request request;

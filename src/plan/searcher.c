@@ -174,69 +174,42 @@ int sc_searcher_take_variant(sc_searcher *s, sc_layout *layout, int first, const
     return -1;
 }
 
-bool sc_searcher_kinds_agree(sc_searcher *s, const sc_layout *layout, int variant)
+bool sc_searcher_is_quickest(sc_searcher *s, const sc_layout *layout, int variant)
 {
-    for (int i = 1; i < sc_placement_spans(&layout->placement); i++) {
-        const sc_shard_facts *first = sc_searcher_facts(s, layout),
-                             *own = sc_shard_facts_of(&s->shards[layout->placement.spans[i].kind],
-                                                      layout->mesh, layout->microbatch);
-        for (int v = 0; v <= variant; v++)
-            if (memcmp(&own->variants[v].variant, &first->variants[v].variant,
-                       sizeof(sc_variant)) != 0)
+    const sc_shard_facts *first = sc_searcher_facts(s, layout);
+    for (int span = 0; span == 0 || span < sc_placement_spans(&layout->placement); span++) {
+        const sc_shard_facts *own = sc_shard_facts_of(
+            &s->shards[layout->placement.spans[span].kind], layout->mesh, layout->microbatch);
+        for (int v = 0; v < own->n_variants; v++)
+            if (v <= variant ? memcmp(&own->variants[v].variant, &first->variants[v].variant,
+                                      sizeof(sc_variant)) != 0
+                             : sc_variant_is_rival(&own->variants[v], &own->variants[variant]))
                 return false;
     }
     return true;
 }
 
-bool sc_searcher_has_rival(sc_searcher *s, const sc_layout *layout, int variant)
-{
-    const bool agree = sc_searcher_kinds_agree(s, layout, variant);
-    for (int span = 0; span == 0 || span < sc_placement_spans(&layout->placement); span++) {
-        const sc_shard_facts *facts = sc_shard_facts_of(
-            &s->shards[layout->placement.spans[span].kind], layout->mesh, layout->microbatch);
-        const int quickest = span == 0 || agree ? variant : 0;
-        for (int i = quickest + 1; i < facts->n_variants; i++)
-            if (sc_variant_is_rival(&facts->variants[i], &facts->variants[quickest]))
-                return true;
-    }
-    return false;
-}
-
-void sc_searcher_quickest(sc_searcher *s, const sc_layout *layout, int variant, sc_variant *out)
-{
-    const bool agree = sc_searcher_kinds_agree(s, layout, variant);
-    out[0] = layout->variant;
-    for (int i = 1; i < sc_placement_spans(&layout->placement); i++) {
-        sc_shards *shards = &s->shards[layout->placement.spans[i].kind];
-        out[i] =
-            agree ? out[0]
-                  : sc_shard_facts_of(shards, layout->mesh, layout->microbatch)->variants->variant;
-        out[i].recompute_modules = layout->variant.recompute_modules;
-    }
-}
-
-bool sc_searcher_take_leanest(sc_searcher *s, sc_layout *layout, int variant)
+void sc_searcher_take_leanest(sc_searcher *s, sc_layout *layout, int variant)
 {
     const sc_shard_facts *facts = sc_searcher_facts(s, layout);
     const sc_rule *unused = NULL;
     const sc_ranked_variant *leanest = &facts->variants[variant];
-    unsigned legal = SC_BIT(variant);
     for (sc_layout other = *layout;
-         (variant = sc_searcher_take_variant(s, &other, variant + 1, &unused)) >= 0;) {
-        legal |= SC_BIT(variant);
+         (variant = sc_searcher_take_variant(s, &other, variant + 1, &unused)) >= 0;)
         if (sc_variant_is_as_lean(&facts->variants[variant], leanest) &&
             !sc_variant_is_as_lean(leanest, &facts->variants[variant])) {
             leanest = &facts->variants[variant];
             *layout = other;
         }
-    }
+}
+
+bool sc_searcher_chunk_loss(const sc_searcher *s, sc_layout *layout)
+{
     sc_layout chunked = *layout;
     chunked.loss = SC_LOSS_CHUNKED;
-    if (s->space.may_chunk && !sc_own_rule_broken(&s->space.facts, &chunked))
-        *layout = chunked;
-    for (; legal; legal &= legal - 1)
-        if (!sc_variant_is_as_lean(leanest, &facts->variants[__builtin_ctz(legal)]))
-            return false;
+    if (!s->space.may_chunk || sc_own_rule_broken(&s->space.facts, &chunked))
+        return false;
+    *layout = chunked;
     return true;
 }
 

@@ -45,19 +45,14 @@ const sc_shard_facts *sc_searcher_facts(sc_searcher *searcher, const sc_layout *
 int sc_searcher_take_variant(sc_searcher *searcher, sc_layout *layout, int first,
                              const sc_rule **broken);
 
-/* Whether each kind in its placement finds the later variants no quicker than that one. */
-bool sc_searcher_kinds_agree(sc_searcher *searcher, const sc_layout *layout, int variant);
+/* Whether no later variant may make a quicker step, on any kind in its placement. */
+bool sc_searcher_is_quickest(sc_searcher *searcher, const sc_layout *layout, int variant);
 
-/* Whether a later variant may make a quicker step on one of its kinds. */
-bool sc_searcher_has_rival(sc_searcher *searcher, const sc_layout *layout, int variant);
+/* From that variant on, the leanest that keeps the rules. */
+void sc_searcher_take_leanest(sc_searcher *searcher, sc_layout *layout, int variant);
 
-/* Sets one for each span. No variant from that one on is quicker there. */
-void sc_searcher_quickest(sc_searcher *searcher, const sc_layout *layout, int variant,
-                          sc_variant *out);
-
-/* From that variant on: the leanest that keeps the rules, and a chunked loss. False if another is
- * leaner in some respect. */
-bool sc_searcher_take_leanest(sc_searcher *searcher, sc_layout *layout, int variant);
+/* Gives the layout a chunked loss, if the search and the rules allow that. */
+bool sc_searcher_chunk_loss(const sc_searcher *searcher, sc_layout *layout);
 
 bool sc_searcher_evens_chunks(const sc_searcher *searcher, const sc_layout *layout);
 

@@ -154,19 +154,6 @@ const sc_shard_facts *sc_shard_facts_of(sc_shards *shards, sc_mesh mesh, int mic
     return facts_at(shards, class_of(shards, &mesh), place_of(shards, microbatch));
 }
 
-/* Whether no other variant's layers are as lean; of equal ones, the first. */
-static bool has_leanest_layers(const sc_shard_facts *facts, int place)
-{
-    const sc_ranked_variant *own = &facts->variants[place];
-    for (int i = 0; i < facts->n_variants; i++) {
-        const double saved = facts->variants[i].extra_saved_bytes - own->extra_saved_bytes,
-                     layer = facts->variants[i].extra_layer_bytes - own->extra_layer_bytes;
-        if (saved <= 0 && layer <= 0 && (i < place || saved + layer < 0))
-            return false;
-    }
-    return true;
-}
-
 /* NULL if the shard is not covered. */
 static sc_outline *create_outline(const sc_shards *shards, const sc_shard_facts *facts, int modules)
 {
@@ -179,7 +166,7 @@ static sc_outline *create_outline(const sc_shards *shards, const sc_shard_facts 
     sc_outline o = sc_outline_of(shards->costs, cost, cost);
     for (int i = 1; i < facts->n_variants; i++) {
         const bool is_rival = sc_variant_is_rival(&facts->variants[i], facts->variants);
-        if (!is_rival && !has_leanest_layers(facts, i))
+        if (!is_rival && !sc_variant_has_leanest_layers(facts->variants, facts->n_variants, i))
             continue;
         layout.variant = facts->variants[i].variant;
         layout.variant.recompute_modules = modules;

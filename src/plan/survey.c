@@ -117,6 +117,7 @@ static bool shrink_shapes(sc_searcher *s, sc_layout l, sc_smallest *best)
         if (variant < 0 || !may_be_smaller(s, &lean, false, best))
             continue;
         sc_searcher_take_leanest(s, &lean, variant);
+        sc_searcher_chunk_loss(s, &lean);
         shrink_to(s, lean, best);
         if (lean.loss != l.loss && s->space.facts.framework->hold) { /* It may hold more. */
             lean.loss = l.loss;

@@ -45,6 +45,8 @@ static void add_change(ranker *r, sc_variant change)
         if (has_base && has_cost) {
             next->extra_forward_s += cost->forward_s - base->forward_s;
             next->extra_saved_bytes += cost->saved_bytes - base->saved_bytes;
+            next->extra_unselected_bytes += cost->unselected_bytes - base->unselected_bytes;
+            next->extra_working_bytes += cost->working_bytes - base->working_bytes;
             next->extra_layer_bytes += cost->largest_layer_bytes - base->largest_layer_bytes;
         }
     }
@@ -116,4 +118,18 @@ int sc_variants_rank(const sc_problem *problem, sc_costs *costs, const sc_layout
         add_expert_variants(&r);
     end_setting(&r);
     return r.count;
+}
+
+bool sc_variant_has_leanest_layers(const sc_ranked_variant *variants, int count, int place)
+{
+    for (int i = 0; i < count; i++) {
+        const sc_ranked_variant *a = &variants[i], *b = &variants[place];
+        const double saved = a->extra_saved_bytes - b->extra_saved_bytes,
+                     unselected = a->extra_unselected_bytes - b->extra_unselected_bytes,
+                     working = a->extra_working_bytes - b->extra_working_bytes;
+        if (saved <= 0 && unselected <= 0 && working <= 0 &&
+            (i < place || saved + unselected + working < 0))
+            return false;
+    }
+    return true;
 }

@@ -13,6 +13,7 @@ typedef struct {
     /* Beyond the defaults; they serve only to compare. */
     double extra_s, extra_forward_s;
     double extra_saved_bytes, extra_layer_bytes; /* the last: of the largest layer */
+    double extra_unselected_bytes, extra_working_bytes;
 } sc_ranked_variant;
 
 /* Whether no layer of `a` takes more memory. The overlaps take some that is no layer's. */
@@ -23,6 +24,9 @@ static inline bool sc_variant_is_as_lean(const sc_ranked_variant *a, const sc_ra
            (a->variant.tp_overlap != SC_SWITCH_YES || b->variant.tp_overlap == SC_SWITCH_YES) &&
            (a->variant.ep_overlap != SC_SWITCH_YES || b->variant.ep_overlap == SC_SWITCH_YES);
 }
+
+/* Whether no other's layers are as lean; of equal ones, the first. */
+bool sc_variant_has_leanest_layers(const sc_ranked_variant *variants, int count, int place);
 
 /* One that is slower in all may still win with a quicker pass, since recomputation and the bubble
  * can make one pass count up to about twice. */

@@ -51,7 +51,7 @@ typedef struct {
 
 /* Sets the simulator up for the layouts that have this one's mesh, placement and ZeRO stage, until
  * the next call or sc_sim_set_layout. Any outline of the mesh serves. `down_to` is as in
- * sc_relaxation. */
+ * sc_relaxed. */
 void sc_sim_set_outline(sc_sim *sim, const sc_layout *layout, int down_to,
                         const sc_outline *outline);
 

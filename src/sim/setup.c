@@ -158,7 +158,7 @@ static void place_ranks(sc_sim *sim, const sc_kind_state *kind)
     }
 }
 
-void sc_sim_relax_layout(sc_sim *sim, const sc_layout *layout, const sc_relaxation *relaxed)
+void sc_sim_relax_layout(sc_sim *sim, const sc_layout *layout, const sc_relaxed *relaxed)
 {
     const sc_job *job = &sim->problem.costs->sources.job;
     const sc_variant before = sim->layout.variant;
@@ -168,7 +168,7 @@ void sc_sim_relax_layout(sc_sim *sim, const sc_layout *layout, const sc_relaxati
     if (sim->hold && (!sim->job.etp || memcmp(&before, &layout->variant, sizeof before) != 0))
         sim->job = sc_job_varied(job, &layout->variant);
     sc_kind_state *first = &sim->kinds[layout->placement.spans[0].kind];
-    first->cost = sc_layout_cost(first->costs, layout);
+    first->cost = relaxed ? relaxed->costs[0] : sc_layout_cost(first->costs, layout);
     sc_sim_set_sharding(sim, layout, relaxed ? relaxed->down_to : 0, first->cost->parameters, NULL);
     sim->is_relaxed = relaxed;
     sim->has_durations = false;
@@ -176,10 +176,8 @@ void sc_sim_relax_layout(sc_sim *sim, const sc_layout *layout, const sc_relaxati
     place_stages(sim);
     for (int i = 0; i < sim->n_spans; i++) {
         sc_kind_state *kind = sim->spans[i];
-        kind->timed = kind->cost = i > 0 ? sc_layout_cost(kind->costs, layout) : first->cost;
-        if (relaxed)
-            kind->timed = sc_costs_of_variant(kind->costs, sc_layout_shard(layout),
-                                              relaxed->quick[i], sc_mesh_gpus(layout->mesh));
+        if (i > 0)
+            kind->cost = relaxed ? relaxed->costs[i] : sc_layout_cost(kind->costs, layout);
         place_ranks(sim, kind);
     }
     sc_sim_add_up(sim);

@@ -22,12 +22,12 @@ void sc_sim_set_layout(sc_sim *sim, const sc_layout *layout);
  * the layout's size and all smaller ones down to `down_to`, with the memory of the first and the
  * least traffic of any. */
 typedef struct {
-    sc_variant quick[SC_MAX_KINDS]; /* for each span of the placement */
-    int down_to;                    /* 0 for its own size alone, as it must be beyond ZeRO 1 */
-} sc_relaxation;
+    const sc_shard_cost *costs[SC_MAX_KINDS]; /* for each span of the placement */
+    int down_to; /* 0 for its own size alone, as it must be beyond ZeRO 1 */
+} sc_relaxed;
 
-/* For bounds: the layout's memory, but with the times of a whole loss and of the quick variants. */
-void sc_sim_relax_layout(sc_sim *sim, const sc_layout *layout, const sc_relaxation *relaxed);
+/* For bounds: the layout with those costs, and with the time of a whole loss. */
+void sc_sim_relax_layout(sc_sim *sim, const sc_layout *layout, const sc_relaxed *relaxed);
 
 /* The same layout with block:K for another K, which changes no layer's figures. */
 void sc_sim_set_recomputed_blocks(sc_sim *sim, int blocks);

@@ -60,7 +60,7 @@ typedef struct {
     int first_rank;
     sc_topology topology; /* of its own span of ranks */
     sc_class_state classes[SC_N_PARAMETER_CLASSES];
-    const sc_shard_cost *cost, *timed;      /* They differ only if the layout is relaxed. */
+    const sc_shard_cost *cost;
     double block_gather_s, block_scatter_s; /* of an outline, where ZeRO sends each block's */
     double kernels_s;                       /* of its blocks, on a mixed cluster */
     sc_layer_figures *layers;
@@ -217,7 +217,7 @@ void sc_sim_hold_parameters(sc_sim *sim, const sc_layout *layout, const double *
 void sc_sim_price_block(const sc_sim *sim, sc_kind_state *kind, const double *block);
 
 /* The same, with their groups and the least that they cost to send. `down_to` is as in
- * sc_relaxation. `block` has the counts of an outline's block, or is NULL. */
+ * sc_relaxed. `block` has the counts of an outline's block, or is NULL. */
 void sc_sim_set_sharding(sc_sim *sim, const sc_layout *layout, int down_to,
                          const double *parameters, const double *block);
 

@@ -121,9 +121,8 @@ sc_layer_figures sc_sim_figures(const sc_sim *sim, int layer, const sc_rank_stat
 {
     const sc_straggler *slow = &rank->slow;
     const sc_kind_state *kind = rank->kind;
-    const sc_layer_cost *cost = kind->timed->layers[layer];
-    const sc_footprint footprint = footprint_as_run(sim, &kind->cost->layers[layer]->footprint),
-                       *f = &footprint;
+    const sc_layer_cost *cost = kind->cost->layers[layer];
+    const sc_footprint footprint = footprint_as_run(sim, &cost->footprint), *f = &footprint;
     const sc_layout *layout = &sim->layout;
     const double kept = sc_kind_factor(kind, SC_FACTOR_ACTIVATIONS);
     const double chunking_s = sim->is_relaxed ? 0 : (loss_chunks(sim, f) - 1) * cost->chunk_s;
