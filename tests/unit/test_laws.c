@@ -136,6 +136,20 @@ static bool open_job(const job *j, sc_planner *p, sc_query *query)
 #define VARIANT_SLACK 0.01
 static int wrong_bounds;
 
+/* With a bar just above a plan, every bound that is too high for it shows. */
+static void find_again(const job *j, const sc_query *query, const sc_plan *plan)
+{
+    sc_plan again;
+    if (!sc_search_best(query, j->gpus, plan->step_s * (1 + 1e-7), &again)) {
+        char *layout = sc_layout_describe(&plan->layout);
+        print_error("seed %llu: a bar just above its step hides %s\n", (unsigned long long)j->seed,
+                    layout);
+        free(layout);
+        wrong_bounds++;
+    }
+    sc_plan_free(&again);
+}
+
 /* The first plan, or the nearest. Its step is INFINITY if there is none. The caller frees it. */
 static sc_plan plan_of(const job *j, bool nearest)
 {
@@ -150,6 +164,8 @@ static sc_plan plan_of(const job *j, bool nearest)
                         ranking.worst_bound);
             wrong_bounds++;
         }
+        if (plan.cut)
+            find_again(j, &query, &plan);
         sc_ranking_free(&ranking);
     }
     sc_planner_close(&p);
