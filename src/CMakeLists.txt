@@ -3,6 +3,9 @@ sc_library(sc_model base model)
 target_link_libraries(sc_model PUBLIC m)
 # A search spends its time in small functions, which these let the compiler inline.
 set(inlining -fno-semantic-interposition -fno-math-errno)
+if(NOT STAGECUT_SANITIZE AND NOT STAGECUT_FUZZ)
+  list(APPEND inlining $<$<CONFIG:Release>:-O3>)
+endif()
 target_compile_options(sc_model PRIVATE ${inlining})
 
 if(NOT STAGECUT_BARE)

@@ -17,7 +17,8 @@ typedef struct {
     const sc_costs *costs;
     const sc_work *work;
     sc_topology topology;
-    sc_op_times *op_s; /* each op's part of each pass */
+    sc_group groups[SC_AXIS_ETP + 1]; /* once they are known */
+    sc_op_times *op_s;                /* each op's part of each pass */
 } layer;
 
 /* Only whole passes are timed, so an op's part of one is judged by the work that it does. */
@@ -132,14 +133,16 @@ static double sorting_s(const layer *l, const sc_exchange *e)
     return sc_estimate_copy_s(sources->hardware, (double)e->bytes);
 }
 
-static void add_exchange(const layer *l, const sc_exchange *e, double kernels_s, sc_layer_cost *out)
+static void add_exchange(layer *l, const sc_exchange *e, double kernels_s, sc_layer_cost *out)
 {
     static const sc_group_kind groups[] = {[SC_AXIS_TP] = SC_GROUP_TP,
                                            [SC_AXIS_CP] = SC_GROUP_CP,
                                            [SC_AXIS_EP] = SC_GROUP_EP,
                                            [SC_AXIS_ETP] = SC_GROUP_ETP};
     const sc_cost_sources *sources = &l->costs->sources;
-    sc_group group = sc_topology_group(&l->topology, groups[e->axis]);
+    if (l->groups[e->axis].ranks == 0)
+        l->groups[e->axis] = sc_topology_group(&l->topology, groups[e->axis]);
+    sc_group group = l->groups[e->axis];
     if (e->operation == SC_SEND)
         group = sc_group_pair(group);
     const double bytes = (double)e->bytes * (e->axis == SC_AXIS_ETP ? ETP_SLOWDOWN : 1);
@@ -164,18 +167,18 @@ void sc_traffic_add(const sc_costs *costs, const sc_work *work, sc_shard shard, 
                     sc_op_times *op_s, bool estimated, sc_layer_cost *out)
 {
     const sc_cost_sources *sources = &costs->sources;
-    const layer l = {.costs = costs,
-                     .work = work,
-                     .topology = {.mesh = {.dp = 1,
-                                           .tp = shard.tp,
-                                           .pp = 1,
-                                           .cp = shard.cp,
-                                           .ep = shard.ep,
-                                           .etp = sources->job.etp},
-                                  .gpus = gpus,
-                                  .gpus_per_node = sources->gpus_per_node,
-                                  .nvlink_domain = sources->nvlink_domain},
-                     .op_s = op_s};
+    layer l = {.costs = costs,
+               .work = work,
+               .topology = {.mesh = {.dp = 1,
+                                     .tp = shard.tp,
+                                     .pp = 1,
+                                     .cp = shard.cp,
+                                     .ep = shard.ep,
+                                     .etp = sources->job.etp},
+                            .gpus = gpus,
+                            .gpus_per_node = sources->gpus_per_node,
+                            .nvlink_domain = sources->nvlink_domain},
+               .op_s = op_s};
     double kernels_s = 0;
     for (sc_pass pass = SC_FORWARD; pass < (work->n_exchanges ? SC_UPDATE : SC_INPUT_GRAD);
          pass++) {

@@ -31,6 +31,7 @@ typedef struct {
     int leading;            /* the first blocks, where those differ from the rest */
     const double *slowness; /* for each rank */
     double *weights;
+    int *stages; /* for each rank x chunks + chunk */
     int *totals, *cut;
     sc_map seen;
 } dealer;
@@ -93,18 +94,17 @@ static void deal_to_chunks(const dealer *d, recipe r, odd_order order)
     const int v = d->shape.chunks, n_stages = d->family->n_stages;
     int *counts = d->cut + 1, turn = 0;
     for (int rank = d->shape.ranks - 1; rank >= 0; rank--) {
+        const int *stages = d->stages + (ptrdiff_t)rank * v;
         int level = (d->totals[rank] + head_start(d, r, rank)) / v + 1, odd;
         do {
             level--;
             odd = d->totals[rank];
-            for (int chunk = 0; chunk < v; chunk++) {
-                const int stage = sc_pipeline_stage(d->shape, rank, chunk);
-                odd -= counts[stage] = at_level(d, r, stage, level);
-            }
+            for (int chunk = 0; chunk < v; chunk++)
+                odd -= counts[stages[chunk]] = at_level(d, r, stages[chunk], level);
         } while (odd < 0);
         for (int i = 0; odd > 0; i++) {
             const int chunk = order == ODD_FIRST ? i : v - 1 - (order == ODD_LAST ? i : turn++ % v);
-            const int stage = sc_pipeline_stage(d->shape, rank, chunk);
+            const int stage = stages[chunk];
             if (at_level(d, r, stage, level + 1) > counts[stage]) {
                 counts[stage]++;
                 odd--;
@@ -169,8 +169,11 @@ static void deal_members(sc_family *family, const sc_sim *sim, const double *slo
                 .n_orders = is_dear ? 1 : N_ORDERS,
                 .slowness = slowness,
                 .weights = sc_alloc(shape.ranks, sizeof(double)),
+                .stages = sc_alloc(family->n_stages, sizeof(int)),
                 .totals = sc_alloc(shape.ranks, sizeof(int)),
                 .cut = sc_alloc(family->n_stages + 1, sizeof(int))};
+    for (int i = 0; i < family->n_stages; i++)
+        d.stages[i] = sc_pipeline_stage(shape, i / shape.chunks, i % shape.chunks);
     bool differ = false;
     for (int rank = 0; rank < shape.ranks; rank++)
         differ |= slowness[rank] != 1;
@@ -179,6 +182,7 @@ static void deal_members(sc_family *family, const sc_sim *sim, const double *slo
     sc_map_free(&d.seen);
     free(d.cut);
     free(d.totals);
+    free(d.stages);
     free(d.weights);
 }
 

@@ -26,7 +26,7 @@ typedef struct {
 struct sc_shard_class {
     sc_mesh mesh;
     bool is_one_node, is_measured;
-    shard shards[]; /* for each of the store's sizes */
+    shard *shards[]; /* for each of the store's sizes; NULL until it is needed */
 };
 
 static int huge_microbatch(const sc_shards *shards)
@@ -49,18 +49,23 @@ sc_shards sc_shards_create(const sc_space *space, int kind)
     return shards;
 }
 
+static void free_shard(shard *s)
+{
+    for (outlines *set = s->sets; set < s->sets + SC_COUNT(s->sets); set++) {
+        free(set->rough);
+        free(set->at_hand);
+        free(set->exact);
+    }
+    free(s->facts);
+    free(s);
+}
+
 void sc_shards_free(sc_shards *shards)
 {
     for (int i = 0; i < shards->n_splits; i++) {
-        for (shard *own = shards->splits[i]->shards;
-             own < shards->splits[i]->shards + shards->sizes.count; own++) {
-            for (outlines *set = own->sets; set < own->sets + shards->n_module_sets; set++) {
-                free(set->rough);
-                free(set->at_hand);
-                free(set->exact);
-            }
-            free(own->facts);
-        }
+        for (int place = 0; place < shards->sizes.count; place++)
+            if (shards->splits[i]->shards[place])
+                free_shard(shards->splits[i]->shards[place]);
         free(shards->splits[i]);
     }
     free(shards->splits);
@@ -73,14 +78,16 @@ void sc_shards_free(sc_shards *shards)
 static sc_shard_facts *create_facts(const sc_shards *shards, sc_mesh mesh, int microbatch)
 {
     sc_costs *costs = shards->costs;
-    sc_shard_facts *facts = sc_alloc(1, sizeof *facts);
-    facts->plain = (sc_layout){.mesh = mesh, .microbatch = microbatch};
-    sc_layout_adopt(&facts->plain, &costs->sources.job);
-    facts->n_variants =
-        sc_variants_rank(shards->space->problem, costs, &facts->plain, facts->variants);
-    sc_layout quickest = facts->plain;
-    quickest.variant = facts->variants->variant;
-    facts->cost = sc_layout_cost(costs, &quickest);
+    sc_layout layout = {.mesh = mesh, .microbatch = microbatch};
+    sc_ranked_variant variants[SC_MAX_VARIANTS];
+    sc_layout_adopt(&layout, &costs->sources.job);
+    const int count = sc_variants_rank(shards->space->problem, costs, &layout, variants);
+    sc_shard_facts *facts = sc_alloc(1, sizeof *facts + (size_t)count * sizeof *variants);
+    facts->plain = layout;
+    facts->n_variants = count;
+    memcpy(facts->variants, variants, (size_t)count * sizeof *variants);
+    layout.variant = variants->variant;
+    facts->cost = sc_layout_cost(costs, &layout);
     return facts;
 }
 
@@ -101,7 +108,7 @@ static sc_shard_class *find_class(sc_shards *shards, sc_mesh mesh, bool is_small
     const int64_t at = sc_map_get(&shards->at, key);
     if (at >= 0)
         return shards->splits[at];
-    sc_shard_class *own = sc_alloc(1, sizeof *own + (size_t)shards->sizes.count * sizeof(shard));
+    sc_shard_class *own = sc_alloc(1, sizeof *own + (size_t)shards->sizes.count * sizeof(shard *));
     own->mesh = mesh;
     own->is_one_node = is_small;
     for (int i = 0; i < shards->costs->n_profiled; i++)
@@ -140,9 +147,16 @@ static inline int module_set_of(sc_shards *shards, int modules)
     return set;
 }
 
+static inline shard *shard_at(sc_shard_class *own, int place)
+{
+    if (!own->shards[place])
+        own->shards[place] = sc_alloc(1, sizeof(shard));
+    return own->shards[place];
+}
+
 static const sc_shard_facts *facts_at(sc_shards *shards, sc_shard_class *own, int place)
 {
-    sc_shard_facts **facts = &own->shards[place].facts;
+    sc_shard_facts **facts = &shard_at(own, place)->facts;
     shards->count += !*facts;
     if (!*facts)
         *facts = create_facts(shards, own->mesh, shards->sizes.values[place]);
@@ -182,7 +196,7 @@ static sc_outline *create_outline(const sc_shards *shards, const sc_shard_facts 
 
 static const sc_outline *exact_outline(sc_shards *shards, sc_shard_class *own, int place, int set)
 {
-    shard *s = &own->shards[place];
+    shard *s = shard_at(own, place);
     if (!s->sets[set].exact)
         s->sets[set].exact =
             create_outline(shards, facts_at(shards, own, place), shards->module_sets[set]);
@@ -201,7 +215,7 @@ static const sc_outline *huge_outline(sc_shards *shards, sc_shard_class *own, in
 
 static const sc_outline *rough_outline(sc_shards *shards, sc_shard_class *own, int place, int set)
 {
-    sc_outline **rough = &own->shards[place].sets[set].rough;
+    sc_outline **rough = &shard_at(own, place)->sets[set].rough;
     if (*rough || own->is_measured) /* A measurement may beat the datasheet. */
         return *rough;
     const sc_outline *huge = huge_outline(shards, own, set);
@@ -234,7 +248,7 @@ const sc_outline *sc_shard_outline(sc_shards *shards, const sc_layout *layout,
     sc_shard_class *own = class_of(shards, &layout->mesh);
     const int place = place_of(shards, layout->microbatch),
               set = module_set_of(shards, layout->variant.recompute_modules);
-    shard *s = &own->shards[place];
+    shard *s = shard_at(own, place);
     outlines *known = &s->sets[set];
     if (*grade != SC_OUTLINE_ROUGH && known->exact) {
         *grade = SC_OUTLINE_EXACT;

@@ -13,9 +13,9 @@
 
 typedef struct {
     sc_layout plain;
-    sc_ranked_variant variants[SC_MAX_VARIANTS]; /* the quickest first */
+    const sc_shard_cost *cost; /* of the quickest variant */
     int n_variants;
-    const sc_shard_cost *cost; /* of the quickest */
+    sc_ranked_variant variants[]; /* the quickest first */
 } sc_shard_facts;
 
 /* The least GPU-seconds of one sequence: in all, and in each of so many blocks. */

@@ -8,6 +8,8 @@
 #include <limits.h>
 #include <string.h>
 
+enum { MOST_GROUPS = 4 }; /* plain or looped; deferring; in a V; rerunning */
+
 /* Microbatch sizes: the first that is ruled out, and the last that was found not to be. */
 typedef struct {
     int first_out, last_in;
@@ -29,8 +31,9 @@ typedef struct {
 typedef struct {
     sc_queue *queue;
     sc_searcher *searcher;
-    group groups[SC_N_SCHEDULES];
+    group groups[MOST_GROUPS];
     int n_groups;
+    reach *reaches; /* of them all */
     sc_ints sizes;
     int first; /* the place of the first that is not too busy under every ZeRO stage */
     sc_sieve_terms any_terms; /* with the quickest sends of any group */
@@ -69,7 +72,7 @@ static void set_groups(lister *l, const sc_layout *layout)
             continue;
         group *g = &l->groups[l->n_groups++];
         g->first = kind;
-        g->reaches = sc_alloc(space->n_recomputations, sizeof(reach));
+        g->reaches = l->reaches + (ptrdiff_t)(l->n_groups - 1) * space->n_recomputations;
         const sc_schedule_traits best = best_traits(space, g, pp, 2 * pp);
         g->varies = is_open && best.has_chunks;
         g->terms = g->loose = (sc_sieve_terms){best, sends_s[best.has_chunks], bar_s};
@@ -87,8 +90,10 @@ static void set_shardings(lister *l, sc_layout layout)
     l->n_shardings = 0;
     l->queue->outlined.layout.mesh.pp = 0;
     do {
-        if (l->n_shardings == l->room)
-            SC_APPEND(l->shardings, l->room, (sharding){0});
+        if (l->n_shardings == l->room) {
+            l->room += 8;
+            l->shardings = sc_or_abort(realloc(l->shardings, (size_t)l->room * sizeof(sharding)));
+        }
         sharding *next = &l->shardings[l->n_shardings];
         next->shard_size = layout.mesh.shard_size;
         if (outlines && !sc_sieve_set(&next->sieve, s->sim, &layout, outlines))
@@ -302,6 +307,7 @@ void sc_sizes_list(sc_queue *q, sc_candidate c)
     const bool any_is_leanest = space->facts.framework->shards_in_pipelines; /* even its stage 0 */
     lister l = {
         .queue = q, .searcher = q->searcher, .sizes = sc_space_sizes(space, c.layout.mesh.dp)};
+    l.reaches = sc_alloc((int64_t)MOST_GROUPS * space->n_recomputations, sizeof(reach));
     set_groups(&l, &c.layout);
     c.layout.zero = -1;
     for (bool is_first = true; l.first < l.sizes.count && sc_space_next_zero(space, &c.layout) &&
@@ -309,8 +315,7 @@ void sc_sizes_list(sc_queue *q, sc_candidate c)
          is_first = false)
         if (!list_stage(&l, &c, is_first || any_is_leanest) && !any_is_leanest)
             break;
-    for (int i = 0; i < l.n_groups; i++)
-        free(l.groups[i].reaches);
+    free(l.reaches);
     free(l.shardings);
     free(l.sizes.values);
 }

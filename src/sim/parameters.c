@@ -55,11 +55,12 @@ sc_sharding sc_sharding_of(const sc_layout *layout, const sc_runtime *runtime)
                             .splits_weights = zero == 3,
                             .reduces_layers = zero >= 2 && !keeps_gathered,
                             .gathers_layers = zero == 3 && !keeps_gathered};
-    const int copies = sc_mesh_replicas(layout->mesh),
-              dense = sc_mesh_group_size(layout->mesh, SC_GROUP_DP);
+    const sc_mesh mesh = layout->mesh;
+    const int copies = sc_mesh_replicas(mesh), dense = mesh.dp * mesh.cp,
+              expert = sc_mesh_group_size(mesh, SC_GROUP_EXPERT_DP);
     for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++) {
         const sc_group_kind peers = classes[c].peers, shards = classes[c].shards;
-        const int count = peers == SC_GROUP_DP ? dense : sc_mesh_group_size(layout->mesh, peers);
+        const int count = peers == SC_GROUP_DP ? dense : expert;
         if (zero == 0)
             sharding.groups[c] =
                 (sc_parameter_groups){SC_GROUP_SELF, peers, 1, count, SC_GROUP_SELF};

@@ -5,7 +5,7 @@
 #include "sim/offload.h"
 #include "sim/sums.h"
 
-enum { KNOWN_MESHES = 2048 };
+enum { KNOWN_MESHES = 512 };
 
 /* The lowest figures of a range of shard sizes, for each span. */
 struct sc_least_traffic {
