@@ -141,8 +141,10 @@ static rental rental_of(const sc_plan *plan, const sc_planner *planner)
     const sc_used_kinds used = sc_layout_kinds(&plan->layout, planner);
     rental all = {0};
     for (int i = 0; i < used.count; i++) {
-        const double gpus = used.of[i].gpus + (double)planner->request.options.spare_nodes *
-                                                  used.of[i].planner->problem.cluster.gpus_per_node;
+        const sc_cluster *own =
+            sc_problem_cluster_of(&planner->problem, &plan->layout, used.of[i].first_rank);
+        const double gpus =
+            used.of[i].gpus + (double)planner->request.options.spare_nodes * own->gpus_per_node;
         double price;
         sc_error checked_already;
         price_on(planner, plan->layout.placement.spans[i].kind, &price, &checked_already);

@@ -14,6 +14,9 @@
 
 #include <math.h>
 
+#define LOOK_AHEAD 1.1 /* A shard this near the lowest bound is priced now, and not queued again.  \
+                        */
+
 static void list_shapes(sc_queue *q, const sc_candidate *group)
 {
     for (sc_layout l = group->layout; sc_space_next_shape(&q->searcher->space, &l);) {
@@ -94,9 +97,11 @@ static void weigh_meshes(sc_queue *q, sc_candidate c)
 {
     sc_searcher *s = q->searcher;
     const double bar_s = sc_searcher_bar_s(s) * SC_TIE,
-                 frontier_s = q->is_barred ? bar_s
-                                           : sc_larger(c.bound_s,
-                                                       SC_MIN(sc_heap_lowest(&q->in_order), bar_s));
+                 frontier_s =
+                     q->is_barred
+                         ? bar_s
+                         : sc_larger(c.bound_s,
+                                     SC_MIN(LOOK_AHEAD * sc_heap_lowest(&q->in_order), bar_s));
     const sc_weights weights = sc_weights_of(s, *c.meshes, sc_mesh_gpus(*c.meshes),
                                              sc_mesh_gpus(c.meshes[c.n_meshes - 1]), frontier_s);
     double least_s = INFINITY;

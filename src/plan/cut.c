@@ -134,14 +134,16 @@ static counter counter_of(const sc_cut_request *r, int *cut)
     const sc_layout *layout = sc_sim_layout(r->sim);
     const int most = sc_sim_cutpoints(r->sim) - sc_layout_stages(layout) + 1;
     const sc_overflows before = sc_sim_overflows(r->sim);
-    int too_few = 0, enough = r->given || layout->chunks == 1 ? most : 1;
+    const int fewest = SC_MIN(SC_MAX(r->fewest_blocks, 1), most);
+    int too_few = fewest - 1, enough = r->given || layout->chunks == 1 ? most : fewest;
     while (enough - too_few > 1) {
-        const int middle = SC_MIN((too_few + enough) / 2, 2 * too_few + 1);
+        const int middle = SC_MIN((too_few + enough) / 2, 2 * too_few + 2 - fewest);
         sc_sim_set_recomputed_blocks(r->sim, middle);
         const bool fit = r->given ? sc_sim_fits(r->sim, r->given) : sc_balance_can_fit(r->sim, cut);
         *(fit ? &enough : &too_few) = middle;
     }
-    const sc_shortage shortage = enough > 1 ? sc_shortage_since(r->sim, before) : (sc_shortage){0};
+    const sc_shortage shortage =
+        enough > fewest ? sc_shortage_since(r->sim, before) : (sc_shortage){0};
     return (counter){*r, sc_cut_result_of(r, INFINITY, shortage), enough, enough, most};
 }
 

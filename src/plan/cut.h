@@ -6,9 +6,10 @@
 typedef struct {
     sc_sim *sim;
     sc_families *families;
-    const int *given; /* the only cut allowed, or NULL */
-    double to_beat_s; /* a cut that is slower than this need not be found */
-    bool has_full;    /* Full recomputation is tried apart, so block:K need not come to that. */
+    const int *given;  /* the only cut allowed, or NULL */
+    double to_beat_s;  /* a cut that is slower than this need not be found */
+    bool has_full;     /* Full recomputation is tried apart, so block:K need not come to that. */
+    int fewest_blocks; /* Where K of block:K is open, no lower one can beat that time. */
     bool ignores_shortage; /* It may then be reported where more memory would not have helped. */
 } sc_cut_request;
 

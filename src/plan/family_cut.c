@@ -194,7 +194,7 @@ sc_cut_result sc_cut_from_family(const sc_cut_request *r, bool simulates, int *c
                  .pp = layout->mesh.pp,
                  .defers_weights = sc_schedule_traits_of(layout->schedule).defers_weights,
                  .is_open = sc_cut_count_is_open(layout->recompute)};
-    c.fewest = c.is_open ? 1 : layout->recompute.blocks;
+    c.fewest = c.is_open ? SC_MAX(r->fewest_blocks, 1) : layout->recompute.blocks;
     c.standings = sc_alloc(c.family->count, sizeof *c.standings);
     screen(&c, simulates);
     int best = likeliest(&c, INFINITY);

@@ -43,8 +43,13 @@ bool sc_queue_is_out(const sc_queue *q, const sc_candidate *c)
 static bool is_dear(const sc_queue *q, const sc_candidate *c)
 {
     const sc_next_step first = sc_searcher_bar_s(q->searcher) < INFINITY ? SC_TO_RELAX : SC_TO_CUT;
-    return c->next >= first && c->layout.chunks > 0 &&
-           sc_replay_effort(sc_layout_pipeline(&c->layout)) >= SC_DEAR_STEP;
+    if (c->next < first || c->layout.chunks == 0)
+        return false;
+    /* With one chunk, the cuts are searched anew for each K of block:K. */
+    const int searches = c->layout.chunks == 1 && c->layout.recompute.kind == SC_RECOMPUTE_BLOCK
+                             ? q->searcher->space.facts.n_cutpoints / c->layout.mesh.pp
+                             : 1;
+    return searches * sc_replay_effort(sc_layout_pipeline(&c->layout)) >= SC_DEAR_STEP;
 }
 
 static bool is_worth_a_dive(const sc_queue *q, const sc_candidate *c)

@@ -28,7 +28,8 @@ typedef struct {
     sc_next_step next;
     const sc_mesh *meshes; /* until it is weighed */
     int n_meshes, variant;
-    int down_to; /* the smallest shard size that it stands for, or 0 if only its own */
+    int down_to;       /* the smallest shard size that it stands for, or 0 if only its own */
+    int fewest_blocks; /* Under block:K, no lower K can enter the ranking. */
     bool was_simulated;
     unsigned savings; /* those that are still to be offered, if memory binds */
 } sc_candidate;

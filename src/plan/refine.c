@@ -65,6 +65,7 @@ bool sc_refine_outline(sc_queue *q, sc_candidate *c)
                                                                             : SC_TO_SHAPE;
     if (bound.step_s == INFINITY)
         sc_searcher_reject_memory(q->searcher);
+    c->fewest_blocks = c->layout.chunks ? bound.fewest_blocks : 0;
     const bool binds = bound.memory_binds && bound.step_s > c->bound_s;
     c->bound_s = sc_larger(c->bound_s, bound.step_s);
     return binds;
@@ -153,6 +154,7 @@ void sc_refine_relaxed(sc_queue *q, sc_candidate *c)
     if (!has_others || !sc_relaxed_costs(s, &lean, c->variant, &relaxed))
         return;
     q->outlined.layout.mesh.pp = 0;
+    request.fewest_blocks = c->fewest_blocks;
     request.ignores_shortage = !(c->savings & SC_OFFER_RECOMPUTATIONS);
     const sc_cut_result result =
         (proves ? sc_cut_close_bound : sc_cut_bound)(&request, &lean, &relaxed, s->cut);
@@ -181,6 +183,7 @@ void sc_refine_by_cutter(sc_queue *q, sc_candidate *c)
     c->bound_s = INFINITY;
     q->outlined.layout.mesh.pp = 0;
     if (sc_searcher_request(s, &c->layout, sc_searcher_mesh_bar_s(s, c->layout.mesh), &request)) {
+        request.fewest_blocks = c->fewest_blocks;
         const sc_cut_result result = simulates
                                          ? sc_cut_fastest(&request, &plan.layout, plan.cut)
                                          : sc_cut_bound(&request, &plan.layout, NULL, plan.cut);

@@ -8,7 +8,7 @@
 #include <math.h>
 
 enum { HUGE_TOKENS = 1 << 22, FEWEST_HUGE = 16 };
-#define HUGE_MARGIN 0.99 /* Even a huge microbatch has a last wave. */
+#define HUGE_MARGIN 0.999 /* Even a huge microbatch has a last wave. */
 
 /* The outlines of one shard with one set of recomputed modules. Each is NULL until it is needed. */
 typedef struct {

@@ -43,23 +43,31 @@ static double share_blocks_s(const sc_weights *weights, const sc_placement *plac
     }
 }
 
+static double sequences_of(const sc_searcher *s, sc_mesh mesh)
+{
+    return (double)s->query->global_batch / (mesh.dp * mesh.tp * mesh.cp);
+}
+
+static double share_evenly_s(const sc_least_work *work, int ranks)
+{
+    return sc_larger(work->all_s / ranks, (double)sc_ceil_div(work->blocks, ranks) * work->block_s);
+}
+
 double sc_weights_placed_s(const sc_searcher *s, const sc_weights *weights, const sc_layout *l)
 {
-    const double sequences = (double)s->query->global_batch / l->mesh.dp / l->mesh.tp / l->mesh.cp;
-    if (sc_placement_spans(&l->placement) > 1)
-        return sequences * share_blocks_s(weights, &l->placement);
-    const sc_least_work *own = &weights->kinds[l->placement.spans[0].kind];
-    return sequences * sc_larger(own->all_s / l->mesh.pp,
-                                 (double)sc_ceil_div(own->blocks, l->mesh.pp) * own->block_s);
+    return sequences_of(s, l->mesh) *
+           (sc_placement_spans(&l->placement) > 1
+                ? share_blocks_s(weights, &l->placement)
+                : share_evenly_s(&weights->kinds[l->placement.spans[0].kind], l->mesh.pp));
 }
 
 /* The quickest kinds take all the ranks that they can. */
 double sc_weights_mesh_s(const sc_searcher *s, const sc_weights *weights, sc_mesh mesh)
 {
     const sc_problem *problem = s->query->problem;
-    sc_layout l = {.mesh = mesh};
     if (problem->n_kinds == 0)
-        return sc_weights_placed_s(s, weights, &l);
+        return sequences_of(s, mesh) * share_evenly_s(weights->kinds, mesh.pp);
+    sc_placement placement = {0};
     unsigned used = 0;
     int left = mesh.pp;
     for (int i = 0, n_spans = 0; i < problem->n_kinds; i++) {
@@ -71,12 +79,10 @@ double sc_weights_mesh_s(const sc_searcher *s, const sc_weights *weights, sc_mes
         used |= SC_BIT(best);
         const int ranks = SC_MIN(problem->kinds[best].gpus / (sc_mesh_gpus(mesh) / mesh.pp), left);
         if (ranks > 0)
-            l.placement.spans[n_spans++] = (sc_kind_span){(short)best, (short)ranks};
+            placement.spans[n_spans++] = (sc_kind_span){(short)best, (short)ranks};
         left -= ranks;
     }
-    return left > 0 ? INFINITY
-                    : (double)s->query->global_batch / mesh.dp / mesh.tp / mesh.cp *
-                          share_blocks_s(weights, &l.placement);
+    return left > 0 ? INFINITY : sequences_of(s, mesh) * share_blocks_s(weights, &placement);
 }
 
 typedef struct {
@@ -84,11 +90,11 @@ typedef struct {
     int min_gpus, max_gpus;
     double bar_s;
     sc_weights weights;
-} sieve;
+} mesh_filter;
 
 static bool may_win(void *context, sc_mesh mesh)
 {
-    sieve *v = context;
+    mesh_filter *v = context;
     if (mesh.pp > 0)
         return sc_weights_mesh_s(v->s, &v->weights, mesh) <= v->bar_s;
     v->weights = sc_weights_of(v->s, mesh, v->min_gpus, v->max_gpus, v->bar_s);
@@ -98,7 +104,7 @@ static bool may_win(void *context, sc_mesh mesh)
 
 sc_mesh *sc_weights_meshes(sc_searcher *s, int min_gpus, int max_gpus, int *count)
 {
-    sieve v = {
+    mesh_filter v = {
         .s = s, .min_gpus = min_gpus, .max_gpus = max_gpus, .bar_s = sc_searcher_bar_s(s) * SC_TIE};
     return sc_space_meshes(&s->space, min_gpus, max_gpus, v.bar_s < INFINITY ? may_win : NULL, &v,
                            count);

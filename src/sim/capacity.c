@@ -21,6 +21,7 @@ typedef struct {
     double step_s;
     bool minds_memory;
     double next_s; /* set where they fail: the shortest step in which any rank can take more */
+    int fewest;    /* set where they do not: no lower K would do */
 } trial;
 
 /* The most blocks in `spare_s`, if each takes block_s, and the first `forced` take rerun_s more. */
@@ -122,6 +123,7 @@ static bool can_take_all(const sc_capacity *p, trial *t)
         const sc_counts k = left[--n_left];
         if ((p->is_uniform && !have_time_in_all(p, k, t)) || !take_all(p, k, t))
             continue;
+        t->fewest = k.low;
         if (!t->minds_memory || k.high - k.low <= k.low / 16 ||
             k.low * SC_MAX(p->chunks, 1) >= p->most)
             return true;
@@ -132,9 +134,18 @@ static bool can_take_all(const sc_capacity *p, trial *t)
     return false;
 }
 
-bool sc_capacity_suffices(const sc_capacity *p, double step_s, bool minds_memory)
+bool sc_capacity_suffices(sc_capacity *p, double step_s)
 {
-    return can_take_all(p, &(trial){step_s, minds_memory, 0});
+    trial t = {.step_s = step_s, .minds_memory = true};
+    if (!can_take_all(p, &t))
+        return false;
+    p->counts.low = t.fewest;
+    return true;
+}
+
+bool sc_capacity_has_time(const sc_capacity *p, double step_s)
+{
+    return can_take_all(p, &(trial){.step_s = step_s});
 }
 
 /* It gallops up, and then bisects. */
@@ -143,7 +154,8 @@ double sc_capacity_shortest_s(const sc_capacity *p, double low_s, double high_s)
     const double precision = p->chunks ? PRECISION : 3 * PRECISION;
     double stride = 0;
     while (low_s * (1 + precision) < high_s) {
-        trial t = {SC_MIN(low_s * (1 + stride), (low_s + high_s) / 2), true, 0};
+        trial t = {.step_s = SC_MIN(low_s * (1 + stride), (low_s + high_s) / 2),
+                   .minds_memory = true};
         stride = 3 * stride + precision;
         if (can_take_all(p, &t))
             high_s = t.step_s;

@@ -38,7 +38,9 @@ typedef struct {
     int end_blocks;      /* by how many the first stage of even chunks may differ from the mean */
 } sc_capacity;
 
-bool sc_capacity_suffices(const sc_capacity *capacity, double step_s, bool minds_memory);
+/* If it does, the range of K loses those at its low end that do not. */
+bool sc_capacity_suffices(sc_capacity *capacity, double step_s);
+bool sc_capacity_has_time(const sc_capacity *capacity, double step_s); /* whatever the memory */
 
 /* Raises a step that is no longer than the shortest that suffices. `high_s` does suffice. */
 double sc_capacity_shortest_s(const sc_capacity *capacity, double low_s, double high_s);

@@ -73,6 +73,7 @@ typedef struct {
 typedef struct {
     double step_s;     /* INFINITY if no cut fits */
     bool memory_binds; /* With more memory it would be lower, and not above `enough_s`. */
+    int fewest_blocks; /* Under block:K, no lower K is within `enough_s`. */
 } sc_outline_bound;
 
 /* It may stop at any figure above `enough_s`. */

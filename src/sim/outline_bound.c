@@ -266,14 +266,16 @@ static sc_outline_bound bound_of(const sc_sim *sim, const sc_outlined *what,
     if (least_s > enough_s || (p->blocks == 0 && p->fits))
         return (sc_outline_bound){.step_s = least_s};
     if (!list_ranks(sim, p, what->is_rough ? FEW_BANDS : MANY_BANDS))
-        return (sc_outline_bound){INFINITY, true};
-    if (enough_s < INFINITY && !sc_capacity_suffices(&p->capacity, enough_s, true))
-        return (sc_outline_bound){
-            too_slow_s, what->minds_binding && sc_capacity_suffices(&p->capacity, enough_s, false)};
-    const double step_s = sc_capacity_shortest_s(&p->capacity, least_s, enough_s);
+        return (sc_outline_bound){.step_s = INFINITY, .memory_binds = true};
+    const bool suffices = enough_s == INFINITY || sc_capacity_suffices(&p->capacity, enough_s);
+    const double step_s =
+        suffices ? sc_capacity_shortest_s(&p->capacity, least_s, enough_s) : too_slow_s;
     return (sc_outline_bound){
-        step_s,
-        what->minds_binding && sc_capacity_suffices(&p->capacity, step_s / SC_TIE / SC_TIE, false)};
+        .step_s = step_s,
+        .memory_binds =
+            what->minds_binding &&
+            sc_capacity_has_time(&p->capacity, step_s / SC_TIE / (suffices ? SC_TIE : 1)),
+        .fewest_blocks = p->shape.chunks ? p->capacity.counts.low : 0};
 }
 
 sc_outline_bound sc_sim_outline_bound(const sc_sim *sim, const sc_outlined *what, double enough_s)
