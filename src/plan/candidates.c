@@ -14,8 +14,9 @@
 
 #include <math.h>
 
-#define LOOK_AHEAD 1.1 /* A shard this near the lowest bound is priced now, and not queued again.  \
-                        */
+#define LOOK_AHEAD                                                                                 \
+    1.1 /* A shard this near the lowest bound is priced now, and not queued again.                 \
+         */
 
 static void list_shapes(sc_queue *q, const sc_candidate *group)
 {
@@ -56,6 +57,7 @@ static void list_shard_sizes(sc_queue *q, sc_candidate group)
 static void list_mesh(sc_queue *q, const sc_candidate *c)
 {
     q->meshes++;
+    q->searcher->ranking.meshes++;
     sc_sizes_list(q, *c);
 }
 

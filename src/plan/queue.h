@@ -42,6 +42,7 @@ typedef struct {
     int meshes;            /* that have been split */
     int replays;           /* in dives */
     sc_candidate outlined; /* what the simulator is set to; its pp is 0 if it has a whole layout */
+    sc_id counted;         /* by that one's outline */
 } sc_queue;
 
 sc_queue sc_queue_create(sc_searcher *searcher);

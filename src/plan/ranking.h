@@ -29,6 +29,7 @@ typedef struct sc_ranking {
     int64_t simulated;  /* those of them whose stages the simulator priced */
     int64_t replayed;   /* those that got a step time */
     int64_t outlines;   /* bounds from outlines */
+    int64_t meshes;     /* whose sizes were sifted */
     int64_t cuts;       /* calls of the cutter */
     double worst_bound; /* the highest share of its step that a layout's bound was; above 1 is a
                            fault */
@@ -39,10 +40,10 @@ typedef struct sc_ranking {
 } sc_ranking;
 
 /* A search's work, the same on every machine. The unit is an outline, which takes about 2 us with
- * its share of pricing shards. A cut takes 30 to 100 us. */
+ * its share of pricing shards. A mesh takes about 10, and a cut 30 to 100 us. */
 static inline int64_t sc_ranking_effort(const sc_ranking *ranking)
 {
-    return ranking->outlines + 40 * ranking->cuts;
+    return ranking->outlines + 5 * ranking->meshes + 40 * ranking->cuts;
 }
 
 void sc_ranking_free(sc_ranking *ranking);

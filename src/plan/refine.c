@@ -24,7 +24,8 @@ static void set_outline(sc_queue *q, const sc_candidate *c, const sc_outline *ou
     sc_layout *set = &q->outlined.layout;
     if (memcmp(&set->mesh, &l->mesh, sizeof l->mesh) != 0 || set->zero != l->zero ||
         memcmp(&set->placement, &l->placement, sizeof l->placement) != 0 ||
-        q->outlined.down_to != c->down_to) {
+        q->outlined.down_to != c->down_to || q->counted != outline->counted) {
+        q->counted = outline->counted;
         q->outlined = *c;
         set->schedule = SC_1F1B; /* which holds the fewest weights */
         sc_sim_set_outline(q->searcher->sim, set, c->down_to, outline);

@@ -159,6 +159,7 @@ static bool best_within(const sc_query *query, int gpus, double to_beat_s, sc_pl
     sc_ranking ranking = sc_searcher_end(&s);
     if (query->counts) {
         query->counts->outlines += ranking.outlines;
+        query->counts->meshes += ranking.meshes;
         query->counts->cuts += ranking.cuts;
     }
     *out = ranking.n_plans > 0 ? sc_plan_copy(&ranking.plans[0]) : (sc_plan){0};

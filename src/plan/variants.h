@@ -28,13 +28,12 @@ static inline bool sc_variant_is_as_lean(const sc_ranked_variant *a, const sc_ra
 /* Whether no other's layers are as lean; of equal ones, the first. */
 bool sc_variant_has_leanest_layers(const sc_ranked_variant *variants, int count, int place);
 
-/* One that is slower in all may still win with a quicker pass, since recomputation and the bubble
- * can make one pass count up to about twice. */
+/* One that is slower in all may still win with a quicker pass, which recomputation and the bubble
+ * can make count several times. */
 static inline bool sc_variant_is_rival(const sc_ranked_variant *a, const sc_ranked_variant *b)
 {
-    const double more_s = a->extra_s - b->extra_s,
-                 forward_s = a->extra_forward_s - b->extra_forward_s;
-    return more_s + forward_s < 0 || 2 * more_s - forward_s < 0;
+    const double forward_s = a->extra_forward_s - b->extra_forward_s;
+    return forward_s < 0 || a->extra_s - b->extra_s < forward_s;
 }
 
 enum { SC_MAX_VARIANTS = 3 * 2 * 2 * 2 };

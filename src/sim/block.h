@@ -40,10 +40,10 @@ static inline double sc_block_exposed_s(const sc_kind_state *kind, double transf
 
 /* With ZeRO's traffic in each pass. */
 static inline sc_block_passes sc_block_add_traffic(const sc_kind_state *kind, sc_block_passes p,
-                                                   double gather_s, double scatter_s)
+                                                   sc_transfers t)
 {
-    p.forward_s += sc_block_exposed_s(kind, gather_s, p.forward_s);
-    p.backward_s += sc_block_exposed_s(kind, gather_s + scatter_s, p.backward_s);
+    p.forward_s += sc_block_exposed_s(kind, t.gather_s, p.forward_s);
+    p.backward_s += sc_block_exposed_s(kind, t.gather_s + t.scatter_s, p.backward_s);
     return p;
 }
 

@@ -119,6 +119,30 @@ static double there_and_back_s(const sc_sim *sim, int end)
     return passes_s(sums) + rerun_s - (sim->schedule.defers_weights ? sums->weights_s : 0);
 }
 
+/* The balancer needs a stage's bound never to fall when it starts sooner. Under block:K it could,
+ * where a light block then takes the place of a dear one among those that are recomputed. Gives the
+ * least that recomputing a block takes if so, and else 0. */
+static double recompute_alike_s(const sc_sim *sim)
+{
+    double least_s = INFINITY;
+    bool could_fall = false;
+    for (int span = 0; span < sim->n_spans; span++) {
+        const sc_kind_state *kind = sim->spans[span];
+        double most_s = 0, added_s = INFINITY;
+        for (int i = 0; i < kind->costs->n_layers; i++) {
+            const sc_sums *own = &kind->layers[i].sums;
+            if (!kind->cost->layers[i]->is_block)
+                continue;
+            least_s = sc_smaller(least_s, own->recompute_s);
+            most_s = sc_larger(most_s, own->recompute_s);
+            added_s = sc_smaller(
+                added_s, own->recompute_s + own->backward_s * (1 - 1.0 / sim->layout.microbatches));
+        }
+        could_fall |= most_s > added_s;
+    }
+    return could_fall ? least_s : 0;
+}
+
 void sc_sim_prepare_bounds(sc_sim *sim)
 {
     const int pp = sim->layout.mesh.pp;
@@ -133,6 +157,8 @@ void sc_sim_prepare_bounds(sc_sim *sim)
     sim->mean_update_s = sim->least[sim->n_cutpoints].update_s / pp + overhead_s;
     if (sim->layout.chunks > 1)
         return;
+    sim->recompute_alike_s =
+        sim->layout.recompute.kind == SC_RECOMPUTE_BLOCK ? recompute_alike_s(sim) : 0;
     const int64_t bytes = sim->spans[0]->cost->least_output_bytes;
     sim->ranks[0].sends_before_s = 0;
     for (int rank = 1; rank < pp; rank++)
@@ -151,7 +177,12 @@ double sc_sim_stage_lower_bound_s(const sc_sim *sim, int stage, int first, int e
     const double m = sim->layout.microbatches, sends_s = rank->sends_before_s,
                  back_s = stage > 0 ? sends_s - rank[-1].sends_before_s : 0,
                  onward_s = stage < sim->layout.mesh.pp - 1 ? rank[1].sends_before_s - sends_s : 0;
-    const double backward_s = sums.backward_s + sums.recompute_s + sums.weights_s;
+    const double recompute_s = sim->recompute_alike_s > 0
+                                   ? sim->recompute_alike_s *
+                                         SC_MIN(sim->layout.recompute.blocks,
+                                                sim->blocks_before[end] - sim->blocks_before[first])
+                                   : sums.recompute_s,
+                 backward_s = sums.backward_s + recompute_s + sums.weights_s;
     const sc_stage_path path = {.f = sums.forward_s + onward_s,
                                 .b = backward_s + back_s,
                                 .w = sums.weights_s,

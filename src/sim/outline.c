@@ -1,6 +1,7 @@
 #include "sim/outline.h"
 
 #include "base/arith.h"
+#include "base/map.h"
 
 #include <math.h>
 
@@ -67,6 +68,7 @@ sc_outline sc_outline_of(const sc_costs *costs, const sc_shard_cost *quick,
                       LIGHT_PARAMETERS * parameters[c];
         if (counts) {
             add_block(&o, layer, &lean->layers[i]->footprint, costs->uses[i]);
+            o.counted = sc_key_add(o.counted, &i, sizeof i);
             continue;
         }
         const int between = costs->uses[i] - (layer->is_block ? 0 : (i == first) + (i == last));
@@ -120,7 +122,7 @@ void sc_outline_hasten(sc_outline *o, sc_outline other)
 
 void sc_outline_retime(sc_outline *o, const sc_outline *other)
 {
-    if (o->count != other->count) /* They are not of the same blocks. */
+    if (o->counted != other->counted) /* They are not of the same blocks. */
         return;
     const sc_outline own = *o;
     *o = *other;

@@ -7,12 +7,14 @@
  * ranks put four on some rank, and that the first rank of 1F1B fills up before the last. */
 #ifndef SC_SIM_OUTLINE_H
 #define SC_SIM_OUTLINE_H
+#include "base/arith.h"
 #include "cost/traffic.h"
 #include "sim/sim.h"
 
 /* One microbatch of a shard. Blocks that are far lighter than the mean count only in the totals. */
 typedef struct {
     int count;
+    sc_id counted;          /* tells which layers those are */
     int n_light, light_end; /* the others between the ends; the cutpoint after their last */
     double light_share;     /* the least that one of those takes of a block's passes */
     /* The least of any block that counts. update_s is for each parameter. */
@@ -41,6 +43,16 @@ void sc_outline_retime(sc_outline *outline, const sc_outline *other); /* Takes i
 void sc_outline_slow_experts(sc_outline *outline, sc_op_times more, bool may_overlap);
 sc_outline sc_outline_scaled(const sc_outline *outline, double sequences);
 
+/* What ZeRO sends of some parameters for each microbatch: two gathers and a scatter, or less. */
+typedef struct {
+    double gather_s, scatter_s;
+} sc_transfers;
+
+static inline sc_transfers sc_transfers_least(sc_transfers a, sc_transfers b)
+{
+    return (sc_transfers){sc_smaller(a.gather_s, b.gather_s), sc_smaller(a.scatter_s, b.scatter_s)};
+}
+
 /* What a block's parameters hold on a rank, and the room that there is. */
 typedef struct {
     double bytes, all_bytes; /* the second: the whole model's */
@@ -50,8 +62,8 @@ typedef struct {
 } sc_block_state;
 
 /* Sets the simulator up for the layouts that have this one's mesh, placement and ZeRO stage, until
- * the next call or sc_sim_set_layout. Any outline of the mesh serves. `down_to` is as in
- * sc_relaxed. */
+ * the next call or sc_sim_set_layout. It serves each outline of the mesh that counts the same
+ * layers. `down_to` is as in sc_relaxed. */
 void sc_sim_set_outline(sc_sim *sim, const sc_layout *layout, int down_to,
                         const sc_outline *outline);
 

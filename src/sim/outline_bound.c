@@ -10,7 +10,7 @@ enum { FEW_BANDS = 5, MANY_BANDS = 24, SHAPED_BANDS = 32 };
 void sc_sim_set_outline(sc_sim *sim, const sc_layout *layout, int down_to,
                         const sc_outline *outline)
 {
-    sc_sim_set_sharding(sim, layout, down_to, outline->all_parameters, outline->parameters);
+    sc_sim_set_sharding(sim, layout, down_to, outline->all_parameters, outline);
 }
 
 static void set_shape(const sc_sim *sim, const sc_outlined *what, sc_outlined_pipeline *p)
@@ -65,7 +65,7 @@ static void set_memory(const sc_sim *sim, const sc_outlined *what, double extra_
         room_bytes += (s->end - s->first) * state.room_bytes;
         least_bytes = SC_MIN(least_bytes, state.all_bytes);
         /* Each kind chose its own blocks to count. */
-        p->blocks = o->count == p->blocks ? p->blocks : 0;
+        p->blocks = o->counted == what->outlines->counted ? p->blocks : 0;
     }
     p->fits = least_bytes <= room_bytes;
 }

@@ -32,9 +32,8 @@ static void set_span(const sc_sim *sim, const sc_kind_state *kind, const sc_layo
                      const sc_outline *o, bool reruns, sc_outlined_span *s)
 {
     const double m = layout->microbatches, pp = layout->mesh.pp;
-    sc_block_passes passes = sc_block_passes_of(kind, layout, o, reruns);
-    if (sim->sharding.reduces_layers)
-        passes = sc_block_add_traffic(kind, passes, kind->block_gather_s, kind->block_scatter_s);
+    const sc_block_passes passes =
+        sc_block_add_traffic(kind, sc_block_passes_of(kind, layout, o, reruns), kind->block);
     const double forward_s = passes.forward_s, backward_s = passes.backward_s;
     const bool defers = layout->chunks && sc_schedule_traits_of(layout->schedule).defers_weights;
     const double times = sim->problem.runtime.reduces_each_microbatch && pp == 1 ? m : 1,

@@ -13,7 +13,7 @@ struct sc_least_traffic {
     struct {
         sc_line gather[SC_N_PARAMETER_CLASSES], reduce[SC_N_PARAMETER_CLASSES];
         bool is_gathered[SC_N_PARAMETER_CLASSES];
-        double block_gather_s, block_scatter_s;
+        sc_transfers block;
     } spans[SC_MAX_KINDS];
 };
 
@@ -95,7 +95,7 @@ static void place_parameters(sc_sim *sim, const sc_layout *layout, const double 
 }
 
 /* Many meshes have the same groups. */
-static void price_block(const sc_sim *sim, sc_kind_state *kind, const double *block)
+static sc_transfers price_block(const sc_sim *sim, const sc_kind_state *kind, const double *block)
 {
     sc_id key = sc_key_add(1, &(int){(int)(kind - sim->kinds) * 2 + sim->sharding.gathers_layers},
                            sizeof(int));
@@ -110,51 +110,46 @@ static void price_block(const sc_sim *sim, sc_kind_state *kind, const double *bl
         const sc_rank_state rank = {.kind = kind, .slow = sc_straggler_healthy(0)};
         *known = (sc_known_block){
             .key = key,
-            .scatter_s = sc_sim_price_parameters(sim, SC_REDUCE_SCATTER, block, &rank).s};
+            .transfers.scatter_s = sc_sim_price_parameters(sim, SC_REDUCE_SCATTER, block, &rank).s};
         if (sim->sharding.gathers_layers)
-            known->gather_s = sc_sim_price_parameters(sim, SC_ALL_GATHER, block, &rank).s;
+            known->transfers.gather_s = sc_sim_price_parameters(sim, SC_ALL_GATHER, block, &rank).s;
     }
-    kind->block_scatter_s = known->scatter_s;
-    kind->block_gather_s = known->gather_s;
+    return known->transfers;
 }
 
-void sc_sim_price_block(const sc_sim *sim, sc_kind_state *kind, const double *block)
+sc_transfers sc_sim_price_block(const sc_sim *sim, sc_kind_state *kind, const double *block)
 {
     place_shards(sim, kind);
-    price_block(sim, kind, block);
+    return price_block(sim, kind, block);
 }
 
 /* Beside what is sent for each block, the rest is too little to price for every size. */
-static void price_transfers(sc_sim *sim, const double *parameters, const double *block)
+static void price_transfers(sc_sim *sim, const double *parameters, const sc_outline *outline)
 {
-    const bool sends_blocks = block && sim->sharding.reduces_layers;
+    const bool sends_blocks = outline && sim->sharding.reduces_layers;
     for (int i = 0; i < sim->n_spans; i++) {
         sc_kind_state *kind = sim->spans[i];
-        if (sends_blocks)
-            price_block(sim, kind, block);
+        kind->block =
+            sends_blocks ? price_block(sim, kind, outline->parameters) : (sc_transfers){0};
         for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++)
             if (parameters[c] > 0 && !(sends_blocks && sim->has_many_sizes))
                 sc_sim_bound_transfers(sim, kind, parameters[c], &kind->classes[c]);
     }
 }
 
-static void lower(double *least, double value, bool is_first)
-{
-    *least = is_first || value < *least ? value : *least;
-}
-
 static void lower_line(sc_line *least, sc_line line, bool is_first)
 {
-    lower(&least->fixed_s, line.fixed_s, is_first);
-    lower(&least->each_s, line.each_s, is_first);
+    *least = is_first ? line
+                      : (sc_line){sc_smaller(least->fixed_s, line.fixed_s),
+                                  sc_smaller(least->each_s, line.each_s)};
 }
 
 static void lower_traffic(const sc_sim *sim, bool is_first, struct sc_least_traffic *least)
 {
     for (int i = 0; i < sim->n_spans; i++) {
         const sc_kind_state *kind = sim->spans[i];
-        lower(&least->spans[i].block_gather_s, kind->block_gather_s, is_first);
-        lower(&least->spans[i].block_scatter_s, kind->block_scatter_s, is_first);
+        least->spans[i].block =
+            is_first ? kind->block : sc_transfers_least(least->spans[i].block, kind->block);
         for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++) {
             lower_line(&least->spans[i].gather[c], kind->classes[c].gather, is_first);
             lower_line(&least->spans[i].reduce[c], kind->classes[c].reduce, is_first);
@@ -165,9 +160,11 @@ static void lower_traffic(const sc_sim *sim, bool is_first, struct sc_least_traf
 }
 
 static const struct sc_least_traffic *least_traffic(sc_sim *sim, sc_layout layout, int down_to,
-                                                    const double *parameters, const double *block)
+                                                    const double *parameters,
+                                                    const sc_outline *outline)
 {
-    sc_id key = sc_key_add(1, (int[]){layout.zero, down_to}, 2 * sizeof(int));
+    sc_id key = sc_key_add(outline && layout.zero > 1 ? outline->counted : 1,
+                           (int[]){layout.zero, down_to}, 2 * sizeof(int));
     key = sc_key_add(key, &layout.mesh, sizeof layout.mesh);
     key = sc_key_add(key, &layout.placement, sizeof layout.placement);
     if (!sim->least_traffic)
@@ -175,7 +172,7 @@ static const struct sc_least_traffic *least_traffic(sc_sim *sim, sc_layout layou
     struct sc_least_traffic *least = &sim->least_traffic[key % KNOWN_MESHES];
     for (bool is_first = true; least->key != key; is_first = false) {
         place_parameters(sim, &layout, parameters);
-        price_transfers(sim, parameters, block);
+        price_transfers(sim, parameters, outline);
         lower_traffic(sim, is_first, least);
         layout.mesh.shard_size = sc_mesh_smaller_shard_size(layout.mesh);
         least->key = layout.mesh.shard_size < down_to ? key : 0;
@@ -184,18 +181,17 @@ static const struct sc_least_traffic *least_traffic(sc_sim *sim, sc_layout layou
 }
 
 void sc_sim_set_sharding(sc_sim *sim, const sc_layout *layout, int down_to,
-                         const double *parameters, const double *block)
+                         const double *parameters, const sc_outline *outline)
 {
     sim->has_many_sizes = down_to > 0;
     const struct sc_least_traffic *least =
-        down_to ? least_traffic(sim, *layout, down_to, parameters, block) : NULL;
+        down_to ? least_traffic(sim, *layout, down_to, parameters, outline) : NULL;
     place_parameters(sim, layout, parameters);
     if (!least)
-        price_transfers(sim, parameters, block);
+        price_transfers(sim, parameters, outline);
     for (int i = 0; least && i < sim->n_spans; i++) {
         sc_kind_state *kind = sim->spans[i];
-        kind->block_gather_s = least->spans[i].block_gather_s;
-        kind->block_scatter_s = least->spans[i].block_scatter_s;
+        kind->block = least->spans[i].block;
         for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++) {
             kind->classes[c].gather = least->spans[i].gather[c];
             kind->classes[c].reduce = least->spans[i].reduce[c];

@@ -15,6 +15,7 @@ bool sc_sieve_set(sc_sieve *sieve, sc_sim *sim, const sc_layout *layout, const s
     sc_sim_hold_parameters(sim, layout, outlines->all_parameters);
     sieve->n_spans = sim->n_spans;
     sieve->blocks = outlines->count;
+    sieve->counted = outlines->counted;
     sieve->busiest = (int)sc_ceil_div(outlines->count, layout->mesh.pp);
     for (int i = 0; i < sim->n_spans; i++) {
         const sc_kind_state *kind = sim->spans[i];
@@ -24,7 +25,7 @@ bool sc_sieve_set(sc_sieve *sieve, sc_sim *sim, const sc_layout *layout, const s
                                           .first = kind->first_rank,
                                           .end = kind->first_rank + ranks,
                                           .state = state};
-        sieve->blocks = outlines[i].count == sieve->blocks ? sieve->blocks : 0;
+        sieve->blocks = outlines[i].counted == outlines->counted ? sieve->blocks : 0;
         room_bytes += ranks * state.room_bytes;
         least_bytes = sc_smaller(least_bytes, state.all_bytes);
         most += ranks * (double)(int)sc_larger(sc_smaller(state.most, outlines->count), 0);
@@ -32,9 +33,7 @@ bool sc_sieve_set(sc_sieve *sieve, sc_sim *sim, const sc_layout *layout, const s
     if (least_bytes > room_bytes || most < sieve->blocks)
         return false;
     for (int i = 0; i < sim->n_spans && sim->sharding.reduces_layers; i++) {
-        sc_sim_price_block(sim, sim->spans[i], outlines->parameters);
-        sieve->spans[i].gather_s = sim->spans[i]->block_gather_s;
-        sieve->spans[i].scatter_s = sim->spans[i]->block_scatter_s;
+        sieve->spans[i].transfers = sc_sim_price_block(sim, sim->spans[i], outlines->parameters);
     }
     return true;
 }
@@ -47,16 +46,17 @@ void sc_sieve_widen(sc_sieve *sieve, const sc_sieve *other)
         own->state.bytes = sc_smaller(own->state.bytes, theirs->state.bytes);
         own->state.buffer_bytes = sc_smaller(own->state.buffer_bytes, theirs->state.buffer_bytes);
         own->state.most = sc_larger(own->state.most, theirs->state.most);
-        own->gather_s = sc_smaller(own->gather_s, theirs->gather_s);
-        own->scatter_s = sc_smaller(own->scatter_s, theirs->scatter_s);
+        own->transfers = sc_transfers_least(own->transfers, theirs->transfers);
     }
 }
 
 sc_sieve sc_sieve_without_traffic(const sc_sieve *sieve)
 {
     sc_sieve bare = *sieve;
-    for (sc_sieve_span *span = bare.spans; span < bare.spans + bare.n_spans; span++)
-        span->gather_s = span->scatter_s = span->state.buffer_bytes = 0;
+    for (sc_sieve_span *span = bare.spans; span < bare.spans + bare.n_spans; span++) {
+        span->transfers = (sc_transfers){0};
+        span->state.buffer_bytes = 0;
+    }
     return bare;
 }
 
@@ -116,8 +116,7 @@ static int set_times(sifting *t, const sc_sieve *sieve, const sc_sim *sim,
         const sc_kind_state *kind = &sim->kinds[span->kind];
         const sc_outline *o = &t->outlines[i];
         const sc_block_passes p = sc_block_add_traffic(
-            kind, sc_block_passes_of(kind, t->layout, o, t->traits.reruns_stages), span->gather_s,
-            span->scatter_s);
+            kind, sc_block_passes_of(kind, t->layout, o, t->traits.reruns_stages), span->transfers);
         timed_span *s = &t->spans[i];
         s->open_s = m * p.open_s;
         s->last_s = m * (p.forward_s + p.backward_s - p.open_s);
@@ -261,9 +260,9 @@ static bool is_too_late(const sifting *t, double bar_s, int slack)
 static bool can_sift(const sc_sieve *sieve, const sc_outline *outlines)
 {
     for (int i = 0; i < sieve->n_spans; i++)
-        if (outlines[i].count != sieve->blocks || outlines[i].forward_s <= 0)
+        if (outlines[i].counted != sieve->counted || outlines[i].forward_s <= 0)
             return false;
-    return true;
+    return sieve->blocks > 0;
 }
 
 bool sc_sieve_is_too_busy(const sc_sieve *sieve, const sc_sim *sim, const sc_sieve_terms *terms,
@@ -277,9 +276,8 @@ bool sc_sieve_is_too_busy(const sc_sieve *sieve, const sc_sim *sim, const sc_sie
     for (int i = 0; i < sieve->n_spans; i++) {
         const sc_sieve_span *span = &sieve->spans[i];
         const sc_kind_state *kind = &sim->kinds[span->kind];
-        const sc_block_passes p =
-            sc_block_add_traffic(kind, sc_block_passes_of(kind, layout, &outlines[i], false),
-                                 span->gather_s, span->scatter_s);
+        const sc_block_passes p = sc_block_add_traffic(
+            kind, sc_block_passes_of(kind, layout, &outlines[i], false), span->transfers);
         const double block_s = p.forward_s + p.backward_s - p.open_s;
         if (sieve->n_spans == 1)
             return sieve->busiest * block_s > spare_s ||

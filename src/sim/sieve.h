@@ -8,13 +8,14 @@
 typedef struct {
     int kind, first, end;
     sc_block_state state;
-    double gather_s, scatter_s; /* of a block */
+    sc_transfers transfers; /* of a block */
 } sc_sieve_span;
 
 /* For the layouts of one mesh, placement, ZeRO stage and shard size. */
 typedef struct {
     int n_spans, blocks;
-    int busiest; /* the blocks that some rank must take */
+    sc_id counted; /* as the outlines' */
+    int busiest;   /* the blocks that some rank must take */
     sc_sieve_span spans[SC_MAX_KINDS];
 } sc_sieve;
 

@@ -4,6 +4,7 @@
 #include "cost/host_link.h"
 #include "framework/framework.h"
 #include "sim/capacity.h"
+#include "sim/outline.h"
 #include "sim/parameters.h"
 #include "sim/problem.h"
 #include "sim/replay.h"
@@ -61,8 +62,8 @@ typedef struct {
     sc_topology topology; /* of its own span of ranks */
     sc_class_state classes[SC_N_PARAMETER_CLASSES];
     const sc_shard_cost *cost;
-    double block_gather_s, block_scatter_s; /* of an outline, where ZeRO sends each block's */
-    double kernels_s;                       /* of its blocks, on a mixed cluster */
+    sc_transfers block; /* of an outline */
+    double kernels_s;   /* of its blocks, on a mixed cluster */
     sc_layer_figures *layers;
     sc_sums *before; /* for each bound, on healthy devices */
 } sc_kind_state;
@@ -103,7 +104,7 @@ typedef struct {
 enum { SC_KNOWN_BLOCKS = 4096 };
 typedef struct {
     sc_id key;
-    double gather_s, scatter_s;
+    sc_transfers transfers;
 } sc_known_block;
 
 /* Critical paths of earlier steps of one shape; see paths.h. */
@@ -152,6 +153,8 @@ typedef struct sc_sim {
     sc_pipeline placed;   /* the shape whose placement the next two hold */
     int *rank_of, *stage_at;            /* for each stage; for each rank x chunks + chunk */
     double mean_update_s, round_trip_s; /* the second: as sc_stage_path's all_s */
+
+    double recompute_alike_s; /* or 0; what stage bounds count for each recomputed block */
 
     sc_replayer replayer;
     sc_path_store paths;
@@ -213,12 +216,12 @@ static inline int sc_kind_sharers(const sc_kind_state *kind)
  * hold parameters. `parameters` has the count of each class on one rank of tp and ep. */
 void sc_sim_hold_parameters(sc_sim *sim, const sc_layout *layout, const double *parameters);
 
-/* Then sets a kind's block_gather_s and block_scatter_s, for a block with those counts. */
-void sc_sim_price_block(const sc_sim *sim, sc_kind_state *kind, const double *block);
+/* Then prices so many parameters of each class. */
+sc_transfers sc_sim_price_block(const sc_sim *sim, sc_kind_state *kind, const double *block);
 
 /* The same, with their groups and the least that they cost to send. `down_to` is as in
- * sc_relaxed. `block` has the counts of an outline's block, or is NULL. */
+ * sc_relaxed. `outline` may be NULL. */
 void sc_sim_set_sharding(sc_sim *sim, const sc_layout *layout, int down_to,
-                         const double *parameters, const double *block);
+                         const double *parameters, const sc_outline *outline);
 
 #endif
