@@ -27,6 +27,7 @@ typedef struct {
         double s;
         sc_tier tier;
     } axes[3];          /* the same over both passes, for tp, cp and ep */
+    double sent_s;      /* all traffic of the forward pass, hidden or not */
     double host_s;      /* what both passes wait for the host */
     double selective_s; /* what selective recomputation runs again */
     double chunk_s;     /* what each further chunk of the loss adds to a head */
@@ -45,14 +46,14 @@ typedef struct {
     sc_coverage coverage;
     char *why;                    /* unless it is covered */
     const sc_layer_cost **layers; /* if it is: one for each distinct layer */
-    sc_layer_cost *own;           /* those that it does not share with its shard without ep */
+    sc_layer_cost *own;           /* those that it shares with no other shard */
     /* Sums over all cutpoints. */
-    double total_s, forward_s, flops;
+    double total_s, forward_s, sent_s, flops;
     double parameters[SC_N_PARAMETER_CLASSES], saved_bytes; /* the last without the logits */
     double largest_layer_bytes, largest_output_bytes;       /* of any one */
-    double unselected_bytes,
-        working_bytes;          /* what selective recomputation keeps; each layer once */
-    int64_t least_output_bytes; /* that a stage can send */
+    double unselected_bytes;                                /* what selective recomputation keeps */
+    double working_bytes;                                   /* of each layer once */
+    int64_t least_output_bytes;                             /* that a stage can send */
 } sc_shard_cost;
 
 typedef struct sc_cost_store sc_cost_store;

@@ -162,6 +162,7 @@ static void add_to_sums(sc_shard_cost *out, const sc_layer_cost *layer, double u
         layer->pass_s[SC_FORWARD] + layer->pass_s[SC_INPUT_GRAD] + layer->pass_s[SC_WEIGHT_GRAD];
     out->total_s += uses * work_s;
     out->forward_s += uses * layer->pass_s[SC_FORWARD];
+    out->sent_s += uses * layer->sent_s;
     out->flops += uses * layer->flops;
     for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++)
         out->parameters[c] += uses * sc_parameters_in(f, c, false);

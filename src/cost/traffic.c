@@ -150,6 +150,7 @@ static void add_exchange(layer *l, const sc_exchange *e, double kernels_s, sc_la
                          ? deduplicated(l, e, group, bytes)
                          : sc_links_price(sources->links, e->operation, group, bytes);
     price.s *= e->count;
+    out->sent_s += e->backward ? 0 : price.s;
     if (is_rerun(l, e))
         out->selective_s += price.s;
     price = sc_links_exposed(sources->links, price, beside_s(l, e, kernels_s));

@@ -30,7 +30,7 @@ static const sc_shard_cost *least_cost(sc_shards *shards, sc_layout layout,
             own[count++] = facts->variants[i];
     const sc_shard_cost *least = NULL;
     for (int i = 0; i < count; i++) {
-        if (least && !sc_variant_is_rival(&own[i], own) &&
+        if (least && !sc_variant_is_rival(&own[i], own, legal->variants->recompute_modules) &&
             !sc_variant_has_leanest_layers(own, count, i))
             continue;
         layout.variant = own[i].variant;

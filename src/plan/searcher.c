@@ -183,7 +183,8 @@ bool sc_searcher_is_quickest(sc_searcher *s, const sc_layout *layout, int varian
         for (int v = 0; v < own->n_variants; v++)
             if (v <= variant ? memcmp(&own->variants[v].variant, &first->variants[v].variant,
                                       sizeof(sc_variant)) != 0
-                             : sc_variant_is_rival(&own->variants[v], &own->variants[variant]))
+                             : sc_variant_is_rival(&own->variants[v], &own->variants[variant],
+                                                   layout->variant.recompute_modules))
                 return false;
     }
     return true;

@@ -179,7 +179,7 @@ static sc_outline *create_outline(const sc_shards *shards, const sc_shard_facts 
         return NULL;
     sc_outline o = sc_outline_of(shards->costs, cost, cost);
     for (int i = 1; i < facts->n_variants; i++) {
-        const bool is_rival = sc_variant_is_rival(&facts->variants[i], facts->variants);
+        const bool is_rival = sc_variant_is_rival(&facts->variants[i], facts->variants, modules);
         if (!is_rival && !sc_variant_has_leanest_layers(facts->variants, facts->n_variants, i))
             continue;
         layout.variant = facts->variants[i].variant;

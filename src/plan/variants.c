@@ -44,6 +44,7 @@ static void add_change(ranker *r, sc_variant change)
         next->extra_s += extra_s;
         if (has_base && has_cost) {
             next->extra_forward_s += cost->forward_s - base->forward_s;
+            next->extra_sent_s += cost->sent_s - base->sent_s;
             next->extra_saved_bytes += cost->saved_bytes - base->saved_bytes;
             next->extra_unselected_bytes += cost->unselected_bytes - base->unselected_bytes;
             next->extra_working_bytes += cost->working_bytes - base->working_bytes;

@@ -11,7 +11,7 @@
 typedef struct {
     sc_variant variant;
     /* Beyond the defaults; they serve only to compare. */
-    double extra_s, extra_forward_s;
+    double extra_s, extra_forward_s, extra_sent_s;
     double extra_saved_bytes, extra_layer_bytes; /* the last: of the largest layer */
     double extra_unselected_bytes, extra_working_bytes;
 } sc_ranked_variant;
@@ -29,11 +29,14 @@ static inline bool sc_variant_is_as_lean(const sc_ranked_variant *a, const sc_ra
 bool sc_variant_has_leanest_layers(const sc_ranked_variant *variants, int count, int place);
 
 /* One that is slower in all may still win with a quicker pass, which recomputation and the bubble
- * can make count several times. */
-static inline bool sc_variant_is_rival(const sc_ranked_variant *a, const sc_ranked_variant *b)
+ * can make count several times. Modules that run again hide none of their traffic. */
+static inline bool sc_variant_is_rival(const sc_ranked_variant *a, const sc_ranked_variant *b,
+                                       int modules)
 {
-    const double forward_s = a->extra_forward_s - b->extra_forward_s;
-    return forward_s < 0 || a->extra_s - b->extra_s < forward_s;
+    const double forward_s = a->extra_forward_s - b->extra_forward_s,
+                 more_s = a->extra_s - b->extra_s;
+    return forward_s < 0 || more_s < forward_s ||
+           (modules && more_s + a->extra_sent_s < b->extra_sent_s);
 }
 
 enum { SC_MAX_VARIANTS = 3 * 2 * 2 * 2 };

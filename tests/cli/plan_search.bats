@@ -51,6 +51,7 @@ llama-2-7b --hardware l40s --gpus 8 --memory 80GiB --global-batch 8 --seq-len 20
 llama-3.1-70b --hardware h100-sxm --gpus 512 --global-batch 8 --seq-len 1000000|--cp 50
 tied-3b.json --hardware lab.json --for torchtitan --gpus 16 --global-batch 256 --seq-len 4096|--microbatch 16,32,64
 llama-3-70b --hardware h100-sxm --gpus 128 --global-batch 512 --seq-len 8192 --for torchtitan --memory 76.7GiB --dp 4 --tp 4 --pp 8|--tp-overlap yes
+llama-3-70b --hardware h100-sxm --gpus 128 --global-batch 512 --seq-len 8192 --for torchtitan --memory 76.7GiB --dp 64 --tp 2|--tp-overlap no
 JOBS
 }
 

@@ -1,5 +1,6 @@
 /* The search's laws, on seeded jobs whose memory is tight. CI runs a sample; for more,
- * STAGECUT_LAW_JOBS=2000 build/tests/test_unit_laws, and STAGECUT_LAW_SEED moves the first seed. */
+ * STAGECUT_LAW_JOBS=2000 build/tests/test_unit_laws, and STAGECUT_LAW_SEED moves the first seed.
+ * STAGECUT_LAW_CORNERS counts the layouts of large jobs. */
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "io/import.h"
@@ -13,7 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { SAMPLE = 20, NARROWINGS = 5, MOST_FOR_EXHAUSTIVE = 6 };
+enum { SAMPLE = 20, SAMPLE_CORNERS = 300, NARROWINGS = 5, MOST_FOR_EXHAUSTIVE = 6 };
 
 typedef struct {
     uint64_t seed;
@@ -21,6 +22,7 @@ typedef struct {
     sc_source_names source;
     sc_plan_options options; /* Its lists are borrowed. */
     int gpus;
+    double slack; /* the share by which a bound may be too high */
 } job;
 
 static int between(uint64_t *seed, int low, int high)
@@ -131,61 +133,19 @@ static bool open_job(const job *j, sc_planner *p, sc_query *query)
     return sc_planner_open(p, &err) == SC_OK;
 }
 
-/* A bound above its step breaks a law only if the bar falls between them, so it is a fault of its
- * own. Variants are ordered by sums of differences, which have missed by up to 0.5%. */
-#define VARIANT_SLACK 0.01
-static int wrong_bounds;
-
-/* With a bar just above a plan, every bound that is too high for it shows. */
-static void find_again(const job *j, const sc_query *query, const sc_plan *plan)
-{
-    sc_plan again;
-    if (!sc_search_best(query, j->gpus, plan->step_s * (1 + 1e-7), &again)) {
-        char *layout = sc_layout_describe(&plan->layout);
-        print_error("seed %llu: a bar just above its step hides %s\n", (unsigned long long)j->seed,
-                    layout);
-        free(layout);
-        wrong_bounds++;
-    }
-    sc_plan_free(&again);
-}
-
-/* The first plan, or the nearest. Its step is INFINITY if there is none. The caller frees it. */
-static sc_plan plan_of(const job *j, bool nearest)
-{
-    sc_planner p;
-    sc_query query;
-    sc_plan plan = {.step_s = INFINITY};
-    if (open_job(j, &p, &query) && !(nearest && sc_search_nearest(&query, j->gpus, &plan))) {
-        sc_ranking ranking = nearest ? (sc_ranking){0} : sc_search_rank(&query, j->gpus);
-        plan = ranking.n_plans ? sc_plan_copy(ranking.plans) : (sc_plan){.step_s = INFINITY};
-        if (ranking.worst_bound > 1 + VARIANT_SLACK) {
-            print_error("seed %llu: a bound is %g of its step\n", (unsigned long long)j->seed,
-                        ranking.worst_bound);
-            wrong_bounds++;
-        }
-        if (plan.cut)
-            find_again(j, &query, &plan);
-        sc_ranking_free(&ranking);
-    }
-    sc_planner_close(&p);
-    return plan;
-}
-
-typedef struct {
-    int jobs, bound_by_memory, narrowed, exhausted, broken;
-} tally;
+static int broken;
 
 static void print_plan(const sc_plan *plan)
 {
     char *layout = plan->cut ? sc_layout_describe(&plan->layout) : sc_strdup("none");
-    print_error("  %.9g s: %s\n", plan->step_s, layout);
+    const sc_variant *v = &plan->layout.variant;
+    print_error("  %.9g s: %s; cp kind %d, dispatcher %d, overlaps %d and %d\n", plan->step_s,
+                layout, v->cp_kind, v->dispatcher, v->tp_overlap, v->ep_overlap);
     free(layout);
 }
 
 /* With the command of the job that was changed, but for its layout flags. */
-static void report(tally *t, const job *j, const char *law, const sc_plan *plan,
-                   const sc_plan *other)
+static void report(const job *j, const char *law, const sc_plan *plan, const sc_plan *other)
 {
     const sc_plan_options *o = &j->options;
     print_error("seed %llu breaks '%s'\n  %s --%s %s --gpus %d --global-batch %d --memory %lld",
@@ -206,8 +166,46 @@ static void report(tally *t, const job *j, const char *law, const sc_plan *plan,
                     o->bytes_per_s[SC_TIER_NETWORK] / 1e9);
     print_plan(plan);
     print_plan(other);
-    t->broken++;
+    broken++;
 }
+
+/* A bound above its step breaks a law only if the bar falls between them, so it is a fault of its
+ * own. Variants are ordered by sums of differences, and a slower one can hide more of a rank's
+ * gradients. Both have made bounds miss by up to 0.5%. */
+#define VARIANT_SLACK 0.01
+
+/* With a bar just above a plan, every bound that is too high for it shows. */
+static void find_again(const job *j, sc_query query, const sc_plan *plan)
+{
+    sc_plan again;
+    query.exhaustive = false;
+    if (!sc_search_best(&query, j->gpus, plan->step_s * (1 + 1e-7 + j->slack), &again))
+        report(j, "a bar just above a plan does not hide it", plan, &again);
+    sc_plan_free(&again);
+}
+
+/* The first plan, or the nearest. Its step is INFINITY if there is none. The caller frees it. */
+static sc_plan plan_of(const job *j, bool nearest)
+{
+    sc_planner p;
+    sc_query query;
+    sc_plan plan = {.step_s = INFINITY};
+    if (open_job(j, &p, &query) && !(nearest && sc_search_nearest(&query, j->gpus, &plan))) {
+        sc_ranking ranking = nearest ? (sc_ranking){0} : sc_search_rank(&query, j->gpus);
+        plan = ranking.n_plans ? sc_plan_copy(ranking.plans) : (sc_plan){.step_s = INFINITY};
+        if (ranking.worst_bound > 1 + VARIANT_SLACK)
+            report(j, "no bound is above its step", &plan, &plan);
+        if (plan.cut)
+            find_again(j, query, &plan);
+        sc_ranking_free(&ranking);
+    }
+    sc_planner_close(&p);
+    return plan;
+}
+
+typedef struct {
+    int jobs, bound_by_memory, narrowed, exhausted;
+} tally;
 
 typedef enum { NO_FASTER, NO_SLOWER, THE_SAME } relation;
 
@@ -220,15 +218,14 @@ static bool is_same(const sc_plan *a, const sc_plan *b)
 }
 
 /* Gives the other job's step. */
-static double hold(tally *t, const char *law, const sc_plan *plan, const job *other,
-                   relation wanted)
+static double hold(const char *law, const sc_plan *plan, const job *other, relation wanted)
 {
     sc_plan theirs = plan_of(other, false);
     const double step_s = theirs.step_s, slack = 1 + 1e-8;
     if (!(wanted == NO_FASTER   ? step_s * slack >= plan->step_s
           : wanted == NO_SLOWER ? step_s <= plan->step_s * slack
                                 : is_same(plan, &theirs)))
-        report(t, other, law, plan, &theirs);
+        report(other, law, plan, &theirs);
     sc_plan_free(&theirs);
     return step_s;
 }
@@ -287,14 +284,14 @@ static void hold_narrowed(tally *t, job j, const sc_plan *plan, uint64_t *seed)
     }
     char law[48];
     snprintf(law, sizeof law, "narrowing %d never wins", which);
-    t->narrowed += hold(t, law, plan, &j, NO_FASTER) < INFINITY;
+    t->narrowed += hold(law, plan, &j, NO_FASTER) < INFINITY;
 }
 
 static void hold_laws(tally *t, job j, uint64_t *seed)
 {
     sc_plan plan = plan_of(&j, false);
     if (!plan.cut) {
-        report(t, &j, "what the nearest layout needs is enough", &plan, &plan);
+        report(&j, "what the nearest layout needs is enough", &plan, &plan);
         return;
     }
     for (int i = 0; i < NARROWINGS; i++)
@@ -302,24 +299,24 @@ static void hold_laws(tally *t, job j, uint64_t *seed)
 
     job other = j;
     other.options.top = between(seed, 2, 10);
-    hold(t, "--top changes no plan", &plan, &other, THE_SAME);
+    hold("--top changes no plan", &plan, &other, THE_SAME);
     other = j;
     other.options.memory_bytes += j.options.memory_bytes / PICK(seed, int, 100, 30, 10, 4);
     t->bound_by_memory +=
-        hold(t, "more memory is never slower", &plan, &other, NO_SLOWER) < plan.step_s;
+        hold("more memory is never slower", &plan, &other, NO_SLOWER) < plan.step_s;
     other = j;
     const double more = PICK(seed, double, 1.01, 1.1, 2);
     other.options.bytes_per_s[SC_TIER_NODE] *= between(seed, 0, 1) ? more : 1;
     other.options.bytes_per_s[SC_TIER_NETWORK] *= more;
     other.options.network_bytes_per_s *= more;
-    hold(t, "more bandwidth is never slower", &plan, &other, NO_SLOWER);
+    hold("more bandwidth is never slower", &plan, &other, NO_SLOWER);
     other = j;
     other.gpus += j.source.cluster ? 0 : between(seed, 1, j.gpus);
-    hold(t, "more GPUs are never slower", &plan, &other, NO_SLOWER);
+    hold("more GPUs are never slower", &plan, &other, NO_SLOWER);
     other = j;
     other.options.exhaustive = true;
     if (j.gpus <= MOST_FOR_EXHAUSTIVE && between(seed, 0, 1)) {
-        hold(t, "the default equals --exhaustive", &plan, &other, THE_SAME);
+        hold("the default equals --exhaustive", &plan, &other, THE_SAME);
         t->exhausted++;
     }
     sc_plan_free(&plan);
@@ -332,39 +329,133 @@ static int from_environment(const char *name, int usual)
     return text ? (int)strtol(text, NULL, 10) : usual;
 }
 
-/* The memory lies between what the nearest layout needs and what the fastest would like. */
+/* Its memory lies between what the nearest layout needs and what the fastest would like. False if
+ * it has no plan with any. */
+static bool tighten(job *j, uint64_t *seed)
+{
+    j->options.top = 1;
+    sc_plan fastest = plan_of(j, false), nearest = plan_of(j, true);
+    const bool has_plan = fastest.cut;
+    const double least = (double)nearest.peak_bytes + 1;
+    if (has_plan)
+        j->options.memory_bytes = sc_whole(
+            least * pow(sc_larger((double)fastest.peak_bytes / least, 1), sc_random_unit(seed)));
+    sc_plan_free(&fastest);
+    sc_plan_free(&nearest);
+    return has_plan;
+}
+
 TEST(no_job_breaks_a_law)
 {
     const int count = from_environment("STAGECUT_LAW_JOBS", SAMPLE);
     tally t = {0};
-    for (int next = from_environment("STAGECUT_LAW_SEED", 1); t.jobs < count && t.broken < 20;
+    broken = 0;
+    for (int next = from_environment("STAGECUT_LAW_SEED", 1); t.jobs < count && broken < 20;
          next++) {
         uint64_t seed = (uint64_t)next;
         job j;
         draw_job(&j, &seed);
-        j.options.top = 1;
-        sc_plan fastest = plan_of(&j, false), nearest = plan_of(&j, true);
-        if (fastest.cut) {
-            const double least = (double)nearest.peak_bytes + 1;
-            j.options.memory_bytes =
-                sc_whole(least * pow(sc_larger((double)fastest.peak_bytes / least, 1),
-                                     sc_random_unit(&seed)));
+        if (tighten(&j, &seed))
             hold_laws(&t, j, &seed);
-        }
-        sc_plan_free(&fastest);
-        sc_plan_free(&nearest);
         if (j.name[0] == '/')
             unlink(j.name);
     }
     print_message("%d jobs, %d of them faster with more memory; %d narrower plans; %d exhaustive\n",
                   t.jobs, t.bound_by_memory, t.narrowed, t.exhausted);
-    assert_int_equal(t.broken + wrong_bounds, 0);
+    assert_int_equal(broken, 0);
     assert_true(4 * t.bound_by_memory >= t.jobs && t.narrowed >= 2 * t.jobs &&
                 10 * t.exhausted >= t.jobs);
 }
 
+/* One mesh and size of a large job, with most other choices made too. */
+typedef struct {
+    int dp, tp, pp, cp, ep, microbatch, zero, chunks, schedule;
+    sc_recompute recompute;
+} corner;
+
+static void draw_corner(job *j, corner *at, uint64_t *seed)
+{
+    typedef const char *text;
+    static const text models[] = {"llama-3-70b",
+                                  "gemma-2-9b",
+                                  "deepseek-v3",
+                                  "deepseek-v3",
+                                  "glm-4.5-air",
+                                  "qwen3-30b-a3b",
+                                  "nemotron-3-nano-30b-a3b"};
+    *j = (job){.seed = *seed, .options = SC_NO_OPTIONS, .source.takes_cluster = true};
+    const int model = between(seed, 0, SC_COUNT(models) - 1);
+    *at = (corner){.dp = PICK(seed, int, 1, 2, 4, 8, 16, 24), .tp = PICK(seed, int, 1, 2, 4)};
+    at->pp = PICK(seed, int, 1, 2, 2, 3, 4, 4, 6, 8, 12, 15, 16, 21, 30, 40, 61);
+    at->cp = PICK(seed, int, 1, 1, 2);
+    at->ep = model > 1 ? PICK(seed, int, 1, 2, 8, 16) : 1;
+    at->microbatch = PICK(seed, int, 1, 1, 2, 5);
+    at->zero = between(seed, 0, 3);
+    at->chunks = PICK(seed, int, 1, 1, 2, 2, 3, 4, 7, 14);
+    at->schedule = between(seed, 0, SC_N_SCHEDULES - 1);
+    at->recompute.kind = (sc_recompute_kind)between(seed, 0, SC_RECOMPUTE_BLOCK);
+    sc_choices *c = &j->options.choices;
+    *c = (sc_choices){{&at->dp, 1}, {&at->tp, 1},         {&at->pp, 1},          {&at->cp, 1},
+                      {&at->ep, 1}, {&at->microbatch, 1}, .zero = {&at->zero, 1}};
+    const int left_open = between(seed, 0, 2);
+    c->chunks = (sc_ints){&at->chunks, left_open != 0};
+    c->schedule = (sc_ints){&at->schedule, left_open == 0 || between(seed, 0, 1)};
+    c->recompute = &at->recompute;
+    c->n_recompute = left_open != 1;
+
+    snprintf(j->name, sizeof j->name, "%s", models[model]);
+    j->source.name = j->name;
+    const int stage = at->dp * at->tp * at->cp, fast = between(seed, 1, at->pp);
+    j->gpus = stage * at->pp;
+    snprintf(j->cluster, sizeof j->cluster, "h100-sxm:%d,a100-80gb:%d", stage * fast,
+             stage * (at->pp - fast));
+    if (fast < at->pp && at->pp <= 8 && between(seed, 0, 2) == 0)
+        j->source.cluster = j->cluster;
+    else
+        j->source.hardware = PICK(seed, text, "h100-sxm", "a100-80gb", "gb200");
+    if (between(seed, 0, 2) == 0)
+        give(j, "for", PICK(seed, text, "megatron", "torchtitan"));
+    give(j, "seq-len", "4096");
+    give(j, "etp", "1");
+    if (between(seed, 0, 2) == 0) {
+        j->slack = VARIANT_SLACK;
+    } else {
+        give(j, "cp-kind", PICK(seed, text, "ring", "alltoall", "allgather"));
+        give(j, "dispatcher", PICK(seed, text, "alltoall", "alltoall", "allgather"));
+        give(j, "tp-overlap", PICK(seed, text, "yes", "no"));
+        give(j, "ep-overlap", PICK(seed, text, "yes", "no"));
+    }
+    j->options.global_batch =
+        at->dp * at->microbatch *
+        PICK(seed, int, 1, 3, at->pp, at->pp, 2 * at->pp, 3 * at->pp + 1, 8 * at->pp);
+    j->options.headroom = 0;
+    j->options.memory_bytes = INT64_C(1) << 50;
+    j->options.network_bytes_per_s = 1e9 * between(seed, 3, 400);
+}
+
+/* The laws see only bounds near the best of a small job. Here each plan is found without any. */
+TEST(no_bound_hides_a_layout_of_a_large_job)
+{
+    const int count = from_environment("STAGECUT_LAW_CORNERS", SAMPLE_CORNERS);
+    broken = 0;
+    for (int next = from_environment("STAGECUT_LAW_SEED", 1), done = 0; done < count; next++) {
+        uint64_t seed = (uint64_t)next;
+        job j;
+        corner at;
+        draw_corner(&j, &at, &seed);
+        if (!tighten(&j, &seed))
+            continue;
+        j.options.exhaustive = true;
+        sc_plan plan = plan_of(&j, false);
+        done += plan.cut != NULL;
+        sc_plan_free(&plan);
+    }
+    assert_int_equal(broken, 0);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(no_job_breaks_a_law)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(no_bound_hides_a_layout_of_a_large_job),
+                                       cmocka_unit_test(no_job_breaks_a_law)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
