@@ -1,4 +1,4 @@
-/* One layer's price: its passes as measured, interpolated or estimated; its traffic; its update. */
+/* One layer's price: its kernels, its traffic, and its waits for the host. */
 #ifndef SC_COST_ONE_LAYER_H
 #define SC_COST_ONE_LAYER_H
 #include "cost/costs.h"

@@ -8,14 +8,13 @@
 #include "profile/timing.h"
 
 enum { SC_KNOWN_KERNELS = 1024, SC_KNOWN_WORKS = 4 };
-typedef struct sc_kernel_cost sc_kernel_cost;
 
 struct sc_cost_store {
     sc_timings *timings;
     sc_shard_cost **shards;
     int n_shards;
     sc_map shard_at, table_row_at;
-    sc_kernel_cost *kernels[SC_KNOWN_KERNELS]; /* by their keys; the newer stays */
+    struct sc_kernel_cost *kernels[SC_KNOWN_KERNELS]; /* by their keys; the newer stays */
     struct {
         sc_id key;
         sc_work *work;

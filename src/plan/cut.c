@@ -9,7 +9,6 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "plan/balance.h"
-#include "plan/cutter.h"
 #include "plan/exact.h"
 #include "sim/paths.h"
 

@@ -1,33 +1,7 @@
 /* Where to cut the model for one layout. */
 #ifndef SC_CUT_H
 #define SC_CUT_H
-#include "plan/family.h"
-
-typedef struct {
-    sc_sim *sim;
-    sc_families *families;
-    const int *given;  /* the only cut allowed, or NULL */
-    double to_beat_s;  /* a cut that is slower than this need not be found */
-    bool has_full;     /* Full recomputation is tried apart, so block:K need not come to that. */
-    int fewest_blocks; /* Where K of block:K is open, no lower one can beat that time. */
-    bool ignores_shortage; /* It may then be reported where more memory would not have helped. */
-} sc_cut_request;
-
-typedef enum { SC_CUT_FOUND, SC_CUT_TOO_SLOW, SC_CUT_TOO_LARGE } sc_cut_outcome;
-
-/* Where more memory might have made for a faster cut. */
-typedef struct {
-    bool any, head; /* the second: on the rank of the last stage */
-    bool curable;   /* by a higher K of block:K */
-} sc_shortage;
-
-typedef struct {
-    sc_cut_outcome outcome;
-    bool simulated;
-    double step_s;
-    double lower_bound_s; /* no cut that fits is faster; step_s if this one is proven best */
-    sc_shortage shortage;
-} sc_cut_result;
+#include "plan/cutter.h"
 
 /* All of these set the simulator's layout. `cut` has room for a bound more than the cutpoints. */
 

@@ -25,8 +25,10 @@ void sc_searcher_begin(sc_searcher *s, const sc_query *query)
 
 sc_ranking sc_searcher_end(sc_searcher *s)
 {
-    for (int kind = 0; kind < sc_problem_kinds(s->query->problem); kind++)
+    for (int kind = 0; kind < sc_problem_kinds(s->query->problem); kind++) {
         sc_shards_free(&s->shards[kind]);
+        sc_known_work_free(&s->work[kind]);
+    }
     sc_families_clear(&s->families);
     sc_sim_free(s->sim);
     sc_space_free(&s->space);

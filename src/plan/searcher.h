@@ -1,8 +1,8 @@
 /* A search in progress: its stores, and the plans so far. For use inside src/plan. */
 #ifndef SC_SEARCHER_H
 #define SC_SEARCHER_H
+#include "plan/least_work.h"
 #include "plan/ranking.h"
-#include "plan/shards.h"
 
 /* It points into itself, so it stays where it was begun. */
 typedef struct {
@@ -10,6 +10,7 @@ typedef struct {
     sc_space space;
     sc_sim *sim;
     sc_shards shards[SC_MAX_KINDS];
+    sc_known_work work[SC_MAX_KINDS];
     sc_families families;
     int *cut, *given; /* scratch */
     sc_outline outlines[SC_MAX_KINDS];

@@ -8,7 +8,6 @@
 #include <math.h>
 
 enum { HUGE_TOKENS = 1 << 22, FEWEST_HUGE = 16 };
-#define HUGE_MARGIN 0.999 /* Even a huge microbatch has a last wave. */
 
 /* The outlines of one shard with one set of recomputed modules. Each is NULL until it is needed. */
 typedef struct {
@@ -18,7 +17,7 @@ typedef struct {
 
 typedef struct {
     sc_shard_facts *facts; /* NULL until it is priced */
-    outlines sets[SC_MAX_MODULE_SETS + 2];
+    outlines sets[SC_MOST_MODULE_SETS];
     const sc_outline *timed; /* the first that is exact */
 } shard;
 
@@ -29,7 +28,7 @@ struct sc_shard_class {
     shard *shards[]; /* for each of the store's sizes; NULL until it is needed */
 };
 
-static int huge_microbatch(const sc_shards *shards)
+int sc_shards_huge_microbatch(const sc_shards *shards)
 {
     const int sequences = HUGE_TOKENS / SC_MAX(shards->costs->sources.job.seq_len, 1);
     return SC_MIN(SC_MAX(sequences, FEWEST_HUGE), SC_MAX_MICROBATCH);
@@ -44,7 +43,7 @@ sc_shards sc_shards_create(const sc_space *space, int kind)
     for (int i = 0; i < shards.costs->n_profiled; i++)
         SC_APPEND(sizes->values, sizes->count, shards.costs->profiled[i].microbatch);
     SC_APPEND(sizes->values, sizes->count, 1);
-    SC_APPEND(sizes->values, sizes->count, huge_microbatch(&shards));
+    SC_APPEND(sizes->values, sizes->count, sc_shards_huge_microbatch(&shards));
     sc_ints_sort_unique(sizes);
     return shards;
 }
@@ -62,16 +61,14 @@ static void free_shard(shard *s)
 
 void sc_shards_free(sc_shards *shards)
 {
-    for (int i = 0; i < shards->n_splits; i++) {
+    for (int i = 0; i < shards->n_classes; i++) {
         for (int place = 0; place < shards->sizes.count; place++)
-            if (shards->splits[i]->shards[place])
-                free_shard(shards->splits[i]->shards[place]);
-        free(shards->splits[i]);
+            if (shards->classes[i]->shards[place])
+                free_shard(shards->classes[i]->shards[place]);
+        free(shards->classes[i]);
     }
-    free(shards->splits);
+    free(shards->classes);
     free(shards->sizes.values);
-    free(shards->classes[0]);
-    free(shards->classes[1]);
     sc_map_free(&shards->at);
 }
 
@@ -96,26 +93,21 @@ static bool is_one_node(const sc_shards *shards, int gpus)
     return gpus <= shards->costs->sources.gpus_per_node;
 }
 
-static bool is_like(sc_shard measured, sc_mesh mesh)
-{
-    return measured.tp == mesh.tp && measured.cp == mesh.cp && measured.ep == mesh.ep;
-}
-
 static sc_shard_class *find_class(sc_shards *shards, sc_mesh mesh, bool is_small)
 {
     const int splits[] = {mesh.tp, mesh.cp, mesh.ep, mesh.etp, is_small};
     const sc_id key = sc_key_add(0, splits, sizeof splits);
     const int64_t at = sc_map_get(&shards->at, key);
     if (at >= 0)
-        return shards->splits[at];
+        return shards->classes[at];
     sc_shard_class *own = sc_alloc(1, sizeof *own + (size_t)shards->sizes.count * sizeof(shard *));
     own->mesh = mesh;
     own->is_one_node = is_small;
     for (int i = 0; i < shards->costs->n_profiled; i++)
-        own->is_measured |= is_like(shards->costs->profiled[i], mesh);
-    sc_map_put(&shards->at, key, shards->n_splits);
-    shards->splits = sc_grow(shards->splits, shards->n_splits, sizeof(sc_shard_class *));
-    return shards->splits[shards->n_splits++] = own;
+        own->is_measured |= sc_shard_is_of(shards->costs->profiled[i], mesh);
+    sc_map_put(&shards->at, key, shards->n_classes);
+    shards->classes = sc_grow(shards->classes, shards->n_classes, sizeof(sc_shard_class *));
+    return shards->classes[shards->n_classes++] = own;
 }
 
 static inline sc_shard_class *class_of(sc_shards *shards, const sc_mesh *mesh)
@@ -209,7 +201,8 @@ static const sc_outline *huge_outline(sc_shards *shards, sc_shard_class *own, in
 {
     const sc_cost_sources *sources = &shards->costs->sources;
     return sources->hardware && sources->model
-               ? exact_outline(shards, own, place_of(shards, huge_microbatch(shards)), set)
+               ? exact_outline(shards, own, place_of(shards, sc_shards_huge_microbatch(shards)),
+                               set)
                : NULL;
 }
 
@@ -219,9 +212,9 @@ static const sc_outline *rough_outline(sc_shards *shards, sc_shard_class *own, i
     if (*rough || own->is_measured) /* A measurement may beat the datasheet. */
         return *rough;
     const sc_outline *huge = huge_outline(shards, own, set);
-    const double share = (double)shards->sizes.values[place] / huge_microbatch(shards);
+    const double share = (double)shards->sizes.values[place] / sc_shards_huge_microbatch(shards);
     if (huge) {
-        const sc_outline scaled = sc_outline_scaled(huge, HUGE_MARGIN * SC_MIN(share, 1));
+        const sc_outline scaled = sc_outline_scaled(huge, SC_HUGE_MARGIN * SC_MIN(share, 1));
         *rough = sc_copy(&scaled, 1, sizeof scaled);
     }
     return *rough;
@@ -229,7 +222,7 @@ static const sc_outline *rough_outline(sc_shards *shards, sc_shard_class *own, i
 
 static void slow_experts(const sc_shards *shards, sc_mesh mesh, int size, sc_outline *rough)
 {
-    const int huge = huge_microbatch(shards);
+    const int huge = sc_shards_huge_microbatch(shards);
     sc_op_times more, large;
     if (size >= huge ||
         !sc_cost_expert_kernels(shards->costs, (sc_shard){size, mesh.tp, mesh.cp, mesh.ep},
@@ -270,116 +263,4 @@ const sc_outline *sc_shard_outline(sc_shards *shards, const sc_layout *layout,
         slow_experts(shards, own->mesh, layout->microbatch, known->at_hand);
     }
     return known->at_hand ? known->at_hand : rough;
-}
-
-static sc_least_work work_of(const sc_outline *o, sc_mesh mesh, double sequences)
-{
-    const double share = mesh.tp * mesh.cp / sequences;
-    return o ? (sc_least_work){share * o->all_s,
-                               share * (o->forward_s + o->backward_s + o->weights_s), o->count}
-             : (sc_least_work){INFINITY, INFINITY, SC_MAX_CUTPOINTS};
-}
-
-static sc_least_work measured_work(sc_shards *shards, sc_mesh mesh, int microbatch)
-{
-    const int set = module_set_of(shards, shards->costs->sources.job.recompute_modules);
-    return work_of(
-        exact_outline(shards, class_of(shards, &mesh), place_of(shards, microbatch), set), mesh,
-        microbatch);
-}
-
-static sc_least_work estimated_work(sc_shards *shards, sc_mesh mesh)
-{
-    const sc_cost_sources *sources = &shards->costs->sources;
-    const sc_outline *huge = huge_outline(shards, class_of(shards, &mesh),
-                                          module_set_of(shards, sources->job.recompute_modules));
-    /* Perhaps only a huge one is too large to price. */
-    if (!huge && sources->hardware && sources->model &&
-        measured_work(shards, mesh, 1).all_s < INFINITY)
-        return (sc_least_work){0};
-    return work_of(huge, mesh, huge_microbatch(shards) / HUGE_MARGIN);
-}
-
-/* A class is a place in each of the space's lists of tp, cp, ep and etp. */
-enum { N_AXES = 4 };
-typedef struct {
-    const sc_ints *lists[N_AXES];
-    sc_class_bound *bounds;
-    int gpus;
-    double enough_s;
-} lattice;
-
-static sc_class_bound *bound_at(const lattice *l, const int *places)
-{
-    int64_t at = 0;
-    for (int axis = 0; axis < N_AXES; axis++)
-        at = at * l->lists[axis]->count + places[axis];
-    return &l->bounds[at];
-}
-
-/* The place of the value's largest divisor in the list, or -1. */
-static int coarser(const sc_ints *list, int place)
-{
-    int other = place - 1;
-    while (other >= 0 && list->values[place] % list->values[other] != 0)
-        other--;
-    return other;
-}
-
-/* It starts from the bounds of the classes that split less, and is priced only if those are not
- * enough. Its depth is that of the lists. */
-/* NOLINTNEXTLINE(misc-no-recursion) */
-static sc_least_work class_work(sc_shards *shards, const lattice *l, int *places)
-{
-    sc_class_bound *bound = bound_at(l, places);
-    for (int axis = 0; axis < N_AXES && !bound->is_priced && bound->work.all_s <= l->enough_s;
-         axis++) {
-        const int place = places[axis];
-        if ((places[axis] = coarser(l->lists[axis], place)) >= 0) {
-            const sc_least_work other = class_work(shards, l, places);
-            if (other.all_s < INFINITY && other.all_s > bound->work.all_s)
-                bound->work = other;
-        }
-        places[axis] = place;
-    }
-    if (!bound->is_priced && bound->work.all_s <= l->enough_s) {
-        sc_mesh mesh = {.dp = 1, .pp = l->gpus};
-        int *const values[] = {&mesh.tp, &mesh.cp, &mesh.ep, &mesh.etp};
-        for (int axis = 0; axis < N_AXES; axis++)
-            *values[axis] = l->lists[axis]->values[places[axis]];
-        *bound = (sc_class_bound){estimated_work(shards, mesh), true};
-    }
-    return bound->work;
-}
-
-sc_least_work sc_shard_least_work(sc_shards *shards, sc_mesh mesh, int gpus, double enough_s)
-{
-    const sc_space *space = shards->space;
-    const bool is_small = is_one_node(shards, SC_MAX(gpus, mesh.tp * mesh.cp));
-    lattice l = {{&space->values.tp, &space->values.cp, &space->values.ep, &space->etp},
-                 .gpus = is_small ? 1 : shards->costs->sources.gpus_per_node + 1,
-                 .enough_s = enough_s};
-    const int values[] = {mesh.tp, mesh.cp, mesh.ep, mesh.etp};
-    int places[N_AXES] = {0};
-    int64_t count = 1;
-    for (int axis = 0; axis < N_AXES; axis++) {
-        while (l.lists[axis]->values[places[axis]] != values[axis])
-            places[axis]++;
-        count *= l.lists[axis]->count;
-    }
-    if (!shards->classes[is_small])
-        shards->classes[is_small] = sc_alloc(count, sizeof(sc_class_bound));
-    l.bounds = shards->classes[is_small];
-    sc_least_work least = class_work(shards, &l, places);
-    mesh.dp = 1;
-    mesh.pp = l.gpus;
-    for (int i = 0; i < shards->costs->n_profiled; i++) {
-        if (!is_like(shards->costs->profiled[i], mesh))
-            continue;
-        const sc_least_work own =
-            measured_work(shards, mesh, shards->costs->profiled[i].microbatch);
-        least = (sc_least_work){fmin(least.all_s, own.all_s), fmin(least.block_s, own.block_s),
-                                SC_MIN(least.blocks, own.blocks)};
-    }
-    return least;
 }

@@ -6,7 +6,6 @@
 #include "sim/sieve.h"
 
 #include <limits.h>
-#include <string.h>
 
 enum { MOST_GROUPS = 4 }; /* plain or looped; deferring; in a V; rerunning */
 
@@ -67,8 +66,8 @@ static void set_groups(lister *l, const sc_layout *layout)
         const sc_schedule_kind kind = (sc_schedule_kind)space->values.schedule.values[i];
         const sc_schedule_traits own = sc_schedule_traits_of(kind);
         const bool is_open = !own.defers_weights && !own.reruns_stages;
-        if (space->alike[kind] & (SC_BIT(kind) - 1) ||
-            (!is_open && pp * (1 + own.has_chunks) > space->facts.n_cutpoints))
+        const bool is_first = !(space->alike[kind] & (SC_BIT(kind) - 1));
+        if (!is_first || (!is_open && pp * (1 + own.has_chunks) > space->facts.n_cutpoints))
             continue;
         group *g = &l->groups[l->n_groups++];
         g->first = kind;
@@ -156,7 +155,7 @@ static void recompute_as(const lister *l, sc_candidate *c, int place)
 
 /* By the rough outline a larger microbatch or a lower ZeRO stage takes more memory, and saves only
  * the traffic of parameters. So what fails even without that traffic fails for all of those. */
-static void look_onwards(lister *l, group *g, const sc_layout *layout, int place)
+static sc_sifted look_onwards(lister *l, group *g, const sc_layout *layout, int place)
 {
     sc_searcher *s = l->searcher;
     const sc_outline *outlines = outlines_of(l, layout, SC_OUTLINE_ROUGH);
@@ -164,14 +163,19 @@ static void look_onwards(lister *l, group *g, const sc_layout *layout, int place
         outlines ? sc_sieve_test(&l->bare, s->sim, &g->loose, layout, outlines) : SC_SIEVE_PASSED;
     if (sifted == SC_SIEVE_PASSED) {
         g->reaches[place].last_in = layout->microbatch;
-        return;
+        return sifted;
     }
     const bool ends_all =
         sifted != SC_SIEVE_TOO_FULL && layout->recompute.kind == SC_RECOMPUTE_NONE;
     for (int i = place; i < (ends_all ? s->space.n_recomputations : place + 1); i++)
         g->reaches[i].first_out = SC_MIN(g->reaches[i].first_out, layout->microbatch);
-    if (sifted != SC_SIEVE_TOO_SLOW)
-        sc_searcher_reject_memory(s);
+    return sifted;
+}
+
+static void count_rejection(const lister *l, sc_sifted sifted)
+{
+    if (sifted == SC_SIEVE_TOO_FULL || sifted == SC_SIEVE_FAR_TOO_FULL)
+        sc_searcher_reject_memory(l->searcher);
 }
 
 /* Pushes the recomputation that has that place in the space's list. */
@@ -184,6 +188,7 @@ static sc_sifted push_recomputation(lister *l, group *g, sc_candidate *c, int pl
             best_traits(&l->searcher->space, g, c->layout.mesh.pp, c->layout.microbatches);
     sc_sifted sifted = narrow(l, &g->terms, c, &is_left);
     if (!is_left) {
+        count_rejection(l, sifted);
         if (sifted != SC_SIEVE_TOO_SLOW || c->layout.microbatch > g->reaches[place].last_in)
             look_onwards(l, g, &c->layout, place);
         return sifted;
@@ -227,7 +232,8 @@ static bool list_group(lister *l, group *g, sc_candidate *c)
     return is_left;
 }
 
-/* A schedule that reruns stages counts as full recomputation. */
+/* Most are ruled out at once, at the first size. A schedule that reruns stages counts as full
+ * recomputation. */
 static void open_reaches(lister *l, sc_candidate *c)
 {
     const sc_space *space = &l->searcher->space;
@@ -240,7 +246,7 @@ static void open_reaches(lister *l, sc_candidate *c)
         for (int i = 0; i < space->n_recomputations; i++) {
             recompute_as(l, c, i);
             if (c->layout.microbatch < g->reaches[i].first_out)
-                look_onwards(l, g, &c->layout, i);
+                count_rejection(l, look_onwards(l, g, &c->layout, i));
             if (g->reaches[i].last_in && c->savings & SC_OFFER_RECOMPUTATIONS)
                 break; /* Then the others may never be needed. */
         }

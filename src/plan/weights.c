@@ -11,8 +11,8 @@ sc_weights sc_weights_of(sc_searcher *s, sc_mesh shard, int min_gpus, int max_gp
     sc_weights weights = {0};
     for (int kind = 0; kind < sc_problem_kinds(s->query->problem) && !s->exhaustive; kind++)
         weights.kinds[kind] =
-            sc_shard_least_work(&s->shards[kind], shard, min_gpus,
-                                SC_TIE * enough_s * max_gpus / s->query->global_batch);
+            sc_least_work_of(&s->work[kind], &s->shards[kind], shard, min_gpus,
+                             SC_TIE * enough_s * max_gpus / s->query->global_batch);
     return weights;
 }
 

@@ -7,12 +7,12 @@
  * ranks put four on some rank, and that the first rank of 1F1B fills up before the last. */
 #ifndef SC_SIM_OUTLINE_H
 #define SC_SIM_OUTLINE_H
-#include "base/arith.h"
 #include "cost/traffic.h"
+#include "sim/parameters.h"
 #include "sim/sim.h"
 
 /* One microbatch of a shard. Blocks that are far lighter than the mean count only in the totals. */
-typedef struct {
+typedef struct sc_outline {
     int count;
     sc_id counted;          /* tells which layers those are */
     int n_light, light_end; /* the others between the ends; the cutpoint after their last */
@@ -42,16 +42,6 @@ void sc_outline_retime(sc_outline *outline, const sc_outline *other); /* Takes i
 /* Adds what each block's experts take beyond it, less the traffic that this may hide. */
 void sc_outline_slow_experts(sc_outline *outline, sc_op_times more, bool may_overlap);
 sc_outline sc_outline_scaled(const sc_outline *outline, double sequences);
-
-/* What ZeRO sends of some parameters for each microbatch: two gathers and a scatter, or less. */
-typedef struct {
-    double gather_s, scatter_s;
-} sc_transfers;
-
-static inline sc_transfers sc_transfers_least(sc_transfers a, sc_transfers b)
-{
-    return (sc_transfers){sc_smaller(a.gather_s, b.gather_s), sc_smaller(a.scatter_s, b.scatter_s)};
-}
 
 /* What a block's parameters hold on a rank, and the room that there is. */
 typedef struct {

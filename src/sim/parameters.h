@@ -7,6 +7,7 @@
  * the replica group is, unless a shard size leaves several copies. */
 #ifndef SC_SIM_PARAMETERS_H
 #define SC_SIM_PARAMETERS_H
+#include "base/arith.h"
 #include "framework/layout.h"
 #include "model/parameter_class.h"
 
@@ -36,6 +37,16 @@ static inline sc_state_bytes sc_sharding_share(const sc_sharding *sharding, sc_p
     return (sc_state_bytes){.weights = whole.weights / (sharding->splits_weights ? n : 1),
                             .gradients = whole.gradients / (sharding->splits_gradients ? n : 1),
                             .optimizer = whole.optimizer / n};
+}
+
+/* What ZeRO sends of some parameters for each microbatch: two gathers and a scatter, or less. */
+typedef struct {
+    double gather_s, scatter_s;
+} sc_transfers;
+
+static inline sc_transfers sc_transfers_least(sc_transfers a, sc_transfers b)
+{
+    return (sc_transfers){sc_smaller(a.gather_s, b.gather_s), sc_smaller(a.scatter_s, b.scatter_s)};
 }
 
 #endif

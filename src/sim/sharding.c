@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "sim/lower_bounds.h"
 #include "sim/offload.h"
+#include "sim/outline.h"
 #include "sim/sums.h"
 
 enum { KNOWN_MESHES = 512 };

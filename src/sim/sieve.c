@@ -32,9 +32,8 @@ bool sc_sieve_set(sc_sieve *sieve, sc_sim *sim, const sc_layout *layout, const s
     }
     if (least_bytes > room_bytes || most < sieve->blocks)
         return false;
-    for (int i = 0; i < sim->n_spans && sim->sharding.reduces_layers; i++) {
+    for (int i = 0; i < sim->n_spans && sim->sharding.reduces_layers; i++)
         sieve->spans[i].transfers = sc_sim_price_block(sim, sim->spans[i], outlines->parameters);
-    }
     return true;
 }
 
@@ -97,14 +96,9 @@ static int blocks_within(double time_s, double block_s, int blocks)
 }
 
 /* Gives how many more blocks than there are the ranks have time for, if none had to wait. */
-static int set_times(sifting *t, const sc_sieve *sieve, const sc_sim *sim,
-                     const sc_sieve_terms *terms, const sc_layout *layout,
-                     const sc_outline *outlines)
+static int set_times(sifting *t, const sc_sim *sim, const sc_sieve_terms *terms)
 {
-    t->sieve = sieve;
-    t->layout = layout;
-    t->outlines = outlines;
-    t->traits = terms->traits;
+    const sc_sieve *sieve = t->sieve;
     const double m = t->layout->microbatches;
     const bool has_ends = t->layout->mesh.pp > 1;
     int slack = -sieve->blocks;
@@ -133,12 +127,9 @@ static int set_times(sifting *t, const sc_sieve *sieve, const sc_sim *sim,
             slack += blocks_within(s->spare_s, s->last_s, sieve->blocks) - s->top;
     }
     /* On one kind, the mean rank also has its share of the head and of the light blocks. */
-    const double pp = layout->mesh.pp;
-    return sieve->n_spans == 1 && outlines->count * t->spans->last_s + light_s +
-                                          m * outlines->head_s + (pp - 2) * send_s >
-                                      pp * t->spans->spare_s
-               ? -1
-               : slack;
+    const double pp = t->layout->mesh.pp, all_s = sieve->blocks * t->spans->last_s + light_s +
+                                                  m * t->outlines->head_s + (pp - 2) * send_s;
+    return sieve->n_spans == 1 && all_s > pp * t->spans->spare_s ? -1 : slack;
 }
 
 /* With one chunk, every block before a rank lies on its way. */
@@ -159,7 +150,7 @@ typedef struct {
     int first, end;
 } ranks;
 
-/* Where more than `most` are too many: the first count of microbatches that is, or INT_MAX. */
+/* The lowest count of microbatches that does not fit, or INT_MAX if `most` do. */
 static int first_too_many(double room_bytes, double each_bytes, int most)
 {
     return room_bytes < most * each_bytes ? (int)(room_bytes / each_bytes) + 1 : INT_MAX;
@@ -293,8 +284,8 @@ sc_sifted sc_sieve_test(const sc_sieve *sieve, const sc_sim *sim, const sc_sieve
 {
     if (!can_sift(sieve, outlines))
         return SC_SIEVE_PASSED;
-    sifting t = {0};
-    const int slack = set_times(&t, sieve, sim, terms, layout, outlines);
+    sifting t = {.sieve = sieve, .layout = layout, .outlines = outlines, .traits = terms->traits};
+    const int slack = set_times(&t, sim, terms);
     if (slack < 0 || is_too_late(&t, terms->bar_s, slack))
         return SC_SIEVE_TOO_SLOW;
     if (!is_too_full(&t, sim, slack, true))

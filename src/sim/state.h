@@ -4,7 +4,6 @@
 #include "cost/host_link.h"
 #include "framework/framework.h"
 #include "sim/capacity.h"
-#include "sim/outline.h"
 #include "sim/parameters.h"
 #include "sim/problem.h"
 #include "sim/replay.h"
@@ -219,9 +218,11 @@ void sc_sim_hold_parameters(sc_sim *sim, const sc_layout *layout, const double *
 /* Then prices so many parameters of each class. */
 sc_transfers sc_sim_price_block(const sc_sim *sim, sc_kind_state *kind, const double *block);
 
+struct sc_outline;
+
 /* The same, with their groups and the least that they cost to send. `down_to` is as in
  * sc_relaxed. `outline` may be NULL. */
 void sc_sim_set_sharding(sc_sim *sim, const sc_layout *layout, int down_to,
-                         const double *parameters, const sc_outline *outline);
+                         const double *parameters, const struct sc_outline *outline);
 
 #endif

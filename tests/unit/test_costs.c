@@ -1,5 +1,7 @@
 /* Links and layers priced from each of their sources, against closed forms. */
+#include "base/alloc.h"
 #include "cost/layers.h"
+#include "framework/framework.h"
 #include "tests/models/models.h"
 
 #define GB 1e9
@@ -270,6 +272,57 @@ TEST(tensor_parallel_traffic_is_priced_on_the_tier_that_its_group_crosses)
     sc_model_free(model);
 }
 
+static void assert_same_layer(const sc_layer_cost *a, const sc_layer_cost *b)
+{
+    for (sc_pass pass = 0; pass < SC_N_PASSES; pass++)
+        assert_true(a->pass_s[pass] == b->pass_s[pass]);
+    assert_true(a->selective_s == b->selective_s && a->sent_s == b->sent_s);
+    assert_memory_equal(&a->footprint, &b->footprint, sizeof a->footprint);
+}
+
+/* Variants share their works and kernels, by keys that leave out what should not matter. */
+TEST(a_variants_price_does_not_depend_on_those_priced_before_it)
+{
+    enum { GPUS = 64, VARIANTS = 100 };
+    const sc_framework_traits *frameworks[] = {NULL, &sc_megatron.traits, &sc_torchtitan.traits};
+    const int modules[] = {SC_MODULE_CORE_ATTN, SC_MODULE_MLA_UP_PROJ | SC_MODULE_MOE_ACT,
+                           SC_MODULE_MOE | SC_MODULE_LAYERNORM};
+    const sc_shard shard = {.microbatch = 1, .tp = 2, .cp = 2, .ep = 8};
+    sc_model *model = model_of("deepseek-v3");
+    sc_hardware hardware = gpu;
+    hardware.factors = sc_factors_usual();
+    sc_links *links = links_of(NULL, &hardware);
+    uint64_t seed = 1;
+    for (int f = 0; f < SC_COUNT(frameworks); f++) {
+        const sc_cost_sources sources = {
+            .model = model,
+            .job = {.seq_len = 4096, .precision = SC_BF16, .framework = frameworks[f]},
+            .hardware = &hardware,
+            .links = links,
+            .gpus_per_node = 8};
+        sc_costs *used = sc_costs_create(&sources);
+        for (int i = 0; i < VARIANTS; i++) {
+            const sc_variant variant = {
+                .cp_kind = SC_CP_RING + sc_random_below(&seed, 3),
+                .dispatcher = SC_DISPATCH_ALLTOALL + sc_random_below(&seed, 4),
+                .tp_overlap = SC_SWITCH_NO + sc_random_below(&seed, 2),
+                .ep_overlap = SC_SWITCH_NO + sc_random_below(&seed, 2),
+                .recompute_modules = modules[sc_random_below(&seed, SC_COUNT(modules))],
+                .etp = 1 + sc_random_below(&seed, 2)};
+            sc_costs *fresh = sc_costs_create(&sources);
+            const sc_shard_cost *a = sc_costs_of_variant(used, shard, variant, GPUS),
+                                *b = sc_costs_of_variant(fresh, shard, variant, GPUS);
+            assert_true(a->coverage == SC_COVERED && b->coverage == SC_COVERED);
+            for (int layer = 0; layer < used->n_layers; layer++)
+                assert_same_layer(a->layers[layer], b->layers[layer]);
+            sc_costs_free(fresh);
+        }
+        sc_costs_free(used);
+    }
+    sc_links_free(links);
+    sc_model_free(model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -283,6 +336,7 @@ int main(void)
         cmocka_unit_test(
             a_microbatch_is_interpolated_between_its_nearest_neighbours_and_never_beyond),
         cmocka_unit_test(tensor_parallel_traffic_is_priced_on_the_tier_that_its_group_crosses),
+        cmocka_unit_test(a_variants_price_does_not_depend_on_those_priced_before_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
