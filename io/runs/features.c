@@ -14,7 +14,7 @@ static const char known[] =
     "bias norm positions qk_norm optimizer_instances fused_loss kernels "
     "optimizer_in_backward selective activation sliding_window sliding_layers "
     "nvlink_domain megatron_fsdp grouped_gemm post_validation offload_layers fused_experts "
-    "data deterministic microbatch_group";
+    "data deterministic microbatch_group no_wgrad_fusion";
 
 /* Moves *rest past its first feature, and gives that. False at the end. */
 static bool next_feature(const char **rest, sc_label *key, sc_label *value)

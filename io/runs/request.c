@@ -118,6 +118,9 @@ sc_status sc_row_job(sc_row row, sc_request *request, sc_error *err)
     job->no_sequence_parallel = !splits_sequence;
     job->post_validation = sc_row_has_feature(row, "post_validation", false);
     job->fused_experts = sc_row_has_feature(row, "fused_experts", false);
+    /* Megatron-Bridge's recipes switch it off under FSDP. */
+    job->no_wgrad_fusion = sc_row_has_feature(row, "no_wgrad_fusion", false) ||
+                           sc_row_has_feature(row, "megatron_fsdp", false);
 
     /* GPT-2's and GPT-3's recipes drop a tenth; those written for fused attention drop nothing. */
     if (job->attention == SC_STANDARD && sc_row_spells(row, "arch", "gpt"))

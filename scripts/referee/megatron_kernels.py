@@ -2,12 +2,14 @@
 linear layers take the place of Transformer Engine's, which save the same tensors."""
 
 import sys
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from megatron.core import optimizer
 from megatron.core.models import backends
 from megatron.core.ops.norm import torch_norm
+from megatron.core.tensor_parallel import layers
 from megatron.core.transformer import attention, mlp, multi_latent_attention
 from megatron.core.transformer.moe import shared_experts, token_dispatcher
 from torch import Tensor, nn
@@ -17,6 +19,7 @@ from .kernels import kernel
 
 Saved = tuple[Tensor, ...]
 USER_BUFFERS = 10  # Transformer Engine has one for each GEMM whose traffic it overlaps.
+PLACEHOLDERS: dict[tuple[Any, ...], Tensor] = {}
 
 
 @kernel
@@ -68,6 +71,19 @@ def rows(count: int) -> Tensor:
 
 def given(*tensors: Tensor | None) -> list[Tensor]:
     return [tensor for tensor in tensors if tensor is not None]
+
+
+def in_place(*_: Any) -> None:
+    """A kernel that allocates nothing."""
+
+
+def placeholder(shape: Any, dtype: torch.dtype, **_: Any) -> Tensor:
+    """What autograd gets for a gradient that its GEMM added to the buffer. Transformer Engine
+    keeps one of each shape for the whole job."""
+    key = (dtype, *shape)
+    if key not in PLACEHOLDERS:
+        PLACEHOLDERS[key] = torch.empty(shape, dtype=dtype)
+    return PLACEHOLDERS[key].detach()
 
 
 class Norm(nn.Module):  # type: ignore[misc]
@@ -124,8 +140,9 @@ class Experts(nn.Module):  # type: ignore[misc]
             nn.Parameter(torch.empty(count, *shape, dtype=config.params_dtype))
             for shape in ((inner * (1 + config.gated_linear_unit), width), (width, inner))
         )
-        for weight in (self.up, self.down):  # whether it has the dense weights' replicas
-            weight.allreduce = (
+        for weight in (self.up, self.down):
+            placeholder(weight.shape[1:], weight.dtype)
+            weight.allreduce = (  # whether it has the dense weights' replicas
                 config.expert_model_parallel_size == 1
                 and split == config.tensor_model_parallel_size
             )
@@ -179,6 +196,14 @@ def take_own_tokens(dispatcher: Any, tokens: Tensor, probs: Tensor) -> Any:
 
 def install() -> None:
     token_dispatcher.MoEAllGatherTokenDispatcher.dispatch_postprocess = take_own_tokens
+    vars(layers).update(
+        HAVE_TE=True,
+        get_dummy_wgrad=placeholder,
+        _grad_accum_fusion_available=True,
+        fused_weight_gradient_mlp_cuda=SimpleNamespace(
+            wgrad_gemm_accum_fp32=in_place, wgrad_gemm_accum_fp16=in_place
+        ),
+    )
     local = backends.LocalSpecProvider
     torch_norm.WrappedTorchNorm.__new__ = lambda _, *args, **kwargs: Norm(*args, **kwargs)
     multi_latent_attention.QuantizedTensor = ()
@@ -187,7 +212,7 @@ def install() -> None:
     torch.optim.Adam = torch.optim.AdamW = optimizer.Adam = FusedAdam
     sys.modules["transformer_engine.pytorch.optimizers"] = sys.modules[__name__]
     optimizer.optimizer_config.is_te_min_version = lambda _: True
-    optimizer.optimizer.multi_tensor_applier = lambda *_: None  # It copies in place.
+    optimizer.optimizer.multi_tensor_applier = in_place
     torch.nn.functional.dropout = lambda x, p, *_, **__: dropout(x) if p else x
     for module in (attention, multi_latent_attention):
         module.apply_rotary_pos_emb = lambda x, *_, **__: moved(x)

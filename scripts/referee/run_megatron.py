@@ -39,7 +39,6 @@ TENSOR_TYPES = {torch.float32: "Float", torch.bfloat16: "BFloat16", torch.float1
 WITHOUT_EXTENSIONS = dict(
     transformer_impl="local",
     apply_rope_fusion=False,
-    gradient_accumulation_fusion=False,
     moe_permute_fusion=False,
     no_persist_layer_norm=True,
     check_for_nan_in_loss_and_grad=False,

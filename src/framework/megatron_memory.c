@@ -58,6 +58,22 @@ static double checkpointed_views(const sc_holding *rank)
            sc_dtype_bytes(sc_job_dtype(rank->job)) * rank->n_blocks * rank->in_flight / l->chunks;
 }
 
+/* A GEMM that adds its weight's gradient straight to the buffer still owes autograd a tensor of
+ * that shape. Transformer Engine keeps one of each shape for the whole job (get_dummy_wgrad, since
+ * 2.3), and the head borrows from it too. Unlike blocks count as the largest of them. */
+static bool keeps_placeholders(const sc_holding *rank)
+{
+    return !rank->job->no_wgrad_fusion && rank->whole[SC_DENSE].gradients > 0;
+}
+
+static double block_placeholders(const sc_holding *rank)
+{
+    const sc_part *part = sc_model_find_part(rank->model, SC_PART_EXPERTS);
+    const double *parameters = rank->block.parameters;
+    return parameters[SC_DENSE] +
+           (part ? parameters[SC_EXPERT] * rank->layout->mesh.ep / part->experts : 0);
+}
+
 static sc_memory moment(sc_memory memory, double activations, double working)
 {
     memory.of[SC_MEMORY_ACTIVATIONS] = sc_larger(activations, 0);
@@ -102,13 +118,18 @@ void sc_megatron_hold(const sc_holding *rank, sc_memory *peak)
             each * sc_larger(sc_held_parameters(rank->parameters) - ends, 0);
     }
 
+    const bool placeholders = keeps_placeholders(rank);
+    const double head_matrix = value * head->largest_parameter;
+    if (placeholders)
+        rest.of[SC_MEMORY_BUFFERS] += value * block_placeholders(rank) + head_matrix;
+
     /* The step copies 16-bit gradients to fp32. */
     const bool widens = sc_job_gradient_dtype(job) != SC_FP32 && !is_precision_aware(job);
     *peak = moment(rest, 0, widens ? 4 * shard : 0);
 
     /* The loss saves fp32 probabilities, beside the logits and later their gradient. Then the head
-     * makes its matrix's gradient: autograd wants one even where the GEMM adds to the buffer. */
-    const double head_gradient = value * head->largest_parameter;
+     * makes its matrix's gradient. */
+    const double head_gradient = placeholders ? 0 : head_matrix;
     if (head->logits > 0) {
         const double logits = value * head->logits;
         /* Before 0.21 the compiler copied them for an update in place (fused_cross_entropy.py). */
@@ -125,16 +146,19 @@ void sc_megatron_hold(const sc_holding *rank, sc_memory *peak)
     }
 
     /* A matrix that the rank uses twice has the head's gradient waiting for the embedding's. */
-    const double waiting = layout->mesh.pp == 1 && rank->tied_parameters > 0 ? head_gradient : 0;
+    const bool uses_twice = layout->mesh.pp == 1 && rank->tied_parameters > 0;
+    const double waiting = uses_twice ? head_gradient : 0;
     /* A block's first GEMM has about half of its dense parameters, and the largest gradient. */
-    const double matrix = value * fmin(block->largest_parameter, block->parameters[SC_DENSE] / 2);
+    const double matrix =
+        placeholders ? 0 : value * fmin(block->largest_parameter, block->parameters[SC_DENSE] / 2);
     const double working = sc_larger(block->working_bytes, block->dropped_bytes + matrix);
     const sc_memory last_block = moment(rest, saved - head->saved_bytes, working + waiting);
     sc_memory_keep_fuller(peak, &last_block);
     if (embedding->output_bytes > 0) {
-        const double table = value * embedding->largest_parameter;
+        /* Autograd adds the two in place, but never into a placeholder. */
+        const double tables = value * embedding->largest_parameter + (uses_twice ? head_matrix : 0);
         const sc_memory lookup = moment(rest, saved - rank->microbatch_bytes / layout->chunks,
-                                        sc_larger(table + waiting, whole_stream) + whole_stream);
+                                        sc_larger(tables, whole_stream) + whole_stream);
         sc_memory_keep_fuller(peak, &lookup);
     }
 }

@@ -157,6 +157,8 @@ typedef struct {
     /* One kernel runs all local experts' GEMMs with their activation and casts, and reads the
      * experts' loads on the GPU. Likewise only runs have it. */
     bool fused_experts;
+    /* Megatron-LM's GEMMs return their weights' gradients. Likewise only runs have it. */
+    bool no_wgrad_fusion;
     bool no_sequence_parallel; /* whatever the framework offers */
 } sc_job;
 

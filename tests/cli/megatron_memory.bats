@@ -9,8 +9,22 @@ load planning
 
 @test "with few tokens the step is the peak, where 16-bit gradients get an fp32 copy" {
     job=(llama-3-8b --for megatron --seq-len 16 --gpus 4 --global-batch 4 --reserve 0)
-    explain "${job[@]}" --precision fp16 | holds '.peak_bytes | near(8030261248 * 20; 1e-6)'
-    explain "${job[@]}" --grad-precision bf16 --zero 1 | holds '.peak_bytes | near(8030261248 * (4 + 16 / 4); 1e-6)'
+    rest='.peak_bytes - .ranks[0].memory_bytes.buffers'
+    explain "${job[@]}" --precision fp16 | holds "$rest | near(8030261248 * 20; 1e-6)"
+    explain "${job[@]}" --grad-precision bf16 --zero 1 | holds "$rest | near(8030261248 * (4 + 16 / 4); 1e-6)"
+}
+
+@test "Transformer Engine keeps a placeholder gradient for each shape of matrix" {
+    attention='4096 * (6144 + 4096)' mlp='3 * 4096 * 14336'
+    for model in llama-3-8b:128256 mixtral-8x7b:32000; do # Of eight experts, one counts.
+        explain "${model%:*}" --for megatron --seq-len 4096 --gpus 8 --global-batch 8 |
+            holds ".ranks[0].memory_bytes.buffers | near(2 * ($attention + $mlp + 4096 * ${model#*:}); 1e-3)"
+    done
+}
+
+@test "a tied matrix's gradient is summed beside the placeholder, not into it" {
+    explain llama-3.2-1b --for megatron --seq-len 16 --gpus 1 --global-batch 1 |
+        holds '.ranks[0].memory_bytes.working | near(2 * 2 * 2048 * 128256; 1e-3)'
 }
 
 @test "its loss holds 6 bytes for each logit, and held 10 before 0.21" {
