@@ -27,7 +27,8 @@ static sc_id memory_key_of(const sc_job *job, const sc_work *work)
 {
     const sc_work *held = work->longest ? work->longest : work;
     const int64_t figures[] = {job->recompute_modules, held->extra_saved_bytes,
-                               held->extra_working_bytes, held->extra_selective_bytes};
+                               held->extra_working_bytes, held->extra_selective_bytes,
+                               held->least_working_bytes};
     return sc_key_add(0, figures, sizeof figures);
 }
 

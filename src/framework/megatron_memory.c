@@ -21,10 +21,29 @@ static void add_attention(const sc_part_use *use, sc_extra_bytes *extra)
                         sc_larger((double)a->kv_heads / use->shard.tp, 1);
 }
 
+/* MoELayer's locals keep each copy of the tokens until the experts' result is on its way back. With
+ * all-to-alls those are the permuted rows, those that arrived, the result, and that sorted by rank
+ * again; one is spared without ep, or with one expert on a rank. With all-gathers they are every
+ * rank's tokens on the way in and out, and the result. Ranks sum results in the router's fp32. */
+static double rows_for_each_token(const sc_part_use *use)
+{
+    const int ep = use->shard.ep, etp = SC_MAX(use->job->etp, 1), top_k = use->part->top_k;
+    const double wide = 4 / use->value_bytes;
+    const bool sorts = ep < use->part->experts;
+    if (use->job->dispatcher == SC_DISPATCH_ALLGATHER)
+        return sc_larger(etp * (2.0 * ep + top_k), etp * (1 + wide) * ep + wide);
+    if (etp == 1)
+        return top_k * (ep > 1 && sorts ? 4.0 : 3.0);
+    return top_k * (1.0 + (ep > 1) + etp * (1.0 + sorts) + wide * (etp + 1));
+}
+
 /* The router's weights scale the activation's result, so the experts' output is not saved. */
 static void add_experts(const sc_part_use *use, sc_extra_bytes *extra)
 {
-    extra->saved -= use->stream_tokens * use->part->top_k * use->width * use->value_bytes;
+    const double width = use->part->latent_width ? use->part->latent_width : use->width;
+    const double tokens_bytes = use->stream_tokens * width * use->value_bytes;
+    extra->saved -= use->part->top_k * tokens_bytes;
+    extra->least_working = rows_for_each_token(use) * tokens_bytes;
 }
 
 void sc_megatron_add_extra_bytes(const sc_part_use *use, sc_extra_bytes *extra)

@@ -19,11 +19,13 @@ typedef struct sc_part_use {
     double adapter_inputs; /* the values that LoRA's adapters read, once for each adapter */
 } sc_part_use;
 
-/* Either may be negative. */
+/* What is added may be negative. */
 typedef struct sc_extra_bytes {
     double saved;     /* from forward until backward; full recomputation drops it */
     double working;   /* added to the cutpoint's temporaries at their peak */
     double selective; /* added to what selective recomputation drops */
+    double
+        least_working; /* temporaries that the part has all at once, whatever the op list's are */
 } sc_extra_bytes;
 
 #endif

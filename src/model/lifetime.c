@@ -83,7 +83,8 @@ static sc_lifetime *trace_inputs(const sc_work *work)
                 include(&lives[sc_op_operand(op, i)].value, o);
         lives[op->out[0]].remote = op->kind == SC_OP_REMOTE;
         lives[op->out[0]].regathered = op->regather;
-        trace_backward(work, op, SC_INPUT_GRAD, sc_lifetime_step(work, o, SC_INPUT_GRAD, false), lives);
+        trace_backward(work, op, SC_INPUT_GRAD, sc_lifetime_step(work, o, SC_INPUT_GRAD, false),
+                       lives);
     }
     if (work->output) {
         include(&lives[work->output].value, work->n_ops - 1);
@@ -228,7 +229,8 @@ sc_footprint sc_footprint_of(const sc_work *work)
                         .output_bytes =
                             work->carried_bytes + sc_tensor_bytes(&work->tensors[work->output])};
     sc_lifetime *lives = trace_inputs(work),
-                *deferring = trace_weights(work, true, sc_copy(lives, work->n_tensors, sizeof *lives));
+                *deferring =
+                    trace_weights(work, true, sc_copy(lives, work->n_tensors, sizeof *lives));
     trace_weights(work, false, lives);
     for (int t = 1; t < work->n_tensors; t++) {
         const sc_tensor *tensor = &work->tensors[t];
@@ -257,7 +259,8 @@ sc_footprint sc_footprint_of(const sc_work *work)
         save_narrow(work, lives, &sum);
     sum.logits = work->tensors[work->logits].rows * work->tensors[work->logits].cols;
     sum.extra_saved_bytes = SC_MAX(work->extra_saved_bytes, -sum.saved_bytes);
-    sum.extra_working_bytes = SC_MAX(work->extra_working_bytes, -sum.working_bytes);
+    sum.extra_working_bytes =
+        SC_MAX(work->extra_working_bytes, work->least_working_bytes - sum.working_bytes);
     sum.selective_bytes += work->extra_selective_bytes;
     sum.saved_bytes += sum.extra_saved_bytes;
     sum.working_bytes += sum.extra_working_bytes;

@@ -208,6 +208,8 @@ static void add_extra_bytes(sc_builder *b, const sc_part *part, int64_t width, b
     b->work->extra_saved_bytes += llround(fmax(fmin(extra.saved, most), -most));
     b->work->extra_working_bytes += llround(fmax(fmin(extra.working, most), -most));
     b->work->extra_selective_bytes += llround(fmax(fmin(extra.selective, most), -most));
+    b->work->least_working_bytes =
+        SC_MAX(b->work->least_working_bytes, llround(fmin(extra.least_working, most)));
 }
 
 /* The module of --recompute-modules that a whole part is, or 0. Megatron-Core's other norms are

@@ -55,7 +55,7 @@ typedef struct sc_work {
     int64_t carried_bytes; /* passed on beside the output, such as an encoder's result */
     int64_t routing_bytes; /* saved for backward by bookkeeping that no op stands for */
     /* The framework's; see extra_bytes.h. */
-    int64_t extra_saved_bytes, extra_working_bytes, extra_selective_bytes;
+    int64_t extra_saved_bytes, extra_working_bytes, extra_selective_bytes, least_working_bytes;
     int logits; /* the head's tensor of them, or 0; every later tensor belongs to the loss */
     /* Of the ops that are marked fp8: SC_FP8 or SC_FP4, and how they scale. */
     sc_dtype narrow_dtype;

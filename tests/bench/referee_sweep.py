@@ -82,6 +82,13 @@ FLAGS = {
 }
 # With --settings these are drawn too. Most are left out, or few layouts would keep all rules.
 SETTINGS = {
+    "megatron": {
+        "etp": [None, None, 2],
+        "dispatcher": [None, None, "allgather"],
+        "cp-kind": [None, "alltoall", "allgather"],
+        "tp-overlap": [None, "yes"],
+        "recompute-modules": [None] * 4 + ["moe", "mlp", "layernorm,moe_act"],
+    },
     "torchtitan": {
         "hardware": ["b200"],
         "framework-version": ["0.4", "0.4", "0.4", "0.3", "0.2"],

@@ -27,6 +27,12 @@ load planning
         holds '.ranks[0].memory_bytes.working | near(2 * 2 * 2048 * 128256; 1e-3)'
 }
 
+@test "a layer of many small experts has four copies of its routed rows at once" {
+    explain qwen3-30b-a3b --for megatron --seq-len 16384 --gpus 32 --pp 4 --ep 4 --chunks 1 --global-batch 64 \
+        --dispatcher alltoall --recompute none |
+        holds '.ranks[0].memory_bytes.working == 4 * 16384 * 8 * 2048 * 2'
+}
+
 @test "its loss holds 6 bytes for each logit, and held 10 before 0.21" {
     for version in 0.21 0.19; do
         explain llama-3.2-1b --for megatron --seq-len 8192 --gpus 1 --global-batch 1 --framework-version $version |

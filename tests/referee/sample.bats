@@ -5,6 +5,7 @@ load ../frameworks/python
 sample() { "$PYTHON" "$ROOT/tests/bench/referee_sweep.py" "$1" --layouts 5 --jobs 1 --layers 8 "${@:2}"; }
 
 @test "Megatron-LM" { sample megatron; }
+@test "Megatron-LM with experts and rarer settings" { sample megatron --settings --models qwen3-30b-a3b; }
 @test "torchtitan" { sample torchtitan; }
 @test "torchtitan with rarer settings" { sample torchtitan --settings; }
 @test "DeepSpeed" { sample deepspeed; }
