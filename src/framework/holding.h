@@ -46,6 +46,7 @@ typedef struct {
     int rank, in_flight;     /* in the pipeline; forward passes of a stage that await backward */
     int n_blocks;
     int n_stages, stage_blocks[SC_HELD_STAGES]; /* of its first stages, as many as fit */
+    double stage_parameters[SC_HELD_STAGES];    /* of those blocks */
     double microbatch_bytes; /* what one microbatch saves in all the rank's stages */
     double parameters[SC_N_PARAMETER_CLASSES];    /* before ZeRO; a tied matrix counts once */
     sc_state_bytes whole[SC_N_PARAMETER_CLASSES]; /* for each of them, unsharded */

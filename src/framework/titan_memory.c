@@ -351,23 +351,29 @@ static void consider_two_passes(fsdp f, const sc_titan_block *first, const sc_ti
 
 /* If interleaving takes all microbatches in one round, a rank's stages run backward one after the
  * other, and each is reduced and freed before the next has gradients. So a stage has beside it the
- * weights and activations of those before it, and the reduced gradients of those after it. */
+ * weights and activations of those before it, the reduced gradients of those after it, and the
+ * buffer of their last reduction. */
 static void consider_one_round(const fsdp *f, const sc_titan_block *first,
                                const sc_titan_block *usual)
 {
     const int n = f->rank->n_blocks, stages = f->rank->n_stages;
     const int microbatches = f->rank->layout->microbatches;
     const double saves = f->others_save * stages / n; /* a block, for a microbatch */
+    double all = 0, earlier = 0; /* the blocks' parameters, and the share of the stages so far */
+    for (int stage = 0; stage < stages; stage++)
+        all += f->rank->stage_parameters[stage];
     for (int stage = 0, before = 0; stage < stages; before += f->rank->stage_blocks[stage++]) {
         sc_holding rank = *f->rank;
         fsdp part = *f;
         part.rank = &rank;
         const int own = rank.n_blocks = rank.stage_blocks[stage];
-        part.blocks = group_plus((group){0}, (double)own / n, f->blocks);
+        const double share = f->rank->stage_parameters[stage] / sc_larger(all, 1);
+        part.blocks = group_plus((group){0}, share, f->blocks);
         part.others_save = saves * own;
-        part.lasting.of[SC_MEMORY_BUFFERS] += f->weight * f->blocks.all * before / n;
+        part.lasting.of[SC_MEMORY_BUFFERS] += f->weight * f->blocks.all * earlier;
+        earlier += share;
         part.lasting.of[SC_MEMORY_GRADIENTS] =
-            f->stepped * f->blocks.trained_shard * (n - before - own) / n;
+            f->stepped * f->blocks.trained_shard * sc_larger(1 - earlier, 0);
         if (stage > 0) {
             part.lasting.of[SC_MEMORY_BUFFERS] += f->weight * f->embedding.all;
             part.embedding = (group){0};
@@ -381,11 +387,14 @@ static void consider_one_round(const fsdp *f, const sc_titan_block *first,
         const bool alternates = part.head.all > 0;
         const double others = saves * before * microbatches + part.head_saves;
         part.activations = others + part.others_save * (alternates ? 1 : microbatches);
+        if (own > 0 || part.embedding.all > 0 || !f->chunked)
+            consider_last_reduction(&part, usual);
+        if (before + own < n)
+            part.lasting.of[SC_MEMORY_BUFFERS] +=
+                f->reduced * group_of(&rank, usual->parameters).trained;
         consider_backward(&part, true, first, usual);
         part.activations -= alternates ? 0 : part.others_save;
         consider_backward(&part, false, first, usual);
-        if (own > 0 || part.embedding.all > 0 || !f->chunked)
-            consider_last_reduction(&part, usual);
     }
 }
 

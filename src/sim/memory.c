@@ -49,6 +49,21 @@ static void add_held_layers(const sc_sim *sim, const sc_kind_state *kind, int fi
     }
 }
 
+static double parameters_unless_block(const sc_sim *sim, const sc_kind_state *kind, int cutpoint)
+{
+    const int layer = sim->layer_of[cutpoint];
+    return kind->cost->layers[layer]->is_block
+               ? 0
+               : sc_held_parameters(kind->layers[layer].sums.parameters);
+}
+
+static double block_parameters(const sc_sim *sim, const sc_kind_state *kind, const sc_sums *stage,
+                               int first, int end)
+{
+    return sc_held_parameters(stage->parameters) - parameters_unless_block(sim, kind, first) -
+           (end - 1 > first ? parameters_unless_block(sim, kind, end - 1) : 0);
+}
+
 /* --bytes-per-parameter says what the state is, whatever the record knows. */
 static void ask_framework(const sc_sim *sim, int rank, holding *h, double *parts)
 {
@@ -111,8 +126,11 @@ static double add_stages(const sc_sim *sim, int stage, int first, int end, int c
     const int blocks = sim->blocks_before[end] - sim->blocks_before[first];
     h->most_blocks = SC_MAX(h->most_blocks, blocks);
     h->facts.n_blocks += count * blocks;
-    for (int i = 0; i < count && h->facts.n_stages < SC_HELD_STAGES; i++)
+    for (int i = 0; sim->hold && i < count && h->facts.n_stages < SC_HELD_STAGES; i++) {
+        h->facts.stage_parameters[h->facts.n_stages] =
+            block_parameters(sim, kind, &sums, first, end);
         h->facts.stage_blocks[h->facts.n_stages++] = blocks;
+    }
     h->facts.microbatch_bytes += count * (sums.saved_bytes - sums.dropped_bytes);
     if (sim->hold && is_new)
         add_held_layers(sim, kind, first, end, &h->facts);
