@@ -250,7 +250,7 @@ static sc_coverage price_around(const sc_costs *costs, const sc_work *work, sc_l
 }
 
 sc_kernel_cost *sc_cost_price_kernels(const sc_costs *costs, int layer, sc_shard shard,
-                                     const sc_work *work)
+                                      const sc_work *work)
 {
     const sc_layer *own = &costs->sources.model->layers[layer];
     sc_kernel_cost *k = sc_alloc(1, sizeof *k + (size_t)work->n_ops * sizeof *k->op_s);
@@ -271,7 +271,8 @@ sc_kernel_cost *sc_cost_price_kernels(const sc_costs *costs, int layer, sc_shard
     return k;
 }
 
-sc_coverage sc_cost_price_row(const sc_costs *costs, int cutpoint, sc_shard shard, sc_layer_cost *out)
+sc_coverage sc_cost_price_row(const sc_costs *costs, int cutpoint, sc_shard shard,
+                              sc_layer_cost *out)
 {
     out->is_block = true;
     return price_compute(costs, cutpoint, shard, NULL, NULL, out);

@@ -308,7 +308,7 @@ TEST(a_variants_price_does_not_depend_on_those_priced_before_it)
                 .tp_overlap = SC_SWITCH_NO + sc_random_below(&seed, 2),
                 .ep_overlap = SC_SWITCH_NO + sc_random_below(&seed, 2),
                 .recompute_modules = modules[sc_random_below(&seed, SC_COUNT(modules))],
-                .etp = 1 + sc_random_below(&seed, 2)};
+                .etp = 1 + (int)sc_random_below(&seed, 2)};
             sc_costs *fresh = sc_costs_create(&sources);
             const sc_shard_cost *a = sc_costs_of_variant(used, shard, variant, GPUS),
                                 *b = sc_costs_of_variant(fresh, shard, variant, GPUS);
