@@ -113,8 +113,9 @@ static void add_training_flags(const sc_draft *d, sc_text *script)
                     "    # Or each rank would keep whole gradients until the last microbatch.\n"
                     "    --accelerator_config "
                     "'{\"gradient_accumulation_kwargs\": {\"sync_each_batch\": true}}'\n");
-    else if (d->out->gpus > 1)
-        sc_text_add(script, "    --ddp_find_unused_parameters false\n");
+    else if (d->out->gpus > 1) /* An indexer only picks tokens, and so gets no gradients. */
+        sc_text_add(script, "    --ddp_find_unused_parameters %s\n",
+                    truth(d->shape && d->shape->attention.index_heads > 0));
     sc_text_add(script, ")\n");
 }
 

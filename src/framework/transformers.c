@@ -12,6 +12,18 @@
 #define DEEPSPEED (l->zero == 1 || l->zero == 2)
 #define STATE_OFFLOAD (f->job.offload & (SC_OFFLOAD_OPTIMIZER | SC_OFFLOAD_WEIGHTS))
 
+/* Families that keep some parameters of a block in fp32, most of them the router's, as of
+ * transformers 5.27. FSDP asks one type of all that a block trains. */
+#define PARTLY_FP32_FAMILIES                                                                       \
+    "deepseek_v2 deepseek_v3 deepseek_v32 deepseek_v4 ernie4_5_moe glm4_moe glm4_moe_lite "        \
+    "glm4v_moe_text glm_moe_dsa kimi_k2 kimi_linear nemotron_h olmo_hybrid"
+
+static bool trains_one_type(const sc_rule_facts *f, const sc_layout *l)
+{
+    return l->zero < 3 || !f->model || f->job.lora || f->job.precision == SC_FP32 ||
+           sc_job_has_master(&f->job) || !sc_family_among(f->model->family, PARTLY_FP32_FAMILIES);
+}
+
 /* clang-format off */
 SC_CONDITION(one_stage, m.pp == 1)
 SC_CONDITION(sharded_master, l->zero > 0 || f->job.lora || !sc_job_has_master(&f->job))
@@ -29,6 +41,9 @@ SC_CONDITION(whole_logits, f->job.method != SC_METHOD_DPO || l->loss != SC_LOSS_
 static const sc_rule *const rules[] = {
     &(const sc_rule){"no-pp", "the Trainer runs no pipeline", one_stage},
     &(const sc_rule){"sharded-master", "master weights need --zero 1, 2 or 3", sharded_master},
+    &(const sc_rule){"one-type",
+                     "this family keeps some weights in fp32, so FSDP needs --master-weights fp32",
+                     trains_one_type},
     &(const sc_rule){"lora-zero",
                      "with --lora there is little to shard but the weights: use --zero 0 or 3",
                      lora_zero},

@@ -6,14 +6,16 @@ import re
 import subprocess
 import sys
 import unittest
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import accelerate.commands.launch as launcher
 import peft
+import tiny
 import torch
 import transformers
-from exports import ROOT, explain, export, new_folder, search, stagecut, written
+from exports import ROOT, Refused, explain, export, new_folder, search, stagecut, written
 from referee import absent
 from referee.job import Job
 
@@ -72,6 +74,33 @@ class Parsers(unittest.TestCase):
         started, training, _ = self.parse(flags)
         self.assertTrue(started.use_deepspeed and training.hf_deepspeed_config.is_offload())
         self.assertEqual(training.hf_deepspeed_config.get_value("gradient_clipping"), 1.0)
+
+
+class Families(unittest.TestCase):
+    def built(self, family):
+        config = transformers.AutoConfig.for_model(**tiny.config_of(family))
+        return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+
+    def test_fsdp_is_refused_where_a_model_has_two_types(self):
+        job = "--gpus 2 --zero 3 --seq-len 16 --global-batch 4"
+        for family in tiny.FAMILIES:
+            with self.subTest(family), torch.device("meta"):
+                ask = partial(explain, "transformers", tiny.config_of(family))
+                if len({p.dtype for p in self.built(family).parameters()}) == 1:
+                    ask(job)
+                else:
+                    self.assertRaisesRegex(Refused, "needs --master-weights fp32", ask, job)
+                    ask(job + " --master-weights fp32")
+
+    def test_ddp_looks_for_unused_parameters_where_there_are_some(self):
+        for family in ["deepseek_v3", "deepseek_v32", "deepseek_v4", "glm_moe_dsa"]:
+            model, (tokens, _) = self.built(family), tiny.tokens()
+            model(tokens, labels=tokens, use_cache=False).loss.backward()
+            unused = any(p.requires_grad and p.grad is None for p in model.parameters())
+            plan = explain("transformers", tiny.config_of(family), "--gpus 2 --global-batch 4")
+            words = launched(plan).training_script_args
+            told = words[words.index("--ddp_find_unused_parameters") + 1]
+            self.assertEqual(told, str(unused).lower(), family)
 
 
 class Training(unittest.TestCase):
