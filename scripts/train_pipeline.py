@@ -63,6 +63,9 @@ def build_model(plan: SimpleNamespace) -> Any:
     )
     if getattr(plan, "LORA_RANK", 0):
         add_adapters(model, plan.LORA_RANK, plan.LORA_TARGETS)
+    for name, parameter in model.named_parameters():
+        if ".indexer." in name:  # It only picks tokens, and DDP would wait for its gradients.
+            parameter.requires_grad_(False)
     if plan.RECOMPUTE:
         model.gradient_checkpointing_enable({"use_reentrant": False})
         model.disable_input_require_grads()  # Its hook would not survive a copy.
@@ -94,12 +97,22 @@ def copy_modules(model: Any) -> Any:
     return copy.deepcopy(model, shared | {id(buffer): buffer for buffer in model.buffers()})
 
 
+def keep_layer_types(config: Any, mine: slice) -> None:
+    """A model picks each block's mask by the block's place in these lists. Some configs derive
+    them by properties, which only a subclass overrides."""
+    names = [name for name in ("layer_types", "layers_block_type") if getattr(config, name, None)]
+    kept = {name: getattr(config, name)[mine] for name in names}
+    config.__class__ = type(type(config).__name__, (type(config),), kept)
+    vars(config).update(kept)
+
+
 class Entrance(torch.nn.Module):  # type: ignore[misc]
     """Gives a module what its stage received, in place of the model's own embedding of it."""
 
     def __init__(self, module: torch.nn.Module, received: list[torch.Tensor]) -> None:
         super().__init__()
         self.module, self.received = module, received
+        self.block_type = getattr(module, "block_type", None)  # Nemotron-H picks masks by it.
 
     def forward(self, _: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         return self.module(self.received.pop(), *args, **kwargs)
@@ -123,19 +136,20 @@ class Stage(torch.nn.Module):  # type: ignore[misc]
         model.set_submodule(plan.BLOCKS, blocks)
         for block in blocks if getattr(plan, "COMPILE", False) else ():
             block.compile()
-        if getattr(model.config, "layer_types", None):
-            model.config.layer_types = model.config.layer_types[mine]
+        if model is not whole:
+            keep_layer_types(model.config, mine)
+        body = model.get_submodule(plan.BLOCKS.rpartition(".")[0])  # all but the output matrix
         if not self.is_last:
             model.set_submodule(plan.HEAD, torch.nn.Identity())
         if not self.is_first:
             model.set_input_embeddings(torch.nn.Identity())
             head = model.get_submodule(plan.HEAD)
             used = {*blocks.parameters(), *head.parameters()}
-            for unused in set(model.base_model.parameters()) - used:  # a table of positions, say
+            for unused in set(body.parameters()) - used:  # a table of positions, say
                 unused.requires_grad_(False)
             entrance = Entrance(blocks[0] if blocks else head, self.received)
             model.set_submodule(f"{plan.BLOCKS}.0" if blocks else plan.HEAD, entrance)
-        self.model = model if self.is_last else model.base_model
+        self.model = model if self.is_last else body
 
     def forward(self, x: torch.Tensor, tokens: torch.Tensor) -> Any:
         self.received[:] = [] if self.is_first else [x]
@@ -320,6 +334,8 @@ def main() -> None:
         parser.error(str(error))
     if device == CPU and plan.ATTENTION == "flex_attention":  # It has no backward pass there.
         plan.ATTENTION = "eager"
+    if device == CPU and plan.OPTIMIZER == "sgd":  # In 2.13 the fused one leaves bf16 as it was.
+        plan.OPTIMIZER_OPTIONS = {}
     dist.init_process_group("gloo" if device == CPU else "nccl")
     steps = []
     start = time.perf_counter()

@@ -10,18 +10,17 @@
 #include <string.h>
 
 typedef struct {
-    const char *family, *blocks, *head; /* the head by its first module */
+    const char *families, *blocks, *head; /* the head by its first module */
 } module_paths;
 
 /* Of Hugging Face's causal language models. The first row serves the families not named. */
 static const module_paths known_paths[] = {
     {"llama", "model.layers", "model.norm"},
-    {"gpt2", "transformer.h", "transformer.ln_f"},
-    {"gpt_bigcode", "transformer.h", "transformer.ln_f"},
-    {"gptj", "transformer.h", "transformer.ln_f"},
-    {"gpt_neo", "transformer.h", "transformer.ln_f"},
-    {"bloom", "transformer.h", "transformer.ln_f"},
-    {"falcon", "transformer.h", "transformer.ln_f"},
+    {"bamba falcon_h1 jamba phi", "model.layers", "model.final_layernorm"},
+    {"lfm2 lfm2_moe", "model.layers", "model.embedding_norm"},
+    {"nemotron_h", "model.layers", "model.norm_f"},
+    {"mamba mamba2 falcon_mamba", "backbone.layers", "backbone.norm_f"},
+    {"gpt2 gpt_bigcode gptj gpt_neo bloom falcon", "transformer.h", "transformer.ln_f"},
     {"mpt", "transformer.blocks", "transformer.norm_f"},
     {"gpt_neox", "gpt_neox.layers", "gpt_neox.final_layer_norm"},
     {"opt", "model.decoder.layers", "model.decoder.final_layer_norm"},
@@ -35,7 +34,7 @@ static module_paths paths_of(const sc_draft *d)
                        t->decoder_layers == 0 && !t->masked_language;
     module_paths paths = known ? known_paths[0] : (module_paths){NULL, "layers", "norm"};
     for (int i = 0; known && i < SC_COUNT(known_paths); i++)
-        if (sc_draft_is_family(d, known_paths[i].family))
+        if (sc_family_among(d->plan->model->family, known_paths[i].families))
             paths = known_paths[i];
     if (d->options->layer_prefix)
         paths.blocks = d->options->layer_prefix;

@@ -29,8 +29,18 @@ def attention(q: Tensor, k: Tensor, v: Tensor, attn_mask: Any = None, **_: Any) 
     return masked_attention(q, k, v, attn_mask.to(q.dtype))  # Each call makes its own bias.
 
 
-def flex_attention(_: Any, q: Tensor, k: Tensor, v: Tensor, *__: Any, **___: Any) -> Any:
-    return kernels.flash_attention(q, k, v).transpose(1, 2), None
+@kernels.kernel
+def attention_with_sinks(q: Tensor, k: Tensor, v: Tensor, _sinks: Tensor) -> tuple[Tensor, Any]:
+    """DDP waits for the sinks' gradient too."""
+    output = kernels.flash_attention(q, k, v)
+    return output, (q, k, v, output, q.new_empty(q.shape[:-1], dtype=torch.float32))
+
+
+def flex_attention(_: Any, q: Tensor, k: Tensor, v: Tensor, *__: Any, **options: Any) -> Any:
+    sinks = options.get("s_aux")
+    if sinks is None:
+        return kernels.flash_attention(q, k, v).transpose(1, 2), None
+    return attention_with_sinks(q, k, v, sinks).transpose(1, 2), None
 
 
 @kernels.kernel

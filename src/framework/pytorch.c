@@ -3,6 +3,8 @@
 #include "framework/record.h"
 #include "framework/torch_pipeline.h"
 
+#include <string.h>
+
 /* What a block's linear layers and norms give, in units of its input. */
 static double results_of_block(const sc_model *model)
 {
@@ -53,6 +55,21 @@ static void hold(const sc_holding *rank, sc_memory *peak)
     }
 }
 
+/* Some blocks read more than the block before them gave: an earlier block's keys or picks, an
+ * embedding of their own, or the streams of hyper-connections, which the model itself opens. */
+static bool is_a_chain(const sc_model *model)
+{
+    const sc_transformer *t = model ? model->transformer : NULL;
+    return !t ||
+           !(t->streams || t->block_input_width || memchr(t->borrows, true, (size_t)t->layers));
+}
+
+SC_CONDITION(splits_a_chain, m.pp == 1 || is_a_chain(f->model))
+
+static const sc_rule rule_chain = {
+    "chain", "this model's blocks share more than a stage passes on; plan with --pp 1",
+    splits_a_chain};
+
 static void expresses(const sc_expression *e)
 {
     sc_modules_express(e);
@@ -80,8 +97,9 @@ const sc_framework sc_pytorch = {
     .schedules = SC_TORCH_SCHEDULES | SC_V_SCHEDULES,
     .zero_stages = SC_BIT(0),
     .recompute_kinds = SC_ALL_OR_NONE,
-    .rules = (const sc_rule *const[]){&sc_rule_filled, &sc_rule_whole_lora,
-                                      &sc_rule_compiles_blocks, &sc_rule_split_passes, NULL},
+    .rules =
+        (const sc_rule *const[]){&sc_rule_filled, &sc_rule_whole_lora, &sc_rule_compiles_blocks,
+                                 &sc_rule_split_passes, &rule_chain, NULL},
     .hold = hold,
     .expresses = expresses,
     .title = "PyTorch",

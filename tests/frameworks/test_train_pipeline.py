@@ -12,10 +12,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
+import tiny
 import torch
 from exports import (
     ROOT,
     STAGECUT,
+    Refused,
     blocks_of,
     explain,
     export,
@@ -34,6 +36,7 @@ SIZES.update(intermediate_size=48, bos_token_id=0, eos_token_id=0)
 LLAMA = dict(model_type="llama", **SIZES)
 GPT2 = dict(model_type="gpt2", **SIZES)
 OTHER_FAMILIES = ["gpt_bigcode", "gptj", "gpt_neo", "bloom", "falcon", "mpt", "gpt_neox", "opt"]
+OTHER_FAMILIES += ["phi", "jamba", "falcon_h1", "lfm2", "mamba", "mamba2", "falcon_mamba"]
 JOB = " --global-batch 8 --seq-len 16 --precision fp32"
 STEPS, RATE = 3, 0.05
 
@@ -46,7 +49,7 @@ def exported(plan):
 def losses_alone(settings):
     """The whole batch at once, with the model's own loss."""
     model = train_pipeline.build_model(settings)
-    tokens = train_pipeline.global_batch(settings, SIZES["vocab_size"])
+    tokens = train_pipeline.global_batch(settings, model.config.vocab_size)
     optimizer = train_pipeline.build_optimizer(settings, list(model.parameters()), RATE)
     losses = []
     for _ in range(STEPS):
@@ -81,6 +84,10 @@ class Training(unittest.TestCase):
             (LLAMA, "--dp 1 --pp 2 --split 1,2,1,2 --schedule dualpipe-v"),
             ({**experts, **SIZES}, "--dp 1 --microbatch 8"),
             ({**windows, **SIZES}, "--dp 1 --split 2,4 --attention standard"),
+            (tiny.config_of("bamba"), "--dp 1 --split 2,2"),
+            (tiny.config_of("nemotron_h"), "--dp 1 --split 3,3"),
+            (tiny.config_of("llama4_text"), "--dp 2 --split 2,2"),
+            (tiny.config_of("deepseek_v32"), "--dp 2 --attention standard"),
         ]:
             # Unlike Adam, SGD shows a gradient that is off by a factor.
             plan = explain("pytorch", model, flags + JOB + " --optimizer sgd")
@@ -90,6 +97,15 @@ class Training(unittest.TestCase):
                 self.assert_same_steps(
                     on_ranks(plan["gpus"], losses_by_plan, settings)[0], settings
                 )
+
+    def test_blocks_that_share_more_than_a_stage_passes_on_get_no_pipeline(self):
+        gemma = dict(model_type="gemma4_text", num_hidden_layers=12)
+        plain = gemma | dict(hidden_size_per_layer_input=0)
+        explain("pytorch", plain, "--dp 1 --pp 2" + JOB)
+        for model in [gemma, plain | dict(num_kv_shared_layers=6), tiny.config_of("deepseek_v4")]:
+            explain("pytorch", model, "--dp 2" + JOB)
+            with self.assertRaisesRegex(Refused, "plan with --pp 1"):
+                explain("pytorch", model, "--dp 1 --pp 2" + JOB)
 
     def test_compiled_blocks_train_as_plain_ones_do(self):
         def losses_and_graphs(settings):
