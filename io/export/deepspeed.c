@@ -23,6 +23,10 @@ static json_t *zero_settings(const sc_draft *d)
                             json_integer(sc_deepspeed_bucket(d->mesh.dp)));
     if (stage == 3)
         json_object_set_new(zero, "sub_group_size", json_integer(SC_DEEPSPEED_SUB_GROUP));
+    /* peft moves the experts' matrices while they run, which breaks ZeRO-3's trace of modules
+     * unless it takes the whole MLP as one, as it does Mixtral's by itself. */
+    if (stage == 3 && d->plan->job.lora && d->shape && d->shape->experts.experts > 0)
+        json_object_set_new(zero, "leaf_module", json_pack("{s[s]}", "name_suffixes", ".mlp"));
     if (sc_mesh_replicas(d->mesh) > 1)
         json_object_set_new(zero, "zero_hpz_partition_size", json_integer(d->mesh.shard_size));
     if (d->plan->job.offload & SC_OFFLOAD_OPTIMIZER)

@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "framework/deepspeed.h"
 #include "framework/pytorch_modules.h"
+#include "model/lower.h"
 
 #include <math.h>
 
@@ -18,6 +19,7 @@ typedef struct {
     double value_bytes, gradient_bytes, stepped_bytes;    /* of each */
     bool accumulates;                                     /* over several microbatches */
     bool widens;                                          /* 16-bit gradients into fp32 sums */
+    bool merges_experts; /* with their adapters, into a copy that is saved in their place */
     sc_memory state, *peak;
 } step;
 
@@ -169,9 +171,19 @@ static void hold_offloaded(const step *s)
         s, 0, kept + s->value_bytes * whole + NORM_BYTES * fmin(s->largest, s->shard));
 }
 
+/* Hugging Face's experts save views of their matrices, so without recomputation those stay gathered
+ * until backward. These are the other blocks'. */
+static double pinned(const step *s, const sc_backward_moment *at)
+{
+    const sc_holding *rank = s->rank;
+    return rank->layout->recompute.kind == SC_RECOMPUTE_NONE && at->place <= SC_IN_LAST_BLOCK &&
+                   !s->merges_experts
+               ? rank->parameters[SC_EXPERT] - rank->block.parameters[SC_EXPERT]
+               : 0;
+}
+
 /* The parameters that ZeRO-3 has gathered. Prefetching stops only once it has passed its limit, by
- * half a tensor on average or by a layer's larger matrix of experts. Hugging Face's experts save
- * views of their matrices, so without recomputation those stay gathered until backward. */
+ * half a tensor on average or by a layer's larger matrix of experts. */
 static double gathered(const step *s, const sc_backward_moment *at)
 {
     const sc_holding *rank = s->rank;
@@ -181,11 +193,28 @@ static double gathered(const step *s, const sc_backward_moment *at)
     const double largest = sc_modules_largest_in_block(rank);
     const double beyond = experts > 0 ? largest + embedding : largest / 2;
     const double live = in_use >= LIVE_PARAMETERS ? in_use : LIVE_PARAMETERS + beyond;
-    const bool pins = rank->layout->recompute.kind == SC_RECOMPUTE_NONE;
-    const double pinned =
-        pins && at->place <= SC_IN_LAST_BLOCK ? rank->parameters[SC_EXPERT] - experts : 0;
+    const double left = sc_held_parameters(rank->parameters) - at->finished;
     const bool gathers = s->dp > 1 || rank->job->offload & SC_OFFLOAD_WEIGHTS;
-    return gathers ? fmin(live + pinned, sc_held_parameters(rank->parameters) - at->finished) : 0;
+    return gathers ? fmin(live + pinned(s, at), left) : 0;
+}
+
+/* A run's first step has no trace to go by, so it gathers a block's experts again for backward,
+ * all at once: into a flat buffer, and from that into their own. The copy that forward saved is a
+ * third. A recomputation has saved it by then only if a shared expert's backward pass came first,
+ * which LoRA's export rules out. A run that resumes has its optimizer's state in that step. */
+static void consider_regathered(const step *s, sc_backward_moment at)
+{
+    const sc_holding *rank = s->rank;
+    const sc_transformer *t = rank->model ? rank->model->transformer : NULL;
+    const double experts = rank->block.parameters[SC_EXPERT];
+    if (at.place != SC_IN_LAST_BLOCK || experts == 0 || s->dp == 1)
+        return;
+    const bool is_saved = rank->layout->recompute.kind == SC_RECOMPUTE_NONE
+                              ? !s->merges_experts
+                              : t && t->experts.shared_width > 0 && !rank->job->lora;
+    const double elements = s->bucket + pinned(s, &at) + (2 + is_saved) * experts;
+    at.working = is_saved * rank->block.dropped_bytes;
+    consider(s, &at, s->shard, s->value_bytes * elements);
 }
 
 /* ZeRO-3 keeps one bucket. Its step flattens and casts one sub-group at a time, and in fp16 it
@@ -193,10 +222,12 @@ static double gathered(const step *s, const sc_backward_moment *at)
 static void hold_stage_3(const step *s)
 {
     const double bucket = s->value_bytes * s->bucket, sum_bytes = s->widens ? 4 : s->value_bytes;
-    for (const sc_backward_moment *at = s->moments; at < s->moments + s->n_moments; at++)
+    for (const sc_backward_moment *at = s->moments; at < s->moments + s->n_moments; at++) {
         consider(s, at, s->shard,
                  bucket + s->value_bytes * (gathered(s, at) + waiting(s, at)) +
                      (s->widens ? 4 * at->fresh / s->dp : 0));
+        consider_regathered(s, *at);
+    }
     const double group = fmin(s->shard, SC_DEEPSPEED_SUB_GROUP + s->largest / s->dp);
     const double cast = s->stepped_bytes > sum_bytes ? s->stepped_bytes : 0;
     const double check = s->rank->job->precision == SC_FP16 ? (sum_bytes + 1) * s->shard : 0;
@@ -229,6 +260,7 @@ void sc_deepspeed_hold(const sc_holding *rank, sc_memory *peak)
               .stepped_bytes = job->precision == SC_FP32 || sc_job_has_master(job) ? 4 : 2,
               .accumulates = layout->microbatches > 1,
               .widens = sc_job_gradient_dtype(job) != sc_job_dtype(job),
+              .merges_experts = rank->model && sc_model_adapts_experts(rank->model, job),
               .state = *peak,
               .peak = peak};
     const bool is_offloaded = job->offload & SC_OFFLOAD_OPTIMIZER;

@@ -6,7 +6,9 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/limits.h"
+#include "model/lower.h"
 #include "model/steps.h"
+#include "model/transformer.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -86,14 +88,14 @@ static bool find_name(const char *names, const char *module, word *name)
     return true;
 }
 
-static word own_name(const sc_builder *b, const char *module)
+static word own_name(const sc_framework_traits *framework, const char *family, const char *module)
 {
     word name;
-    if (find_name(b->framework->module_names, module, &name))
+    if (find_name(framework->module_names, module, &name))
         return name;
     for (int i = 0; i < SC_COUNT(renamed); i++)
         if ((!renamed[i].families ||
-             strstr(renamed[i].families, enclosed(' ', b->family, ' ').text)) &&
+             strstr(renamed[i].families, enclosed(' ', family, ' ').text)) &&
             find_name(renamed[i].names, module, &name))
             return name;
     snprintf(name.text, sizeof name.text, "%s", module);
@@ -108,6 +110,17 @@ static bool is_target(const sc_job *job, const char *module, const char *name)
         if (lists(job->lora_targets, groups[i][0]) && lists(groups[i][1], module))
             return true;
     return lists(job->lora_targets, name);
+}
+
+bool sc_model_adapts_experts(const sc_model *model, const sc_job *job)
+{
+    static const char *const modules[] = {"expert_gate", "expert_up", "expert_down"};
+    bool adapts = job->lora && model->transformer && model->transformer->experts.experts > 0;
+    for (int i = 0; adapts && i < SC_COUNT(modules); i++) {
+        const word name = own_name(sc_job_traits(job), model->family, modules[i]);
+        adapts = name.text[0] != '-' && is_target(job, modules[i], name.text);
+    }
+    return adapts;
 }
 
 /* One of an adapter's two GEMMs, for each expert of the layer that it adapts. */
@@ -162,7 +175,7 @@ static int64_t find_targets(sc_builder *b, const sc_module *modules, bool fuses,
 {
     int64_t width = 0;
     for (const sc_module *m = modules; m->name; m++) {
-        const word name = own_name(b, m->name);
+        const word name = own_name(b->framework, b->family, m->name);
         if (m->width == 0 || name.text[0] == '-')
             continue;
         sc_notes_add(b->modules_seen, "%s", name.text);

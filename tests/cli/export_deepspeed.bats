@@ -15,6 +15,16 @@ deepspeed() { explained "${LLAMA[@]}" --for deepspeed "$@"; }
     deepspeed --gpus 4 --zero 2 --seq-len 16 | holds ".peak_bytes | near((2 + 20 / 4) * $PARAMETERS; 0.002)"
 }
 
+@test "ZeRO-3 holds a block's experts three times in its first step" {
+    buffers() {
+        explained "$1" --for deepspeed --hardware h100-sxm --gpus 256 --global-batch 256 --zero 3 \
+            --seq-len 16 --recompute full "${@:2}" | jq '.ranks[0].memory_bytes.buffers'
+    }
+    experts=$((2 * 256 * 3 * 7168 * 2048)) # DeepSeek-V3's, in bytes; the bucket is 2% of them
+    buffers deepseek-v3 | holds ". / $experts | near(3; 0.01)"
+    buffers deepseek-v3 --lora 8 --lora-targets o_proj | holds ". / $experts | near(2; 0.02)"
+}
+
 @test "on one GPU the search tries ZeRO, which holds less there" {
     stagecut plan qwen3-4b --hardware h100-sxm --gpus 1 --global-batch 8 --for deepspeed --json |
         holds '.plans[0].zero == 3'

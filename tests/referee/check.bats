@@ -34,3 +34,11 @@ load ../frameworks/python
     [[ $stderr == *"PyTorch does not run this plan"*"num_embeddings"* ]]
     holds '(.launches or .fits | not) and (.error.traceback | test("modeling_llama"))' <<<"$output"
 }
+
+@test "DeepSpeed's ZeRO-3 trains adapters on experts that it does not know" {
+    sed 's/"num_hidden_layers": *[0-9]*/"num_hidden_layers": 3/' \
+        "$ROOT/profiles/models/glm-4.5-air.json" >config.json
+    stagecut explain config.json --for deepspeed --hardware h100-sxm --gpus 8 --global-batch 8 \
+        --seq-len 512 --zero 3 --lora 8 --recompute full --json >plan.json
+    stagecut check plan.json --python "$PYTHON" --json | holds '.launches and .fits'
+}
