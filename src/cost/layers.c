@@ -249,7 +249,8 @@ const sc_shard_cost *sc_costs_of_variant(sc_costs *costs, sc_shard shard, sc_var
     plain.dispatcher = SC_DISPATCH_ALLTOALL;
     plain.ep_overlap = SC_SWITCH_NO;
     plain.etp = 1;
-    variant = experts == 1 ? plain : variant;
+    /* Without traffic the dispatchers differ only in the copies that they hold. */
+    variant = experts == 1 && variant.dispatcher != SC_DISPATCH_ALLGATHER ? plain : variant;
     const sc_shard_cost *cost = sc_store_find(costs->store, key_of(shard, variant, among));
     if (cost)
         return cost;

@@ -32,7 +32,8 @@ static sc_id memory_key_of(const sc_job *job, const sc_work *work)
     return sc_key_add(0, figures, sizeof figures);
 }
 
-/* Of a variant's settings only cp_kind and etp change the ops, so the others share these. */
+/* Of a variant's settings only cp_kind and etp change the ops, so the others share these. The
+ * dispatcher may add or drop a copy, which shows in their count. */
 static sc_kernel_cost *kernels_of(const sc_costs *costs, int layer, sc_shard shard,
                                   const sc_work *work)
 {

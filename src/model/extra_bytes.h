@@ -24,8 +24,8 @@ typedef struct sc_extra_bytes {
     double saved;     /* from forward until backward; full recomputation drops it */
     double working;   /* added to the cutpoint's temporaries at their peak */
     double selective; /* added to what selective recomputation drops */
-    double
-        least_working; /* temporaries that the part has all at once, whatever the op list's are */
+    /* The temporaries that the part has all at once, whatever the op list's are. */
+    double least_working;
 } sc_extra_bytes;
 
 #endif

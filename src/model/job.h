@@ -202,9 +202,10 @@ sc_dtype sc_job_gradient_dtype(const sc_job *job); /* what weight gradients accu
 bool sc_job_has_master(const sc_job *job);  /* an fp32 copy of 16-bit weights */
 int sc_job_moment_bytes(const sc_job *job); /* of one moment of one parameter */
 
+/* In sc_dtype's order, since C++ reads this too. No tensor is fp4, and an index is int64. */
 static inline int sc_dtype_bytes(sc_dtype dtype)
 {
-    static const int bytes[] = {4, 2, 2, 1, 0, 8, 1}; /* An index is int64, and a mask one byte. */
+    static const int bytes[] = {4, 2, 2, 1, 0, 8, 1};
     return bytes[dtype];
 }
 

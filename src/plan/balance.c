@@ -42,6 +42,16 @@ static int reach(balancer *b, int stage, int first, int earliest, int latest, in
     return good;
 }
 
+/* Where a stage can start next that cannot take even its first cutpoint. Of cutpoints that are
+ * alike, an earlier one has a shorter way from the pipeline's start, and may yet do. */
+static int sooner_start(balancer *b, int stage, int first, double cap)
+{
+    int good = sc_sim_unlike_before(b->sim, first), bad = first;
+    for (int at = SC_MAX(good + 1, stage); at > good && at < bad && at >= stage; at = (good + bad) / 2)
+        *(accepts(b, stage, at, at + 1, cap) ? &good : &bad) = at;
+    return good;
+}
+
 /* Each bound starts as late as it can be, and moves only when it must. So each stage in turn takes
  * all that it can. But one that cannot take even its first cutpoint must start sooner, and leave
  * that one to a later rank, which may be quicker or have more room. */
@@ -64,7 +74,7 @@ static bool try_cap(balancer *b, double cap, int *cut)
         }
         if (s == 0 || s == last)
             return false;
-        cut[s] = first < cut[s + 1] ? sc_sim_unlike_before(b->sim, first) : cut[s + 1] - 1;
+        cut[s] = first < cut[s + 1] ? sooner_start(b, s, first, cap) : cut[s + 1] - 1;
         if (cut[s] < s)
             return false;
         s--;

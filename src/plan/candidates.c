@@ -14,9 +14,8 @@
 
 #include <math.h>
 
-#define LOOK_AHEAD                                                                                 \
-    1.1 /* A shard this near the lowest bound is priced now, and not queued again.                 \
-         */
+/* A shard this near the lowest bound is priced now, and not queued again. */
+#define LOOK_AHEAD 1.1
 
 static void list_shapes(sc_queue *q, const sc_candidate *group)
 {

@@ -3,7 +3,7 @@
 #define SC_CANDIDATES_H
 #include "plan/searcher.h"
 
-/* Offers the searcher every layout of theirs that can enter its ranking. */
+/* Offers the searcher every layout of theirs that can enter its ranking. It sorts the meshes. */
 void sc_candidates_search(sc_searcher *searcher, sc_mesh *meshes, int count);
 
 #endif

@@ -109,6 +109,15 @@ static void advise_full_training(sc_adviser *a)
         show_shortfall(a, &trial);
 }
 
+/* They save nothing, but a framework may shard some models only with them. */
+static void advise_master_weights(sc_adviser *a)
+{
+    const sc_job *job = &a->base->request.job;
+    const sc_savings master = {{{SC_SETTING_master_weights, SC_MASTER_FP32, 1}}, 1};
+    if (!job->lora && job->precision != SC_FP32 && !sc_job_has_master(job))
+        sc_savings_offer_each(a, &master);
+}
+
 static void advise_adapters(sc_adviser *a, sc_quantization quantization)
 {
     sc_trial start = a->plain;
@@ -140,6 +149,7 @@ static void show_search(sc_adviser *a)
 void sc_advise_ladder(sc_adviser *a)
 {
     show_search(a);
+    advise_master_weights(a);
     advise_full_training(a);
     if (a->base->request.job.lora || !a->base->request.model)
         return;

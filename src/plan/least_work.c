@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/limits.h"
+#include "sim/margins.h"
 
 #include <math.h>
 
@@ -44,6 +45,29 @@ static sc_least_work estimated_work(sc_shards *shards, sc_mesh mesh)
     return work_of(outline, mesh, huge / SC_HUGE_MARGIN);
 }
 
+/* Whether a transfer ever gets quicker as its group grows or spreads over more nodes: with PCIe in
+ * a node and quick NICs, say, or where a small group gets only its share of NVLink. */
+static bool can_spreading_gain(const sc_cost_sources *sources)
+{
+    static const sc_collective operations[] = {SC_SEND, SC_ALL_GATHER, SC_ALL_TO_ALL};
+    const double bytes = 1e12; /* so that no latency counts */
+    const int per_node = sources->gpus_per_node;
+    sc_links *links = sc_links_fork(sources->links); /* which leaves no warning behind */
+    bool gains = false;
+    for (int i = 0; i < SC_COUNT(operations); i++) {
+        for (int ranks = 2; ranks <= 2 * per_node; ranks *= 2) {
+            const sc_group own = sc_group_of_range(0, ranks - 1, per_node),
+                           others[] = {sc_group_of_range(0, 2 * ranks - 1, per_node),
+                                       {ranks, SC_MIN(2 * own.nodes, ranks), 0}};
+            for (int k = 0; k < SC_COUNT(others); k++)
+                gains |= sc_links_price(links, operations[i], others[k], bytes).s * SC_TIE <
+                         sc_links_price(links, operations[i], own, bytes).s;
+        }
+    }
+    sc_links_free(links);
+    return gains;
+}
+
 /* A class is a place in each of the space's lists of tp, cp, ep and etp. */
 enum { N_AXES = 4 };
 typedef struct {
@@ -51,6 +75,7 @@ typedef struct {
     sc_class_bound *bounds;
     int gpus;
     double enough_s;
+    bool inherits; /* A class's bound holds for those that split further. */
 } lattice;
 
 static sc_class_bound *bound_at(const lattice *l, const int *places)
@@ -76,7 +101,8 @@ static int coarser(const sc_ints *list, int place)
 static sc_least_work class_work(sc_shards *shards, const lattice *l, int *places)
 {
     sc_class_bound *bound = bound_at(l, places);
-    for (int axis = 0; axis < N_AXES && !bound->is_priced && bound->work.all_s <= l->enough_s;
+    for (int axis = 0;
+         l->inherits && axis < N_AXES && !bound->is_priced && bound->work.all_s <= l->enough_s;
          axis++) {
         const int place = places[axis];
         if ((places[axis] = coarser(l->lists[axis], place)) >= 0) {
@@ -112,8 +138,11 @@ sc_least_work sc_least_work_of(sc_known_work *known, sc_shards *shards, sc_mesh 
             places[axis]++;
         count *= l.lists[axis]->count;
     }
-    if (!known->classes[is_small])
+    if (!known->classes[is_small]) {
         known->classes[is_small] = sc_alloc(count, sizeof(sc_class_bound));
+        known->inherits = !can_spreading_gain(&shards->costs->sources);
+    }
+    l.inherits = known->inherits;
     l.bounds = known->classes[is_small];
     sc_least_work least = class_work(shards, &l, places);
     mesh.dp = 1;

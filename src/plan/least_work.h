@@ -1,5 +1,6 @@
 /* The least work of a sequence on one kind of GPU, for each way to split a layer. Most are never
- * priced, since in a huge microbatch a further split only adds traffic. For use inside src/plan. */
+ * priced, since in a huge microbatch a further split only adds traffic, on all but odd links. For
+ * use inside src/plan. */
 #ifndef SC_LEAST_WORK_H
 #define SC_LEAST_WORK_H
 #include "plan/shards.h"
@@ -15,6 +16,7 @@ typedef struct sc_class_bound sc_class_bound;
 /* Starts as {0}. */
 typedef struct {
     sc_class_bound *classes[2]; /* for jobs of several nodes, and of one */
+    bool inherits;              /* The links are such that a further split never gains. */
 } sc_known_work;
 
 void sc_known_work_free(sc_known_work *known);

@@ -72,7 +72,9 @@ void sc_queue_push(sc_queue *q, const sc_candidate *c)
 
 bool sc_queue_tries_all(const sc_queue *q)
 {
-    return q->searcher->exhaustive || q->searcher->query->variants;
+    /* A block that recomputes sends less to the host, which may gain more than it costs. */
+    return q->searcher->exhaustive || q->searcher->query->variants ||
+           q->searcher->space.facts.job.offload & SC_OFFLOAD_ACTIVATIONS;
 }
 
 bool sc_queue_pop(sc_queue *q, sc_candidate *c)

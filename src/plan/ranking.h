@@ -40,7 +40,7 @@ typedef struct sc_ranking {
 } sc_ranking;
 
 /* A search's work, the same on every machine. The unit is an outline, which takes about 2 us with
- * its share of pricing shards. A mesh takes about 10, and a cut 30 to 100 us. */
+ * its share of pricing shards. A mesh takes about 10 us, and a cut 30 to 100. */
 static inline int64_t sc_ranking_effort(const sc_ranking *ranking)
 {
     return ranking->outlines + 5 * ranking->meshes + 40 * ranking->cuts;

@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "framework/settings.h"
+#include "model/transformer.h"
 
 #define UNPRICED_S 1e4 /* what a variant counts for that cannot be priced */
 #define LEAST_GAIN_S 1e-9
@@ -100,6 +101,13 @@ static void add_expert_variants(ranker *r)
                                        .ep_overlap = overlaps ? SC_SWITCH_YES : 0});
 }
 
+/* Even with no experts' traffic, Megatron-LM's dispatchers hold different copies. */
+static bool dispatches_alone(const sc_costs *costs)
+{
+    const sc_transformer *t = costs->sources.model->transformer;
+    return t && t->experts.experts > 0 && sc_job_traits(&costs->sources.job)->add_extra_bytes;
+}
+
 /* The experts' come last, since their overlap pays only while the host keeps up. */
 int sc_variants_rank(const sc_problem *problem, sc_costs *costs, const sc_layout *layout,
                      sc_ranked_variant *out)
@@ -115,7 +123,7 @@ int sc_variants_rank(const sc_problem *problem, sc_costs *costs, const sc_layout
     if (mesh.cp > 1)
         add_cp_kinds(&r);
     end_setting(&r);
-    if (mesh.ep * sc_mesh_etp(mesh) > 1)
+    if (mesh.ep * sc_mesh_etp(mesh) > 1 || dispatches_alone(costs))
         add_expert_variants(&r);
     end_setting(&r);
     return r.count;

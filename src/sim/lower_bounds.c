@@ -194,8 +194,10 @@ double sc_sim_stage_lower_bound_s(const sc_sim *sim, int stage, int first, int e
     const double reduced_s = (sim->schedule.no_flush ? 0 : path.fill_s) + m * (path.f + path.b) +
                              exposed_s(sim, rank->kind, reduce,
                                        sim->schedule.defers_weights ? sums.weights_s : backward_s);
+    /* One microbatch's way is as long under any cut, so a stage that grew to hide more of its
+     * gather would lower the bound. */
     const double update_s = sums.update_s + sc_kind_factor(rank->kind, SC_FACTOR_STEP) +
-                            exposed_s(sim, rank->kind, gather, sums.forward_s);
+                            exposed_s(sim, rank->kind, gather, m > 1 ? sums.forward_s : INFINITY);
     return sc_larger(sim->stage_bound(&path, m, rank->in_flight, rank->deferred), reduced_s) +
            sc_larger(sim->mean_update_s, update_s);
 }

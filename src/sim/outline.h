@@ -38,7 +38,9 @@ sc_outline sc_outline_of(const sc_costs *costs, const sc_shard_cost *quick,
 void sc_outline_slim(sc_outline *outline, sc_outline other); /* Takes the fewer bytes of the two. */
 /* Takes the quicker forward pass and recomputation of the two, and keeps its time in all. */
 void sc_outline_hasten(sc_outline *outline, sc_outline other);
-void sc_outline_retime(sc_outline *outline, const sc_outline *other); /* Takes its passes. */
+/* Becomes the other, but for what selective recomputation drops, and any bytes that it has fewer.
+ */
+void sc_outline_retime(sc_outline *outline, const sc_outline *other);
 /* Adds what each block's experts take beyond it, less the traffic that this may hide. */
 void sc_outline_slow_experts(sc_outline *outline, sc_op_times more, bool may_overlap);
 sc_outline sc_outline_scaled(const sc_outline *outline, double sequences);

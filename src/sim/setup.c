@@ -226,12 +226,10 @@ int sc_sim_most_blocks(const sc_sim *sim, const int *cut)
     return most;
 }
 
-/* Among unlike ranks it also matters how much comes before the stage. */
 int sc_sim_unlike_before(const sc_sim *sim, int cutpoint)
 {
-    const bool ranks_differ = sim->n_spans > 1 || sim->own_before;
     int other = cutpoint - 1;
-    while (!ranks_differ && other >= 0 && sim->layer_of[other] == sim->layer_of[cutpoint])
+    while (other >= 0 && sim->layer_of[other] == sim->layer_of[cutpoint])
         other--;
     return other;
 }

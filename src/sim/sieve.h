@@ -38,7 +38,7 @@ typedef struct {
 
 double sc_sieve_send_s(const sc_sim *sim, const sc_layout *layout, bool has_chunks);
 
-/* Quicker still: whether the passes take too long, even if no rank had to wait. */
+/* Quicker than sc_sieve_test: whether the passes take too long, even if no rank had to wait. */
 bool sc_sieve_is_too_busy(const sc_sieve *sieve, const sc_sim *sim, const sc_sieve_terms *terms,
                           const sc_layout *layout, const sc_outline *outlines);
 
@@ -49,6 +49,7 @@ typedef enum {
     SC_SIEVE_TOO_SLOW,
 } sc_sifted;
 
+/* Whether any schedule and count of chunks could fit and stay under the bar. */
 sc_sifted sc_sieve_test(const sc_sieve *sieve, const sc_sim *sim, const sc_sieve_terms *terms,
                         const sc_layout *layout, const sc_outline *outlines);
 

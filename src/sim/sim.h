@@ -43,7 +43,7 @@ int sc_sim_leading_blocks(const sc_sim *sim);
 
 int sc_sim_most_blocks(const sc_sim *sim, const int *cut); /* of one stage */
 
-/* The last cutpoint before that one which may suit a stage that it does not, or -1. */
+/* The last cutpoint before that one which is another layer, or -1. */
 int sc_sim_unlike_before(const sc_sim *sim, int cutpoint);
 
 /* One microbatch's passes in a stage that has the cutpoints from first up to end. */

@@ -220,8 +220,8 @@ sc_transfers sc_sim_price_block(const sc_sim *sim, sc_kind_state *kind, const do
 
 struct sc_outline;
 
-/* The same, with their groups and the least that they cost to send. `down_to` is as in
- * sc_relaxed. `outline` may be NULL. */
+/* As sc_sim_hold_parameters, with their groups and the least that they cost to send. `down_to` is
+ * as in sc_relaxed. `outline` may be NULL. */
 void sc_sim_set_sharding(sc_sim *sim, const sc_layout *layout, int down_to,
                          const double *parameters, const struct sc_outline *outline);
 
