@@ -155,6 +155,9 @@ void sc_sim_prepare_bounds(sc_sim *sim)
     }
     sim->hides_gradients = sc_sim_hides_gradients(sim);
     sim->mean_update_s = sim->least[sim->n_cutpoints].update_s / pp + overhead_s;
+    const sc_layer_cost *head = sim->spans[0]->cost->layers[sim->layer_of[sim->n_cutpoints - 1]];
+    sim->least_tied_s = sc_sim_least_tied_s(sim, sim->rank_of[sc_layout_stages(&sim->layout) - 1],
+                                            (double)head->footprint.tied_parameters);
     if (sim->layout.chunks > 1)
         return;
     sim->recompute_alike_s =
@@ -199,7 +202,7 @@ double sc_sim_stage_lower_bound_s(const sc_sim *sim, int stage, int first, int e
     const double update_s = sums.update_s + sc_kind_factor(rank->kind, SC_FACTOR_STEP) +
                             exposed_s(sim, rank->kind, gather, m > 1 ? sums.forward_s : INFINITY);
     return sc_larger(sim->stage_bound(&path, m, rank->in_flight, rank->deferred), reduced_s) +
-           sc_larger(sim->mean_update_s, update_s);
+           sim->least_tied_s + sc_larger(sim->mean_update_s, update_s);
 }
 
 /* The rank waits for its first input, runs all its chunks, and its last gradient travels back.
@@ -220,7 +223,7 @@ double sc_sim_rank_passes_s(const sc_sim *sim, const int *cut, int rank)
 
 double sc_sim_rank_lower_bound_s(const sc_sim *sim, const int *cut, int rank)
 {
-    return sc_sim_rank_passes_s(sim, cut, rank) + sim->mean_update_s;
+    return sc_sim_rank_passes_s(sim, cut, rank) + sim->least_tied_s + sim->mean_update_s;
 }
 
 double sc_sim_even_step_s(const sc_sim *sim)
@@ -234,7 +237,7 @@ static double latest_s(const sc_sim *sim)
     double end_s = 0;
     for (int rank = 0; rank < sim->layout.mesh.pp; rank++)
         end_s = sc_larger(end_s, sim->ends_s[rank]);
-    return end_s + sim->mean_update_s;
+    return end_s + sim->least_tied_s + sim->mean_update_s;
 }
 
 double sc_sim_cut_lower_bound_s(sc_sim *sim, const int *cut, double enough_s)
@@ -245,7 +248,8 @@ double sc_sim_cut_lower_bound_s(sc_sim *sim, const int *cut, double enough_s)
         return latest_s(sim);
     const sc_step_tail first =
         sc_sim_tail(sim, cut, 0, NULL); /* The first rank mostly ends last. */
-    const double tail_s = first.reduce_s + sc_larger(first.update_s, sim->mean_update_s);
+    const double tail_s =
+        first.reduce_s + sim->least_tied_s + sc_larger(first.update_s, sim->mean_update_s);
     if (sim->ends_s[0] + tail_s <= enough_s)
         sc_sim_follow_paths(sim);
     if (sim->ends_s[0] + tail_s > enough_s)

@@ -95,6 +95,7 @@ sc_outline sc_outline_of(const sc_costs *costs, const sc_shard_cost *quick,
         o.head_s = work_s(head);
         o.head_weights_s = head->pass_s[SC_WEIGHT_GRAD];
         o.head_parameters = sc_parameters_in(&head->footprint, SC_DENSE, false);
+        o.tied_parameters = (double)head->footprint.tied_parameters;
     }
     for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++)
         o.all_parameters[c] = quick->parameters[c];

@@ -27,6 +27,7 @@ typedef struct sc_outline {
 
     double output_bytes; /* the least that a stage sends */
     double head_s, head_weights_s, head_parameters, embedding_parameters;
+    double tied_parameters; /* that the head shares with the embedding */
     double light_s, light_forward_s, light_selective_s; /* of the light blocks together */
     /* Sums over all cutpoints. */
     double all_s, all_weights_s, all_rerun_s, all_parameters[SC_N_PARAMETER_CLASSES];

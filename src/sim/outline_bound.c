@@ -2,6 +2,7 @@
 #include "base/arith.h"
 #include "sim/margins.h"
 #include "sim/outlined.h"
+#include "sim/timeline.h"
 
 #include <math.h>
 
@@ -284,7 +285,10 @@ sc_outline_bound sc_sim_outline_bound(const sc_sim *sim, const sc_outlined *what
     set_shape(sim, what, &p);
     set_memory(sim, what, 0, &p);
     sc_outlined_set_times(sim, what, &p);
-    return bound_of(sim, what, &p, enough_s);
+    const double tied_s = sc_sim_least_tied_s(sim, p.head_rank, what->outlines->tied_parameters);
+    sc_outline_bound bound = bound_of(sim, what, &p, enough_s - tied_s);
+    bound.step_s += tied_s;
+    return bound;
 }
 
 bool sc_sim_outline_fits(const sc_sim *sim, const sc_outlined *what, double extra_bytes)

@@ -14,6 +14,7 @@ sc_stage_terms sc_sim_stage_terms(sc_sim *sim, int stage, int first, int end)
     sc_sim_stage_durations(sim, stage, first, end, terms.passes);
     if (sim->layout.chunks > 1) {
         terms.update_s = sc_sim_stage(sim, stage, first, end).update_s;
+        terms.tied_s = stage == 0 ? sim->least_tied_s : 0;
         return terms;
     }
     sim->bounds[stage] = first;

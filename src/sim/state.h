@@ -152,6 +152,7 @@ typedef struct sc_sim {
     sc_pipeline placed;   /* the shape whose placement the next two hold */
     int *rank_of, *stage_at;            /* for each stage; for each rank x chunks + chunk */
     double mean_update_s, round_trip_s; /* the second: as sc_stage_path's all_s */
+    double least_tied_s;
 
     double recompute_alike_s; /* or 0; what stage bounds count for each recomputed block */
 

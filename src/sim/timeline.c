@@ -247,6 +247,17 @@ sc_step_tail sc_sim_tail(const sc_sim *sim, const int *cut, int rank, sc_tally *
 }
 
 /* Clipping the gradients' norm makes every rank wait for all reductions before its update. */
+double sc_sim_least_tied_s(const sc_sim *sim, int head_rank, double parameters)
+{
+    if (head_rank == 0 || parameters == 0)
+        return 0;
+    const sc_kind_state *first = sim->spans[0], *last = sim->spans[sim->n_spans - 1];
+    const sc_group hop = first == last ? sc_topology_hop(&first->topology, 0, head_rank)
+                                       : sc_tiers[SC_TIER_NETWORK].pair;
+    const double bytes = parameters * last->classes[SC_DENSE].sent_gradient_bytes;
+    return sc_links_price(sc_kind_links(first), SC_ALL_REDUCE, hop, bytes).s;
+}
+
 double sc_sim_finish_s(sc_sim *sim, const int *cut)
 {
     double reduced_s = 0, tied_s = 0, update_s = 0, start_s = 0;

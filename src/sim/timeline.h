@@ -12,6 +12,10 @@ sc_price sc_sim_price_hop(const sc_sim *sim, int from, int to, int64_t bytes);
 /* Between `stage`, which ends at that bound, and the next; each way. */
 sc_price sc_sim_price_send(const sc_sim *sim, int stage, int end);
 
+/* The least that every cut takes to sum the gradients of so many parameters, which the head on that
+ * rank shares with the embedding. Sharding must be set, but no ranks need be. */
+double sc_sim_least_tied_s(const sc_sim *sim, int head_rank, double parameters);
+
 /* Sets SC_N_ACTIONS of them. */
 void sc_sim_stage_durations(const sc_sim *sim, int stage, int first, int end, sc_duration *out);
 void sc_sim_set_durations(sc_sim *sim, const int *cut);
