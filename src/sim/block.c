@@ -5,22 +5,26 @@
 #include <math.h>
 
 /* Measured links may be quicker for a larger message, so their sends are left to the cutter. */
-double sc_block_send_s(const sc_sim *sim, const sc_kind_state *kind, const sc_layout *layout,
-                       double bytes)
+double sc_block_tier_send_s(const sc_sim *sim, const sc_kind_state *kind, const sc_layout *layout,
+                            sc_tier tier, double bytes)
 {
     if (sc_kind_has_measured_links(kind))
         return 0;
-    const sc_runtime *runtime = &sim->problem.runtime;
-    const bool shares_nodes =
-        runtime->pipeline_first ||
-        sc_mesh_gpus(layout->mesh) / layout->mesh.pp < kind->cluster.gpus_per_node;
-    if (runtime->scatters_sends && kind->costs->sources.job.no_sequence_parallel)
+    if (sim->problem.runtime.scatters_sends && kind->costs->sources.job.no_sequence_parallel)
         bytes /= layout->mesh.tp;
+    return sc_links_price(sc_kind_links(kind), SC_SEND, sc_tiers[tier].pair, bytes).s;
+}
+
+double sc_block_send_s(const sc_sim *sim, const sc_kind_state *kind, const sc_layout *layout,
+                       double bytes)
+{
+    const bool shares_nodes =
+        sim->problem.runtime.pipeline_first ||
+        sc_mesh_gpus(layout->mesh) / layout->mesh.pp < kind->cluster.gpus_per_node;
     double send_s = INFINITY;
     for (sc_tier tier = shares_nodes ? 0 : SC_TIER_DOMAIN; tier < SC_N_TIERS; tier++)
         if (tier != SC_TIER_DOMAIN || kind->cluster.nvlink_domain)
-            send_s = sc_smaller(
-                send_s, sc_links_price(sc_kind_links(kind), SC_SEND, sc_tiers[tier].pair, bytes).s);
+            send_s = sc_smaller(send_s, sc_block_tier_send_s(sim, kind, layout, tier, bytes));
     return send_s;
 }
 

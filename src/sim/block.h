@@ -77,6 +77,9 @@ static inline double sc_block_raise_rate(double rate, int ranks, double block_s,
                             : (1 - left * __builtin_powi(1 - way_s / block_s, ranks)) / way_s;
 }
 
+double sc_block_tier_send_s(const sc_sim *sim, const sc_kind_state *kind, const sc_layout *layout,
+                            sc_tier tier, double bytes);
+
 /* Over the nearest tier that two pipeline ranks can share. */
 double sc_block_send_s(const sc_sim *sim, const sc_kind_state *kind, const sc_layout *layout,
                        double bytes);

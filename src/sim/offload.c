@@ -18,7 +18,7 @@ static double exposed_s(const sc_kind_state *kind, double bytes, double behind_s
 }
 
 /* A node's ranks share its CPUs. The copies do not overlap the step. */
-static double host_update_s(const sc_sim *sim, const sc_kind_state *kind, const sc_sums *sums)
+double sc_offload_update_s(const sc_sim *sim, const sc_kind_state *kind, const double *parameters)
 {
     const int sharers = sc_kind_sharers(kind);
     double update_s = 0;
@@ -28,7 +28,7 @@ static double host_update_s(const sc_sim *sim, const sc_kind_state *kind, const 
                              (sim->offload & SC_OFFLOAD_WEIGHTS ? 0 : own->whole.weights);
         if (own->whole.gradients > 0)
             update_s +=
-                sums->parameters[c] / own->shards.ranks *
+                parameters[c] / own->shards.ranks *
                 (sharers / kind->host.update_parameters_per_s + bytes / kind->host.bytes_per_s);
     }
     return update_s;
@@ -67,5 +67,5 @@ void sc_offload_layer(const sc_sim *sim, const sc_kind_state *kind, const sc_lay
     sums->backward_s += backward_s;
     figures->offload_s = forward_s + backward_s;
     if (sim->offload & SC_OFFLOAD_OPTIMIZER)
-        sums->update_s = host_update_s(sim, kind, sums);
+        sums->update_s = sc_offload_update_s(sim, kind, sums->parameters);
 }

@@ -21,6 +21,9 @@ static inline sc_state_bytes sc_offload_on_device(int offload, const sc_sharding
 /* What the host holds for each parameter, given all that the rank has of it. */
 double sc_offload_host_bytes(const sc_sim *sim, sc_parameter_class c, sc_state_bytes held);
 
+/* The optimizer's step on the host, for so many parameters of each class before ZeRO. */
+double sc_offload_update_s(const sc_sim *sim, const sc_kind_state *kind, const double *parameters);
+
 /* Adds the copies to a layer's times, and moves its saved tensors. */
 void sc_offload_layer(const sc_sim *sim, const sc_kind_state *kind, const sc_layer_cost *cost,
                       sc_layer_figures *figures);

@@ -134,6 +134,16 @@ static double add_deferred(const sc_outlined_pipeline *p, const sc_outlined_span
            instead * sc_larger(beyond_bytes + s->dropped_bytes, 0);
 }
 
+/* Of each microbatch's sends from a rank, those that surely leave its node or domain. */
+static int far_sends(const sc_outlined_pipeline *p, int rank)
+{
+    const int last = p->shape.ranks - 1, chunks = SC_MAX(p->shape.chunks, 1);
+    const bool loops = p->head_rank > 0 && (rank == 0 || rank == last);
+    return chunks * (sc_far_hops_to(&p->far, SC_MIN(rank + 1, last)) -
+                     sc_far_hops_to(&p->far, rank - 1)) +
+           loops * (chunks - 1);
+}
+
 static sc_rank_limits limits_of(const sc_outlined_pipeline *p, const sc_outlined_span *s, int rank,
                                 int count)
 {
@@ -158,6 +168,11 @@ static sc_rank_limits limits_of(const sc_outlined_pipeline *p, const sc_outlined
         2 * SC_MAX(chunks, 1) - (rank == 0 || rank == last ? 1 + (p->head_rank == 0) : 0);
     r.fixed_s += rank * p->hop_in_s + sends * p->sends_s;
     r.back_s = SC_MAX(rank - 1, 0) * p->hop_back_s + p->last_s - s->reduce.fixed_s;
+    if (p->far.box_gpus) {
+        r.fixed_s += sc_far_hops_to(&p->far, rank) * p->far.in_s +
+                     (count == 1 ? far_sends(p, rank) * p->far.sends_s : 0);
+        r.back_s += sc_far_hops_to(&p->far, rank - 1) * p->far.back_s;
+    }
     /* The ways count each block as on the quickest kind, but a slower one has one on each rank. */
     for (const sc_outlined_span *before = p->spans; before <= s && p->n_spans > 1; before++) {
         const int ranks = SC_MIN(before->end, rank) - SC_MAX(before->first, 1),
@@ -254,8 +269,9 @@ static double fluid_s(const sc_outlined *what, const sc_outlined_pipeline *p)
                may_defer = !flushes || sc_schedule_traits_of(layout->schedule).defers_weights;
     const int hops =
         flushes ? sc_layout_stages(layout) - 1 - (p->head_rank == 0 && layout->chunks > 1) : 0;
+    const int far = flushes * layout->chunks * sc_far_hops_to(&p->far, layout->mesh.pp - 1);
     const double trip_s =
-        work_s - (may_defer ? o->all_weights_s : 0) + 2 * hops * p->hop_in_s +
+        work_s - (may_defer ? o->all_weights_s : 0) + 2 * (hops * p->hop_in_s + far * p->far.in_s) +
         (flushes ? (layout->microbatches - 1) * (o->head_s - o->head_weights_s) : 0);
     return sc_larger(sc_larger(blocks_s, sending_s), sc_larger(step_s, trip_s + p->last_s));
 }

@@ -1,5 +1,6 @@
 /* The least that a block of an outline takes in a step, and adds to other ranks' waits. */
 #include "base/arith.h"
+#include "sim/offload.h"
 #include "sim/outlined.h"
 #include "sim/sums.h"
 #include "sim/timeline.h"
@@ -21,8 +22,10 @@ static sc_line exposed_line(const sc_kind_state *kind, sc_line line, double behi
 
 static double least_update_s(const sc_sim *sim, const sc_kind_state *kind, const sc_outline *o)
 {
+    if (sim->offload & SC_OFFLOAD_OPTIMIZER)
+        return sc_offload_update_s(sim, kind, o->parameters);
     double update_s = 0;
-    for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES && !sim->offload; c++)
+    for (sc_parameter_class c = 0; c < SC_N_PARAMETER_CLASSES; c++)
         if (o->parameters[c] > 0 && kind->classes[c].whole.gradients > 0)
             update_s += o->update_s * o->parameters[c] / kind->classes[c].shards.ranks;
     return update_s;
@@ -58,6 +61,23 @@ static void set_span(const sc_sim *sim, const sc_kind_state *kind, const sc_layo
     s->overhead_s = sc_kind_factor(kind, SC_FACTOR_STEP) + s->reduce.fixed_s + gather.fixed_s;
 }
 
+static sc_far_hops far_hops(const sc_sim *sim, const sc_outlined *what,
+                            const sc_outlined_pipeline *p, double near_s)
+{
+    const sc_kind_state *kind = sim->spans[0];
+    const int rank_gpus = sc_mesh_gpus(what->layout->mesh) / p->shape.ranks,
+              box_gpus = SC_MAX(kind->topology.gpus_per_node, sc_topology_segment(&kind->topology));
+    if (sim->n_spans > 1 || sim->problem.runtime.pipeline_first || rank_gpus >= box_gpus ||
+        (p->shape.ranks - 1) * rank_gpus < box_gpus)
+        return (sc_far_hops){0};
+    const double send_s = sc_block_tier_send_s(sim, kind, what->layout, SC_TIER_NETWORK,
+                                               what->outlines->output_bytes),
+                 busy_s = sc_block_busy_s(sim, kind, send_s, p->traits.has_chunks),
+                 way_s = p->traits.no_flush ? 0 : send_s - near_s;
+    return (sc_far_hops){rank_gpus, box_gpus, way_s, p->traits.defers_weights ? 0 : way_s,
+                         p->shape.microbatches * busy_s - p->sends_s};
+}
+
 static void set_ways(const sc_sim *sim, const sc_outlined *what, sc_outlined_pipeline *p)
 {
     const sc_schedule_traits traits = p->traits;
@@ -75,6 +95,7 @@ static void set_ways(const sc_sim *sim, const sc_outlined *what, sc_outlined_pip
         busy_s = sc_smaller(busy_s, sc_block_busy_s(sim, kind, own_s, traits.has_chunks));
     }
     p->sends_s = p->shape.microbatches * busy_s;
+    p->far = far_hops(sim, what, p, send_s);
     p->capacity.is_plain = !traits.has_chunks;
     if (traits.no_flush)
         return;

@@ -20,6 +20,18 @@ typedef struct {
     double deferred_bytes;             /* until a deferred weight pass */
 } sc_outlined_span;
 
+/* Where ranks share a node or a domain, some hops leave it. All is 0 if none is known to. */
+typedef struct {
+    int rank_gpus, box_gpus;
+    double in_s, back_s, sends_s; /* beyond a near hop's hop_in_s, hop_back_s and sends_s */
+} sc_far_hops;
+
+/* The fewest between the first rank and that one. */
+static inline int sc_far_hops_to(const sc_far_hops *far, int rank)
+{
+    return far->box_gpus && rank > 0 ? rank * far->rank_gpus / far->box_gpus : 0;
+}
+
 typedef struct {
     sc_outlined_span spans[SC_MAX_KINDS];
     int n_spans, blocks, light_end;
@@ -30,6 +42,7 @@ typedef struct {
     bool fits;   /* as far as the totals show */
     /* For a rank's way in and its way back: each hop before it. */
     double hop_in_s, hop_back_s;
+    sc_far_hops far;
     double last_s;       /* the reduction of the embedding's gradients, which come last */
     double sends_s;      /* what each send of a microbatch takes of a rank's step */
     bool is_even;        /* its chunks, or those of every shape that it may get */

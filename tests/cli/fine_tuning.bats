@@ -20,6 +20,12 @@ part() { explained --seq-len 16 "${@:2}" | jq ".ranks[0].memory_bytes.$1 / $PARA
     done
 }
 
+@test "a model that FSDP shards only with master weights is advised to take them" {
+    run -3 --separate-stderr stagecut plan glm-4.5-air --hardware h200 --gpus 32 --global-batch 64 \
+        --for transformers --json
+    holds 'any(.advice[]; .fits and .flags == "--master-weights fp32")' <<<"$output"
+}
+
 @test "DDP keeps a second copy of the gradients, and FSDP no 16-bit shard beside its master" {
     [ "$(part buffers --gpus 1)" = 0 ]
     [ "$(part buffers --gpus 2)" = 2 ]

@@ -48,3 +48,12 @@ load planning
         '[[.runs[].peak_bytes], $measured] | transpose | map(select(.[0]) | .[0] / .[1] - 1 | fabs) | add / length' |
         holds '. < 0.04'
 }
+
+@test "without ep, all-gathers hold fewer copies of a token than all-to-alls" {
+    jq '.num_hidden_layers = 4 | .vocab_size = 2048' "$ROOT/profiles/models/qwen3-30b-a3b.json" >config.json
+    for dispatcher in alltoall allgather; do
+        stagecut explain config.json --for megatron --hardware h100-sxm --gpus 2 --global-batch 2 \
+            --seq-len 32768 --zero 1 --dispatcher $dispatcher --json | jq '.peak_bytes - .cluster.reserve_bytes'
+    done | jq -s . | holds '(.[0] | near(45.036 * 1073741824; 0.01)) and
+        (.[1] | near(43.504 * 1073741824; 0.01))' # Megatron-LM's own, by tests/referee/judge.py
+}

@@ -52,7 +52,14 @@ llama-3.1-70b --hardware h100-sxm --gpus 512 --global-batch 8 --seq-len 1000000|
 tied-3b.json --hardware lab.json --for torchtitan --gpus 16 --global-batch 256 --seq-len 4096|--microbatch 16,32,64
 llama-3-70b --hardware h100-sxm --gpus 128 --global-batch 512 --seq-len 8192 --for torchtitan --memory 76.7GiB --dp 4 --tp 4 --pp 8|--tp-overlap yes
 llama-3-70b --hardware h100-sxm --gpus 128 --global-batch 512 --seq-len 8192 --for torchtitan --memory 76.7GiB --dp 64 --tp 2|--tp-overlap no
+llama-3-8b --hardware h100-sxm --gpus 128 --global-batch 8 --seq-len 32768 --pp 1 --memory 80GiB --bandwidth 10GB/s,50GB/s --lora 16|--cp 16
+nemotron-3-nano-30b-a3b --cluster h100-sxm:4,a100-80gb:2 --global-batch 1 --memory 300GiB --mean-seq-len 100 --method dpo --offload activations|--recompute block
 JOBS
+}
+
+@test "bounds rule out most layouts where a tied matrix crosses a slow network" {
+    plan gemma-2-9b --gpus 16 --global-batch 24 --network 1Gb/s --no-advice |
+        holds '.searched | .replayed < .candidates / 20'
 }
 
 @test "awkward counts get a plan" {

@@ -67,6 +67,18 @@ static void write_table(job *j, uint64_t *seed)
     unlink(path);
 }
 
+/* One job in six has one. */
+static void give_rare_setting(job *j)
+{
+    static const char *const settings[][2] = {{"offload", "optimizer"}, {"offload", "activations"},
+                                              {"offload", "weights"},   {"lora", "16"},
+                                              {"optimizer", "muon"},    {"mean-seq-len", "300"}};
+    uint64_t seed = ~j->seed;
+    const int which = between(&seed, 0, 6 * SC_COUNT(settings) - 1);
+    if (which < SC_COUNT(settings))
+        give(j, settings[which][0], settings[which][1]);
+}
+
 static void draw_model(job *j, uint64_t *seed)
 {
     typedef const char *text;
@@ -81,6 +93,7 @@ static void draw_model(job *j, uint64_t *seed)
     give(j, "seq-len",
          strncmp(j->name, "gpt2", 4) == 0 ? "1024"
                                           : PICK(seed, text, "1024", "2048", "4096", "16384"));
+    give_rare_setting(j);
     const int first = between(seed, 1, j->gpus - 1);
     snprintf(j->cluster, sizeof j->cluster, "h100-sxm:%d,a100-80gb:%d", first, j->gpus - first);
     if (j->gpus - first > 1 && between(seed, 0, 1))
@@ -367,6 +380,24 @@ TEST(no_job_breaks_a_law)
                 10 * t.exhausted >= t.jobs);
 }
 
+/* Under Varuna only the last stage reruns nothing, so it may take blocks that no other can. */
+TEST(one_microbatch_under_varuna_is_not_hidden)
+{
+    job j = {.name = "mixtral-8x7b", .gpus = 64, .options = SC_NO_OPTIONS};
+    j.source = (sc_source_names){.name = j.name, .hardware = "h100-sxm"};
+    j.options.choices.schedule = (sc_ints){&(int){SC_VARUNA}, 1};
+    j.options.global_batch = 4;
+    j.options.top = 1;
+    j.options.headroom = 0;
+    j.options.memory_bytes = 20394158789;
+    j.options.network_bytes_per_s = 313e9;
+    broken = 0;
+    sc_plan plan = plan_of(&j, false);
+    assert_int_equal(plan.layout.microbatches, 1);
+    assert_int_equal(broken, 0);
+    sc_plan_free(&plan);
+}
+
 /* One mesh and size of a large job, with most other choices made too. */
 typedef struct {
     int dp, tp, pp, cp, ep, microbatch, zero, chunks, schedule;
@@ -417,6 +448,7 @@ static void draw_corner(job *j, corner *at, uint64_t *seed)
         give(j, "for", PICK(seed, text, "megatron", "torchtitan"));
     give(j, "seq-len", "4096");
     give(j, "etp", "1");
+    give_rare_setting(j);
     if (between(seed, 0, 2) == 0) {
         j->slack = VARIANT_SLACK;
     } else {
@@ -456,6 +488,7 @@ TEST(no_bound_hides_a_layout_of_a_large_job)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(no_bound_hides_a_layout_of_a_large_job),
+                                       cmocka_unit_test(one_microbatch_under_varuna_is_not_hidden),
                                        cmocka_unit_test(no_job_breaks_a_law)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
