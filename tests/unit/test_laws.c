@@ -385,7 +385,10 @@ TEST(one_microbatch_under_varuna_is_not_hidden)
 {
     job j = {.name = "mixtral-8x7b", .gpus = 64, .options = SC_NO_OPTIONS};
     j.source = (sc_source_names){.name = j.name, .hardware = "h100-sxm"};
-    j.options.choices.schedule = (sc_ints){&(int){SC_VARUNA}, 1};
+    j.options.choices = (sc_choices){.tp = {&(int){4}, 1},
+                                     .pp = {&(int){8}, 1},
+                                     .microbatch = {&(int){2}, 1},
+                                     .schedule = {&(int){SC_VARUNA}, 1}};
     j.options.global_batch = 4;
     j.options.top = 1;
     j.options.headroom = 0;
