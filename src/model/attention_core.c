@@ -85,6 +85,8 @@ static void limit_reach(const sc_builder *b, const sc_part *part, sc_op *op)
         const double visible = window * (2 - (double)window / seq_len);
         op->repeats = SC_MIN(cp, (int)ceil(visible / local));
         op->window = window < local ? window : 0;
+        if (op->window && op->repeats == 1) /* Only the sequence's first queries see fewer keys. */
+            op->window = (int)ceil(local - sqrt(local * (local - visible)) - 1e-6);
         return;
     }
     const int64_t pieces = (int64_t)op->batch * (seq_len / piece);

@@ -127,6 +127,15 @@ TEST(a_window_saves_the_keys_that_it_hides)
                 4096.0 * 4096 / 2 * 4 * 16 * 256, 1e-12);
 }
 
+/* Of 16,384 tokens, 4096 see half a window and the rest a whole one, however they are dealt out. */
+TEST(a_ring_spares_no_keys_of_a_window)
+{
+    const sc_job job = {.seq_len = 16384, .precision = SC_BF16};
+    const sc_shard half = {.microbatch = 1, .tp = 1, .cp = 2, .ep = 1};
+    assert_near(2 * flops_of_kind("gemma-2-9b", 1, job, half, SC_OP_ATTENTION),
+                (16384 - 4096 / 2.0) * 4096 * 4 * 16 * 256, 1e-3);
+}
+
 /* The masks that transformers 5.27 gives five blocks with max_window_layers at 3. */
 TEST(each_qwen_has_its_own_rule_for_windows)
 {
@@ -260,6 +269,7 @@ int main(void)
         cmocka_unit_test(flops_follow_the_mlps_own_width_and_the_causal_mask),
         cmocka_unit_test(backward_takes_twice_the_flops_of_forward),
         cmocka_unit_test(a_window_saves_the_keys_that_it_hides),
+        cmocka_unit_test(a_ring_spares_no_keys_of_a_window),
         cmocka_unit_test(each_qwen_has_its_own_rule_for_windows),
         cmocka_unit_test(the_vision_towers_heads_are_not_the_text_models),
         cmocka_unit_test(expert_parallelism_divides_weights_and_not_rows),
