@@ -25,18 +25,22 @@ static void warn_of_nodes(const sc_planner *planner, int nodes, const sc_plan *p
 {
     const int measured = sc_links_measured_nodes(planner->links);
     const double *range_s = plan->range_s[SC_DOUBT_NODES];
-    const bool moves = range_s[1] > range_s[0];
+    const bool matters = range_s[1] - range_s[0] >= WORTH_SAYING * plan->step_s;
     if (!planner->request.profile || planner->request.options.bytes_per_s[SC_TIER_NETWORK] > 0 ||
-        planner->request.options.network_bytes_per_s > 0 ||
-        (nodes <= measured && range_s[1] - range_s[0] < WORTH_SAYING * plan->step_s))
+        planner->request.options.network_bytes_per_s > 0 || (nodes <= measured && !matters))
         return;
-    sc_notes_add(notes,
-                 "links on %d nodes are extrapolated from %s%d, so a step of %s may take from "
-                 "%s to %s; profile on more nodes to narrow that",
-                 nodes, nodes <= measured ? "fewer than " : "", SC_MIN(measured, nodes),
-                 sc_label_seconds(plan->step_s).text,
-                 sc_label_seconds(moves ? range_s[0] : plan->step_s).text,
-                 sc_label_seconds(moves ? range_s[1] : plan->step_s).text);
+    if (matters)
+        sc_notes_add(notes,
+                     "links on %d nodes are extrapolated from %s%d, so a step of %s may take from "
+                     "%s to %s; profile on more nodes to narrow that",
+                     nodes, nodes <= measured ? "fewer than " : "", SC_MIN(measured, nodes),
+                     sc_label_seconds(plan->step_s).text, sc_label_seconds(range_s[0]).text,
+                     sc_label_seconds(range_s[1]).text);
+    else
+        sc_notes_add(notes,
+                     "links on %d nodes are extrapolated from %d, which moves this step by under "
+                     "%.0f%%",
+                     nodes, measured, 100 * WORTH_SAYING);
 }
 
 static void warn_of_links(sc_planner *planner, const sc_plan *plan)

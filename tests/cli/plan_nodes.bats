@@ -24,6 +24,14 @@ planned() {
     [[ $stderr == *extrapolated* ]]
 }
 
+@test "where the network hardly matters, it gives no range" {
+    table 1 100,200,250000000,0,0,0
+    printf '%s\n' operation,ranks,nodes,bytes,time_s all_reduce,8,2,1000000000,0.05 >links.csv
+    stagecut import links.csv -o table.h5
+    planned explain --gpus 64
+    [[ $stderr == *"extrapolated from 2, which moves this step by under 1%"* && $stderr != *"may take"* ]]
+}
+
 @test "a plan for the measured nodes, or for stated links, does not" {
     two_nodes
     for flags in "--gpus 8" "--gpus 64 --bandwidth 10GB/s"; do
