@@ -3,7 +3,7 @@
 #include "base/arith.h"
 #include "framework/deepspeed.h"
 #include "framework/pytorch_modules.h"
-#include "model/lower.h"
+#include "model/adapters.h"
 
 #include <math.h>
 

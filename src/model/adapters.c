@@ -6,7 +6,6 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/limits.h"
-#include "model/lower.h"
 #include "model/steps.h"
 #include "model/transformer.h"
 

@@ -1,4 +1,4 @@
-/* Linear layers by the names that LoRA targets, and their adapters. For use inside src/model.
+/* Linear layers by the names that LoRA targets, and their adapters.
  *
  * Parts name their modules as Llama's classes do, and adapters.c has each family's own names. One
  * GEMM may stand for several modules side by side, such as q, k and v. */
@@ -28,6 +28,9 @@ sc_view sc_build_adapt(sc_builder *b, const sc_module *modules);
 
 /* Freezes all but the adapters, and drops the backward pass of ops that then need none. */
 void sc_freeze(sc_work *work);
+
+/* The job has adapters on all matrices of the model's routed experts. */
+bool sc_model_adapts_experts(const sc_model *model, const sc_job *job);
 
 /* SC_ERR_INPUT: the job targets a module that is not among those that lowering has `seen`. */
 sc_status sc_adapters_check(const sc_model *model, const sc_job *job, const sc_notes *seen,

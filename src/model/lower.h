@@ -16,9 +16,6 @@ double sc_lower_stream_sequences(const sc_job *job, sc_shard shard);
 /* SC_ERR_INPUT: the model lacks what the job asks for, such as a module that LoRA targets. */
 sc_status sc_model_check_job(const sc_model *model, const sc_job *job, sc_error *err);
 
-/* The job has adapters on all matrices of the model's routed experts. */
-bool sc_model_adapts_experts(const sc_model *model, const sc_job *job);
-
 /* Adds the model's notes, but not that a part is left out which the job has. */
 void sc_model_add_notes(const sc_model *model, const sc_job *job, sc_notes *notes);
 

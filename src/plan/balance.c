@@ -47,7 +47,8 @@ static int reach(balancer *b, int stage, int first, int earliest, int latest, in
 static int sooner_start(balancer *b, int stage, int first, double cap)
 {
     int good = sc_sim_unlike_before(b->sim, first), bad = first;
-    for (int at = SC_MAX(good + 1, stage); at > good && at < bad && at >= stage; at = (good + bad) / 2)
+    for (int at = SC_MAX(good + 1, stage); at > good && at < bad && at >= stage;
+         at = (good + bad) / 2)
         *(accepts(b, stage, at, at + 1, cap) ? &good : &bad) = at;
     return good;
 }
