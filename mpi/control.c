@@ -48,7 +48,5 @@ bool sc_control_receive(sc_control *control, sc_control_message *out)
 
 void sc_control_free(sc_control *control)
 {
-    for (int i = 0; i < control->n_outgoing; i++) /* MPI may still read their data. */
-        MPI_Request_free(&control->outbox[i].request);
     free(control->outbox);
 }

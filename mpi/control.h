@@ -24,6 +24,6 @@ void sc_control_send(sc_control *control, int to, int tag, const void *data, siz
 bool sc_control_flush(sc_control *control); /* whether all has been sent */
 bool sc_control_receive(sc_control *control,
                         sc_control_message *out); /* false if nothing has come */
-void sc_control_free(sc_control *control);
+void sc_control_free(sc_control *control);        /* once all has been sent */
 
 #endif

@@ -67,6 +67,11 @@ void sc_launch_guard(double timeout_s, const char *doing)
     alarm((unsigned)fmin(ceil(timeout_s), 1e8) + 4 * (unsigned)SC_MIN(rank, 2));
 }
 
+void sc_launch_guard_end(double timeout_s)
+{
+    sc_launch_guard(fmax(timeout_s, 10), "ending MPI, with all results saved");
+}
+
 void sc_launch_unguard(void)
 {
     alarm(0);
@@ -127,7 +132,7 @@ void sc_launch_finish(double timeout_s)
 {
     if (!sc_launch_has_mpi())
         return;
-    sc_launch_guard(fmax(timeout_s, 10), "ending MPI, with all results saved");
+    sc_launch_guard_end(timeout_s);
 #ifdef MPICH
     /* Over UCX, a rank that has closed its connections stops answering those that close theirs
      * later (pmodels/mpich#6596). After a pause in which none answers, all have asked before any is

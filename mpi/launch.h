@@ -22,6 +22,7 @@ void sc_launch_release_signals(void);
 /* Some MPI calls have no form that can time out. Between these two, the process exits with status 1
  * once timeout_s has passed. The first two ranks say what they were `doing`, unless it is NULL. */
 void sc_launch_guard(double timeout_s, const char *doing);
+void sc_launch_guard_end(double timeout_s); /* the same, once all results are saved */
 void sc_launch_unguard(void);
 
 /* Prints the message and ends every rank, with status 1. */

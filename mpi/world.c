@@ -15,7 +15,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { HEARTBEAT, STOP, ARRIVED, VERDICT, FATAL, FIRST_RESULT }; /* tags */
+enum { HEARTBEAT, STOP, ARRIVED, VERDICT, FATAL, LEFT, FIRST_RESULT }; /* tags */
 
 /* Shares of the timeout, so that the job has ended by then. Rank 0 gives up first, since it knows
  * best who is silent: a rank that is cut off finds everybody so. */
@@ -32,7 +32,7 @@ enum { HEARTBEAT, STOP, ARRIVED, VERDICT, FATAL, FIRST_RESULT }; /* tags */
 
 typedef struct {
     double heard_s;
-    bool stops;
+    bool stops, has_left;
 } contact;
 
 struct sc_world {
@@ -210,6 +210,8 @@ static void handle(sc_world *world, int from, int tag, const void *data, size_t 
     } else if (tag == VERDICT) {
         world->verdict = *(const sc_status *)data;
         world->has_verdict = true;
+    } else if (tag == LEFT) {
+        world->contacts[from].has_left = true;
     } else if (tag == FATAL) {
         end_job(world, data);
     } else if (tag >= FIRST_RESULT && world->listener.receive) {
@@ -383,8 +385,31 @@ void sc_world_gather(sc_world *world, const void *mine, size_t bytes, void *all)
     sc_world_wait(world, &request, -1);
 }
 
+/* A heartbeat, or the answer to a stop, may still be on its way. MPI must not end before it is
+ * received, or UCX complains on stdout. A rank's messages arrive in order, so LEFT is its last. */
+static void take_leave(sc_world *world)
+{
+    sc_launch_guard_end(world->timeout_s);
+    announce(world, LEFT, NULL, 0);
+    for (int rank = world->first_contact; rank < world->end_contact;) {
+        sc_control_message message;
+        if (world->contacts[rank].has_left) {
+            rank++;
+        } else if (sc_control_receive(&world->control, &message)) {
+            world->contacts[message.from].has_left |= message.tag == LEFT;
+            free(message.data);
+        } else {
+            sc_clock_sleep(1e-3);
+        }
+    }
+    while (!sc_control_flush(&world->control))
+        sc_clock_sleep(1e-3);
+    sc_launch_unguard();
+}
+
 void sc_world_free(sc_world *world)
 {
+    take_leave(world);
     sc_control_free(&world->control);
     free(world->contacts);
     free(world->members);

@@ -26,7 +26,7 @@ typedef struct {
 } sc_listener;
 
 sc_world *sc_world_create(double timeout_s); /* Collective. */
-void sc_world_free(sc_world *world);
+void sc_world_free(sc_world *world);         /* Collective. */
 
 int sc_world_rank(const sc_world *world);
 int sc_world_size(const sc_world *world);

@@ -20,7 +20,7 @@ if(TARGET test_cluster_survival)
 endif()
 
 if(TARGET stagecut-mpi)
-  foreach(name seeded_clusters long_message)
+  foreach(name seeded_clusters long_message last_words)
     add_executable(${name} ${name}.c)
     target_link_libraries(${name} PRIVATE sc_mpi)
   endforeach()

@@ -93,3 +93,8 @@ finishes() {
     shown '(.layers | length) == 8 * 8 and (.runs | length) == 8'
     [ "$(echo p.h5*)" = p.h5 ]
 }
+
+@test "no message is left on its way when MPI ends" {
+    run -0 --separate-stderr ranks 3 "$BUILD/tests/cluster/last_words"
+    [ "$output" = 0 ]
+}

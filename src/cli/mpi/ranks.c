@@ -177,10 +177,10 @@ void sc_ranks_close_device(const sc_world *world, sc_engine *engine, sc_status s
 int sc_ranks_leave(sc_world *world, sc_status status, const sc_error *err)
 {
     const double timeout_s = sc_world_timeout_s(world);
-    sc_world_free(world);
     /* A launcher ends all ranks once one fails, so a failure is told before the others may leave.
      */
     const int code = sc_finish(status, err);
+    sc_world_free(world);
     sc_launch_finish(timeout_s);
     return code;
 }
