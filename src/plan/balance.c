@@ -42,14 +42,27 @@ static int reach(balancer *b, int stage, int first, int earliest, int latest, in
     return good;
 }
 
+static bool scores_less_later(const balancer *b, int stage, int at)
+{
+    return b->score(b->sim, stage, at + 1, at + 2) < b->score(b->sim, stage, at, at + 1);
+}
+
 /* Where a stage can start next that cannot take even its first cutpoint. Of cutpoints that are
- * alike, an earlier one has a shorter way from the pipeline's start, and may yet do. */
+ * alike, an earlier one has a shorter way from the pipeline's start, and may yet do. But under zero
+ * bubble it also has a longer way to the end and back. So their scores fall and then rise, and the
+ * bisection follows the slope until it accepts one. */
 static int sooner_start(balancer *b, int stage, int first, double cap)
 {
-    int good = sc_sim_unlike_before(b->sim, first), bad = first;
-    for (int at = SC_MAX(good + 1, stage); at > good && at < bad && at >= stage;
-         at = (good + bad) / 2)
-        *(accepts(b, stage, at, at + 1, cap) ? &good : &bad) = at;
+    const int unlike = sc_sim_unlike_before(b->sim, first);
+    int good = unlike, low = SC_MAX(unlike + 1, stage), high = first;
+    for (int at = low; low < high; at = (low + high) / 2) {
+        if (accepts(b, stage, at, at + 1, cap))
+            good = at;
+        if (good == at || (good == unlike && scores_less_later(b, stage, at)))
+            low = at + 1;
+        else
+            high = at;
+    }
     return good;
 }
 
