@@ -58,15 +58,20 @@ static point measure(annealer *a, int *cut)
     return p;
 }
 
-/* One stage gives up a cutpoint and another, mostly a near one, gains one. */
+int sc_anneal_partner(uint64_t *seed, int stage, int n_stages)
+{
+    const double unit = sc_random_unit(seed);
+    const int reach = 1 + (int)((n_stages - 1) * unit * unit * unit);
+    return (stage + (sc_random_next(seed) % 2 ? reach : n_stages - reach)) % n_stages;
+}
+
+/* One stage gives up a cutpoint and another gains one. */
 static void shift(annealer *a, int *cut)
 {
     int from = (int)sc_random_below(&a->seed, a->n_stages);
     while (cut[from + 1] - cut[from] == 1)
         from = (from + 1) % a->n_stages;
-    const int reach = 1 + (int)((a->n_stages - 1) * pow(sc_random_unit(&a->seed), 3));
-    const int to =
-        (from + (sc_random_next(&a->seed) % 2 ? reach : a->n_stages - reach)) % a->n_stages;
+    const int to = sc_anneal_partner(&a->seed, from, a->n_stages);
     for (int bound = SC_MIN(from, to) + 1; bound <= SC_MAX(from, to); bound++)
         cut[bound] += from < to ? -1 : 1;
 }

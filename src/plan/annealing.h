@@ -8,4 +8,7 @@
 /* Adds cuts that no other that it meets beats in both time and memory. */
 void sc_anneal(const sc_sim *like, const sc_layout *layout, sc_family *family);
 
+/* Draws another stage to trade cutpoints with, mostly a near one. */
+int sc_anneal_partner(uint64_t *seed, int stage, int n_stages);
+
 #endif

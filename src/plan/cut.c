@@ -12,6 +12,7 @@
 #include "plan/exact.h"
 #include "sim/paths.h"
 
+#include <assert.h>
 #include <math.h>
 
 enum { FEW_CUTS = 7000, FEW_CUTPOINTS = 24 }; /* so all cuts of up to 16 cutpoints are tried */
@@ -38,7 +39,8 @@ static bool are_all_too_slow(const sc_cut_request *r, const int *cut)
 {
     const double below_s = sc_cut_enough_s(r) * SC_TIE;
     int *other = sc_copy(cut, sc_layout_stages(sc_sim_layout(r->sim)) + 1, sizeof *cut);
-    const sc_exact_result found = sc_exact_cut(r->sim, below_s, INFINITY, other);
+    const sc_exact_result found =
+        sc_exact_cut(r->sim, (sc_exact_goal){below_s, INFINITY, true}, other);
     free(other);
     if (found.least_s == below_s)
         return true;
@@ -63,7 +65,8 @@ static sc_cut_result cut_plain(const sc_cut_request *r, bool simulates, int *cut
         return sc_cut_result_of(r, bound_s, binds ? shortage : (sc_shortage){0});
     }
     /* The balancer's own way to the cut depends on the cap. */
-    sc_balance_within(r->sim, score, true, bound_s * SC_TIE, cut);
+    const bool has_cut = sc_balance_within(r->sim, score, true, bound_s * SC_TIE, cut);
+    assert(has_cut);
     const bool is_final = !sc_exact_can_improve(r->sim);
     if (is_final && sc_sim_cut_lower_bound_s(r->sim, cut, cap_s) > cap_s)
         return sc_cut_result_of(r, cap_s * SC_TIE, shortage);
@@ -73,7 +76,7 @@ static sc_cut_result cut_plain(const sc_cut_request *r, bool simulates, int *cut
     before = sc_sim_overflows(r->sim);
     if (first_s > cap_s * SC_TIE && !is_final && are_all_too_slow(r, cut))
         return sc_cut_result_of(r, first_s, sc_shortage_since(r->sim, before));
-    const sc_exact_result best = sc_exact_cut(r->sim, first_s, cap_s, cut);
+    const sc_exact_result best = sc_exact_cut(r->sim, (sc_exact_goal){first_s, cap_s, false}, cut);
     sc_cut_result result = sc_cut_result_of(r, best.step_s, sc_shortage_since(r->sim, before));
     result.lower_bound_s = sc_larger(best.least_s, bound_s);
     return result;
@@ -85,10 +88,11 @@ static sc_cut_result cut_few(const sc_cut_request *r, bool simulates, int *cut)
     if (!simulates)
         return sc_cut_result_of(r, 0, (sc_shortage){0});
     const sc_overflows before = sc_sim_overflows(r->sim);
-    double step_s = sc_exact_cut(r->sim, sc_cut_enough_s(r) * SC_TIE, INFINITY, cut).step_s;
+    const sc_exact_goal goal = {sc_cut_enough_s(r) * SC_TIE, INFINITY, false};
+    double step_s = sc_exact_cut(r->sim, goal, cut).step_s;
     const sc_shortage shortage = sc_shortage_since(r->sim, before);
     if (step_s < INFINITY && r->to_beat_s < INFINITY)
-        step_s = sc_exact_cut(r->sim, INFINITY, INFINITY, cut).step_s;
+        step_s = sc_exact_cut(r->sim, (sc_exact_goal){INFINITY, INFINITY, false}, cut).step_s;
     return sc_cut_result_of(r, step_s, shortage);
 }
 

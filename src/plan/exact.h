@@ -8,13 +8,18 @@ typedef struct {
     double least_s; /* no cut that fits is faster; 0 if that is not known */
 } sc_exact_result;
 
-/* Looks for a cut of the simulator's layout that fits and is faster than `below_s`.
+typedef struct {
+    double below_s;  /* Only faster cuts count. */
+    double enough_s; /* The work ends once no cut can be faster than this, */
+    bool wants_any;  /* or at the first that counts. */
+} sc_exact_goal;
+
+/* Looks for the fastest cut of the simulator's layout that fits.
  *
  * With one chunk, `cut` was just simulated and took below_s or more; below_s stands if none is
- * found. A long pipeline has too many rivals to try, so the work is limited; it also ends once no
- * cut can be faster than `enough_s`. With several chunks the work has no limit, so the cuts must be
- * few. */
-sc_exact_result sc_exact_cut(sc_sim *sim, double below_s, double enough_s, int *cut);
+ * found. A long pipeline has too many rivals to try, so the work is limited. With several chunks
+ * the work has no limit, so the cuts must be few. */
+sc_exact_result sc_exact_cut(sc_sim *sim, sc_exact_goal goal, int *cut);
 
 /* False for a pipeline of one chunk that is so long that it keeps its first cut. */
 bool sc_exact_can_improve(const sc_sim *sim);
