@@ -145,6 +145,7 @@ static void take_step(sc_queue *q, sc_candidate c)
         break;
     case SC_TO_BOUND:
     case SC_TO_CUT:
+    case SC_TO_FINISH:
         sc_refine_by_cutter(q, &c);
     }
     sc_queue_push(q, &c);

@@ -40,7 +40,7 @@ static bool are_all_too_slow(const sc_cut_request *r, const int *cut)
     const double below_s = sc_cut_enough_s(r) * SC_TIE;
     int *other = sc_copy(cut, sc_layout_stages(sc_sim_layout(r->sim)) + 1, sizeof *cut);
     const sc_exact_result found =
-        sc_exact_cut(r->sim, (sc_exact_goal){below_s, INFINITY, true}, other);
+        sc_exact_cut(r->sim, (sc_exact_goal){below_s, INFINITY, true, true}, other);
     free(other);
     if (found.least_s == below_s)
         return true;
@@ -76,9 +76,11 @@ static sc_cut_result cut_plain(const sc_cut_request *r, bool simulates, int *cut
     before = sc_sim_overflows(r->sim);
     if (first_s > cap_s * SC_TIE && !is_final && are_all_too_slow(r, cut))
         return sc_cut_result_of(r, first_s, sc_shortage_since(r->sim, before));
-    const sc_exact_result best = sc_exact_cut(r->sim, (sc_exact_goal){first_s, cap_s, false}, cut);
+    const sc_exact_result best =
+        sc_exact_cut(r->sim, (sc_exact_goal){first_s, cap_s, false, r->is_brief}, cut);
     sc_cut_result result = sc_cut_result_of(r, best.step_s, sc_shortage_since(r->sim, before));
     result.lower_bound_s = sc_larger(best.least_s, bound_s);
+    result.gave_up = best.gave_up;
     return result;
 }
 
@@ -88,11 +90,12 @@ static sc_cut_result cut_few(const sc_cut_request *r, bool simulates, int *cut)
     if (!simulates)
         return sc_cut_result_of(r, 0, (sc_shortage){0});
     const sc_overflows before = sc_sim_overflows(r->sim);
-    const sc_exact_goal goal = {sc_cut_enough_s(r) * SC_TIE, INFINITY, false};
+    const sc_exact_goal goal = {sc_cut_enough_s(r) * SC_TIE, INFINITY, false, false};
     double step_s = sc_exact_cut(r->sim, goal, cut).step_s;
     const sc_shortage shortage = sc_shortage_since(r->sim, before);
     if (step_s < INFINITY && r->to_beat_s < INFINITY)
-        step_s = sc_exact_cut(r->sim, (sc_exact_goal){INFINITY, INFINITY, false}, cut).step_s;
+        step_s =
+            sc_exact_cut(r->sim, (sc_exact_goal){INFINITY, INFINITY, false, false}, cut).step_s;
     return sc_cut_result_of(r, step_s, shortage);
 }
 
@@ -158,6 +161,7 @@ static bool try_count(counter *c, int blocks, bool simulates, int *trial, int *c
     const bool goes_on = result.shortage.curable;
     const double least_s = sc_smaller(result.lower_bound_s, c->best.lower_bound_s);
     result.simulated |= c->best.simulated;
+    result.gave_up |= c->best.gave_up;
     result.shortage = sc_shortage_either(result.shortage, c->best.shortage);
     if (result.outcome == SC_CUT_FOUND &&
         (result.step_s * SC_TIE < c->best.step_s || blocks < c->blocks)) {
@@ -170,6 +174,7 @@ static bool try_count(counter *c, int blocks, bool simulates, int *trial, int *c
     if (c->best.outcome != SC_CUT_FOUND)
         c->best = sc_cut_result_of(&c->request, INFINITY, result.shortage);
     c->best.simulated = result.simulated;
+    c->best.gave_up = result.gave_up;
     c->best.shortage = result.shortage;
     c->best.lower_bound_s = least_s;
     return goes_on;
@@ -247,7 +252,9 @@ sc_cut_result sc_cut_close_bound(const sc_cut_request *request, const sc_layout 
 {
     sc_layout own = *layout;
     sc_sim_relax_layout(request->sim, layout, relaxed);
-    const sc_cut_result best = cut_best(request, &own, cut);
+    sc_cut_request brief = *request;
+    brief.is_brief = true;
+    const sc_cut_result best = cut_best(&brief, &own, cut);
     return sc_cut_result_of(request, best.lower_bound_s, best.shortage);
 }
 

@@ -181,6 +181,7 @@ double sc_cut_graph_try(sc_cut_graph *g, const int *cut, bool fits)
     g->effort += 2 * sc_sim_step_effort(g->sim) + 100 * (int64_t)g->n_stages;
     if (fits && !sc_cut_graph_is_too_slow(g, step_s)) {
         g->best_s = step_s;
+        g->effort_at_best = g->effort;
         memcpy(g->best, cut, (size_t)(g->n_stages + 1) * sizeof *g->best);
     }
     sc_cut_graph_add_path(g);

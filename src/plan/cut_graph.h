@@ -28,6 +28,7 @@ typedef struct {
     double best_s;
     int *best;      /* borrowed */
     int64_t effort; /* instructions replayed, and lengths looked up */
+    int64_t effort_at_best;
 
     int *low, *high;    /* where each bound may lie */
     bool is_whole;      /* Those windows leave out no faster cut. */

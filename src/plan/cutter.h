@@ -15,6 +15,7 @@ typedef struct {
     bool has_full;     /* Full recomputation is tried apart, so block:K need not come to that. */
     int fewest_blocks; /* Where K of block:K is open, no lower one can beat that time. */
     bool ignores_shortage; /* It may then be reported where more memory would not have helped. */
+    bool is_brief;         /* A long pipeline's cut gets little effort. */
 } sc_cut_request;
 
 typedef enum { SC_CUT_FOUND, SC_CUT_TOO_SLOW, SC_CUT_TOO_LARGE } sc_cut_outcome;
@@ -31,6 +32,7 @@ typedef struct {
     double step_s;
     double lower_bound_s; /* no cut that fits is faster; step_s if this one is proven best */
     sc_shortage shortage;
+    bool gave_up; /* More effort may find a faster cut. */
 } sc_cut_result;
 
 /* One way to cut the simulator's layout. Without `simulates`, it only finds a bound. */
@@ -74,7 +76,7 @@ static inline sc_cut_result sc_cut_result_of(const sc_cut_request *request, doub
                                        ? SC_CUT_FOUND
                                    : step_s == INFINITY && shortage.any ? SC_CUT_TOO_LARGE
                                                                         : SC_CUT_TOO_SLOW;
-    return (sc_cut_result){outcome, false, step_s, step_s, shortage};
+    return (sc_cut_result){outcome, false, step_s, step_s, shortage, false};
 }
 
 #endif

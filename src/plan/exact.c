@@ -16,7 +16,12 @@
 #include <math.h>
 
 /* In the graph's units of effort, of about 2 ns. The last is for a single replay. */
-enum { FIRST_ROUND_EFFORT = 300000, MOST_EFFORT = 30000000, DEAREST_REPLAY = 62500 };
+enum {
+    FIRST_ROUND_EFFORT = 300000,
+    BRIEF_EFFORT = 2000000,
+    MOST_EFFORT = 30000000,
+    DEAREST_REPLAY = 62500
+};
 
 typedef struct {
     int edge;
@@ -31,6 +36,7 @@ typedef struct {
     double (*bounds_s)[SC_MOST_PATHS];
     branch *left;
     int full_rank;
+    bool gave_up;
 } searcher;
 
 /* Takes that edge as the stage, and gives the highest bound. */
@@ -107,7 +113,7 @@ static bool is_settled(const searcher *s)
 }
 
 /* True if it has seen every walk, before the goal was settled or the effort passed that. */
-static bool walk(searcher *s, int64_t most_effort)
+static bool walk(searcher *s, int64_t last_effort)
 {
     const sc_cut_graph *g = &s->graph;
     retrace(s, 0);
@@ -120,7 +126,7 @@ static bool walk(searcher *s, int64_t most_effort)
         const int edge_at = s->left[(ptrdiff_t)stage * g->widest + --s->n_left[stage]].edge;
         if (sc_cut_graph_is_too_slow(g, take(s, stage, edge_at)))
             continue;
-        if (g->effort > most_effort || is_settled(s))
+        if (g->effort > last_effort || is_settled(s))
             return false;
         if (stage == g->n_stages - 1)
             stage = try_cut(s);
@@ -130,12 +136,22 @@ static bool walk(searcher *s, int64_t most_effort)
     return true;
 }
 
+/* It ends sooner once gains have stopped. */
+static int64_t most_effort(const searcher *s)
+{
+    return s->goal.is_brief ? BRIEF_EFFORT
+                            : SC_MIN(MOST_EFFORT, 6 * (BRIEF_EFFORT + s->graph.effort_at_best));
+}
+
 static bool walk_in_rounds(searcher *s)
 {
     sc_cut_graph *g = &s->graph;
     sc_cut_graph_add_path(g);
     while (!walk(s, g->effort + SC_MAX(g->effort / 3, FIRST_ROUND_EFFORT))) {
-        if (is_settled(s) || g->effort > MOST_EFFORT)
+        if (is_settled(s))
+            return false;
+        s->gave_up = 2 * g->effort > most_effort(s); /* The next round nearly doubles it. */
+        if (s->gave_up)
             return false;
         sc_cut_graph_anneal(g, g->effort / 3);
     }
@@ -177,5 +193,5 @@ sc_exact_result sc_exact_cut(sc_sim *sim, sc_exact_goal goal, int *cut)
     }
     sc_cut_graph_free(g);
     return (sc_exact_result){g->has_chunks && g->best_s == goal.below_s ? INFINITY : g->best_s,
-                             least_s};
+                             least_s, s.gave_up};
 }

@@ -6,12 +6,14 @@
 typedef struct {
     double step_s;  /* INFINITY, with no cut, if none was found */
     double least_s; /* no cut that fits is faster; 0 if that is not known */
+    bool gave_up;   /* at its limit of effort */
 } sc_exact_result;
 
 typedef struct {
     double below_s;  /* Only faster cuts count. */
     double enough_s; /* The work ends once no cut can be faster than this, */
     bool wants_any;  /* or at the first that counts. */
+    bool is_brief;   /* It does only the first rounds of the work. */
 } sc_exact_goal;
 
 /* Looks for the fastest cut of the simulator's layout that fits.

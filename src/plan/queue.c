@@ -9,22 +9,26 @@
  * full. With a bar most stop early, so a candidate that may beat the bar by this much goes first,
  * unless its step is dear. */
 #define DIVE_GAIN 1.08
-/* It must also be near the lowest bound, though less so the more meshes have been listed. */
+/* It must also be near the lowest bound, though less so the more meshes have been listed and
+ * the more layouts the cutter has seen. */
 #define FIRST_REACH 1.1
 #define REACH_PER_MESH 0.005
+#define REACH_PER_CUT 0.001
 /* Where bounds are loose, dives replay much and gain little. So replays are rationed. */
-enum { FIRST_REPLAYS = 30, MESHES_PER_REPLAY = 8 };
+enum { FIRST_REPLAYS = 30, MESHES_PER_REPLAY = 8, CUTS_PER_REPLAY = 30 };
 
 sc_queue sc_queue_create(sc_searcher *searcher)
 {
     return (sc_queue){.searcher = searcher,
                       .is_barred = sc_searcher_bar_s(searcher) < INFINITY,
                       .in_order.size = sizeof(sc_candidate),
-                      .dives.size = sizeof(sc_candidate)};
+                      .dives.size = sizeof(sc_candidate),
+                      .unfinished.size = sizeof(sc_candidate)};
 }
 
 void sc_queue_free(sc_queue *q)
 {
+    sc_heap_free(&q->unfinished);
     sc_heap_free(&q->dives);
     sc_heap_free(&q->in_order);
 }
@@ -54,11 +58,13 @@ static bool is_dear(const sc_queue *q, const sc_candidate *c)
 
 static bool is_worth_a_dive(const sc_queue *q, const sc_candidate *c)
 {
-    if (q->replays > FIRST_REPLAYS + q->meshes / MESHES_PER_REPLAY &&
+    const int64_t cuts = q->searcher->ranking.cuts;
+    if (q->replays > FIRST_REPLAYS + q->meshes / MESHES_PER_REPLAY + cuts / CUTS_PER_REPLAY &&
         q->searcher->ranking.n_plans > 0)
         return false;
     return c->next > SC_TO_SHARD && c->bound_s * DIVE_GAIN < sc_queue_bar_s(q, c->layout.mesh) &&
-           c->bound_s <= q->frontier_s * (FIRST_REACH + q->meshes * REACH_PER_MESH) &&
+           c->bound_s <= q->frontier_s * (FIRST_REACH + q->meshes * REACH_PER_MESH +
+                                          (double)cuts * REACH_PER_CUT) &&
            !is_dear(q, c);
 }
 
@@ -68,6 +74,13 @@ void sc_queue_push(sc_queue *q, const sc_candidate *c)
     sc_heap *heap = is_worth_a_dive(q, c) ? &q->dives : &q->in_order;
     if (!sc_queue_is_out(q, c))
         sc_heap_push(heap, c->bound_s > 0 ? c->bound_s : -heap->count, c);
+}
+
+void sc_queue_push_unfinished(sc_queue *q, sc_candidate c, double step_s)
+{
+    c.next = SC_TO_FINISH;
+    if (!sc_queue_is_out(q, &c))
+        sc_heap_push(&q->unfinished, step_s, &c);
 }
 
 bool sc_queue_tries_all(const sc_queue *q)
@@ -91,6 +104,11 @@ bool sc_queue_pop(sc_queue *q, sc_candidate *c)
            sc_heap_lowest(&q->in_order) <= sc_searcher_bar_s(q->searcher) * SC_TIE) {
         sc_heap_pop(&q->in_order, c);
         q->frontier_s = c->bound_s;
+        if (!sc_queue_is_out(q, c))
+            return true;
+    }
+    while (q->unfinished.count > 0) {
+        sc_heap_pop(&q->unfinished, c);
         if (!sc_queue_is_out(q, c))
             return true;
     }

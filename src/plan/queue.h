@@ -16,7 +16,8 @@ typedef enum {
     SC_TO_PROVE,   /* by its fastest cut, likewise, where those bounds are loose */
     SC_TO_SIZE,    /* one for each shard size; beyond ZeRO 1 this comes before the shapes */
     SC_TO_BOUND,   /* by the cutter's bounds, as it is */
-    SC_TO_CUT,
+    SC_TO_CUT,     /* briefly */
+    SC_TO_FINISH,  /* with all the cutter's effort, where that was too little */
 } sc_next_step;
 
 enum { SC_OFFER_RECOMPUTATIONS = 1, SC_OFFER_VARIANTS = 2, SC_OFFER_CHUNKED_LOSS = 4 };
@@ -36,7 +37,7 @@ typedef struct {
 
 typedef struct {
     sc_searcher *searcher;
-    sc_heap in_order, dives;
+    sc_heap in_order, dives, unfinished;
     double frontier_s;     /* the bound of the last candidate that was taken in order */
     bool is_barred;        /* from the start, so that the order of meshes matters little */
     int meshes;            /* that have been split */
@@ -56,6 +57,11 @@ bool sc_queue_is_out(const sc_queue *queue, const sc_candidate *candidate);
 bool sc_queue_tries_all(const sc_queue *queue);
 
 void sc_queue_push(sc_queue *queue, const sc_candidate *candidate); /* unless it is out */
-bool sc_queue_pop(sc_queue *queue, sc_candidate *out);              /* False once all are out. */
+
+/* Such a candidate waits for all others, since most are soon ruled out by the last bar. Then they
+ * come by `step_s`, which is their brief cut's. */
+void sc_queue_push_unfinished(sc_queue *queue, sc_candidate c, double step_s);
+
+bool sc_queue_pop(sc_queue *queue, sc_candidate *out); /* False once all are out. */
 
 #endif

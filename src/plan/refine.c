@@ -174,8 +174,9 @@ void sc_refine_relaxed(sc_queue *q, sc_candidate *c)
 void sc_refine_by_cutter(sc_queue *q, sc_candidate *c)
 {
     sc_searcher *s = q->searcher;
-    const bool simulates = c->next == SC_TO_CUT;
+    const bool simulates = c->next >= SC_TO_CUT;
     const double before_s = c->bound_s;
+    sc_cut_result result = {0};
     const bool is_quickest = sc_searcher_is_quickest(s, &c->layout, c->variant);
     unsigned wanted =
         (is_quickest ? 0 : SC_OFFER_VARIANTS) | (s->query->variants ? SC_OFFER_CHUNKED_LOSS : 0);
@@ -185,9 +186,10 @@ void sc_refine_by_cutter(sc_queue *q, sc_candidate *c)
     q->outlined.layout.mesh.pp = 0;
     if (sc_searcher_request(s, &c->layout, sc_searcher_mesh_bar_s(s, c->layout.mesh), &request)) {
         request.fewest_blocks = c->fewest_blocks;
-        const sc_cut_result result = simulates
-                                         ? sc_cut_fastest(&request, &plan.layout, plan.cut)
-                                         : sc_cut_bound(&request, &plan.layout, NULL, plan.cut);
+        /* A list of variants would have the layout twice. */
+        request.is_brief = c->next == SC_TO_CUT && !s->query->variants;
+        result = simulates ? sc_cut_fastest(&request, &plan.layout, plan.cut)
+                           : sc_cut_bound(&request, &plan.layout, NULL, plan.cut);
         s->ranking.cuts++;
         s->ranking.replayed += result.simulated;
         s->ranking.simulated += !c->was_simulated;
@@ -205,6 +207,12 @@ void sc_refine_by_cutter(sc_queue *q, sc_candidate *c)
         wanted |= (result.shortage.any ? SC_OFFER_RECOMPUTATIONS | SC_OFFER_VARIANTS : 0) |
                   (result.shortage.head ? SC_OFFER_CHUNKED_LOSS : 0);
     }
+    const bool is_unfinished = result.gave_up && request.is_brief;
     c->next = SC_TO_CUT;
     sc_refine_offer_savings(q, c, before_s, wanted);
+    if (is_unfinished) {
+        sc_candidate again = *c;
+        again.bound_s = sc_larger(before_s, result.lower_bound_s);
+        sc_queue_push_unfinished(q, again, result.step_s);
+    }
 }

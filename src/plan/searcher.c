@@ -66,7 +66,7 @@ double sc_searcher_mesh_bar_s(const sc_searcher *s, sc_mesh mesh)
 }
 
 /* Fewer GPUs come first. Within a mesh, whatever saves memory comes after the lack of it, since the
- * search tries it only where memory binds. */
+ * search tries it only where memory binds. A layout that is cut again replaces itself. */
 static bool is_simpler(const sc_layout *a, int variant_a, const sc_layout *b, int variant_b)
 {
 #define BY(field) ((int)a->field - (int)b->field)
@@ -90,7 +90,7 @@ static bool is_simpler(const sc_layout *a, int variant_a, const sc_layout *b, in
     for (int i = 0; i < SC_COUNT(differences); i++)
         if (differences[i])
             return differences[i] < 0;
-    return false;
+    return true;
 }
 
 static bool is_ahead(const sc_searcher *s, const sc_plan *plan, int variant, int place)
