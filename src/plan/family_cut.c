@@ -27,10 +27,9 @@ static int next_rank(const contest *c, int rank)
     return rank + 1 < c->pp ? rank + 1 : 0;
 }
 
-/* By so many of its ranks. */
-static bool is_too_slow(const contest *c, sc_member *member, int ranks, double bar_s)
+static bool is_too_slow(const contest *c, sc_member *member, double bar_s)
 {
-    for (int i = 0; i < ranks && bar_s < INFINITY; i++) {
+    for (int i = 0; i < c->pp && bar_s < INFINITY; i++) {
         member->slow_rank = i > 0 ? next_rank(c, member->slow_rank) : member->slow_rank;
         if (sc_sim_rank_lower_bound_s(c->sim, member->cut, member->slow_rank) > bar_s)
             return true;
@@ -40,9 +39,8 @@ static bool is_too_slow(const contest *c, sc_member *member, int ranks, double b
 
 static double bound_of(const contest *c, sc_member *member, double bar_s)
 {
-    return is_too_slow(c, member, c->pp, bar_s)
-               ? INFINITY
-               : sc_sim_cut_lower_bound_s(c->sim, member->cut, bar_s);
+    return is_too_slow(c, member, bar_s) ? INFINITY
+                                         : sc_sim_cut_lower_bound_s(c->sim, member->cut, bar_s);
 }
 
 /* The highest K that is worth a try. One that recomputes all blocks is full recomputation. */
@@ -97,7 +95,7 @@ static double fit_and_bound_s(const contest *c, sc_member *member, double bar_s,
         if (!make_rank_fit(c, member, blocks))
             return INFINITY;
         fitting = *blocks > before ? 0 : fitting;
-        if (fitting == 0 && is_too_slow(c, member, c->pp, bar_s))
+        if (*blocks > before && is_too_slow(c, member, bar_s))
             return INFINITY;
     }
     const double bound_s = sc_sim_cut_lower_bound_s(c->sim, member->cut, bar_s);
@@ -134,7 +132,7 @@ static void screen(const contest *c, bool all)
         standing *own = &c->standings[i];
         *own = (standing){.bound_s = INFINITY, .blocks = c->fewest};
         sc_sim_set_recomputed_blocks(c->sim, c->fewest);
-        if (most_count(c, member) < c->fewest || (!c->is_open && is_too_slow(c, member, 1, bar_s)))
+        if (most_count(c, member) < c->fewest || is_too_slow(c, member, bar_s))
             continue;
         const sc_overflows before = sc_sim_overflows(c->sim);
         own->bound_s = fit_and_bound_s(c, member, bar_s, &own->blocks);
@@ -190,11 +188,15 @@ sc_cut_result sc_cut_from_family(const sc_cut_request *r, bool simulates, int *c
     const sc_layout *layout = sc_sim_layout(r->sim);
     contest c = {.request = r,
                  .sim = r->sim,
-                 .family = sc_family_of(r->families, r->sim),
                  .pp = layout->mesh.pp,
                  .defers_weights = sc_schedule_traits_of(layout->schedule).defers_weights,
                  .is_open = sc_cut_count_is_open(layout->recompute)};
     c.fewest = c.is_open ? SC_MAX(r->fewest_blocks, 1) : layout->recompute.blocks;
+    sc_sim_set_recomputed_blocks(r->sim, c.fewest);
+    const double even_s = sc_sim_even_step_s(r->sim);
+    if (even_s > sc_cut_enough_s(r))
+        return sc_cut_result_of(r, INFINITY, (sc_shortage){0});
+    c.family = sc_family_of(r->families, r->sim);
     c.standings = sc_alloc(c.family->count, sizeof *c.standings);
     screen(&c, simulates);
     int best = likeliest(&c, INFINITY);
@@ -203,7 +205,7 @@ sc_cut_result sc_cut_from_family(const sc_cut_request *r, bool simulates, int *c
                                       : c.standings[best].bound_s;
     sc_cut_result result =
         sc_cut_result_of(r, step_s, find_shortage(&c, SC_MIN(step_s, sc_cut_enough_s(r))));
-    result.lower_bound_s = SC_MIN(step_s, sc_sim_even_step_s(r->sim));
+    result.lower_bound_s = SC_MIN(step_s, even_s);
     if (best >= 0) {
         sc_cut_copy(r->sim, cut, c.family->members[best].cut);
         sc_sim_set_recomputed_blocks(r->sim, c.standings[best].blocks);

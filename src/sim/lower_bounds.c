@@ -226,8 +226,32 @@ double sc_sim_rank_lower_bound_s(const sc_sim *sim, const int *cut, int rank)
     return sc_sim_rank_passes_s(sim, cut, rank) + sim->least_tied_s + sim->mean_update_s;
 }
 
+/* No rank works longer than the step, so neither does any weighted mean of them. Here a rank weighs
+ * its speed, and each cutpoint goes to the kind on which it adds least to that mean. */
+static double mixed_even_work_s(const sc_sim *sim)
+{
+    const bool all_recompute = sim->layout.recompute.kind != SC_RECOMPUTE_BLOCK;
+    double speeds[SC_MAX_KINDS], all_speed = 0, share = 0;
+    for (int span = 0; span < sim->n_spans; span++) {
+        speeds[span] = 1 / passes_s(&sim->spans[span]->before[sim->n_cutpoints]);
+        all_speed += sim->spans[span]->topology.mesh.pp * speeds[span];
+    }
+    for (int i = 0; i < sim->n_cutpoints; i = sim->run_end[i]) {
+        double least = INFINITY;
+        for (int span = 0; span < sim->n_spans; span++) {
+            const sc_sums *own = &sim->spans[span]->layers[sim->layer_of[i]].sums;
+            least = sc_smaller(least,
+                               speeds[span] * (passes_s(own) + all_recompute * own->recompute_s));
+        }
+        share += (sim->run_end[i] - i) * least;
+    }
+    return share / all_speed;
+}
+
 double sc_sim_even_step_s(const sc_sim *sim)
 {
+    if (sim->n_spans > 1)
+        return sim->layout.microbatches * mixed_even_work_s(sim);
     const sc_sums all = sc_sim_sum(sim, sim->least, 0, 0, sim->n_cutpoints);
     return sim->layout.microbatches * (passes_s(&all) + all.recompute_s) / sim->layout.mesh.pp;
 }

@@ -65,7 +65,7 @@ bool sc_sim_stage_fits(const sc_sim *sim, int stage, int first, int end);
 double sc_sim_rank_lower_bound_s(const sc_sim *sim, const int *cut, int rank);
 double sc_sim_cut_lower_bound_s(sc_sim *sim, const int *cut, double enough_s);
 
-/* If every rank had an equal share of the work and never waited. */
+/* If every rank had a share of the work that suits its speed, and never waited. */
 double sc_sim_even_step_s(const sc_sim *sim);
 
 double sc_sim_step_s(sc_sim *sim, const int *cut);
