@@ -5,7 +5,7 @@
 #include <math.h>
 
 /* A search takes time in the square of the cuts. */
-enum { ALL_CUTS = 2000, SAMPLED_CUTS = 1300, SAMPLED_FOR_TWO_TIERS = 480, EXHAUSTIVE_CUTS = 8000 };
+enum { ALL_CUTS = 2000, SAMPLED_CUTS = 640, EXHAUSTIVE_CUTS = 8000 };
 
 /* A smaller gain is not worth a word. */
 static const double NOTABLE_GAIN = 0.1;
@@ -26,19 +26,15 @@ static sc_status refuse(const sc_graph *graph, const sc_graph_problem *problem, 
                    sc_label_bytes(sc_whole(whole)).text);
 }
 
-sc_graph_cuts sc_graph_choose_cuts(const sc_graph *graph, const sc_graph_problem *problem,
-                                   bool exhaustive, sc_notes *notes)
+sc_graph_cuts sc_graph_choose_cuts(const sc_graph *graph, bool exhaustive, sc_notes *notes)
 {
     const int most = exhaustive ? EXHAUSTIVE_CUTS : ALL_CUTS;
-    const double *rates = problem->bytes_per_s;
-    const int sample =
-        rates[SC_TIER_NODE] == rates[SC_TIER_NETWORK] ? SAMPLED_CUTS : SAMPLED_FOR_TWO_TIERS;
-    sc_graph_cuts cuts = sc_graph_cuts_of(graph, most, exhaustive ? most : sample);
+    sc_graph_cuts cuts = sc_graph_cuts_of(graph, most, exhaustive ? most : SAMPLED_CUTS);
     if (!cuts.complete)
         sc_notes_add(
             notes,
-            "the graph has too many cuts to search them all (over %d); %d along the order in which "
-            "its nodes ran were searched, and then those near the best, so a faster plan may exist",
+            "the graph has too many cuts to search them all (over %d); %d that send little "
+            "were searched, so a faster plan may exist",
             most, cuts.count - 2);
     return cuts;
 }

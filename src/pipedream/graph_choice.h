@@ -4,8 +4,7 @@
 #include "pipedream/graph_plan.h"
 
 /* All of its cuts, or a sample of too many. The caller frees them. */
-sc_graph_cuts sc_graph_choose_cuts(const sc_graph *graph, const sc_graph_problem *problem,
-                                   bool exhaustive, sc_notes *notes);
+sc_graph_cuts sc_graph_choose_cuts(const sc_graph *graph, bool exhaustive, sc_notes *notes);
 
 /* `proven`: no plan is faster. The caller frees *out, except on failure. SC_ERR_NO_FIT: none fits.
  */

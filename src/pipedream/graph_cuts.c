@@ -3,27 +3,10 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/map.h"
+#include "pipedream/narrow_cuts.h"
+#include "pipedream/node_set.h"
 
 #include <string.h>
-
-static bool has(const uint64_t *members, int node)
-{
-    return members[node / 64] >> node % 64 & 1;
-}
-
-static void flip(uint64_t *members, int node)
-{
-    members[node / 64] ^= UINT64_C(1) << node % 64;
-}
-
-static bool can_join(const sc_graph *graph, const uint64_t *members, int node)
-{
-    const sc_ints *from = &graph->nodes[node].from;
-    for (int e = 0; e < from->count; e++)
-        if (!has(members, from->values[e]))
-            return false;
-    return !has(members, node);
-}
 
 typedef struct {
     const sc_graph *graph;
@@ -56,8 +39,8 @@ static collector begin(const sc_graph *graph)
     for (int i = 0; i < graph->n_nodes; i++) {
         const sc_graph_load *load = &graph->nodes[i].load;
         if (load->compute_s + load->parameter_bytes + load->activation_bytes == 0 &&
-            can_join(graph, members, i))
-            flip(members, i);
+            sc_set_can_join(graph, members, i))
+            sc_set_flip(members, i);
     }
     collect(&c, members);
     return c;
@@ -67,30 +50,15 @@ static collector begin(const sc_graph *graph)
 static int move(collector *c, int at, int node)
 {
     uint64_t *members = sc_copy(c->found.cuts[at].members, c->found.n_words, sizeof *members);
-    flip(members, node);
+    sc_set_flip(members, node);
     return collect(c, members);
 }
 
 static void grow(collector *c, int at)
 {
     for (int node = 0; node < c->graph->n_nodes; node++)
-        if (can_join(c->graph, c->found.cuts[at].members, node))
+        if (sc_set_can_join(c->graph, c->found.cuts[at].members, node))
             move(c, at, node);
-}
-
-static void shrink(collector *c, int at)
-{
-    bool *needed = sc_alloc(c->graph->n_nodes, sizeof *needed);
-    for (int node = c->graph->n_nodes - 1; node >= 0; node--) {
-        const sc_ints *from = &c->graph->nodes[node].from;
-        if (!has(c->found.cuts[at].members, node) || has(c->found.cuts[0].members, node))
-            continue;
-        for (int e = 0; e < from->count; e++)
-            needed[from->values[e]] = true;
-        if (!needed[node])
-            move(c, at, node);
-    }
-    free(needed);
 }
 
 static int smallest_first(const void *left, const void *right)
@@ -106,7 +74,7 @@ static bool measure(const collector *c, sc_graph_cut *cut, int *side)
     const sc_graph *graph = c->graph;
     bool possible = true;
     for (int i = 0; i < graph->n_nodes; i++)
-        side[i] = !has(cut->members, i);
+        side[i] = !sc_set_has(cut->members, i);
     int *last = sc_graph_last_uses(graph, side);
     cut->senders = sc_alloc(c->found.n_words, sizeof *cut->senders);
     for (int i = 0; i < graph->n_nodes; i++) {
@@ -114,9 +82,9 @@ static bool measure(const collector *c, sc_graph_cut *cut, int *side)
         cut->size += !side[i];
         cut->before = sc_graph_load_add(cut->before, node->load, !side[i]);
         if (last[i] > side[i]) {
-            flip(cut->senders, i);
+            sc_set_flip(cut->senders, i);
             cut->crossing_bytes += node->load.activation_bytes;
-            possible &= node->output != SC_OUTPUT_LOCAL || has(c->found.cuts[0].members, i);
+            possible &= node->output != SC_OUTPUT_LOCAL || sc_set_has(c->found.cuts[0].members, i);
         }
     }
     free(last);
@@ -179,28 +147,16 @@ sc_graph_cuts sc_graph_cuts_of(const sc_graph *graph, int most, int sample)
 
     c = begin(graph);
     for (int node = 0, at = 0; node < graph->n_nodes; node++)
-        if (!has(c.found.cuts[at].members, node))
+        if (!sc_set_has(c.found.cuts[at].members, node))
             at = move(&c, at, node);
+    const int n_words = c.found.n_words;
+    uint64_t *narrow = sc_narrow_cuts(graph, c.found.cuts[0].members, n_words);
+    for (ptrdiff_t i = 0; i < SC_NARROW_CUTS; i++)
+        collect(&c, sc_copy(&narrow[i * n_words], n_words, sizeof *narrow));
+    free(narrow);
     sc_graph_cuts cuts = finish(&c);
     thin(&cuts, sample);
     return cuts;
-}
-
-sc_graph_cuts sc_graph_cuts_near(const sc_graph *graph, const int *stage_of, int n_stages, int most)
-{
-    collector c = begin(graph);
-    for (int s = 0; s < n_stages; s++) {
-        uint64_t *members = sc_copy(c.found.cuts[0].members, c.found.n_words, sizeof *members);
-        for (int i = 0; i < graph->n_nodes; i++)
-            if (stage_of[i] <= s && !has(members, i))
-                flip(members, i);
-        collect(&c, members);
-    }
-    for (int at = 0; at < c.found.count && c.found.count < most; at++) {
-        grow(&c, at);
-        shrink(&c, at);
-    }
-    return finish(&c);
 }
 
 void sc_graph_cuts_free(sc_graph_cuts *cuts)
@@ -236,9 +192,9 @@ void sc_graph_assign(const sc_graph *graph, const sc_graph_cuts *cuts, const int
     const uint64_t *costless = cuts->cuts[0].members;
     for (int i = 0; i < graph->n_nodes; i++) {
         stage_of[i] = 0;
-        while (!has(cuts->cuts[ends[stage_of[i]]].members, i))
+        while (!sc_set_has(cuts->cuts[ends[stage_of[i]]].members, i))
             stage_of[i]++;
-        if (has(costless, i) && !graph->nodes[i].is_input)
+        if (sc_set_has(costless, i) && !graph->nodes[i].is_input)
             stage_of[i] = n_stages - 1;
     }
     /* What costs nothing goes with its first user, and is not passed through earlier stages. */

@@ -19,12 +19,10 @@ typedef struct {
     bool complete; /* no cut was left out */
 } sc_graph_cuts;
 
-/* All cuts if there are at most `most`. Otherwise up to `sample`, along the nodes' order. */
+/* All cuts if there are at most `most`. Otherwise up to `sample`, of those along the nodes' order
+ * and those that send least. They follow from the graph alone, so that no job with more GPUs,
+ * memory or bandwidth lacks a cut that another had. */
 sc_graph_cuts sc_graph_cuts_of(const sc_graph *graph, int most, int sample);
-
-/* The cuts between those stages, and those that moving the fewest nodes leads to: about `most`. */
-sc_graph_cuts sc_graph_cuts_near(const sc_graph *graph, const int *stage_of, int n_stages,
-                                 int most);
 void sc_graph_cuts_free(sc_graph_cuts *cuts);
 
 bool sc_graph_cut_within(const sc_graph_cuts *cuts, int inner, int outer);

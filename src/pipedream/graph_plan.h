@@ -85,8 +85,7 @@ typedef struct {
 } sc_graph_result;
 
 /* The fastest regular plan over those cuts, with safe warm-ups, on as few GPUs as that speed needs.
- * Stages take consecutive GPUs, from the first on. Unless the cuts are complete, others near the
- * plan's are tried too. */
+ * Stages take consecutive GPUs, from the first on. */
 sc_graph_result sc_graph_search(const sc_graph *graph, const sc_graph_cuts *cuts,
                                 const sc_graph_problem *problem);
 

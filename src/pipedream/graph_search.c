@@ -13,7 +13,6 @@
 
 enum { BUDGET = 20000000, EXHAUSTIVE_BUDGET = 1000000000 }; /* some tenths of a second, and 20 s */
 enum { FIRST_WIDTH = 2, WIDENING = 16, WIDEST = 1 << 20 };
-enum { NEAR_CUTS = 300, ROUNDS = 4 }; /* of refining a plan */
 
 typedef struct {
     const sc_graph *graph;
@@ -112,18 +111,6 @@ static bool improve_thoroughly(search *s, sc_graph_plan *best)
     return false;
 }
 
-/* Searches the cuts near the plan's own. True if that made it faster. */
-static bool refine(search *s, sc_graph_plan *plan)
-{
-    const double before_s = plan->step_s;
-    sc_graph_cuts near = sc_graph_cuts_near(s->graph, plan->stage_of, plan->n_stages, NEAR_CUTS);
-    s->tails = sc_graph_tails_create(s->graph, &near, s->problem);
-    improve_frugally(s, plan);
-    sc_graph_tails_free(s->tails);
-    sc_graph_cuts_free(&near);
-    return plan->step_s < before_s;
-}
-
 static double step_or_infinity_s(const sc_graph_plan *plan)
 {
     return plan->n_stages ? plan->step_s : INFINITY;
@@ -151,10 +138,6 @@ sc_graph_result sc_graph_search(const sc_graph *graph, const sc_graph_cuts *cuts
             lower_bound_s = step_or_infinity_s(&plan);
     }
     sc_graph_tails_free(s.tails);
-    s.lower_bound_s = even_s;
-    for (int round = 0; !cuts->complete && plan.n_stages && round < ROUNDS; round++)
-        if (!refine(&s, &plan))
-            break;
     return (sc_graph_result){.plan = plan,
                              .lower_bound_s = cuts->complete ? lower_bound_s : 0,
                              .irregular_s = irregular_s};

@@ -18,6 +18,7 @@ enum { SAMPLE = 300, MOST_GPUS = 40 };
 typedef struct {
     uint64_t seed;
     int number;
+    bool is_sampled; /* Its cuts are, as if it had too many. */
     sc_graph graph;
     sc_graph_problem problem;
     double step_s; /* infinite if nothing fits */
@@ -56,7 +57,7 @@ static void draw_graph(job *j)
 /* A short epoch limits these small plans as a real one limits those for a hundred GPUs. */
 static job draw_job(int number)
 {
-    job j = {.seed = (uint64_t)number, .number = number};
+    job j = {.seed = (uint64_t)number, .number = number, .is_sampled = number % 3 == 0};
     draw_graph(&j);
     sc_graph_problem *p = &j.problem;
     p->gpus = draw(&j, 2, MOST_GPUS);
@@ -70,16 +71,17 @@ static job draw_job(int number)
     return j;
 }
 
-/* Has no stages if nothing fits. Any other must be valid, and proven the fastest. */
+/* Has no stages if nothing fits. Any other must be valid, and proven the fastest of all cuts. */
 static sc_graph_plan best_plan(const job *j, const sc_graph_problem *problem)
 {
     sc_notes notes = {0};
-    sc_graph_cuts cuts = sc_graph_choose_cuts(&j->graph, problem, false, &notes);
+    sc_graph_cuts cuts = j->is_sampled ? sc_graph_cuts_of(&j->graph, 4, 6)
+                                       : sc_graph_choose_cuts(&j->graph, false, &notes);
     sc_graph_plan plan = {0};
     sc_error err;
     bool proven;
     if (sc_graph_choose_plan(&j->graph, &cuts, problem, &plan, &proven, &notes, &err) == SC_OK)
-        assert_that(proven && plan.fits && plan.gpus <= problem->gpus &&
+        assert_that((proven || j->is_sampled) && plan.fits && plan.gpus <= problem->gpus &&
                         sc_graph_plan_is_regular(problem, &plan),
                     "job %d: the plan is unproven or not valid", j->number);
     sc_graph_cuts_free(&cuts);

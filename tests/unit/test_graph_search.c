@@ -176,13 +176,35 @@ TEST(small_graphs_equal_brute_force)
         if (!isinf(best_s))
             assert_near(step_s, best_s, 1e-8);
         fitted += !isinf(best_s);
-        /* From a sample of the cuts, those nearby reach all others of so small a graph. */
-        const double sampled_s = searched_s(&graph, &problem, 4);
-        if (problem.memory_bytes == SC_NO_LIMIT && !problem.most_minibatches)
-            assert_near(sampled_s, best_s, 1e-8);
         sc_graph_free(&graph);
     }
     assert_in_range(fitted, 2000, 2900);
+}
+
+TEST(a_sample_matches_most_cuts_that_lie_off_the_order)
+{
+    uint64_t seed = 2;
+    int matched = 0, listed = 0, in_order = 0;
+    for (int i = 0; i < 100; i++) {
+        sc_graph graph = random_graph(&seed);
+        sc_graph_cuts all = sc_graph_cuts_of(&graph, 1 << MAX_NODES, 0),
+                      sample = sc_graph_cuts_of(&graph, 1, 1 << MAX_NODES);
+        const double step_s = sc_graph_total(&graph).compute_s / 1000;
+        for (const sc_graph_cut *cut = all.cuts; cut < all.cuts + all.count; cut++) {
+            double least_bytes = INFINITY;
+            for (const sc_graph_cut *own = sample.cuts; own < sample.cuts + sample.count; own++)
+                if (fabs(own->before.compute_s - cut->before.compute_s) <= step_s)
+                    least_bytes = fmin(least_bytes, own->crossing_bytes);
+            matched += least_bytes <= cut->crossing_bytes;
+        }
+        listed += all.count;
+        in_order += graph.n_nodes + 1;
+        sc_graph_cuts_free(&sample);
+        sc_graph_cuts_free(&all);
+        sc_graph_free(&graph);
+    }
+    print_message("%d of %d cuts, of which %d lie along the order\n", matched, listed, in_order);
+    assert_true(matched - in_order > (listed - in_order) / 2);
 }
 
 TEST(an_output_crosses_each_boundary_once_until_its_last_use)
@@ -260,6 +282,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_graphs_equal_brute_force),
+        cmocka_unit_test(a_sample_matches_most_cuts_that_lie_off_the_order),
         cmocka_unit_test(an_output_crosses_each_boundary_once_until_its_last_use),
         cmocka_unit_test(no_plan_of_the_optimizer_is_faster),
     };

@@ -37,8 +37,7 @@ static sc_status plan_all(const sc_args *args, sc_graph_source *source, bool exp
     SC_TRY(sc_args_int(args, "minibatches", 1, INT32_MAX, &source->problem.most_minibatches, err));
     source->problem.exhaustive = source->options.exhaustive;
     sc_notes notes = {0};
-    sc_graph_cuts cuts =
-        sc_graph_choose_cuts(&source->graph, &source->problem, source->options.exhaustive, &notes);
+    sc_graph_cuts cuts = sc_graph_choose_cuts(&source->graph, source->options.exhaustive, &notes);
     json_t *plans = sc_args_has(args, "json") ? json_array() : NULL;
     sc_status status = SC_OK;
     for (int i = 0, found = 0; i < counts->count; i++) {
