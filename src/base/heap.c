@@ -29,11 +29,15 @@ double sc_heap_lowest(const sc_heap *heap)
     return heap->count ? heap->entries[0].key : INFINITY;
 }
 
-void sc_heap_pop(sc_heap *heap, void *item)
+const void *sc_heap_lowest_item(const sc_heap *heap)
+{
+    return heap->items + (size_t)heap->entries[0].item * heap->size;
+}
+
+static void drop_lowest(sc_heap *heap)
 {
     struct sc_heap_entry *entries = heap->entries;
     const struct sc_heap_entry top = entries[0], last = entries[--heap->count];
-    memcpy(item, heap->items + (size_t)top.item * heap->size, heap->size);
     int at = 0;
     for (int child; (child = 2 * at + 1) < heap->count; at = child) {
         child += child + 1 < heap->count && entries[child + 1].key < entries[child].key;
@@ -43,6 +47,18 @@ void sc_heap_pop(sc_heap *heap, void *item)
     }
     entries[at] = last;
     entries[heap->count] = top;
+}
+
+void sc_heap_pop(sc_heap *heap, void *item)
+{
+    memcpy(item, sc_heap_lowest_item(heap), heap->size);
+    drop_lowest(heap);
+}
+
+void sc_heap_move_lowest(sc_heap *from, sc_heap *to)
+{
+    sc_heap_push(to, sc_heap_lowest(from), sc_heap_lowest_item(from));
+    drop_lowest(from);
 }
 
 void sc_heap_free(sc_heap *heap)

@@ -12,8 +12,10 @@ typedef struct {
 } sc_heap;
 
 void sc_heap_push(sc_heap *heap, double key, const void *item);
-double sc_heap_lowest(const sc_heap *heap); /* INFINITY if it is empty */
+double sc_heap_lowest(const sc_heap *heap);           /* INFINITY if it is empty */
+const void *sc_heap_lowest_item(const sc_heap *heap); /* until the heap changes */
 void sc_heap_pop(sc_heap *heap, void *item);
+void sc_heap_move_lowest(sc_heap *from, sc_heap *to);
 void sc_heap_free(sc_heap *heap);
 
 #endif

@@ -5,7 +5,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 
 enum {
     MOST_CPUS = 8192,      /* that Linux can be built for; it refuses a mask that is too short */
@@ -37,6 +36,11 @@ static void *work(void *shared)
         queue->task(queue->context, index, worker);
     shares_cores = shared_before;
     return NULL;
+}
+
+bool sc_parallel_has_siblings(void)
+{
+    return shares_cores;
 }
 
 /* The caller works too, so all gets done even if the system grants no thread. */

@@ -155,6 +155,22 @@ void sc_costs_free(sc_costs *costs)
     free(costs);
 }
 
+sc_costs *sc_costs_fork(const sc_costs *costs)
+{
+    sc_cost_sources sources = costs->sources;
+    sources.links = sc_links_fork(sources.links);
+    sc_costs *fork = sc_costs_create(&sources);
+    sc_costs_set_factors(fork, &costs->factors);
+    return fork;
+}
+
+void sc_costs_free_fork(sc_costs *fork)
+{
+    sc_links *links = fork->sources.links;
+    sc_costs_free(fork);
+    sc_links_free(links);
+}
+
 static void add_to_sums(sc_shard_cost *out, const sc_layer_cost *layer, double uses, bool is_last)
 {
     const sc_footprint *f = &layer->footprint;

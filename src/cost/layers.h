@@ -7,6 +7,10 @@
 sc_costs *sc_costs_create(const sc_cost_sources *sources);
 void sc_costs_free(sc_costs *costs); /* Accepts NULL. */
 
+/* The same costs for another thread, with links of their own. `costs` outlives them. */
+sc_costs *sc_costs_fork(const sc_costs *costs);
+void sc_costs_free_fork(sc_costs *fork);
+
 /* Replaces the hardware's factors, for the links too. Shards that were borrowed become invalid. */
 void sc_costs_set_factors(sc_costs *costs, const sc_factors *factors);
 

@@ -33,6 +33,14 @@ static sc_cut_result cut_as_given(const sc_cut_request *r, bool simulates, int *
     return sc_cut_result_of(r, step_s, sc_shortage_since(r->sim, before));
 }
 
+static sc_exact_result exact_cut(const sc_cut_request *r, sc_exact_goal goal, int *cut)
+{
+    const sc_exact_result result = sc_exact_cut(r->sim, goal, cut);
+    if (r->effort)
+        *r->effort += result.effort;
+    return result;
+}
+
 /* Few cuts come near a tight bar, so this is far quicker than finding the fastest. `cut` was just
  * simulated, and is so again unless all are too slow. */
 static bool are_all_too_slow(const sc_cut_request *r, const int *cut)
@@ -40,7 +48,7 @@ static bool are_all_too_slow(const sc_cut_request *r, const int *cut)
     const double below_s = sc_cut_enough_s(r) * SC_TIE;
     int *other = sc_copy(cut, sc_layout_stages(sc_sim_layout(r->sim)) + 1, sizeof *cut);
     const sc_exact_result found =
-        sc_exact_cut(r->sim, (sc_exact_goal){below_s, INFINITY, true, true}, other);
+        exact_cut(r, (sc_exact_goal){below_s, INFINITY, true, true}, other);
     free(other);
     if (found.least_s == below_s)
         return true;
@@ -77,7 +85,7 @@ static sc_cut_result cut_plain(const sc_cut_request *r, bool simulates, int *cut
     if (first_s > cap_s * SC_TIE && !is_final && are_all_too_slow(r, cut))
         return sc_cut_result_of(r, first_s, sc_shortage_since(r->sim, before));
     const sc_exact_result best =
-        sc_exact_cut(r->sim, (sc_exact_goal){first_s, cap_s, false, r->is_brief}, cut);
+        exact_cut(r, (sc_exact_goal){first_s, cap_s, false, r->is_brief}, cut);
     sc_cut_result result = sc_cut_result_of(r, best.step_s, sc_shortage_since(r->sim, before));
     result.lower_bound_s = sc_larger(best.least_s, bound_s);
     result.gave_up = best.gave_up;
@@ -91,11 +99,10 @@ static sc_cut_result cut_few(const sc_cut_request *r, bool simulates, int *cut)
         return sc_cut_result_of(r, 0, (sc_shortage){0});
     const sc_overflows before = sc_sim_overflows(r->sim);
     const sc_exact_goal goal = {sc_cut_enough_s(r) * SC_TIE, INFINITY, false, false};
-    double step_s = sc_exact_cut(r->sim, goal, cut).step_s;
+    double step_s = exact_cut(r, goal, cut).step_s;
     const sc_shortage shortage = sc_shortage_since(r->sim, before);
     if (step_s < INFINITY && r->to_beat_s < INFINITY)
-        step_s =
-            sc_exact_cut(r->sim, (sc_exact_goal){INFINITY, INFINITY, false, false}, cut).step_s;
+        step_s = exact_cut(r, (sc_exact_goal){INFINITY, INFINITY, false, false}, cut).step_s;
     return sc_cut_result_of(r, step_s, shortage);
 }
 

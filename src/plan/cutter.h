@@ -16,6 +16,7 @@ typedef struct {
     int fewest_blocks; /* Where K of block:K is open, no lower one can beat that time. */
     bool ignores_shortage; /* It may then be reported where more memory would not have helped. */
     bool is_brief;         /* A long pipeline's cut gets little effort. */
+    int64_t *effort;       /* or NULL; that of branch and bound is added to it */
 } sc_cut_request;
 
 typedef enum { SC_CUT_FOUND, SC_CUT_TOO_SLOW, SC_CUT_TOO_LARGE } sc_cut_outcome;

@@ -193,5 +193,5 @@ sc_exact_result sc_exact_cut(sc_sim *sim, sc_exact_goal goal, int *cut)
     }
     sc_cut_graph_free(g);
     return (sc_exact_result){g->has_chunks && g->best_s == goal.below_s ? INFINITY : g->best_s,
-                             least_s, s.gave_up};
+                             least_s, g->effort / 1000, s.gave_up};
 }

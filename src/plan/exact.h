@@ -6,6 +6,7 @@
 typedef struct {
     double step_s;  /* INFINITY, with no cut, if none was found */
     double least_s; /* no cut that fits is faster; 0 if that is not known */
+    int64_t effort; /* in the units of sc_ranking_effort */
     bool gave_up;   /* at its limit of effort */
 } sc_exact_result;
 

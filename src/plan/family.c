@@ -192,7 +192,7 @@ void sc_families_clear(sc_families *store)
         sc_family_free(&store->families[i]);
     free(store->families);
     sc_map_free(&store->at);
-    *store = (sc_families){0};
+    *store = (sc_families){.others = store->others};
 }
 
 /* In steps of 2%, so that shards share a family. */
@@ -241,7 +241,7 @@ sc_family *sc_family_of(sc_families *store, const sc_sim *sim)
     for (sc_member *member = family.members; member < family.members + family.count; member++)
         member->most_blocks = sc_sim_most_blocks(sim, member->cut);
     sc_map_free(&family.seen);
-    if (store->bounds > MOST_KEPT_BOUNDS)
+    if (store->bounds > MOST_KEPT_BOUNDS / (1 + store->others))
         sc_families_clear(store);
     store->bounds += (int64_t)family.count * n_stages;
     sc_map_put(&store->at, key, store->count);

@@ -20,6 +20,7 @@ typedef struct {
     int count;
     sc_map at;
     int64_t bounds; /* of all their cuts */
+    int others;     /* stores with which it shares the room for those */
 } sc_families;
 
 /* That of the simulator's layout. It lives until the next call. */

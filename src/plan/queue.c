@@ -58,13 +58,12 @@ static bool is_dear(const sc_queue *q, const sc_candidate *c)
 
 static bool is_worth_a_dive(const sc_queue *q, const sc_candidate *c)
 {
-    const int64_t cuts = q->searcher->ranking.cuts;
-    if (q->replays > FIRST_REPLAYS + q->meshes / MESHES_PER_REPLAY + cuts / CUTS_PER_REPLAY &&
+    if (q->replays > FIRST_REPLAYS + q->meshes / MESHES_PER_REPLAY + q->cuts / CUTS_PER_REPLAY &&
         q->searcher->ranking.n_plans > 0)
         return false;
     return c->next > SC_TO_SHARD && c->bound_s * DIVE_GAIN < sc_queue_bar_s(q, c->layout.mesh) &&
-           c->bound_s <= q->frontier_s * (FIRST_REACH + q->meshes * REACH_PER_MESH +
-                                          (double)cuts * REACH_PER_CUT) &&
+           c->bound_s <= q->frontier_s *
+                             (FIRST_REACH + q->meshes * REACH_PER_MESH + q->cuts * REACH_PER_CUT) &&
            !is_dear(q, c);
 }
 
@@ -81,6 +80,11 @@ void sc_queue_push_unfinished(sc_queue *q, sc_candidate c, double step_s)
     c.next = SC_TO_FINISH;
     if (!sc_queue_is_out(q, &c))
         sc_heap_push(&q->unfinished, step_s, &c);
+}
+
+int sc_queue_length(const sc_queue *q)
+{
+    return q->in_order.count + q->dives.count + q->unfinished.count;
 }
 
 bool sc_queue_tries_all(const sc_queue *q)
@@ -107,6 +111,7 @@ bool sc_queue_pop(sc_queue *q, sc_candidate *c)
         if (!sc_queue_is_out(q, c))
             return true;
     }
+    sc_heap_free(&q->in_order);
     while (q->unfinished.count > 0) {
         sc_heap_pop(&q->unfinished, c);
         if (!sc_queue_is_out(q, c))

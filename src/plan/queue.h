@@ -41,6 +41,7 @@ typedef struct {
     double frontier_s;     /* the bound of the last candidate that was taken in order */
     bool is_barred;        /* from the start, so that the order of meshes matters little */
     int meshes;            /* that have been split */
+    int cuts;              /* calls of the cutter */
     int replays;           /* in dives */
     sc_candidate outlined; /* what the simulator is set to; its pp is 0 if it has a whole layout */
     sc_id counted;         /* by that one's outline */
@@ -52,6 +53,8 @@ void sc_queue_free(sc_queue *queue);
 /* No slower layout of that mesh can enter the ranking. */
 double sc_queue_bar_s(const sc_queue *queue, sc_mesh mesh);
 bool sc_queue_is_out(const sc_queue *queue, const sc_candidate *candidate);
+
+int sc_queue_length(const sc_queue *queue); /* Some of those may be out by now. */
 
 /* Whether recomputation is tried even where memory does not bind. */
 bool sc_queue_tries_all(const sc_queue *queue);

@@ -13,6 +13,9 @@ typedef struct {
     struct sc_ranking *counts; /* or NULL; sc_search_best adds its outlines and cuts to it */
     /* Or 0. Past this effort, the search ends, and may have missed faster plans. */
     int64_t most_effort;
+    /* Or 0. Past this effort, a search on one kind of GPU and without `variants` uses several
+     * cores. */
+    int64_t solo_effort;
 } sc_query;
 
 typedef struct {
@@ -31,6 +34,7 @@ typedef struct sc_ranking {
     int64_t outlines;   /* bounds from outlines */
     int64_t meshes;     /* whose sizes were sifted */
     int64_t cuts;       /* calls of the cutter */
+    int64_t cutting;    /* its further effort on long pipelines */
     double worst_bound; /* the highest share of its step that a layout's bound was; above 1 is a
                            fault */
     sc_rejection *rejections;
@@ -43,8 +47,15 @@ typedef struct sc_ranking {
  * its share of pricing shards. A mesh takes about 10 us, and a cut 30 to 100. */
 static inline int64_t sc_ranking_effort(const sc_ranking *ranking)
 {
-    return ranking->outlines + 5 * ranking->meshes + 40 * ranking->cuts;
+    return ranking->outlines + 5 * ranking->meshes + 40 * ranking->cuts + ranking->cutting;
 }
+
+/* Adds what the other search counted, rejected and lacked. */
+void sc_ranking_add_counts(sc_ranking *ranking, const sc_ranking *other);
+
+/* `name` is static. */
+void sc_ranking_reject(sc_ranking *ranking, const char *name, const char *reason, int64_t count);
+void sc_ranking_add_gap(sc_ranking *ranking, sc_shard shard);
 
 void sc_ranking_free(sc_ranking *ranking);
 

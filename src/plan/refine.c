@@ -162,6 +162,7 @@ void sc_refine_relaxed(sc_queue *q, sc_candidate *c)
     if (!proves && sc_cut_bound_is_loose(s->sim))
         c->next = SC_TO_PROVE;
     s->ranking.cuts++;
+    q->cuts++;
     s->ranking.simulated += !proves;
     c->was_simulated = true;
     if (result.outcome == SC_CUT_TOO_LARGE)
@@ -191,6 +192,7 @@ void sc_refine_by_cutter(sc_queue *q, sc_candidate *c)
         result = simulates ? sc_cut_fastest(&request, &plan.layout, plan.cut)
                            : sc_cut_bound(&request, &plan.layout, NULL, plan.cut);
         s->ranking.cuts++;
+        q->cuts++;
         s->ranking.replayed += result.simulated;
         s->ranking.simulated += !c->was_simulated;
         c->was_simulated = true;

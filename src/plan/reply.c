@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "base/parallel.h"
 #include "framework/settings.h"
 #include "plan/devices.h"
 #include "plan/doubts.h"
@@ -13,6 +14,9 @@
 #include "plan/window.h"
 
 #include <string.h>
+
+/* About a second. Helpers price shards anew, which only a longer search makes up for. */
+enum { SOLO_EFFORT = 500000 };
 
 /* Whether the user or a run of this very job wanted the shard. Other jobs' shards are no gaps. */
 static bool was_wanted(const sc_planner *p, sc_shard shard)
@@ -191,7 +195,8 @@ sc_status sc_planner_rank(sc_planner *p, sc_reply *out, sc_error *err)
                             .global_batch = options->global_batch,
                             .top = options->top,
                             .exhaustive = options->exhaustive,
-                            .variants = options->variants && !out->by_count};
+                            .variants = options->variants && !out->by_count,
+                            .solo_effort = sc_parallel_has_siblings() ? 0 : SOLO_EFFORT};
     sc_ranking *ranking = &out->ranking;
     *ranking = out->by_count ? sc_search_morph(&query, counts) : sc_search_rank(&query, gpus);
     if (ranking->n_plans == 0)

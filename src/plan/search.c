@@ -161,6 +161,7 @@ static bool best_within(const sc_query *query, int gpus, double to_beat_s, sc_pl
         query->counts->outlines += ranking.outlines;
         query->counts->meshes += ranking.meshes;
         query->counts->cuts += ranking.cuts;
+        query->counts->cutting += ranking.cutting;
     }
     *out = ranking.n_plans > 0 ? sc_plan_copy(&ranking.plans[0]) : (sc_plan){0};
     sc_ranking_free(&ranking);

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "plan/team.h"
 #include "sim/margins.h"
 
 #include <math.h>
@@ -29,6 +30,7 @@ sc_ranking sc_searcher_end(sc_searcher *s)
         sc_shards_free(&s->shards[kind]);
         sc_known_work_free(&s->work[kind]);
     }
+    sc_team_free(s->team);
     sc_families_clear(&s->families);
     sc_sim_free(s->sim);
     sc_space_free(&s->space);
@@ -66,8 +68,8 @@ double sc_searcher_mesh_bar_s(const sc_searcher *s, sc_mesh mesh)
 }
 
 /* Fewer GPUs come first. Within a mesh, whatever saves memory comes after the lack of it, since the
- * search tries it only where memory binds. A layout that is cut again replaces itself. */
-static bool is_simpler(const sc_layout *a, int variant_a, const sc_layout *b, int variant_b)
+ * search tries it only where memory binds. Gives the sign of a - b. */
+static int compare_layouts(const sc_layout *a, int variant_a, const sc_layout *b, int variant_b)
 {
 #define BY(field) ((int)a->field - (int)b->field)
     const int differences[] = {sc_mesh_gpus(a->mesh) - sc_mesh_gpus(b->mesh),
@@ -89,16 +91,18 @@ static bool is_simpler(const sc_layout *a, int variant_a, const sc_layout *b, in
                                BY(loss)};
     for (int i = 0; i < SC_COUNT(differences); i++)
         if (differences[i])
-            return differences[i] < 0;
-    return true;
+            return differences[i];
+    return 0;
 }
 
 static bool is_ahead(const sc_searcher *s, const sc_plan *plan, int variant, int place)
 {
     const sc_plan *other = &s->ranking.plans[place];
-    return plan->step_s * SC_TIE < other->step_s ||
-           (plan->step_s <= other->step_s * SC_TIE &&
-            is_simpler(&plan->layout, variant, &other->layout, s->variants[place]));
+    if (plan->step_s * SC_TIE < other->step_s || plan->step_s > other->step_s * SC_TIE)
+        return plan->step_s < other->step_s;
+    const int order = compare_layouts(&plan->layout, variant, &other->layout, s->variants[place]);
+    /* A layout that was cut again may have a closer bound. */
+    return order ? order < 0 : plan->lower_bound_s > other->lower_bound_s;
 }
 
 void sc_searcher_offer(sc_searcher *s, const sc_plan *plan, int variant)
@@ -123,16 +127,36 @@ void sc_searcher_offer(sc_searcher *s, const sc_plan *plan, int variant)
     s->variants[at] = variant;
 }
 
+static void offer_all(sc_searcher *s, const sc_searcher *other)
+{
+    for (int i = 0; i < other->ranking.n_plans; i++)
+        sc_searcher_offer(s, &other->ranking.plans[i], other->variants[i]);
+}
+
+void sc_searcher_follow(sc_searcher *s, const sc_searcher *leader)
+{
+    sc_ranking_free(&s->ranking);
+    free(s->variants);
+    s->variants = NULL;
+    s->room = leader->room;
+    s->spread = leader->spread;
+    s->counting = leader->counting;
+    s->exhaustive = leader->exhaustive;
+    s->limit_s = INFINITY; /* The leader's own plans may be from before its limit. */
+    offer_all(s, leader);
+    s->limit_s = leader->limit_s;
+}
+
+void sc_searcher_absorb(sc_searcher *s, const sc_searcher *helper)
+{
+    offer_all(s, helper);
+    sc_ranking_add_counts(&s->ranking, &helper->ranking);
+}
+
 void sc_searcher_reject(sc_searcher *s, const char *name, const char *reason)
 {
-    sc_ranking *r = &s->ranking;
-    for (int i = 0; s->counting && i < r->n_rejections; i++)
-        if (r->rejections[i].name == name) {
-            r->rejections[i].count++;
-            return;
-        }
     if (s->counting)
-        SC_APPEND(r->rejections, r->n_rejections, (sc_rejection){name, sc_strdup(reason), 1});
+        sc_ranking_reject(&s->ranking, name, reason, 1);
 }
 
 void sc_searcher_reject_memory(sc_searcher *s)
@@ -146,12 +170,8 @@ void sc_searcher_reject_cost(sc_searcher *s, const sc_shard_cost *cost)
                                         [SC_OUT_OF_MEMORY] = "out-of-memory",
                                         [SC_INDIVISIBLE] = "shapes"};
     sc_searcher_reject(s, names[cost->coverage], cost->why);
-    sc_ranking *r = &s->ranking;
-    bool is_new = cost->coverage == SC_NOT_MEASURED;
-    for (int i = 0; i < r->n_gaps && is_new; i++)
-        is_new = memcmp(&r->gaps[i], &cost->shard, sizeof cost->shard) != 0;
-    if (is_new)
-        SC_APPEND(r->gaps, r->n_gaps, cost->shard);
+    if (cost->coverage == SC_NOT_MEASURED)
+        sc_ranking_add_gap(&s->ranking, cost->shard);
 }
 
 const sc_shard_facts *sc_searcher_facts(sc_searcher *s, const sc_layout *layout)
@@ -256,7 +276,8 @@ bool sc_searcher_request(sc_searcher *s, const sc_layout *layout, double to_beat
                             .families = &s->families,
                             .given = dictated ? s->given : NULL,
                             .to_beat_s = to_beat_s,
-                            .has_full = s->space.has_full};
+                            .has_full = s->space.has_full,
+                            .effort = &s->ranking.cutting};
     if (!dictated || !sc_cut_has_empty_stage(s->given, sc_layout_stages(layout)))
         return true;
     sc_searcher_reject(s, "empty-stage", "the framework's own split leaves a stage empty");

@@ -22,6 +22,7 @@ typedef struct {
     double spread;  /* and within this factor of the first */
     bool counting;  /* rejections are recorded */
     bool exhaustive;
+    struct sc_team *team; /* its helpers, once it has needed any */
 } sc_searcher;
 
 void sc_searcher_begin(sc_searcher *searcher, const sc_query *query);
@@ -33,6 +34,11 @@ double sc_searcher_mesh_bar_s(const sc_searcher *searcher, sc_mesh mesh);
 
 /* Copies the plan if it enters. Ties go to the simpler, so the order of offers does not matter. */
 void sc_searcher_offer(sc_searcher *searcher, const sc_plan *plan, int variant);
+
+/* Takes the leader's plans and aims in place of its own, and counts from 0. */
+void sc_searcher_follow(sc_searcher *searcher, const sc_searcher *leader);
+/* Takes in the helper's plans and counts. */
+void sc_searcher_absorb(sc_searcher *searcher, const sc_searcher *helper);
 
 void sc_searcher_reject(sc_searcher *searcher, const char *name, const char *reason);
 void sc_searcher_reject_cost(sc_searcher *searcher, const sc_shard_cost *uncovered);

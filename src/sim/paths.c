@@ -59,7 +59,7 @@ static sc_id key_of(const sc_sim *sim)
 void sc_sim_remember_path(sc_sim *sim)
 {
     sc_path_store *store = &sim->paths;
-    if (store->stages > MOST_KEPT_STAGES)
+    if (store->stages > MOST_KEPT_STAGES / (1 + sim->replayer.others))
         sc_sim_forget_paths(sim);
     int64_t at = sc_map_get(&store->at, key_of(sim));
     if (!store->shapes || at < 0) {

@@ -18,7 +18,7 @@ void sc_replayer_clear(sc_replayer *r)
         sc_tape_free(r->tapes[i]);
     free(r->tapes);
     sc_map_free(&r->tape_at);
-    *r = (sc_replayer){.effort = r->effort};
+    *r = (sc_replayer){.effort = r->effort, .others = r->others};
 }
 
 static int64_t visits(sc_pipeline shape, int microbatches)
@@ -40,7 +40,7 @@ static void replay(sc_replayer *r, sc_pipeline shape, int microbatches,
                       (sc_id)shape.chunks << 30 | (sc_id)microbatches;
     int64_t at = sc_map_get(&r->tape_at, key);
     if (at < 0) {
-        if (r->entries + 3 * visits(shape, microbatches) > MAX_CACHED_ENTRIES)
+        if (r->entries + 3 * visits(shape, microbatches) > MAX_CACHED_ENTRIES / (1 + r->others))
             sc_replayer_clear(r);
         sc_schedule *schedule = sc_schedule_create(shape);
         sc_tape *tape = sc_tape_create(schedule);

@@ -11,6 +11,7 @@ typedef struct {
     sc_map tape_at;
     int64_t entries; /* of those tapes */
     int64_t effort;  /* instructions replayed */
+    int others;      /* replayers with which it shares the room for tapes */
 
     /* Of the last replay. */
     const sc_tape *last;

@@ -85,6 +85,11 @@ sc_sim *sc_sim_create_like(const sc_sim *sim)
     return sc_sim_create(&sim->problem);
 }
 
+void sc_sim_share_room(sc_sim *sim, int others)
+{
+    sim->replayer.others = others;
+}
+
 void sc_sim_free(sc_sim *sim)
 {
     if (!sim)

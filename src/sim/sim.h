@@ -15,6 +15,9 @@ sc_sim *sc_sim_create(const sc_problem *problem);
 sc_sim *sc_sim_create_like(const sc_sim *sim); /* for the same problem */
 void sc_sim_free(sc_sim *sim);                 /* Accepts NULL. */
 
+/* It then keeps only its share of the tapes and paths that one simulator may. */
+void sc_sim_share_room(sc_sim *sim, int others);
+
 /* Everything below is about this layout, whose shard is covered, until the next call. */
 void sc_sim_set_layout(sc_sim *sim, const sc_layout *layout);
 

@@ -39,3 +39,8 @@ alike() {
         --gpus 4 --global-batch 14-17
     holds '(.plans | length) == 4 and (.without_plan | length) == 4' all.json
 }
+
+@test "one long search" {
+    alike 0 nemotron-3-nano-30b-a3b --hardware h100-sxm --gpus 1024 --seq-len 4096 \
+        --global-batch 4096 --no-advice
+}
