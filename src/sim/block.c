@@ -18,12 +18,15 @@ double sc_block_tier_send_s(const sc_sim *sim, const sc_kind_state *kind, const 
 double sc_block_send_s(const sc_sim *sim, const sc_kind_state *kind, const sc_layout *layout,
                        double bytes)
 {
-    const bool shares_nodes =
-        sim->problem.runtime.pipeline_first ||
-        sc_mesh_gpus(layout->mesh) / layout->mesh.pp < kind->cluster.gpus_per_node;
+    /* A rank's GPUs send to those so many places on, who may share their node or their domain. */
+    const int distance =
+        sim->problem.runtime.pipeline_first ? 0 : sc_mesh_gpus(layout->mesh) / layout->mesh.pp;
+    const int gpus[SC_N_TIERS] = {[SC_TIER_NODE] = kind->cluster.gpus_per_node,
+                                  [SC_TIER_DOMAIN] = kind->cluster.nvlink_domain,
+                                  [SC_TIER_NETWORK] = INT32_MAX};
     double send_s = INFINITY;
-    for (sc_tier tier = shares_nodes ? 0 : SC_TIER_DOMAIN; tier < SC_N_TIERS; tier++)
-        if (tier != SC_TIER_DOMAIN || kind->cluster.nvlink_domain)
+    for (sc_tier tier = 0; tier < SC_N_TIERS; tier++)
+        if (distance < gpus[tier])
             send_s = sc_smaller(send_s, sc_block_tier_send_s(sim, kind, layout, tier, bytes));
     return send_s;
 }

@@ -67,14 +67,16 @@ static sc_far_hops far_hops(const sc_sim *sim, const sc_outlined *what,
     const sc_kind_state *kind = sim->spans[0];
     const int rank_gpus = sc_mesh_gpus(what->layout->mesh) / p->shape.ranks,
               box_gpus = SC_MAX(kind->topology.gpus_per_node, sc_topology_segment(&kind->topology));
-    if (sim->n_spans > 1 || sim->problem.runtime.pipeline_first || rank_gpus >= box_gpus ||
-        (p->shape.ranks - 1) * rank_gpus < box_gpus)
+    if (sim->n_spans > 1 || sim->problem.runtime.pipeline_first ||
+        (p->shape.ranks - 1) * rank_gpus < box_gpus ||
+        rank_gpus >= SC_MAX(box_gpus, kind->cluster.nvlink_domain))
         return (sc_far_hops){0};
     const double send_s = sc_block_tier_send_s(sim, kind, what->layout, SC_TIER_NETWORK,
                                                what->outlines->output_bytes),
                  busy_s = sc_block_busy_s(sim, kind, send_s, p->traits.has_chunks),
                  way_s = p->traits.no_flush ? 0 : send_s - near_s;
-    return (sc_far_hops){rank_gpus, box_gpus, way_s, p->traits.defers_weights ? 0 : way_s,
+    return (sc_far_hops){SC_MIN(rank_gpus, box_gpus), box_gpus, way_s,
+                         p->traits.defers_weights ? 0 : way_s,
                          p->shape.microbatches * busy_s - p->sends_s};
 }
 
