@@ -114,6 +114,16 @@ static void forget_shards(sc_cost_store *store)
     store->n_shards = 0;
 }
 
+int64_t sc_costs_priced_layers(const sc_costs *costs)
+{
+    return (int64_t)costs->store->n_shards * costs->n_layers;
+}
+
+void sc_costs_forget(sc_costs *costs)
+{
+    forget_shards(costs->store);
+}
+
 void sc_costs_set_factors(sc_costs *costs, const sc_factors *factors)
 {
     bool same_times = true;

@@ -11,6 +11,11 @@ void sc_costs_free(sc_costs *costs); /* Accepts NULL. */
 sc_costs *sc_costs_fork(const sc_costs *costs);
 void sc_costs_free_fork(sc_costs *fork);
 
+/* Those of all the shards that it keeps, until it forgets them. Borrowed ones then become invalid.
+ */
+int64_t sc_costs_priced_layers(const sc_costs *costs);
+void sc_costs_forget(sc_costs *costs);
+
 /* Replaces the hardware's factors, for the links too. Shards that were borrowed become invalid. */
 void sc_costs_set_factors(sc_costs *costs, const sc_factors *factors);
 

@@ -152,19 +152,6 @@ static void take_step(sc_queue *q, sc_candidate c)
     sc_queue_push(q, &c);
 }
 
-static bool gives_up(const sc_searcher *s)
-{
-    return s->query->most_effort > 0 && sc_ranking_effort(&s->ranking) > s->query->most_effort;
-}
-
-/* Helpers nearly double a search's memory. That would take a mixed cluster, which has costs for
- * each kind, past 200 MB. */
-static bool needs_help(const sc_searcher *s)
-{
-    return s->query->solo_effort > 0 && !s->query->variants && s->query->problem->n_kinds == 0 &&
-           sc_ranking_effort(&s->ranking) > s->query->solo_effort;
-}
-
 static int compare_splits(const sc_mesh *a, const sc_mesh *b)
 {
     return a->tp != b->tp   ? a->tp - b->tp
@@ -189,9 +176,10 @@ void sc_candidates_search(sc_searcher *s, sc_mesh *meshes, int count)
             end++;
         sc_queue_push(&q, &(sc_candidate){.meshes = meshes + first, .n_meshes = end - first});
     }
-    for (sc_candidate c; !gives_up(s) && !needs_help(s) && sc_queue_pop(&q, &c);)
+    for (sc_candidate c;
+         !sc_searcher_gives_up(s) && !sc_searcher_is_long(s) && sc_queue_pop(&q, &c);)
         take_step(&q, c);
-    if (needs_help(s))
+    if (sc_searcher_is_long(s))
         sc_team_finish(&q, take_step);
     sc_queue_free(&q);
 }

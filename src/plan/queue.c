@@ -112,7 +112,7 @@ bool sc_queue_pop(sc_queue *q, sc_candidate *c)
             return true;
     }
     sc_heap_free(&q->in_order);
-    while (q->unfinished.count > 0) {
+    while (q->unfinished.count > 0 && !q->holds_unfinished) {
         sc_heap_pop(&q->unfinished, c);
         if (!sc_queue_is_out(q, c))
             return true;

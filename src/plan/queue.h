@@ -40,6 +40,7 @@ typedef struct {
     sc_heap in_order, dives, unfinished;
     double frontier_s;     /* the bound of the last candidate that was taken in order */
     bool is_barred;        /* from the start, so that the order of meshes matters little */
+    bool holds_unfinished; /* back, since more candidates are to come */
     int meshes;            /* that have been split */
     int cuts;              /* calls of the cutter */
     int replays;           /* in dives */

@@ -13,9 +13,7 @@ typedef struct {
     struct sc_ranking *counts; /* or NULL; sc_search_best adds its outlines and cuts to it */
     /* Or 0. Past this effort, the search ends, and may have missed faster plans. */
     int64_t most_effort;
-    /* Or 0. Past this effort, a search on one kind of GPU and without `variants` uses several
-     * cores. */
-    int64_t solo_effort;
+    int64_t long_effort; /* from which a search counts as long (plan/team.h); 0 for the usual */
 } sc_query;
 
 typedef struct {

@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "base/parallel.h"
 #include "framework/settings.h"
 #include "plan/devices.h"
 #include "plan/doubts.h"
@@ -14,9 +13,6 @@
 #include "plan/window.h"
 
 #include <string.h>
-
-/* About a second. Helpers price shards anew, which only a longer search makes up for. */
-enum { SOLO_EFFORT = 500000 };
 
 /* Whether the user or a run of this very job wanted the shard. Other jobs' shards are no gaps. */
 static bool was_wanted(const sc_planner *p, sc_shard shard)
@@ -195,8 +191,7 @@ sc_status sc_planner_rank(sc_planner *p, sc_reply *out, sc_error *err)
                             .global_batch = options->global_batch,
                             .top = options->top,
                             .exhaustive = options->exhaustive,
-                            .variants = options->variants && !out->by_count,
-                            .solo_effort = sc_parallel_has_siblings() ? 0 : SOLO_EFFORT};
+                            .variants = options->variants && !out->by_count};
     sc_ranking *ranking = &out->ranking;
     *ranking = out->by_count ? sc_search_morph(&query, counts) : sc_search_rank(&query, gpus);
     if (ranking->n_plans == 0)

@@ -25,9 +25,12 @@ static void search_between(sc_searcher *s, int min_gpus, int max_gpus)
 {
     int count;
     sc_mesh *meshes = sc_weights_meshes(s, min_gpus, max_gpus, &count);
-    /* With a bar the order matters less, and a few at a time keep the queue small. */
+    /* With a bar the order matters less, and a few at a time keep the queue small. A long
+     * search does that by itself. */
     for (int few; count > 0; count -= few) {
-        few = sc_searcher_bar_s(s) < INFINITY ? SC_MIN(count, MESHES_AT_ONCE) : count;
+        few = sc_searcher_bar_s(s) < INFINITY && !sc_searcher_is_long(s)
+                  ? SC_MIN(count, MESHES_AT_ONCE)
+                  : count;
         sc_candidates_search(s, meshes + count - few, few);
     }
     free(meshes);

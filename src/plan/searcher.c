@@ -8,6 +8,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { LONG_EFFORT = 500000 }; /* about a second */
+
 void sc_searcher_begin(sc_searcher *s, const sc_query *query)
 {
     const int n = query->problem->costs->n_cutpoints;
@@ -38,6 +40,37 @@ sc_ranking sc_searcher_end(sc_searcher *s)
     free(s->given);
     free(s->cut);
     return s->ranking;
+}
+
+bool sc_searcher_gives_up(const sc_searcher *s)
+{
+    return s->query->most_effort > 0 && sc_ranking_effort(&s->ranking) > s->query->most_effort;
+}
+
+/* A team could not pool a list of variants, in which no plan has a rival. */
+bool sc_searcher_is_long(const sc_searcher *s)
+{
+    const int64_t effort = s->query->long_effort ? s->query->long_effort : LONG_EFFORT;
+    return !s->query->variants && sc_ranking_effort(&s->ranking) > effort;
+}
+
+int64_t sc_searcher_priced_layers(const sc_searcher *s)
+{
+    int64_t layers = 0;
+    for (int kind = 0; kind < sc_problem_kinds(s->query->problem); kind++)
+        layers += sc_costs_priced_layers(s->shards[kind].costs);
+    return layers;
+}
+
+void sc_searcher_forget_shards(sc_searcher *s)
+{
+    for (int kind = 0; kind < sc_problem_kinds(s->query->problem); kind++) {
+        sc_shards_free(&s->shards[kind]);
+        s->shards[kind] = sc_shards_create(&s->space, kind);
+        sc_costs_forget(s->shards[kind].costs);
+    }
+    sc_sim_free(s->sim);
+    s->sim = sc_sim_create(s->query->problem);
 }
 
 double sc_searcher_bar_s(const sc_searcher *s)

@@ -28,6 +28,14 @@ typedef struct {
 void sc_searcher_begin(sc_searcher *searcher, const sc_query *query);
 sc_ranking sc_searcher_end(sc_searcher *searcher); /* The caller frees what it gives. */
 
+bool sc_searcher_gives_up(const sc_searcher *searcher);
+bool sc_searcher_is_long(const sc_searcher *searcher);
+
+/* Those of all the shards that it keeps. */
+int64_t sc_searcher_priced_layers(const sc_searcher *searcher);
+/* Also those of the problem's costs, so that any that were borrowed become invalid. */
+void sc_searcher_forget_shards(sc_searcher *searcher);
+
 /* No slower plan can enter the ranking: of any mesh, or of that one. */
 double sc_searcher_bar_s(const sc_searcher *searcher);
 double sc_searcher_mesh_bar_s(const sc_searcher *searcher, sc_mesh mesh);

@@ -1,18 +1,23 @@
-/* The candidates are dealt out to a fixed number of members, however many cores there are. Each has
- * its own costs, simulator and queue, so they share nothing that is written. They work in rounds of
- * a fixed effort, after which they pool their plans, and one that has run out of candidates takes
- * some of another's. So the plans and every count are the same on any machine. */
+/* Strictly best first, a long search would hold a million candidates and all their shards. So once
+ * it has had time to find a good bar, its candidates are put in lots, one for each way to split a
+ * layer. Each lot is searched to its end, the most promising first, and its shards may then go.
+ *
+ * The lots are dealt out to a fixed number of members, however many cores there are. Each has its
+ * own costs, simulator and queue, so they share nothing that is written. They work in rounds of a
+ * fixed effort, after which they pool their plans. When the lots have run out, an idle member takes
+ * some of another's candidates. So the plans and every count are the same on any machine. */
 #include "plan/team.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/hash.h"
+#include "base/map.h"
 #include "base/parallel.h"
 
 enum {
-    MEMBERS = SC_MOST_WORKERS,
-    ROUND_EFFORT = 15000, /* about 30 ms */
-    MOST_SHARED = 2000,   /* candidates that a member gives to another at once */
+    ROUND_EFFORT = 15000,      /* about 30 ms */
+    MOST_SHARED = 2000,        /* candidates that a member gives to another at once */
+    MOST_KEPT_LAYERS = 100000, /* priced, by all members together: about 40 MB with outlines */
 };
 
 typedef struct {
@@ -22,63 +27,73 @@ typedef struct {
 } helper;
 
 typedef struct sc_team {
-    helper helpers[MEMBERS - 1];
+    helper helpers[SC_MOST_WORKERS - 1];
+    int n_helpers;
 } sc_team;
 
 typedef struct {
-    sc_queue *queues[MEMBERS]; /* the first is the leader's */
+    sc_queue *queues[SC_MOST_WORKERS]; /* the first is the leader's */
+    int n_members;
+    sc_heap *lots; /* empty once they are taken */
+    int n_lots;
     sc_step_taker *take_step;
-} round_of_work;
+} job;
 
 /* Together they keep no more cuts and tapes than one search would. */
-static void share_room(sc_searcher *s)
+static void share_room(sc_searcher *s, int others)
 {
-    s->families.others = MEMBERS - 1;
-    sc_sim_share_room(s->sim, MEMBERS - 1);
+    s->families.others = others;
+    sc_sim_share_room(s->sim, others);
 }
 
+/* A search that is one of several has the cores busy already. */
 static sc_team *create_team(sc_searcher *leader)
 {
-    const sc_query *query = leader->query;
-    share_room(leader);
     sc_team *team = sc_alloc(1, sizeof *team);
-    for (helper *h = team->helpers; h < team->helpers + MEMBERS - 1; h++) {
-        h->problem = *query->problem;
+    team->n_helpers = sc_parallel_has_siblings() ? 0 : SC_COUNT(team->helpers);
+    share_room(leader, SC_MOST_WORKERS - 1);
+    for (helper *h = team->helpers; h < team->helpers + team->n_helpers; h++) {
+        h->problem = *leader->query->problem;
         h->problem.costs = sc_costs_fork(h->problem.costs);
-        h->query = *query;
+        for (int kind = 0; kind < h->problem.n_kinds; kind++)
+            h->problem.kinds[kind].costs =
+                kind ? sc_costs_fork(h->problem.kinds[kind].costs) : h->problem.costs;
+        h->query = *leader->query;
         h->query.problem = &h->problem;
         sc_searcher_begin(&h->searcher, &h->query);
-        share_room(&h->searcher);
+        share_room(&h->searcher, SC_MOST_WORKERS - 1);
     }
     return team;
 }
 
 void sc_team_free(sc_team *team)
 {
-    for (int i = 0; team && i < MEMBERS - 1; i++) {
+    for (int i = 0; team && i < team->n_helpers; i++) {
         helper *h = &team->helpers[i];
         sc_ranking ranking = sc_searcher_end(&h->searcher);
         sc_ranking_free(&ranking);
-        sc_costs_free_fork(h->problem.costs);
+        for (int kind = 0; kind < sc_problem_kinds(&h->problem); kind++)
+            sc_costs_free_fork(sc_problem_costs(&h->problem, kind));
     }
     free(team);
 }
 
-/* Candidates that split a layer alike stay together, so that few shards are priced twice. */
-static int member_for(const sc_candidate *c)
+static void make_lots(job *j, sc_heap *all)
 {
-    const sc_mesh mesh = c->next == SC_TO_WEIGH ? *c->meshes : c->layout.mesh;
-    const int splits[] = {mesh.tp, mesh.cp, mesh.ep, mesh.etp};
-    return (int)(sc_key_add(0, splits, sizeof splits) % MEMBERS);
-}
-
-static void deal(const round_of_work *r)
-{
-    sc_heap all = r->queues[0]->in_order;
-    r->queues[0]->in_order = (sc_heap){.size = all.size};
-    while (all.count > 0)
-        sc_heap_move_lowest(&all, &r->queues[member_for(sc_heap_lowest_item(&all))]->in_order);
-    sc_heap_free(&all);
+    sc_map lot_at = {0};
+    while (all->count > 0) {
+        const sc_candidate *c = sc_heap_lowest_item(all);
+        const sc_mesh mesh = c->next == SC_TO_WEIGH ? *c->meshes : c->layout.mesh;
+        const int splits[] = {mesh.tp, mesh.cp, mesh.ep, mesh.etp};
+        const sc_id key = sc_key_add(0, splits, sizeof splits);
+        if (sc_map_get(&lot_at, key) < 0) {
+            sc_map_put(&lot_at, key, j->n_lots);
+            SC_APPEND(j->lots, j->n_lots, (sc_heap){.size = all->size});
+        }
+        sc_heap_move_lowest(all, &j->lots[sc_map_get(&lot_at, key)]);
+    }
+    sc_heap_free(all);
+    sc_map_free(&lot_at);
 }
 
 /* Every other one of the lowest. */
@@ -92,32 +107,59 @@ static void share(sc_heap *from, sc_heap *to)
     sc_heap_free(&kept);
 }
 
-/* False once no member has a candidate. */
-static bool spread_work(const round_of_work *r)
+/* False once no lot or candidate is left. */
+static bool spread_work(job *j)
 {
-    int all = 0;
-    for (int i = 0; i < MEMBERS; i++) {
-        sc_queue *own = r->queues[i], *busiest = own;
-        for (int other = 0; other < MEMBERS && sc_queue_length(own) == 0; other++)
-            if (sc_queue_length(r->queues[other]) > sc_queue_length(busiest))
-                busiest = r->queues[other];
+    int left = 0;
+    for (int i = 0; i < j->n_lots; i++)
+        if (j->lots[i].count > 0)
+            j->lots[left++] = j->lots[i];
+    j->n_lots = left;
+    for (int i = 0; i < j->n_members; i++) {
+        sc_queue *own = j->queues[i], *busiest = own;
+        own->holds_unfinished = j->n_lots > 0;
+        for (int other = 0; other < j->n_members && i >= j->n_lots && !sc_queue_length(own);
+             other++)
+            if (sc_queue_length(j->queues[other]) > sc_queue_length(busiest))
+                busiest = j->queues[other];
         if (busiest != own) {
             share(&busiest->in_order, &own->in_order);
             share(&busiest->unfinished, &own->unfinished);
         }
-        all += sc_queue_length(own);
+        left += sc_queue_length(own);
     }
-    return all > 0;
+    return left > 0;
+}
+
+/* The queue has nothing in order. */
+static void take_lot(sc_queue *q, sc_heap *lot)
+{
+    if (sc_searcher_priced_layers(q->searcher) > MOST_KEPT_LAYERS / SC_MOST_WORKERS) {
+        sc_searcher_forget_shards(q->searcher);
+        share_room(q->searcher, SC_MOST_WORKERS - 1);
+        q->outlined.layout.mesh.pp = 0;
+    }
+    q->in_order = *lot;
+    *lot = (sc_heap){0};
 }
 
 static void work(void *context, int member, int worker)
 {
     (void)worker;
-    const round_of_work *r = context;
-    sc_queue *q = r->queues[member];
+    const job *j = context;
+    sc_queue *q = j->queues[member];
     const int64_t end = sc_ranking_effort(&q->searcher->ranking) + ROUND_EFFORT;
-    for (sc_candidate c; sc_ranking_effort(&q->searcher->ranking) < end && sc_queue_pop(q, &c);)
-        r->take_step(q, c);
+    for (int lot = member; sc_ranking_effort(&q->searcher->ranking) < end;) {
+        sc_candidate c;
+        if (sc_queue_pop(q, &c)) {
+            j->take_step(q, c);
+        } else if (lot < j->n_lots) {
+            take_lot(q, &j->lots[lot]);
+            lot += j->n_members;
+        } else {
+            return;
+        }
+    }
 }
 
 void sc_team_finish(sc_queue *queue, sc_step_taker *take_step)
@@ -125,21 +167,24 @@ void sc_team_finish(sc_queue *queue, sc_step_taker *take_step)
     sc_searcher *leader = queue->searcher;
     if (!leader->team)
         leader->team = create_team(leader);
-    sc_queue queues[MEMBERS - 1];
-    round_of_work r = {{queue}, take_step};
-    for (int i = 1; i < MEMBERS; i++) {
+    sc_queue queues[SC_MOST_WORKERS - 1];
+    job j = {.queues = {queue}, .n_members = 1 + leader->team->n_helpers, .take_step = take_step};
+    for (int i = 1; i < j.n_members; i++) {
         queues[i - 1] = sc_queue_create(&leader->team->helpers[i - 1].searcher);
         queues[i - 1].is_barred = queue->is_barred;
-        r.queues[i] = &queues[i - 1];
+        j.queues[i] = &queues[i - 1];
     }
-    deal(&r);
-    while (spread_work(&r)) {
-        for (int i = 1; i < MEMBERS; i++)
-            sc_searcher_follow(r.queues[i]->searcher, leader);
-        sc_parallel_for(MEMBERS, work, &r);
-        for (int i = 1; i < MEMBERS; i++)
-            sc_searcher_absorb(leader, r.queues[i]->searcher);
+    make_lots(&j, &queue->in_order);
+    while (spread_work(&j) && !sc_searcher_gives_up(leader)) {
+        for (int i = 1; i < j.n_members; i++)
+            sc_searcher_follow(j.queues[i]->searcher, leader);
+        sc_parallel_for(j.n_members, work, &j);
+        for (int i = 1; i < j.n_members; i++)
+            sc_searcher_absorb(leader, j.queues[i]->searcher);
     }
-    for (int i = 1; i < MEMBERS; i++)
-        sc_queue_free(r.queues[i]);
+    for (int i = 0; i < j.n_lots; i++)
+        sc_heap_free(&j.lots[i]);
+    free(j.lots);
+    for (int i = 1; i < j.n_members; i++)
+        sc_queue_free(j.queues[i]);
 }

@@ -1,4 +1,4 @@
-/* A long search on several cores. For use inside src/plan. */
+/* A long search in bounded memory, on several cores. For use inside src/plan. */
 #ifndef SC_TEAM_H
 #define SC_TEAM_H
 #include "plan/queue.h"

@@ -21,7 +21,7 @@ typedef struct {
     char name[64], cluster[64];
     sc_source_names source;
     sc_plan_options options; /* Its lists are borrowed. */
-    int gpus, solo_effort;
+    int gpus, long_effort;
     double slack; /* the share by which a bound may be too high */
 } job;
 
@@ -143,7 +143,7 @@ static bool open_job(const job *j, sc_planner *p, sc_query *query)
                         .global_batch = j->options.global_batch,
                         .top = j->options.top,
                         .exhaustive = j->options.exhaustive,
-                        .solo_effort = j->solo_effort};
+                        .long_effort = j->long_effort};
     return sc_planner_open(p, &err) == SC_OK;
 }
 
@@ -314,8 +314,8 @@ static void hold_laws(tally *t, job j, uint64_t *seed)
     job other = j;
     other.options.top = between(seed, 2, 10);
     hold("--top changes no plan", &plan, &other, THE_SAME);
-    other.solo_effort = 1 + (int)(j.seed % 4) * 1000;
-    hold("helpers change no plan", &plan, &other, THE_SAME);
+    other.long_effort = 1 + (int)(j.seed % 4) * 1000;
+    hold("a team finds the same plan", &plan, &other, THE_SAME);
     other = j;
     other.options.memory_bytes += j.options.memory_bytes / PICK(seed, int, 100, 30, 10, 4);
     t->bound_by_memory +=
