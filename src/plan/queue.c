@@ -16,6 +16,7 @@
 #define REACH_PER_CUT 0.001
 /* Where bounds are loose, dives replay much and gain little. So replays are rationed. */
 enum { FIRST_REPLAYS = 30, MESHES_PER_REPLAY = 8, CUTS_PER_REPLAY = 30 };
+enum { MOST_IN_ORDER = 1 << 17 }; /* about 25 MB, for a search and all its helpers */
 
 sc_queue sc_queue_create(sc_searcher *searcher)
 {
@@ -23,12 +24,14 @@ sc_queue sc_queue_create(sc_searcher *searcher)
                       .is_barred = sc_searcher_bar_s(searcher) < INFINITY,
                       .in_order.size = sizeof(sc_candidate),
                       .dives.size = sizeof(sc_candidate),
+                      .overflow.size = sizeof(sc_candidate),
                       .unfinished.size = sizeof(sc_candidate)};
 }
 
 void sc_queue_free(sc_queue *q)
 {
     sc_heap_free(&q->unfinished);
+    sc_heap_free(&q->overflow);
     sc_heap_free(&q->dives);
     sc_heap_free(&q->in_order);
 }
@@ -71,8 +74,10 @@ static bool is_worth_a_dive(const sc_queue *q, const sc_candidate *c)
 void sc_queue_push(sc_queue *q, const sc_candidate *c)
 {
     sc_heap *heap = is_worth_a_dive(q, c) ? &q->dives : &q->in_order;
+    if (heap->count >= MOST_IN_ORDER / (1 + q->searcher->others))
+        heap = &q->overflow;
     if (!sc_queue_is_out(q, c))
-        sc_heap_push(heap, c->bound_s > 0 ? c->bound_s : -heap->count, c);
+        sc_heap_push(heap, c->bound_s > 0 && heap != &q->overflow ? c->bound_s : -heap->count, c);
 }
 
 void sc_queue_push_unfinished(sc_queue *q, sc_candidate c, double step_s)
@@ -84,7 +89,7 @@ void sc_queue_push_unfinished(sc_queue *q, sc_candidate c, double step_s)
 
 int sc_queue_length(const sc_queue *q)
 {
-    return q->in_order.count + q->dives.count + q->unfinished.count;
+    return q->in_order.count + q->dives.count + q->overflow.count + q->unfinished.count;
 }
 
 bool sc_queue_tries_all(const sc_queue *q)
@@ -103,6 +108,11 @@ bool sc_queue_pop(sc_queue *q, sc_candidate *c)
             return true;
         }
         sc_queue_push(q, c);
+    }
+    while (q->overflow.count > 0) {
+        sc_heap_pop(&q->overflow, c);
+        if (!sc_queue_is_out(q, c))
+            return true;
     }
     while (q->in_order.count > 0 &&
            sc_heap_lowest(&q->in_order) <= sc_searcher_bar_s(q->searcher) * SC_TIE) {

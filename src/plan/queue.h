@@ -38,6 +38,7 @@ typedef struct {
 typedef struct {
     sc_searcher *searcher;
     sc_heap in_order, dives, unfinished;
+    sc_heap overflow;      /* Those for which `in_order` has no room go first, depth first. */
     double frontier_s;     /* the bound of the last candidate that was taken in order */
     bool is_barred;        /* from the start, so that the order of meshes matters little */
     bool holds_unfinished; /* back, since more candidates are to come */

@@ -22,6 +22,7 @@ typedef struct {
     double spread;  /* and within this factor of the first */
     bool counting;  /* rejections are recorded */
     bool exhaustive;
+    int others;           /* searchers with which it shares the room for what it keeps */
     struct sc_team *team; /* its helpers, once it has needed any */
 } sc_searcher;
 

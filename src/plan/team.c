@@ -39,11 +39,11 @@ typedef struct {
     sc_step_taker *take_step;
 } job;
 
-/* Together they keep no more cuts and tapes than one search would. */
-static void share_room(sc_searcher *s, int others)
+/* Together they keep no more candidates, cuts and tapes than one search would. */
+static void share_room(sc_searcher *s)
 {
-    s->families.others = others;
-    sc_sim_share_room(s->sim, others);
+    s->families.others = s->others = SC_MOST_WORKERS - 1;
+    sc_sim_share_room(s->sim, s->others);
 }
 
 /* A search that is one of several has the cores busy already. */
@@ -51,7 +51,7 @@ static sc_team *create_team(sc_searcher *leader)
 {
     sc_team *team = sc_alloc(1, sizeof *team);
     team->n_helpers = sc_parallel_has_siblings() ? 0 : SC_COUNT(team->helpers);
-    share_room(leader, SC_MOST_WORKERS - 1);
+    share_room(leader);
     for (helper *h = team->helpers; h < team->helpers + team->n_helpers; h++) {
         h->problem = *leader->query->problem;
         h->problem.costs = sc_costs_fork(h->problem.costs);
@@ -61,7 +61,7 @@ static sc_team *create_team(sc_searcher *leader)
         h->query = *leader->query;
         h->query.problem = &h->problem;
         sc_searcher_begin(&h->searcher, &h->query);
-        share_room(&h->searcher, SC_MOST_WORKERS - 1);
+        share_room(&h->searcher);
     }
     return team;
 }
@@ -136,7 +136,7 @@ static void take_lot(sc_queue *q, sc_heap *lot)
 {
     if (sc_searcher_priced_layers(q->searcher) > MOST_KEPT_LAYERS / SC_MOST_WORKERS) {
         sc_searcher_forget_shards(q->searcher);
-        share_room(q->searcher, SC_MOST_WORKERS - 1);
+        share_room(q->searcher);
         q->outlined.layout.mesh.pp = 0;
     }
     q->in_order = *lot;
