@@ -169,8 +169,6 @@ static void offer_all(sc_searcher *s, const sc_searcher *other)
 void sc_searcher_follow(sc_searcher *s, const sc_searcher *leader)
 {
     sc_ranking_free(&s->ranking);
-    free(s->variants);
-    s->variants = NULL;
     s->room = leader->room;
     s->spread = leader->spread;
     s->counting = leader->counting;

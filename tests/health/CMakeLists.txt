@@ -10,4 +10,7 @@ if(TARGET stagecut-mpi)
   sc_bats_test(health_compare ${CMAKE_CURRENT_SOURCE_DIR}/compare.bats)
   sc_bats_test(health_domains ${CMAKE_CURRENT_SOURCE_DIR}/domains.bats)
   sc_bats_test(health_histories ${CMAKE_CURRENT_SOURCE_DIR}/histories.bats heavy)
+  if(TEST health_histories) # Its ranks yield at every message, to any test beside it.
+    set_tests_properties(health_histories PROPERTIES RUN_SERIAL ON)
+  endif()
 endif()
