@@ -5,6 +5,7 @@
 #include "base/limits.h"
 #include "plan/candidates.h"
 #include "plan/survey.h"
+#include "plan/team.h"
 #include "plan/weights.h"
 #include "sim/margins.h"
 
@@ -20,6 +21,12 @@ enum {
  * the search takes. */
 #define USUAL_GAP 0.13
 #define GAP_OF_ALL 0.28
+
+static sc_ranking end_search(sc_searcher *s)
+{
+    sc_team_free(s->team);
+    return sc_searcher_end(s);
+}
 
 static void search_between(sc_searcher *s, int min_gpus, int max_gpus)
 {
@@ -132,7 +139,7 @@ static sc_ranking rank_within(const sc_query *query, int gpus, bool is_last)
     search_all(&s, gpus);
     if (s.ranking.n_plans == 0 && is_last)
         give_reasons(&s, gpus);
-    return sc_searcher_end(&s);
+    return end_search(&s);
 }
 
 static sc_query on_problem(sc_query query, const sc_problem *problem)
@@ -159,7 +166,7 @@ static bool best_within(const sc_query *query, int gpus, double to_beat_s, sc_pl
     sc_searcher_begin(&s, query);
     s.limit_s = to_beat_s;
     search_all(&s, gpus);
-    sc_ranking ranking = sc_searcher_end(&s);
+    sc_ranking ranking = end_search(&s);
     if (query->counts) {
         query->counts->outlines += ranking.outlines;
         query->counts->meshes += ranking.meshes;
@@ -238,7 +245,7 @@ static sc_ranking morph_within(const sc_query *query, const sc_ints *counts)
     free(s.ranking.plans);
     s.ranking.plans = plans;
     s.ranking.n_plans = n_plans;
-    return sc_searcher_end(&s);
+    return end_search(&s);
 }
 
 sc_ranking sc_search_morph(const sc_query *query, const sc_ints *counts)
@@ -279,7 +286,7 @@ bool sc_search_nearest(const sc_query *query, int gpus, sc_plan *out)
     *out = best.plan;
     if (out->cut)
         sc_plan_complete(out, s.sim);
-    sc_ranking ranking = sc_searcher_end(&s);
+    sc_ranking ranking = end_search(&s);
     sc_ranking_free(&ranking);
     return out->cut != NULL;
 }
@@ -301,7 +308,7 @@ int sc_search_fewest_gpus(const sc_query *query, int gpus, int *tried_up_to)
     }
     const int fewest = found.plan.cut ? sc_mesh_gpus(found.plan.layout.mesh) : 0;
     sc_plan_free(&found.plan);
-    sc_ranking ranking = sc_searcher_end(&s);
+    sc_ranking ranking = end_search(&s);
     sc_ranking_free(&ranking);
     return fewest;
 }

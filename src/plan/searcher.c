@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "plan/team.h"
 #include "sim/margins.h"
 
 #include <math.h>
@@ -32,7 +31,6 @@ sc_ranking sc_searcher_end(sc_searcher *s)
         sc_shards_free(&s->shards[kind]);
         sc_known_work_free(&s->work[kind]);
     }
-    sc_team_free(s->team);
     sc_families_clear(&s->families);
     sc_sim_free(s->sim);
     sc_space_free(&s->space);

@@ -5,7 +5,8 @@
 
 typedef void sc_step_taker(sc_queue *queue, sc_candidate c);
 
-/* Takes steps until all of the queue's candidates are out. Its searcher keeps the helpers. */
+/* Takes steps until all of the queue's candidates are out. Its searcher keeps the team, which
+ * is freed before the searcher ends. */
 void sc_team_finish(sc_queue *queue, sc_step_taker *take_step);
 
 void sc_team_free(struct sc_team *team); /* Accepts NULL. */
